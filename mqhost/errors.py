@@ -1,0 +1,17 @@
+"""The errors that people see. Each message names the cause and the next step."""
+
+
+class MqhostError(Exception):
+    """The base of every error that mqhost raises."""
+
+
+class ConfigError(MqhostError):
+    """A setting, option or file is wrong. Nothing was started or changed."""
+
+
+class NotRunningError(MqhostError):
+    """There is no running cluster to talk to."""
+
+
+class WaitTimeoutError(MqhostError, TimeoutError):
+    """A wait ran out of time. The message says what it wanted and what it last saw."""
