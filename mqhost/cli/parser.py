@@ -1,0 +1,143 @@
+"""argparse with mqhost's manners: short errors, an example in every help, and the shared options."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mqhost.errors import MqhostError
+from mqhost.observe.text import safe_text
+
+Handler = Callable[[argparse.Namespace], int | None]
+
+
+class UsageError(MqhostError):
+    """The command line is wrong in a way that argparse cannot see. The exit status is 2."""
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, *, define: Callable[[Parser], None] | None = None, **options: Any) -> None:
+        # An abbreviation that works today would break when a later release adds a flag.
+        super().__init__(allow_abbrev=False, **options)
+        self.examples: list[str] = []
+        self.children: dict[str, Parser] = {}
+        self.intermixed = False  # Lets options stand between positional arguments.
+        self._define = define
+        self._choices: argparse._SubParsersAction[Parser] | None = None
+        self.add_argument(
+            "--data-dir",
+            type=Path,
+            default=argparse.SUPPRESS,  # So that it may come before or after a command's name.
+            metavar="DIR",
+            help="which cluster (default: $MQHOST_DATA_DIR, else .mqhost beside the nearest mqhost.toml, "
+            "else your user's own)",
+        )
+
+    def runs(self, handler: Handler, *, example: str, json: bool = False, kafka: bool = False) -> Parser:
+        """Say what this command does. `json` adds `--json`; `kafka` adds `-b` and `-X`."""
+        self.set_defaults(handler=handler, parser=self)
+        self.examples = example.splitlines()
+        if json:
+            self.add_argument("--json", action="store_true", help="print JSON")
+        if kafka:
+            self.add_argument(
+                "-b", "--bootstrap-server", metavar="SERVERS", help="work on this Kafka cluster instead"
+            )
+            self.add_pairs("-X", dest="client_settings", help="a librdkafka client setting")
+        return self
+
+    def action(
+        self,
+        name: str,
+        handler: Handler,
+        summary: str,
+        *,
+        example: str,
+        json: bool = False,
+        kafka: bool = False,
+    ) -> Parser:
+        """Add one action to a family of commands, as `create` is to `topic`."""
+        child = self.child(name, summary).runs(handler, example=example, json=json, kafka=kafka)
+        self.examples.append(child.examples[0])
+        return child
+
+    def child(self, name: str, summary: str, define: Callable[[Parser], None] | None = None) -> Parser:
+        """Add a subcommand. `define` fills it in, and is called only if it is chosen."""
+        if self._choices is None:
+            self._choices = self.add_subparsers(title="commands", metavar="COMMAND", prog=self.prog)
+            self.set_defaults(handler=None, parser=self)
+        self.children[name] = self._choices.add_parser(
+            name, help=summary, description=f"{summary}.", define=define
+        )
+        return self.children[name]
+
+    def add_pairs(self, *flags: str, help: str, dest: str | None = None) -> None:
+        """Add a repeatable KEY=VALUE option, which arrives as a list of pairs."""
+        self.add_argument(
+            *flags,
+            dest=dest,
+            action="append",
+            type=key_value,
+            default=[],
+            metavar="KEY=VALUE",
+            help=f"{help} (may be repeated)",
+        )
+
+    def load(self) -> None:
+        define, self._define = self._define, None
+        if define is not None:
+            define(self)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        self.load()
+        if self.intermixed:
+            self.intermixed = False  # Before Python 3.13, the call below comes back here.
+            return self.parse_known_intermixed_args(args, namespace)
+        return super().parse_known_args(args, namespace)
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action is self._choices and value not in self.children:
+            from difflib import get_close_matches
+
+            nearest = get_close_matches(value, self.children, 1)
+            self.error(
+                f"there is no command '{value}'" + (f"; did you mean '{nearest[0]}'?" if nearest else "")
+            )
+        super()._check_value(action, value)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {safe_text(message)}\nSee `{self.prog} --help`.\n")
+
+    def format_help(self) -> str:
+        from rich_argparse import RichHelpFormatter
+
+        class Formatter(RichHelpFormatter):
+            help_markup = False
+            text_markup = False
+
+        self.formatter_class = Formatter
+        examples = "".join(f"  {line}\n" for line in self.examples)
+        return f"{super().format_help()}\nExample{'s' if len(self.examples) > 1 else ''}:\n{examples}"
+
+
+def key_value(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not '{text}'")
+    return key, value
+
+
+def integer(minimum: int, maximum: int = 2**31 - 1) -> Callable[[str], int]:
+    """An argument type: a whole number within bounds."""
+
+    def parse(text: str) -> int:
+        try:
+            if minimum <= int(text) <= maximum:
+                return int(text)
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"expected a whole number from {minimum} to {maximum}, not '{text}'")
+
+    return parse

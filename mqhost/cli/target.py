@@ -1,0 +1,31 @@
+"""Which cluster a command means: the one of `--data-dir`, or any Kafka that `-b` names."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mqhost.cluster import Cluster
+
+
+def attach(arguments: Namespace) -> Cluster:
+    """The running mqhost cluster, or NotRunningError."""
+    from mqhost.cluster import Cluster
+
+    return Cluster.attach(arguments.data_dir)
+
+
+def client_settings(arguments: Namespace) -> dict[str, str]:
+    """librdkafka settings, for a command that was defined with `kafka=True`."""
+    overrides = dict(arguments.client_settings)
+    if arguments.bootstrap_server is not None:
+        return {"bootstrap.servers": arguments.bootstrap_server} | overrides
+    if "bootstrap.servers" in overrides:
+        return overrides
+    return own_client_settings(arguments) | overrides
+
+
+def own_client_settings(arguments: Namespace) -> dict[str, str]:
+    """librdkafka settings that reach the running mqhost cluster as its owner."""
+    return attach(arguments).client_config()

@@ -1,0 +1,1 @@
+"""What a cluster shows of itself: events, snapshots and findings."""
