@@ -1,0 +1,164 @@
+"""`mqhost consume`."""
+
+import re
+import select
+import signal
+import sys
+import time
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Callable
+
+from mqhost.cli.output import json_for_stdout, note
+from mqhost.cli.parser import Parser, UsageError, integer
+from mqhost.cli.target import client_settings
+from mqhost.cli.values import POSITIONS, add_partitions_option, escaped_bytes, position
+from mqhost.client.positions import START
+from mqhost.client.reader import Reader
+from mqhost.client.record_files import record_to_json
+from mqhost.client.records import Record
+from mqhost.observe.text import safe_text
+
+Render = Callable[[Record], bytes]
+
+_FIELDS: dict[bytes, Render] = {
+    b"%s": lambda record: record.value or b"",
+    b"%v": lambda record: record.value or b"",
+    b"%k": lambda record: record.key or b"",
+    b"%S": lambda record: b"%d" % (-1 if record.value is None else len(record.value)),
+    b"%K": lambda record: b"%d" % (-1 if record.key is None else len(record.key)),
+    b"%t": lambda record: record.topic.encode(),
+    b"%p": lambda record: b"%d" % record.partition,
+    b"%o": lambda record: b"%d" % record.offset,
+    b"%T": lambda record: b"%d" % record.timestamp,
+    b"%h": lambda record: b",".join(
+        name.encode() + (b"" if value is None else b"=" + value) for name, value in record.headers
+    ),
+    b"%%": lambda record: b"%",
+}
+_FIELDS_HELP = (
+    "%s value, %k key, %h headers, %t topic, %p partition, %o offset, %T timestamp, %S and %K sizes"
+)
+
+
+def define(parser: Parser) -> None:
+    parser.runs(
+        consume,
+        example="mqhost consume orders -e\n"
+        "mqhost consume orders -o -10 -f '%p:%o %k %s\\n'\n"
+        "mqhost consume orders -g billing -n 100 --json",
+        kafka=True,
+    )
+    parser.intermixed = True
+    add = parser.add_argument
+    add("topics", nargs="+", metavar="TOPIC")
+    group = parser.add_mutually_exclusive_group().add_argument
+    group("-g", "--group", help="read as a member of this group, and commit what is printed")
+    group("--resume", dest="group", action="store_const", const="default", help="the same as -g default")
+    start = parser.add_mutually_exclusive_group().add_argument
+    start(
+        "-o",
+        "--offset",
+        type=position,
+        default=START,
+        metavar="POSITION",
+        help=f"where to begin if no group says: {POSITIONS} (default: start)",
+    )
+    start("--from-beginning", action="store_true", help="the same as -o start")
+    add_partitions_option(parser)
+    add(
+        "-n",
+        "--max-messages",
+        type=integer(1, 2**63 - 1),
+        metavar="COUNT",
+        help="exit after this many records",
+    )
+    add("-e", "--exit", action="store_true", help="exit at the end of the topics")
+    add("--timeout-ms", type=integer(1), metavar="MS", help="exit once no record has come for this long")
+    add(
+        "--isolation-level",
+        choices=["read_committed", "read_uncommitted"],
+        default="read_committed",
+        help="whether to skip aborted and open transactions (default: read_committed)",
+    )
+    form = parser.add_mutually_exclusive_group().add_argument
+    form("-f", "--format", type=_format, default="%s\\n", help=_FIELDS_HELP.replace("%", "%%") + ", \\n, \\t")
+    form("--json", action="store_true", help="print whole records as JSON lines")
+
+
+def _format(text: str) -> list[bytes]:
+    """Literal pieces, with a field between each two."""
+    pieces = re.split(rb"(%.?)", escaped_bytes(text))
+    for piece in pieces[1::2]:
+        if piece not in _FIELDS:
+            raise ArgumentTypeError(f"'{safe_text(piece)}' is no field. There are {_FIELDS_HELP}")
+    return pieces
+
+
+def _renderer(arguments: Namespace) -> Render:
+    """A pipe gets a record's bytes untouched. A terminal gets nothing that it would act on."""
+    terminal = sys.stdout.isatty()
+    if arguments.json and terminal:
+        return lambda record: json_for_stdout(record_to_json(record).decode()).encode() + b"\n"
+    if arguments.json:
+        return lambda record: record_to_json(record) + b"\n"
+    first, *rest = arguments.format
+    pairs = [(_FIELDS[field], literal) for field, literal in zip(rest[::2], rest[1::2], strict=True)]
+
+    def render(record: Record) -> bytes:
+        line: bytes = first
+        for field, literal in pairs:
+            line += (safe_text(field(record), keep="\t").encode() if terminal else field(record)) + literal
+        return line
+
+    return render
+
+
+def consume(arguments: Namespace) -> None:
+    if arguments.group is not None and arguments.partitions:
+        raise UsageError("a group chooses its own partitions: leave out -p or -g")
+    settings = {"isolation.level": arguments.isolation_level} | client_settings(arguments)
+    with Reader(
+        settings,
+        arguments.topics,
+        start=arguments.offset,
+        partitions=arguments.partitions,
+        group=arguments.group,
+        until_end=arguments.exit,
+    ) as reader:
+        # Being stopped is how an endless read ends, and its group should still be left in good order.
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            _print_records(reader, arguments)
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+        reader.commit()
+
+
+def _print_records(reader: Reader, arguments: Namespace) -> None:
+    render = _renderer(arguments)
+    wanted = arguments.max_messages or sys.maxsize
+    patience_seconds = (arguments.timeout_ms or sys.maxsize) / 1000
+    last_record = time.monotonic()
+    hint = sys.stdout.isatty() and not arguments.exit
+    while wanted and not reader.finished:
+        records = reader.poll(min(0.1, patience_seconds), min(wanted, 1000))
+        if records:
+            sys.stdout.buffer.write(b"".join(map(render, records)))
+            sys.stdout.buffer.flush()
+            wanted -= len(records)
+            last_record, hint = time.monotonic(), False
+        reader.acknowledge()
+        if not records:
+            quiet_seconds = time.monotonic() - last_record
+            if quiet_seconds > patience_seconds or _stdout_has_no_reader():
+                return
+            if hint and quiet_seconds > 2:
+                note("Waiting for records. Ctrl-C ends; with -e, the end of the topic does.")
+                hint = False
+
+
+def _stdout_has_no_reader() -> bool:
+    """Without this, `| head` would wait for the next record to find that it is not wanted."""
+    poller = select.poll()
+    poller.register(sys.stdout.fileno(), 0)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poller.poll(0))

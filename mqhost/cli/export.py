@@ -1,0 +1,56 @@
+"""`mqhost export`."""
+
+from argparse import Namespace
+
+from mqhost.cli.output import note, print_json, print_table, progress
+from mqhost.cli.parser import Parser, integer
+from mqhost.cli.target import own_client_settings
+from mqhost.client.export import export
+from mqhost.observe.text import counted
+
+
+def define(parser: Parser) -> None:
+    parser.runs(run_export, example="mqhost export --to kafka-1:9092,kafka-2:9092", json=True)
+    parser.add_argument("--to", required=True, metavar="SERVERS", help="the cluster to copy to")
+    parser.add_pairs("-X", dest="target_settings", help="a librdkafka setting for reaching the target")
+    parser.add_argument(
+        "-t", "--topic", action="append", default=[], help="copy only this topic (may be repeated)"
+    )
+    parser.add_argument(
+        "-r",
+        "--replication-factor",
+        type=integer(1, 2**15 - 1),
+        metavar="N",
+        help="of new topics (default: as here, if the target has enough brokers)",
+    )
+
+
+def run_export(arguments: Namespace) -> None:
+    source = own_client_settings(arguments)
+    target = {"bootstrap.servers": arguments.to} | dict(arguments.target_settings)
+    try:
+        with progress("Exporting") as on_progress:
+            report = export(
+                source,
+                target,
+                arguments.topic,
+                replication_factor=arguments.replication_factor,
+                on_progress=on_progress,
+            )
+    except KeyboardInterrupt:
+        note("Interrupted. The same command carries on from here.")
+        raise
+    if arguments.json:
+        print_json(report)
+    else:
+        rows = [[topic.topic, topic.partitions, topic.copied_records] for topic in report.topics]
+        print_table(["topic", "partitions", "records copied"], rows)
+        if report.groups:
+            print()
+            print_table(["group", "partitions moved"], [[g.group, g.moved_partitions] for g in report.groups])
+    for topic in report.topics:
+        if topic.held_back_offsets:
+            note(
+                f"An open transaction holds back {counted(topic.held_back_offsets, 'offset')} of "
+                f"'{topic.topic}'. Export again once it has ended."
+            )

@@ -1,0 +1,165 @@
+"""`mqhost group`."""
+
+from argparse import Namespace
+from dataclasses import asdict
+
+from mqhost.cli.output import Styled, note, print_fields, print_json, print_table
+from mqhost.cli.parser import Parser, integer
+from mqhost.cli.target import client_settings
+from mqhost.cli.values import POSITIONS, add_partitions_option, position
+from mqhost.client.admin import Admin
+from mqhost.client.errors import ClientError
+from mqhost.client.groups import Group, Groups
+from mqhost.client.positions import END, START, TopicPartition
+
+
+def define(parser: Parser) -> None:
+    parser.action(
+        "list", list_groups, "List groups with their lag", example="mqhost group list", json=True, kafka=True
+    )
+
+    summary = "Show a group's members, offsets and lag"
+    example = "mqhost group describe billing"
+    action = parser.action("describe", describe, summary, example=example, json=True, kafka=True)
+    action.add_argument("name", metavar="GROUP")
+
+    summary = "Move the offsets of a group that has no members"
+    example = "mqhost group seek billing --to start --topic orders"
+    action = parser.action("seek", seek, summary, example=example, json=True, kafka=True)
+    action.add_argument("name", metavar="GROUP")
+    where = action.add_mutually_exclusive_group(required=True).add_argument
+    where("-o", "--to", "--to-offset", type=position, metavar="POSITION", help=POSITIONS)
+    where("--to-earliest", dest="to", action="store_const", const=START, help="the same as --to start")
+    where("--to-latest", dest="to", action="store_const", const=END, help="the same as --to end")
+    where("--shift-by", type=integer(-(2**62), 2**62), metavar="N", help="N offsets on from now, or -N back")
+    action.add_argument(
+        "-t",
+        "--topic",
+        action="append",
+        default=[],
+        help="may be repeated (default: those it has offsets for)",
+    )
+    add_partitions_option(action)
+    action.add_argument("--dry-run", action="store_true", help="show the new offsets, and change nothing")
+
+    summary = "Remove members from a group, which then rebalances"
+    action = parser.action("evict", evict, summary, example="mqhost group evict billing worker-2", kafka=True)
+    action.add_argument("name", metavar="GROUP")
+    action.add_argument(
+        "members", nargs="*", metavar="MEMBER", help="a member, instance or client id (default: all)"
+    )
+    action.intermixed = True
+
+    summary = "Delete groups and their offsets"
+    action = parser.action("delete", delete, summary, example="mqhost group delete billing", kafka=True)
+    action.add_argument("names", nargs="+", metavar="GROUP")
+
+
+def _state(group: Group) -> Styled:
+    return Styled(group.state, {"Stable": "green", "Empty": "dim"}.get(group.state, "yellow"))
+
+
+def list_groups(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        groups = Groups(admin).describe_all()
+    topics = {group.name: sorted({offset.topic for offset in group.offsets}) for group in groups}
+    if arguments.json:
+        print_json(
+            [
+                {
+                    "name": g.name,
+                    "state": g.state,
+                    "members": len(g.members),
+                    "lag": g.lag,
+                    "topics": topics[g.name],
+                }
+                for g in groups
+            ]
+        )
+    else:
+        print_table(
+            ["name", "state", "members", "lag", "topics"],
+            [[g.name, _state(g), len(g.members), g.lag, topics[g.name]] for g in groups],
+        )
+
+
+def describe(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        group = Groups(admin).describe(arguments.name)
+    if arguments.json:
+        document = asdict(group)
+        for member in document["members"]:
+            member["assignment"] = [
+                {"topic": topic, "partition": number} for topic, number in member["assignment"]
+            ]
+        print_json(document)
+        return
+    print_fields(
+        {
+            "Group": group.name,
+            "State": _state(group),
+            "Type": group.type,
+            "Assignor": group.assignor,
+            "Coordinator": group.coordinator,
+            "Lag": group.lag,
+        }
+    )
+    if group.members:
+        print()
+        print_table(
+            ["member", "client", "instance", "host", "partitions"],
+            [[m.member_id, m.client_id, m.instance_id, m.host, len(m.assignment)] for m in group.members],
+        )
+    if group.offsets:
+        print()
+        print_table(
+            ["topic", "partition", "committed", "end", "lag", "member"],
+            [
+                [o.topic, o.partition, o.committed_offset, o.end_offset, o.lag, o.member_id]
+                for o in group.offsets
+            ],
+        )
+
+
+def seek(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        groups = Groups(admin)
+        before = groups.committed(arguments.name)
+        topics = arguments.topic or sorted({topic for topic, _ in before})
+        if not topics:
+            groups.describe(arguments.name)  # Names the nearest group, if this one does not exist.
+            raise ClientError(f"Group '{arguments.name}' has no offsets yet. Name a topic with --topic.")
+        keys = [key for topic in admin.named_topics(topics) for key in topic.select(arguments.partitions)]
+        after: dict[TopicPartition, int]
+        if arguments.to is not None:
+            after = admin.locate(keys, arguments.to)
+        else:
+            spans = admin.spans(keys).items()
+            after = {
+                key: span.clamp(span.clamp(before.get(key, 0)) + arguments.shift_by) for key, span in spans
+            }
+        if not arguments.dry_run:
+            groups.seek(arguments.name, after)
+    rows = [[*key, before.get(key), offset] for key, offset in after.items()]
+    if arguments.json:
+        names = ("topic", "partition", "previous_offset", "offset")
+        print_json([dict(zip(names, row, strict=True)) for row in rows])
+    else:
+        print_table(["topic", "partition", "was", "would be" if arguments.dry_run else "now"], rows)
+
+
+def evict(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        evicted = Groups(admin).evict(arguments.name, arguments.members or ())
+    for member in evicted:
+        note(f"Evicted {member.member_id}. If it is still running, it will join again.")
+    if not evicted:
+        note(f"Group '{arguments.name}' has no members.")
+
+
+def delete(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        groups = Groups(admin)
+        for group in groups.describe_all(arguments.names):
+            groups.delete(group.name)
+            note(f"Deleted group '{group.name}'.")

@@ -1,0 +1,146 @@
+"""`mqhost produce`."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from mqhost.cli.output import note, progress
+from mqhost.cli.parser import Parser, UsageError, integer
+from mqhost.cli.target import client_settings
+from mqhost.cli.values import escaped_bytes
+from mqhost.client.admin import Admin
+from mqhost.client.connection import TIMEOUT_SECONDS
+from mqhost.client.errors import ClientError, no_partition
+from mqhost.client.record_files import parse_json_lines, parse_plain_lines
+from mqhost.client.records import Header, NewRecord
+from mqhost.client.writer import DEFAULT_BATCH_BYTES, Writer
+from mqhost.errors import ConfigError, MqhostError
+from mqhost.observe.text import counted
+
+
+def define(parser: Parser) -> None:
+    parser.runs(
+        produce,
+        example="echo hello | mqhost produce orders\n"
+        "echo 'alice:paid' | mqhost produce orders -K : -H source=web\n"
+        "mqhost produce orders orders.jsonl --json",
+        kafka=True,
+    )
+    parser.intermixed = True
+    add = parser.add_argument
+    add("topic", metavar="TOPIC")
+    add(
+        "file", nargs="?", type=Path, metavar="FILE", help="checked whole before any is sent (default: stdin)"
+    )
+    form = parser.add_mutually_exclusive_group().add_argument
+    form("-k", "--key", type=os.fsencode, help="the key of every record")
+    form("-K", "--key-separator", type=escaped_bytes, metavar="SEP", help="read each line as key, SEP, value")
+    form("--json", action="store_true", help="read whole records, as `consume --json` prints them")
+    add("-H", "--header", action="append", type=_header, default=[], metavar="KEY=VALUE", help="add a header")
+    where = parser.add_mutually_exclusive_group().add_argument
+    where("-p", "--partition", type=integer(0), metavar="N", help="write to this partition")
+    where("--repartition", action="store_true", help="with --json: let keys choose the partitions anew")
+    add("-z", "--compression", choices=["none", "gzip", "snappy", "lz4", "zstd"], help="compress batches")
+    add(
+        "--acks", choices=["0", "1", "all", "-1"], default="all", help="who must have a record (default: all)"
+    )
+    add("-Z", "--tombstone", action="store_true", help="send an empty value as null")
+    add("--keep-empty", action="store_true", help="send empty lines too")
+    add(
+        "--timeout-ms",
+        type=integer(100),
+        default=int(TIMEOUT_SECONDS * 1000),
+        metavar="MS",
+        help="give up on a record after this long (default: %(default)s)",
+    )
+
+
+def _header(text: str) -> Header:
+    name, equals, value = os.fsencode(text).partition(b"=")
+    return name.decode(), value if equals else None
+
+
+def produce(arguments: Namespace) -> None:
+    if arguments.key_separator == b"":
+        raise UsageError("the key separator is empty")
+    settings = {"acks": arguments.acks, "compression.type": arguments.compression or "none"}
+    settings |= client_settings(arguments)
+    topic, timeout_seconds = arguments.topic, arguments.timeout_ms / 1000
+
+    records: Iterable[NewRecord]
+    if arguments.file in (None, Path("-")):
+        records = _records(sys.stdin.buffer, "Standard input", arguments)
+    else:
+        with arguments.file.open("rb") as file:
+            records = list(_records(file, str(arguments.file), arguments))
+
+    max_batch_bytes = DEFAULT_BATCH_BYTES
+    with Admin(settings, timeout_seconds=timeout_seconds) as admin:
+        existed = topic in admin.topics()
+        with suppress(ClientError):  # A user may write without being allowed to read settings.
+            if existed:
+                max_batch_bytes = admin.max_batch_bytes(topic)
+    with Writer(settings, topic, max_batch_bytes=max_batch_bytes, timeout_seconds=timeout_seconds) as writer:
+        if not existed:
+            note(f"Topic '{topic}' did not exist, so the cluster created it.")
+        if isinstance(records, list):
+            _write_file(writer, records)
+        else:
+            _write_stream(writer, records)
+    if sys.stderr.isatty():
+        note(f"Wrote {counted(writer.acknowledged, 'record')} to '{topic}'.")
+
+
+def _records(lines: Iterable[bytes], source: str, arguments: Namespace) -> Iterator[NewRecord]:
+    if arguments.json:
+        records = parse_json_lines(lines, source)
+    else:
+        records = parse_plain_lines(lines, source, arguments.key_separator, keep_empty=arguments.keep_empty)
+    keeps_partition = arguments.partition is None and not arguments.repartition
+    for record in records:
+        yield NewRecord(
+            None if arguments.tombstone and not record.value else record.value,
+            record.key if arguments.key is None else arguments.key,
+            (*record.headers, *arguments.header),
+            record.partition if keeps_partition else arguments.partition,
+            record.timestamp,
+        )
+
+
+def _write_file(writer: Writer, records: list[NewRecord]) -> None:
+    highest = max((record.partition or 0 for record in records), default=0)
+    if highest >= writer.partition_count:
+        raise _with_advice(no_partition(writer.topic, highest, writer.partition_count), writer)
+    with progress("Writing") as report:
+        for record in records:
+            writer.write(record)
+            if writer.sent % 1000 == 1:
+                report(writer.acknowledged, len(records))
+        writer.flush()
+
+
+def _write_stream(writer: Writer, records: Iterable[NewRecord]) -> None:
+    """A stream cannot be checked ahead, so whatever ends it, the lines before are written."""
+    if sys.stdin.isatty():
+        note("Type one record a line. Ctrl-D ends.")
+    try:
+        for record in records:
+            writer.write(record)
+    except KeyboardInterrupt:
+        writer.flush()
+        raise
+    except (ConfigError, ClientError) as error:
+        writer.flush()
+        raise _with_advice(error, writer) from None
+
+
+def _with_advice(error: MqhostError, writer: Writer) -> MqhostError:
+    written = (
+        f"Wrote the {counted(writer.acknowledged, 'record')} before it." if writer.sent else "Wrote nothing."
+    )
+    if isinstance(error, ClientError) and error.code == "_UNKNOWN_PARTITION":
+        written += " Add partitions, or choose others with -p or --repartition."
+    return MqhostError(f"{error}\n{written}")

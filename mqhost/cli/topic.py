@@ -1,0 +1,225 @@
+"""`mqhost topic`."""
+
+from argparse import Namespace
+from dataclasses import asdict
+
+from mqhost.cli.output import Styled, note, print_fields, print_json, print_table
+from mqhost.cli.parser import Parser, UsageError, integer
+from mqhost.cli.target import attach, client_settings
+from mqhost.cli.values import POSITIONS, add_partitions_option, position
+from mqhost.client.admin import Admin, Partition
+from mqhost.client.errors import ClientError
+from mqhost.observe.text import counted
+
+
+def define(parser: Parser) -> None:
+    example = "mqhost topic create orders -p 6 -r 3 -c retention.ms=60000"
+    action = parser.action("create", create, "Create topics", example=example, kafka=True)
+    action.add_argument("names", nargs="+", metavar="NAME")
+    default = "(default: the cluster's)"
+    action.add_argument("-p", "--partitions", type=integer(1), metavar="N", help=f"how many {default}")
+    action.add_argument(
+        "-r",
+        "--replication-factor",
+        "--replicas",
+        type=integer(1, 2**15 - 1),
+        metavar="N",
+        help=f"copies {default}",
+    )
+    action.add_pairs("-c", "--config", help="a topic setting")
+    action.add_argument("--if-not-exists", action="store_true", help="leave an existing topic as it is")
+
+    action = parser.action(
+        "list", list_topics, "List topics", example="mqhost topic list", json=True, kafka=True
+    )
+    action.add_argument("-a", "--all", "--internal", action="store_true", help="include internal topics")
+
+    summary = "Show a topic's partitions, offsets and settings"
+    example = "mqhost topic describe orders"
+    action = parser.action("describe", describe, summary, example=example, json=True, kafka=True)
+    action.add_argument("name", metavar="NAME")
+    action.add_argument("-a", "--all", action="store_true", help="include the settings that it inherits")
+
+    example = "mqhost topic alter orders -c retention.ms=1000 --unset cleanup.policy"
+    action = parser.action("alter", alter, "Change a topic's settings", example=example, kafka=True)
+    action.add_argument("name", metavar="NAME")
+    action.add_pairs("-c", "--config", "--set", help="a setting to change")
+    action.add_argument(
+        "-d",
+        "--unset",
+        "--delete-config",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="a setting to inherit again",
+    )
+
+    example = "mqhost topic add-partitions orders -p 12"
+    action = parser.action(
+        "add-partitions", add_partitions, "Give a topic more partitions", example=example, kafka=True
+    )
+    action.add_argument("name", metavar="NAME")
+    amount = action.add_mutually_exclusive_group(required=True)
+    amount.add_argument("-p", "--partitions", type=integer(1), metavar="N", help="the new total")
+    amount.add_argument("-n", "--num", type=integer(1), metavar="N", help="how many to add")
+
+    example = "mqhost topic trim orders -o @-1h"
+    action = parser.action(
+        "trim", trim, "Delete a topic's older records", example=example, json=True, kafka=True
+    )
+    action.add_argument("name", metavar="NAME")
+    action.add_argument(
+        "-o",
+        "--offset",
+        "--before",
+        type=position,
+        required=True,
+        metavar="POSITION",
+        help=f"delete all before {POSITIONS}",
+    )
+    add_partitions_option(action)
+
+    summary = "Roll a topic's segments, and apply retention and compaction now"
+    action = parser.action("run-cleanup", run_cleanup, summary, example="mqhost topic run-cleanup orders")
+    action.add_argument("name", metavar="NAME")
+
+    action = parser.action(
+        "delete", delete, "Delete topics", example="mqhost topic delete orders", kafka=True
+    )
+    action.add_argument("names", nargs="+", metavar="NAME")
+    action.add_argument("--if-exists", action="store_true", help="a missing topic is no error")
+
+
+def create(arguments: Namespace) -> None:
+    shape = (arguments.partitions, arguments.replication_factor, dict(arguments.config))
+    names = list(dict.fromkeys(arguments.names))
+    with Admin(client_settings(arguments)) as admin:
+        for name in names[1:]:  # So that a mistake in any of them creates none.
+            admin.create_topic(name, *shape, if_not_exists=arguments.if_not_exists, validate_only=True)
+        for name in names:
+            if admin.create_topic(name, *shape, if_not_exists=arguments.if_not_exists):
+                topic = admin.topic(name)
+                partitions = counted(len(topic.partitions), "partition")
+                replicas = counted(topic.replication_factor, "replica")
+                note(f"Created topic '{name}': {partitions}, {replicas} each.")
+            else:
+                note(f"Topic '{name}' exists already.")
+
+
+def list_topics(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        topics = [topic for topic in admin.topics().values() if arguments.all or not topic.internal]
+    if arguments.json:
+        print_json(
+            [
+                {
+                    "name": topic.name,
+                    "partitions": len(topic.partitions),
+                    "replication_factor": topic.replication_factor,
+                    "internal": topic.internal,
+                    "state": _state(topic.partitions).text,
+                }
+                for topic in topics
+            ]
+        )
+        return
+    print_table(
+        ["name", "partitions", "replicas", "state"],
+        [
+            [each.name, len(each.partitions), each.replication_factor, _state(each.partitions)]
+            for each in topics
+        ],
+    )
+
+
+def _state(partitions: list[Partition]) -> Styled:
+    if any(partition.leader is None for partition in partitions):
+        return Styled("offline", "red")
+    if any(len(partition.isr) < len(partition.replicas) for partition in partitions):
+        return Styled("under-replicated", "yellow")
+    return Styled("healthy", "green")
+
+
+def describe(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        topic = admin.topic(arguments.name)
+        spans = admin.spans(topic.online())
+        settings = admin.topic_config(topic.name)
+    settings = {key: each for key, each in settings.items() if arguments.all or each.source == "topic"}
+    partitions = []
+    for partition in topic.partitions:
+        start, end = spans.get((topic.name, partition.partition), (None, None))
+        partitions.append(asdict(partition) | {"start_offset": start, "high_watermark": end})
+    state = _state(topic.partitions)
+    if arguments.json:
+        print_json(
+            {
+                "name": topic.name,
+                "replication_factor": topic.replication_factor,
+                "internal": topic.internal,
+                "state": state.text,
+                "partitions": partitions,
+                "config": {key: each.value for key, each in settings.items()},
+            }
+        )
+        return
+    print_fields({"Topic": topic.name, "Replicas": topic.replication_factor, "State": state})
+    print()
+    headings = ["partition", "leader", "replicas", "isr", "start", "high-watermark"]
+    print_table(headings, [list(partition.values()) for partition in partitions])
+    if settings:
+        print()
+        print_table(["setting", "value", "source"], [[key, s.value, s.source] for key, s in settings.items()])
+
+
+def alter(arguments: Namespace) -> None:
+    changes: dict[str, str | None] = dict(arguments.config)
+    if both := changes.keys() & arguments.unset:
+        raise UsageError(f"{min(both)} is both set and unset")
+    changes |= dict.fromkeys(arguments.unset)
+    if not changes:
+        raise UsageError("give a setting to change with -c KEY=VALUE, or --unset KEY")
+    with Admin(client_settings(arguments)) as admin:
+        admin.alter_topic(admin.topic(arguments.name).name, changes)
+    note(f"Changed {', '.join(changes)} of '{arguments.name}'.")
+
+
+def add_partitions(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        count = len(admin.topic(arguments.name).partitions)
+        total = arguments.partitions or count + arguments.num
+        if total <= count:
+            raise ClientError(
+                f"Topic '{arguments.name}' has {counted(count, 'partition')} already, and cannot shrink. "
+                f"Give a total above {count}."
+            )
+        admin.add_partitions(arguments.name, total)
+    note(f"Topic '{arguments.name}' now has {total} partitions. A key may go to another one than before.")
+
+
+def trim(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        starts = admin.trim(arguments.name, arguments.offset, arguments.partitions)
+    if arguments.json:
+        print_json([{"partition": key[1], "start_offset": start} for key, start in starts.items()])
+    else:
+        print_table(["partition", "start"], [[key[1], start] for key, start in starts.items()])
+
+
+def run_cleanup(arguments: Namespace) -> None:
+    attach(arguments).run_cleanup(arguments.name)
+    note(f"Cleaned '{arguments.name}'.")
+
+
+def delete(arguments: Namespace) -> None:
+    with Admin(client_settings(arguments)) as admin:
+        known = admin.topics()
+        topics = admin.named_topics(
+            name for name in arguments.names if name in known or not arguments.if_exists
+        )
+        for topic in topics:
+            if topic.internal:
+                raise ClientError(f"{topic.name} holds the cluster's own state. Leave it out.")
+        for topic in topics:
+            admin.delete_topic(topic.name)
+            note(f"Deleted topic '{topic.name}'.")

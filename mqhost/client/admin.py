@@ -1,0 +1,305 @@
+"""Topics: creating, describing, changing, trimming and deleting them."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from typing import Any, Self
+
+import confluent_kafka
+from confluent_kafka import IsolationLevel, TopicCollection
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ConfigSource,
+    OffsetSpec,
+    ResourceType,
+)
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect
+from mqhost.client.errors import ClientError, explained, no_leader, no_partition, not_found
+from mqhost.client.positions import END, Position, Span, TopicPartition, locate
+from mqhost.config.setting import setting_text
+
+INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
+
+_SOURCES = {ConfigSource.DYNAMIC_TOPIC_CONFIG.value: "topic", ConfigSource.DEFAULT_CONFIG.value: "default"}
+# What a Kafka broker says until it hears of a new topic or leader.
+_NOT_YET = (
+    "UNKNOWN_TOPIC_OR_PART",
+    "NOT_LEADER_FOR_PARTITION",
+    "LEADER_NOT_AVAILABLE",
+    "OFFSET_NOT_AVAILABLE",
+)
+
+
+@dataclass(frozen=True)
+class Partition:
+    partition: int
+    leader: int | None
+    replicas: list[int]
+    isr: list[int]
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    partitions: list[Partition]
+
+    @property
+    def internal(self) -> bool:
+        return self.name in INTERNAL_TOPICS
+
+    @property
+    def replication_factor(self) -> int:
+        return min((len(partition.replicas) for partition in self.partitions), default=0)
+
+    def online(self) -> list[TopicPartition]:
+        """The partitions that have a leader."""
+        return [(self.name, each.partition) for each in self.partitions if each.leader is not None]
+
+    def select(self, partitions: Collection[int] = ()) -> list[TopicPartition]:
+        """These partitions, or all. Each must exist and have a leader."""
+        chosen = sorted(set(partitions)) or range(len(self.partitions))
+        for partition in chosen:
+            if not 0 <= partition < len(self.partitions):
+                raise no_partition(self.name, partition, len(self.partitions))
+            if self.partitions[partition].leader is None:
+                raise no_leader(self.name, partition)
+        return [(self.name, partition) for partition in chosen]
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: str | None
+    source: str  # "topic", "broker" or "default"
+
+
+class Admin:
+    """A connection for managing a cluster. Threads may share it. `groups.Groups` builds on it."""
+
+    def __init__(self, settings: Settings, *, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
+        self.settings = settings
+        self.timeout_seconds = timeout_seconds
+        defaults = {
+            "socket.timeout.ms": max(10, int(timeout_seconds * 1000)),
+            "allow.auto.create.topics": False,
+        }
+        self.client, metadata = connect(AdminClient, "admin", {**defaults, **settings}, timeout_seconds)
+        self.cluster_id: str | None = metadata.cluster_id
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        del self.client  # The library has no other way to end it.
+
+    def result(self, future: Future[Any]) -> Any:
+        """Wait for an answer. librdkafka's own timeout bounds the wait."""
+        while not wait([future], 0.25).done:
+            self.client.poll(0)  # Else connection errors would queue up without bound.
+        return future.result()
+
+    def broker_ids(self) -> list[int]:
+        with explained("list the brokers"):
+            return sorted(self.client.list_topics(timeout=self.timeout_seconds).brokers)
+
+    def topics(self) -> dict[str, Topic]:
+        """Every topic, internal ones too, in order of name."""
+        self.client.poll(0)
+        with explained("list the topics"):
+            found = self.client.list_topics(timeout=self.timeout_seconds).topics
+        return {
+            name: Topic(
+                name,
+                [
+                    Partition(number, each.leader if each.leader >= 0 else None, each.replicas, each.isrs)
+                    for number, each in sorted(found[name].partitions.items())
+                ],
+            )
+            for name in sorted(found)
+        }
+
+    def topic(self, name: str) -> Topic:
+        return self.named_topics([name])[0]
+
+    def named_topics(self, names: Iterable[str]) -> list[Topic]:
+        topics = self.topics()
+        try:
+            return [topics[name] for name in dict.fromkeys(names)]
+        except KeyError as missing:
+            raise not_found("topic", missing.args[0], topics) from None
+
+    def topic_id(self, name: str) -> str:
+        """What tells this topic from an earlier one of the same name."""
+        with explained(f"describe topic '{name}'"):
+            return str(self.result(self.client.describe_topics(TopicCollection([name]))[name]).topic_id)
+
+    def create_topic(
+        self,
+        name: str,
+        partitions: int | None = None,
+        replication_factor: int | None = None,
+        config: Mapping[str, object] | None = None,
+        *,
+        if_not_exists: bool = False,
+        validate_only: bool = False,
+    ) -> bool:
+        """Create a topic, with the cluster's defaults for what is None. False if it was there already."""
+        try:
+            with explained(f"create topic '{name}'"):
+                new = NewTopic(
+                    name,
+                    -1 if partitions is None else partitions,
+                    -1 if replication_factor is None else replication_factor,
+                    config={key: setting_text(value) for key, value in (config or {}).items()},
+                )
+                self.result(self.client.create_topics([new], validate_only=validate_only)[name])
+        except ClientError as error:
+            if if_not_exists and error.code == "TOPIC_ALREADY_EXISTS":
+                return False
+            raise
+        if not validate_only:
+            self._await_partitions(name, 1)
+        return True
+
+    def add_partitions(self, name: str, total: int) -> None:
+        with explained(f"add partitions to '{name}'"):
+            self.result(self.client.create_partitions([NewPartitions(name, total)])[name])
+        self._await_partitions(name, total)
+
+    def delete_topic(self, name: str) -> None:
+        self.topic(name)
+        with explained(f"delete topic '{name}'"):
+            self.result(self.client.delete_topics([name])[name])
+        self._await(lambda: name not in self.topics(), self.timeout_seconds)
+
+    def topic_config(self, name: str) -> dict[str, Setting]:
+        with explained(f"read the settings of '{name}'"):
+            (future,) = self.client.describe_configs([ConfigResource(ResourceType.TOPIC, name)]).values()
+            entries = self.result(future)
+        return {
+            key: Setting(entry.value, _SOURCES.get(entry.source, "broker"))
+            for key, entry in sorted(entries.items())
+        }
+
+    def max_batch_bytes(self, name: str) -> int:
+        """What a `Writer` for this topic should be given."""
+        return int(self.topic_config(name)["max.message.bytes"].value or 0)
+
+    def alter_topic(self, name: str, changes: Mapping[str, object]) -> None:
+        """Change these settings, all or none, and leave the rest. None brings back the default."""
+        wanted = {key: None if value is None else setting_text(value) for key, value in changes.items()}
+        entries = [
+            ConfigEntry(
+                key,
+                value,
+                incremental_operation=AlterConfigOpType.DELETE if value is None else AlterConfigOpType.SET,
+            )
+            for key, value in wanted.items()
+        ]
+        with explained(f"change the settings of '{name}'"):
+            resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=entries)
+            (future,) = self.client.incremental_alter_configs([resource]).values()
+            self.result(future)
+
+        def visible() -> bool:
+            own = {key: each.value for key, each in self.topic_config(name).items() if each.source == "topic"}
+            return all(own.get(key) == value for key, value in wanted.items())
+
+        self._await(visible, 1)  # Briefly, since a broker may spell a value in its own way.
+
+    def spans(
+        self, keys: Collection[TopicPartition], *, committed: bool = False
+    ) -> dict[TopicPartition, Span]:
+        """Each partition's first offset and high watermark, or last stable offset if `committed`."""
+        starts = self._list_offsets(keys, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        ends = self._list_offsets(keys, OffsetSpec.latest(), committed)  # type: ignore[no-untyped-call]
+        return {key: Span(starts[key], ends[key]) for key in keys}
+
+    def locate(self, keys: Collection[TopicPartition], position: Position) -> dict[TopicPartition, int]:
+        by_time = {}
+        if position.kind == "time":
+            by_time = self._list_offsets(keys, OffsetSpec.for_timestamp(position.amount))
+        return locate(position, self.spans(keys), by_time)
+
+    def trim(
+        self, name: str, before: Position = END, partitions: Collection[int] = ()
+    ) -> dict[TopicPartition, int]:
+        """Delete the records before a position. Returns each partition's new first offset."""
+        keys = self.topic(name).select(partitions)
+        offsets = self.locate(keys, before)
+        for key, offset in offsets.items():
+            if before.kind == "offset" and offset < before.amount:
+                raise ClientError(
+                    f"{name}-{key[1]} ends at offset {offset}, before {before.amount}. "
+                    "Name partitions, or trim to `end`.",
+                    "OFFSET_OUT_OF_RANGE",
+                )
+        try:
+            with explained(f"trim '{name}'"):
+                wanted = [confluent_kafka.TopicPartition(*key, offset) for key, offset in offsets.items()]
+                futures = self.client.delete_records(wanted)
+                return {(key.topic, key.partition): self.result(futures[key]).low_watermark for key in wanted}
+        except ClientError as error:
+            if error.code == "POLICY_VIOLATION":
+                advice = "Set its cleanup.policy to compact,delete first."
+                raise ClientError(
+                    f"Cannot trim '{name}', which is only compacted. {advice}", error.code
+                ) from None
+            raise
+
+    def clear_records(self, names: Sequence[str] | None = None) -> None:
+        """Trim these topics, or all but the internal ones, to their ends. Compacted ones too."""
+        topics = self.topics().values() if names is None else self.named_topics(names)
+        spans = self.spans([key for topic in topics if not topic.internal for key in topic.select()])
+        for name in dict.fromkeys(name for (name, _), span in spans.items() if span.start < span.end):
+            policy = self.topic_config(name)["cleanup.policy"]
+            if "delete" in (policy.value or ""):
+                self.trim(name)
+                continue
+            self.alter_topic(name, {"cleanup.policy": "compact,delete"})
+            try:
+                self.trim(name)
+            finally:
+                self.alter_topic(name, {"cleanup.policy": policy.value if policy.source == "topic" else None})
+
+    def _list_offsets(
+        self, keys: Collection[TopicPartition], spec: OffsetSpec, committed: bool = False
+    ) -> dict[TopicPartition, int]:
+        request = {confluent_kafka.TopicPartition(*key): spec for key in keys}
+        isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
+        deadline = time.monotonic() + min(5, self.timeout_seconds)
+        while request:
+            try:
+                with explained("look up offsets"):
+                    futures = self.client.list_offsets(request, isolation_level=isolation)
+                    return {(key.topic, key.partition): self.result(futures[key]).offset for key in request}
+            except ClientError as error:
+                if (
+                    error.code not in (*_NOT_YET, "_TRANSPORT", "_UNKNOWN_PARTITION")
+                    or time.monotonic() > deadline
+                ):
+                    raise
+            time.sleep(0.02)
+            self.topics()  # Refreshes the client's idea of the leaders.
+        return {}
+
+    def _await_partitions(self, name: str, count: int) -> None:
+        def led() -> bool:
+            topic = self.topics().get(name)
+            return topic is not None and len(topic.online()) >= count
+
+        self._await(led, self.timeout_seconds)
+
+    def _await(self, visible: Callable[[], bool], seconds: float) -> None:
+        """Kafka answers before its brokers have heard of a change. It stands even if time runs out."""
+        deadline = time.monotonic() + seconds
+        while not visible() and time.monotonic() < deadline:
+            time.sleep(0.02)

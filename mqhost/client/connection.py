@@ -1,0 +1,75 @@
+"""Making a librdkafka client: quiet, quick, and soon aware that a cluster cannot be reached."""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
+
+from mqhost.client.errors import ClientError, explained
+
+Settings = Mapping[str, Any]
+Client = TypeVar("Client", AdminClient, Consumer, Producer)
+
+TIMEOUT_SECONDS = 30.0
+# A name such as localhost has several addresses, and librdkafka reports failure after the first.
+_REFUSAL_GRACE_SECONDS = 0.7
+
+_QUICK = {
+    "enable.sparse.connections": False,  # Else a first request can wait 500 ms for its connection.
+    "socket.nagle.disable": True,
+    "reconnect.backoff.ms": 20,
+    "reconnect.backoff.max.ms": 500,
+    "retry.backoff.ms": 20,
+    "topic.metadata.refresh.fast.interval.ms": 20,
+    "enable.metrics.push": False,
+}
+
+
+def connect(
+    make: Callable[[dict[str, Any]], Client], role: str, settings: Settings, timeout_seconds: float
+) -> tuple[Client, ClusterMetadata]:
+    """A client that has had its first answer, and that answer.
+
+    Its id starts with `mqhost-`, which faults and findings leave alone, unless `settings` gives one.
+    """
+    errors: dict[int, str] = {}
+
+    def remember(error: KafkaError) -> None:
+        errors[error.code()] = error.str()
+
+    quiet = {} if "debug" in settings else {"log_level": 0}
+    with explained("use these client settings"):
+        client = make({"client.id": f"mqhost-{role}", **_QUICK, **quiet, **settings, "error_cb": remember})
+    started = time.monotonic()
+    attempt_seconds = 0.25
+    while True:
+        try:
+            return client, client.list_topics(timeout=attempt_seconds)
+        except KafkaException:
+            client.poll(0)
+        waited = time.monotonic() - started
+        refused = KafkaError._ALL_BROKERS_DOWN in errors and waited > _REFUSAL_GRACE_SECONDS
+        if refused or KafkaError._AUTHENTICATION in errors or waited >= timeout_seconds:
+            if isinstance(client, Consumer):
+                client.close()
+            raise _unreachable(settings.get("bootstrap.servers", ""), errors)
+        attempt_seconds = min(attempt_seconds * 2, timeout_seconds - waited)
+
+
+def _unreachable(servers: str, errors: Mapping[int, str]) -> ClientError:
+    advice = {
+        KafkaError._AUTHENTICATION: "Check sasl.mechanism, sasl.username and sasl.password.",
+        KafkaError._SSL: "Check security.protocol and ssl.ca.location.",
+        KafkaError._RESOLVE: "Check the address.",
+        KafkaError._TRANSPORT: "Check the address, security.protocol, and that the cluster is running.",
+    }
+    for code, next_step in advice.items():
+        if code in errors:
+            cause = re.sub(r"^\S+: | \(after \d+ms.*", "", errors[code]).rstrip(". ")
+            return ClientError(
+                f"Cannot reach Kafka at {servers}: {cause}.\n{next_step}", KafkaError(code).name()
+            )
+    return ClientError(f"Kafka at '{servers}' did not answer. Check the address.", "_TIMED_OUT")

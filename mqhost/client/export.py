@@ -1,0 +1,293 @@
+"""Copying topics, their settings, committed records and group positions to another cluster.
+
+Every topic is checked before anything changes. A run may end at any moment, and the next goes on from
+exactly there: `export_journal` says how.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mqhost.client.admin import Admin, Topic
+from mqhost.client.connection import Settings
+from mqhost.client.errors import ClientError
+from mqhost.client.export_journal import JOURNAL_TOPIC, Copy, OffsetMap, entry, replay, runs_of
+from mqhost.client.groups import Groups
+from mqhost.client.positions import TopicPartition
+from mqhost.client.reader import Reader, read_records
+from mqhost.client.records import NewRecord, Record
+from mqhost.client.writer import Writer
+
+# One journal entry's worth. It bounds memory, and what a later run must compare.
+_STEP_RECORDS = 10_000
+_STEP_BYTES = 16 * 1024 * 1024
+
+# These decide what a topic keeps, so they travel even where the source sets them for all its topics.
+_INHERITED = (
+    "cleanup.policy",
+    "retention.ms",
+    "retention.bytes",
+    "max.message.bytes",
+    "message.timestamp.type",
+)
+# In force until the records are in, since other values would replace or refuse their timestamps.
+_WHILE_COPYING = {
+    "message.timestamp.type": "CreateTime",
+    "message.timestamp.before.max.ms": str(2**63 - 1),
+}
+# No later batch may land once one has failed. A broker takes any sequence from a producer that is new to it.
+_GAPLESS = {
+    "acks": "all",
+    "enable.idempotence": True,
+    "enable.gapless.guarantee": True,
+    "max.in.flight.requests.per.connection": 1,
+}
+
+
+@dataclass
+class ExportedTopic:
+    topic: str
+    partitions: int
+    copied_records: int = 0
+    held_back_offsets: int = 0  # Behind a transaction that is still open.
+
+
+@dataclass
+class ExportedGroup:
+    group: str
+    moved_partitions: int
+
+
+@dataclass
+class ExportReport:
+    topics: list[ExportedTopic] = field(default_factory=list)
+    groups: list[ExportedGroup] = field(default_factory=list)
+
+
+def export(
+    source: Settings,
+    target: Settings,
+    topics: Sequence[str] = (),
+    *,
+    replication_factor: int | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> ExportReport:
+    """Export these topics, or all. `on_progress` hears of source offsets passed, and their total."""
+    with Admin(source) as source_admin, Admin(target) as target_admin:
+        return _Export(source_admin, target_admin, replication_factor, on_progress).run(topics)
+
+
+class _Export:
+    def __init__(
+        self,
+        source: Admin,
+        target: Admin,
+        replication_factor: int | None,
+        on_progress: Callable[[int, int], None],
+    ) -> None:
+        if source.cluster_id == target.cluster_id:
+            raise ClientError("The target is this same cluster. Give another cluster's address.")
+        self._source, self._target = source, target
+        self._replication_factor = replication_factor
+        self._on_progress = on_progress
+        self._target_topics = target.topics()
+        self._target_brokers = len(target.broker_ids())
+        has_journal = JOURNAL_TOPIC in self._target_topics
+        self._journal = replay(read_records(target.settings, JOURNAL_TOPIC) if has_journal else [])
+        self._maps: defaultdict[TopicPartition, OffsetMap] = defaultdict(OffsetMap)
+        self._offsets_left: dict[str, int] = {}
+        self._offsets_total = 0
+
+    def run(self, names: Sequence[str]) -> ExportReport:
+        topics = self._choose(names)
+        # Positions come before records, so that none lies past what is copied.
+        groups = Groups(self._source)
+        positions = {name: groups.committed(name) for name in groups.names()}
+        for topic in topics:
+            self._find_progress(topic)
+        self._offsets_total = sum(self._offsets_left.values())
+
+        report = ExportReport()
+        if not topics:
+            return report
+        forever = {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1}
+        replicas = self._replication_factor or min(3, self._target_brokers)
+        self._target.create_topic(JOURNAL_TOPIC, 1, replicas, forever, if_not_exists=True)
+        with Writer({**self._target.settings, **_GAPLESS}, JOURNAL_TOPIC) as journal:
+            report.topics = [self._export_topic(topic, journal) for topic in topics]
+        exported = {key for topic in topics for key in topic.select()}
+        for name, offsets in positions.items():
+            if offsets := {key: offset for key, offset in offsets.items() if key in exported}:
+                report.groups.append(self._export_group(name, offsets))
+        return report
+
+    def _choose(self, names: Sequence[str]) -> list[Topic]:
+        topics = self._source.named_topics(names) if names else self._source.topics().values()
+        for topic in topics:
+            if names and (topic.internal or topic.name == JOURNAL_TOPIC):
+                raise ClientError(
+                    f"{topic.name} belongs to the cluster, and cannot be exported. Leave it out."
+                )
+        return [topic for topic in topics if not topic.internal and topic.name != JOURNAL_TOPIC]
+
+    def _copies(self, topic: Topic) -> dict[TopicPartition, Copy]:
+        ids = self._source.topic_id(topic.name), self._target.topic_id(topic.name)
+        return {key: Copy(*ids, *key) for key in topic.select()}
+
+    def _find_progress(self, topic: Topic) -> None:
+        """Learn how far earlier runs got, or refuse a target topic that holds anything else."""
+        if there := self._target_topics.get(topic.name):
+            if len(there.partitions) > len(topic.partitions):
+                raise ClientError(
+                    f"Topic '{topic.name}' has {len(there.partitions)} partitions on the target and "
+                    f"{len(topic.partitions)} here, so keys would move. Delete it there first."
+                )
+            copies = self._copies(topic)
+            unconfirmed = {}
+            for key, span in self._target.spans(there.select()).items():
+                offsets = self._maps[key] = self._journal[copies[key]]
+                if max(offsets.target_end, span.start) < span.end:
+                    raise _other_data(key)
+                if offsets.confirmed_end < span.end <= offsets.target_end:
+                    unconfirmed[key] = offsets.confirmed_end
+                offsets.plan(span.end)
+            if unconfirmed:
+                self._compare(topic.name, unconfirmed)
+        spans = self._source.spans(topic.select(), committed=True)
+        self._offsets_left[topic.name] = sum(
+            span.end - span.clamp(self._maps[key].source_end) for key, span in spans.items()
+        )
+
+    def _compare(self, topic: str, starts: Mapping[TopicPartition, int]) -> None:
+        """Someone else may have filled the room that a killed run left. Check what both sides have."""
+        with Reader(self._target.settings, [topic], start=starts, until_end=True) as reader:
+            found = {
+                (record.partition, self._maps[topic, record.partition].to_source(record.offset)): record
+                for record in reader
+            }
+        source_starts = {key: self._maps[key].to_source(offset) for key, offset in starts.items()}
+        with Reader(self._source.settings, [topic], start=source_starts, until_end=True) as reader:
+            for record in reader:
+                copy = found.pop((record.partition, record.offset), None)
+                if copy and (copy.key, copy.value, copy.headers) != (
+                    record.key,
+                    record.value,
+                    record.headers,
+                ):
+                    raise _other_data((topic, record.partition))
+                if not found:
+                    break
+
+    def _export_topic(self, topic: Topic, journal: Writer) -> ExportedTopic:
+        name, count = topic.name, len(topic.partitions)
+        there = self._target_topics.get(name)
+        replicas = self._replication_factor or min(topic.replication_factor, self._target_brokers)
+        config = self._config(name, there.replication_factor if there else replicas)
+        if there is None:
+            self._target.create_topic(name, count, replicas, config)
+        else:
+            self._target.alter_topic(name, config)
+            if len(there.partitions) < count:
+                self._target.add_partitions(name, count)
+
+        result = ExportedTopic(name, count)
+        in_force = self._target.topic_config(name)
+        lifted = {
+            key: value
+            for key, value in _WHILE_COPYING.items()
+            if key in in_force and in_force[key].value != value
+        }
+        if lifted and self._offsets_left[name]:
+            self._target.alter_topic(name, lifted)
+        try:
+            if self._offsets_left[name]:
+                result.copied_records = self._copy(topic, journal)
+        finally:
+            if lifted and self._offsets_left[name]:
+                own = {key: each.value for key, each in in_force.items() if each.source == "topic"}
+                self._target.alter_topic(name, {key: own.get(key) for key in lifted})
+        self._offsets_left[name] = 0
+        stable, written = (
+            self._source.spans(topic.select(), committed=True),
+            self._source.spans(topic.select()),
+        )
+        result.held_back_offsets = sum(written[key].end - stable[key].end for key in stable)
+        return result
+
+    def _config(self, name: str, replicas: int) -> dict[str, str]:
+        config = {
+            key: setting.value
+            for key, setting in self._source.topic_config(name).items()
+            if setting.value is not None
+            and (setting.source == "topic" or (setting.source == "broker" and key in _INHERITED))
+        }
+        if int(config.get("min.insync.replicas", 0)) > replicas:
+            config["min.insync.replicas"] = str(replicas)
+        return config
+
+    def _copy(self, topic: Topic, journal: Writer) -> int:
+        copies = self._copies(topic)
+        starts = {key: self._maps[key].source_end for key in copies}
+        ends = {key: span.end for key, span in self._target.spans(copies).items()}
+        source = {**self._source.settings, "isolation.level": "read_committed"}
+        target = {"compression.type": "lz4", **self._target.settings, **_GAPLESS}
+        others_left = sum(self._offsets_left.values()) - self._offsets_left[topic.name]
+
+        def plan(key: TopicPartition, records: list[Record]) -> None:
+            runs = runs_of(record.offset for record in records)
+            journal.write(entry(copies[key], ends[key], runs))
+            self._maps[key].plan(ends[key], runs)
+
+        with (
+            Reader(source, [topic.name], start=starts, until_end=True) as reader,
+            Writer(target, topic.name, max_batch_bytes=self._target.max_batch_bytes(topic.name)) as writer,
+        ):
+            for step in _steps(reader):
+                for key, records in step.items():
+                    plan(key, records)
+                journal.flush()
+                for (_, partition), records in step.items():
+                    for each in records:
+                        writer.write(NewRecord(each.value, each.key, each.headers, partition, each.timestamp))
+                writer.flush()
+                for key, records in step.items():
+                    ends[key] += len(records)
+                    if writer.last_offsets.get(key[1], -1) >= ends[key]:
+                        raise _other_data(key)
+                done, total = reader.progress
+                self._on_progress(
+                    max(0, self._offsets_total - others_left - (total - done)), self._offsets_total
+                )
+        for key in copies:
+            plan(key, [])
+        journal.flush()
+        return writer.acknowledged
+
+    def _export_group(self, name: str, offsets: Mapping[TopicPartition, int]) -> ExportedGroup:
+        """Only ever forwards, as the group may have carried on at the target since an earlier run."""
+        groups = Groups(self._target)
+        there = groups.committed(name)
+        wanted = {key: self._maps[key].to_target(offset) for key, offset in offsets.items()}
+        moves = {key: offset for key, offset in wanted.items() if offset > there.get(key, -1)}
+        if moves:
+            groups.seek(name, moves)
+        return ExportedGroup(name, len(moves))
+
+
+def _steps(reader: Reader) -> Iterator[dict[TopicPartition, list[Record]]]:
+    while not reader.finished:
+        step: dict[TopicPartition, list[Record]] = defaultdict(list)
+        count = size_bytes = 0
+        while not reader.finished and count < _STEP_RECORDS and size_bytes < _STEP_BYTES:
+            for record in reader.poll(0.1):
+                step[record.topic, record.partition].append(record)
+                count += 1
+                size_bytes += len(record.value or b"")
+        yield step
+
+
+def _other_data(key: TopicPartition) -> ClientError:
+    return ClientError(
+        f"Partition {key[1]} of '{key[0]}' on the target holds records that this export did not write. "
+        "Delete the topic there, or name the other topics with --topic."
+    )

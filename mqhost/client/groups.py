@@ -1,0 +1,194 @@
+"""Consumer groups: their members and lag, and moving, evicting and deleting them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import confluent_kafka
+from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-defined]
+
+from mqhost.client.admin import Admin
+from mqhost.client.errors import ClientError, explained, failure, not_found
+from mqhost.client.positions import Span, TopicPartition
+from mqhost.observe.text import counted
+
+_STATES = {"PREPARING_REBALANCING": "PreparingRebalance", "COMPLETING_REBALANCING": "CompletingRebalance"}
+
+
+@dataclass(frozen=True)
+class GroupMember:
+    member_id: str
+    instance_id: str | None
+    client_id: str
+    host: str
+    assignment: list[TopicPartition]
+
+
+@dataclass(frozen=True)
+class GroupOffset:
+    """A group's place in one partition. With no commit, all that the partition holds counts as lag.
+
+    `end_offset` and `lag` are None while the partition has no leader.
+    """
+
+    topic: str
+    partition: int
+    committed_offset: int | None
+    end_offset: int | None
+    lag: int | None
+    member_id: str | None
+
+
+@dataclass(frozen=True)
+class Group:
+    """A consumer group. `state` is Kafka's word, such as Stable or Empty; `lag` sums what is known."""
+
+    name: str
+    state: str
+    type: str
+    assignor: str
+    coordinator: int
+    lag: int
+    members: list[GroupMember]
+    offsets: list[GroupOffset]
+
+
+class Groups:
+    def __init__(self, admin: Admin) -> None:
+        self._admin = admin
+
+    def names(self) -> list[str]:
+        with explained("list the groups"):
+            listing = self._admin.result(self._admin.client.list_consumer_groups())
+        if listing.errors:
+            raise failure("list the groups of every broker", listing.errors[0])
+        return sorted({group.group_id for group in listing.valid})
+
+    def describe(self, name: str) -> Group:
+        return self.describe_all([name])[0]
+
+    def describe_all(self, names: Sequence[str] | None = None) -> list[Group]:
+        """These groups, each of which must exist, or all that there are."""
+        descriptions = {}
+        for name in self.names() if names is None else names:
+            if (description := self._description(name)) is not None:
+                descriptions[name] = description
+            elif names is not None:
+                raise not_found("group", name, self.names())
+        members = {name: _members(description) for name, description in descriptions.items()}
+        committed = {name: self.committed(name) for name in descriptions}
+        wanted = {key for offsets in committed.values() for key in offsets}
+        wanted |= {key for group in members.values() for member in group for key in member.assignment}
+        online = [key for topic in self._admin.topics().values() for key in topic.online() if key in wanted]
+        spans = self._admin.spans(online)
+        return [_group(descriptions[name], members[name], committed[name], spans) for name in descriptions]
+
+    def committed(self, name: str) -> dict[TopicPartition, int]:
+        with explained(f"read the offsets of group '{name}'"):
+            futures = self._admin.client.list_consumer_group_offsets([ConsumerGroupTopicPartitions(name)])
+            found = self._admin.result(futures[name]).topic_partitions
+        return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
+
+    def seek(self, name: str, offsets: Mapping[TopicPartition, int]) -> None:
+        """Commit offsets for a group that has no members, or does not exist yet."""
+        description = self._description(name)
+        if description is not None and description.members:
+            raise ClientError(
+                f"Group '{name}' has {counted(len(description.members), 'member')}, and only an empty group "
+                "can be moved. Stop its consumers; `mqhost group evict` removes dead ones.",
+                "NON_EMPTY_GROUP",
+            )
+        doing = f"move group '{name}'"
+        with explained(doing):
+            wanted = [confluent_kafka.TopicPartition(*key, offset) for key, offset in offsets.items()]
+            futures = self._admin.client.alter_consumer_group_offsets(
+                [ConsumerGroupTopicPartitions(name, wanted)]
+            )
+            for each in self._admin.result(futures[name]).topic_partitions:
+                if each.error is not None:
+                    raise failure(doing, each.error)
+
+    def evict(self, name: str, members: Collection[str] = ()) -> list[GroupMember]:
+        """Remove members, named by member, instance or client id, or all. A live one will join again."""
+        from mqhost.client.eviction import remove_members
+
+        description = self._description(name)
+        if description is None:
+            raise not_found("group", name, self.names())
+        present = _members(description)
+        for wanted in members:
+            if not any(wanted in _names(member) for member in present):
+                raise ClientError(
+                    f"Group '{name}' has no member '{wanted}'. `mqhost group describe` lists its members.",
+                    "UNKNOWN_MEMBER_ID",
+                )
+        chosen = [member for member in present if not members or not _names(member).isdisjoint(members)]
+        if chosen:
+            coordinator = (description.coordinator.host, description.coordinator.port)
+            identities = [(member.member_id, member.instance_id) for member in chosen]
+            remove_members(self._admin.settings, coordinator, name, identities)
+        return chosen
+
+    def delete(self, name: str) -> None:
+        try:
+            with explained(f"delete group '{name}'"):
+                self._admin.result(self._admin.client.delete_consumer_groups([name])[name])
+        except ClientError as error:
+            if error.code == "GROUP_ID_NOT_FOUND":
+                raise not_found("group", name, self.names()) from None
+            raise
+
+    def _description(self, name: str) -> ConsumerGroupDescription | None:
+        try:
+            with explained(f"describe group '{name}'"):
+                found: ConsumerGroupDescription = self._admin.result(
+                    self._admin.client.describe_consumer_groups([name])[name]
+                )
+        except ClientError as error:
+            if error.code == "GROUP_ID_NOT_FOUND":
+                return None
+            raise
+        return None if found.state.name == "DEAD" else found
+
+
+def _names(member: GroupMember) -> set[str | None]:
+    return {member.member_id, member.instance_id, member.client_id}
+
+
+def _members(description: ConsumerGroupDescription) -> list[GroupMember]:
+    return [
+        GroupMember(
+            member.member_id,
+            member.group_instance_id,
+            member.client_id,
+            member.host.removeprefix("/"),
+            sorted((each.topic, each.partition) for each in member.assignment.topic_partitions),
+        )
+        for member in sorted(description.members, key=lambda member: member.member_id)
+    ]
+
+
+def _group(
+    description: ConsumerGroupDescription,
+    members: list[GroupMember],
+    committed: Mapping[TopicPartition, int],
+    spans: Mapping[TopicPartition, Span],
+) -> Group:
+    owners = {key: member.member_id for member in members for key in member.assignment}
+    offsets = []
+    for key in sorted({*committed, *owners}):
+        span = spans.get(key)
+        lag = span.end - span.clamp(committed.get(key, 0)) if span else None
+        offsets.append(
+            GroupOffset(*key, committed.get(key), span.end if span else None, lag, owners.get(key))
+        )
+    return Group(
+        name=description.group_id,
+        state=_STATES.get(description.state.name, description.state.name.title()),
+        type=description.type.name.lower() if hasattr(description, "type") else "classic",
+        assignor=description.partition_assignor,
+        coordinator=description.coordinator.id,
+        lag=sum(offset.lag or 0 for offset in offsets),
+        members=members,
+        offsets=offsets,
+    )
