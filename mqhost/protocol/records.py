@@ -8,9 +8,11 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from fastcrc.crc32 import iscsi as crc32c
+from fastcrc import crc32
 
 from mqhost.protocol.compression import Bytes, DecompressionError, compress, decompress
+
+crc32c = crc32.iscsi
 
 MAGIC = 2
 HEADER = struct.Struct(">qiibIhiqqqhii")
@@ -178,7 +180,11 @@ def record_bytes(batch: Bytes) -> Bytes:
 def iter_records(batch: Bytes) -> Iterator[Record]:
     """Parse one batch in full, which costs microseconds a record. Raises MalformedRecordError."""
     header = read_header(batch)
-    data = bytes(record_bytes(batch)) if header.record_count > 0 else b""
+    return parse_records(header, record_bytes(batch) if header.record_count > 0 else b"")
+
+
+def parse_records(header: BatchHeader, decompressed: Bytes) -> Iterator[Record]:
+    data = bytes(decompressed)
     append_time = header.max_timestamp if header.has_log_append_time else None
     position = 0
     try:

@@ -1,0 +1,322 @@
+"""Compaction: keep the newest committed value of each key, and move no offset.
+
+One pass maps the keys of the dirty part of the log, then rewrites the segments up to there in groups. Each
+group replaces its originals by way of `.cleaned` and `.swap`, so a crash leaves one or the other.
+"""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
+from mqhost.disk.jobs import Job
+from mqhost.disk.key_map import KeyMap
+from mqhost.disk.log import Log
+from mqhost.disk.recovery import CLEANED_SUFFIX, SWAP_SUFFIX
+from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
+from mqhost.protocol import records
+from mqhost.protocol.compression import Bytes
+from mqhost.protocol.records import BatchHeader, encode_varint, read_varint
+
+# What a job does between two turns of the event loop: about a millisecond's work.
+_RECORDS_PER_SLICE = 256
+_BATCHES_PER_SLICE = 32
+_READ_BYTES = 1024 * 1024
+_OFF_LOOP_CODEC_BYTES = 32 * 1024
+
+_Steps = Generator[Callable[[], Any] | None, Any, Bytes | None]
+
+
+class Plan(NamedTuple):
+    end_offset: int
+    cause: str
+    """Why to compact now. Empty if there is no need."""
+    next_due_ms: int | None = None
+    """When time alone may change that."""
+
+
+@dataclass
+class Outcome:
+    removed_records: int = 0
+
+
+def plan(log: Log, wall_ms: int, *, force: bool) -> Plan:
+    """Only rolled segments are compacted, and only those whose transactions have all been decided."""
+    config, stable_offset = log.config, log.last_stable_offset
+    end_offset, clean_bytes, dirty_bytes, due_ms = 0, 0, 0, []
+    overdue = False
+    for segment in log.segments[:-1]:
+        if segment.next_offset > stable_offset:
+            break
+        if segment.next_offset <= log.first_dirty_offset:
+            clean_bytes += segment.size_bytes
+        elif config.min_compaction_lag_ms and segment.newest_ms > wall_ms - config.min_compaction_lag_ms:
+            due_ms.append(segment.newest_ms + config.min_compaction_lag_ms)
+            break
+        elif segment.next_offset > log.log_start_offset:
+            dirty_bytes += segment.size_bytes
+            if segment.first_timestamp >= 0:
+                due_ms.append(segment.first_timestamp + config.max_compaction_lag_ms + 1)
+                overdue = overdue or due_ms[-1] <= wall_ms
+        end_offset = segment.next_offset
+    if force and end_offset:
+        return Plan(end_offset, "a cleanup was asked for")
+    if overdue:
+        return Plan(end_offset, f"max.compaction.lag.ms is {config.max_compaction_lag_ms}")
+    if dirty_bytes > config.min_cleanable_dirty_ratio * (clean_bytes + dirty_bytes):
+        return Plan(end_offset, f"{dirty_bytes / (clean_bytes + dirty_bytes):.0%} of the log was dirty")
+    return Plan(end_offset, "", min(due_ms, default=None))
+
+
+def compact(log: Log, end_offset: int, wall_ms: int, outcome: Outcome) -> Job:
+    """Compact up to the end of a segment, or as far as the key map reaches. Retention must wait."""
+    segments = [segment for segment in log.segments[:-1] if segment.next_offset <= end_offset]
+    dirty_offset = min(max(log.first_dirty_offset, log.log_start_offset), end_offset)
+    with contextlib.closing(KeyMap(end_offset - dirty_offset)) as keys:
+        cleaner = _Cleaner(log, keys, dirty_offset, end_offset, wall_ms, outcome)
+        yield from cleaner.map_keys(segments)
+        for group in _groups(
+            log, [segment for segment in segments if segment.base_offset < cleaner.end_offset]
+        ):
+            yield from cleaner.rewrite(group)
+    log.first_dirty_offset = max(log.first_dirty_offset, cleaner.end_offset)
+    log.remove_unneeded_snapshots()
+    log.on_change(log)
+
+
+def _groups(log: Log, segments: list[Segment]) -> Iterator[list[Segment]]:
+    """Runs of segments that would fit in one even if nothing were removed."""
+    group: list[Segment] = []
+    size_bytes = index_bytes = 0
+    for segment in segments:
+        own_index_bytes = max(
+            segment.offset_index.count * OFFSET_ENTRY.size, segment.time_index.count * TIME_ENTRY.size
+        )
+        if group and (
+            size_bytes + segment.size_bytes > log.segment_bytes
+            or index_bytes + own_index_bytes > log.config.segment_index_bytes
+            or segment.next_offset - 1 - group[0].base_offset > MAX_RELATIVE_OFFSET
+        ):
+            yield group
+            group, size_bytes, index_bytes = [], 0, 0
+        group.append(segment)
+        size_bytes += segment.size_bytes
+        index_bytes += own_index_bytes
+    if group:
+        yield group
+
+
+class _Aborts:
+    """Follows the abort indexes alongside a scan of the log, holding only the transactions in reach."""
+
+    def __init__(self, log: Log) -> None:
+        self._segments = list(log.segments)
+        self._entries = (
+            segment.abort_index[number]
+            for segment in self._segments
+            for number in range(len(segment.abort_index))
+        )
+        self._known_below = -1  # Every aborted transaction that began below this has been read.
+        self._by_producer: dict[int, deque[tuple[int, ...]]] = {}
+
+    def covering(self, header: BatchHeader) -> tuple[int, ...] | None:
+        """The index entry of the aborted transaction that a batch or marker belongs to."""
+        while self._known_below <= header.base_offset and (entry := next(self._entries, None)):
+            self._known_below = entry[4]
+            if entry[3] >= header.base_offset:
+                self._by_producer.setdefault(entry[1], deque()).append(entry)
+        entries = self._by_producer.get(header.producer_id)
+        while entries and entries[0][3] < header.base_offset:
+            entries.popleft()
+        return entries[0] if entries and entries[0][2] <= header.base_offset else None
+
+
+class _Span(NamedTuple):
+    """One record, read only as far as compaction needs."""
+
+    start: int
+    after_timestamp: int
+    end: int
+    timestamp_delta: int
+    offset_delta: int
+    key: bytes | None
+    is_tombstone: bool
+
+
+def _spans(data: bytes) -> Iterator[_Span]:
+    start = 0
+    while start < len(data):
+        length, position = read_varint(data, start)
+        end = position + length
+        timestamp_delta, after_timestamp = read_varint(data, position + 1, 64)
+        offset_delta, position = read_varint(data, after_timestamp)
+        key_bytes, position = read_varint(data, position)
+        key = data[position : position + key_bytes] if key_bytes >= 0 else None
+        is_tombstone = bool(data[position + max(key_bytes, 0)] & 1)  # The sign of the value's length.
+        yield _Span(start, after_timestamp, end, timestamp_delta, offset_delta, key, is_tombstone)
+        start = end
+
+
+class _Cleaner:
+    def __init__(
+        self, log: Log, keys: KeyMap, dirty_offset: int, end_offset: int, wall_ms: int, outcome: Outcome
+    ) -> None:
+        self.end_offset = end_offset  # Records from here on are not in the map, and are left alone.
+        self._log = log
+        self._keys = keys
+        self._dirty_offset = dirty_offset
+        self._wall_ms = wall_ms
+        self._new_horizon_ms = min(wall_ms + log.config.delete_retention_ms, 2**62)
+        self._outcome = outcome
+        self._aborts = _Aborts(log)
+        self._producers_with_data: set[int] = set()  # Those whose current transaction still has a batch.
+
+    def _scan(self, segment: Segment, position: int, visit: Callable[[BatchHeader, memoryview], Job]) -> Job:
+        while position < segment.size_bytes:
+            size_bytes = max(_READ_BYTES, next(segment.headers(position))[1].size_bytes)
+            chunk = yield partial(segment.read, position, size_bytes)
+            for number, (header, batch) in enumerate(records.iter_batches(chunk), 1):
+                if records.checksum(batch) != header.crc:
+                    raise OSError(f"{segment.path} is damaged at position {position}")
+                yield from visit(header, batch)
+                position += len(batch)
+                if number % _BATCHES_PER_SLICE == 0 or header.record_count >= _BATCHES_PER_SLICE:
+                    yield None
+
+    def _record_bytes(self, header: BatchHeader, batch: Bytes) -> Generator[Callable[[], Any], Any, bytes]:
+        if header.codec and len(batch) > _OFF_LOOP_CODEC_BYTES:
+            return bytes((yield partial(records.record_bytes, batch)))
+        return bytes(records.record_bytes(batch))
+
+    def map_keys(self, segments: list[Segment]) -> Job:
+        for segment in segments:
+            if segment.base_offset < self.end_offset:
+                yield from self._scan(segment, segment.position_of(self._dirty_offset), self._map_batch)
+        self._aborts = _Aborts(self._log)
+
+    def _map_batch(self, header: BatchHeader, batch: memoryview) -> Job:
+        if header.base_offset >= self.end_offset or header.is_control or not header.record_count:
+            return
+        if header.is_transactional and self._aborts.covering(header):
+            return  # An aborted value must never displace a committed one.
+        for number, span in enumerate(_spans((yield from self._record_bytes(header, batch))), 1):
+            offset = header.base_offset + span.offset_delta
+            if span.key is not None and offset >= self._dirty_offset and not self._keys.put(span.key, offset):
+                self.end_offset = offset
+                return
+            if number % _RECORDS_PER_SLICE == 0:
+                yield None
+
+    def rewrite(self, group: list[Segment]) -> Job:
+        log = self._log
+        cleaned = Segment(log.files, log.directory, group[0].base_offset, CLEANED_SUFFIX)
+        cleaned.last_append_ms = group[-1].last_append_ms
+        try:
+            for segment in group:
+                yield from self._scan(segment, 0, partial(self._copy_batch, cleaned, group[-1].next_offset))
+            cleaned.index_max_timestamp()
+            yield partial(log.files.sync, cleaned.path)
+            cleaned.write_summary()
+        except BaseException:
+            if not log.is_deleted:
+                cleaned.remove()
+            raise
+        self._swap(group, cleaned)
+
+    def _swap(self, group: list[Segment], cleaned: Segment) -> None:
+        log = self._log
+        swap_path = cleaned.path.removesuffix(CLEANED_SUFFIX) + SWAP_SUFFIX
+        log.files.rename(cleaned.path, swap_path)  # From here on, recovery finishes the swap.
+        cleaned.path = swap_path
+        for segment in group:
+            log.remove_later(segment.discard())
+        cleaned.drop_suffixes()
+        first = log.segments.index(group[0])
+        log.segments[first : first + len(group)] = [cleaned]
+
+    def _copy_batch(
+        self, cleaned: Segment, group_end_offset: int, header: BatchHeader, batch: memoryview
+    ) -> Job:
+        aborted = self._aborts.covering(header) if header.is_transactional else None
+        kept: Bytes | None
+        if header.is_control:
+            # A marker outlives the last batch of its transaction.
+            is_needed = header.producer_id in self._producers_with_data
+            self._producers_with_data.discard(header.producer_id)
+            if aborted and is_needed:
+                cleaned.abort_index.append(*aborted)
+            kept = batch if is_needed else (yield from self._filter(header, batch))
+        else:
+            if header.is_transactional:
+                self._producers_with_data.add(header.producer_id)
+            kept = None if aborted else (yield from self._filter(header, batch))
+        if kept is None and (header.last_offset + 1 == group_end_offset or self._is_producers_last(header)):
+            attributes = header.attributes & ~(records.CODEC_MASK | records.DELETE_HORIZON_FLAG)
+            empty = header._replace(
+                attributes=attributes, base_timestamp=records.NO_TIMESTAMP, record_count=0
+            )
+            kept = records.assemble_batch(empty, b"")
+        self._outcome.removed_records += header.record_count
+        if kept is not None:
+            header = records.read_header(kept)
+            self._outcome.removed_records -= header.record_count
+            cleaned.append(header, kept, self._log.config.index_interval_bytes)
+
+    def _is_producers_last(self, header: BatchHeader) -> bool:
+        """Whether a replica rebuilt from this log needs the batch for a producer's sequence or epoch."""
+        producer = self._log.producers.get(header.producer_id)
+        if producer is None:
+            return False
+        if producer.batches:
+            return producer.batches[-1].last_offset == header.last_offset
+        return header.is_control and header.producer_epoch == producer.epoch
+
+    def _filter(self, header: BatchHeader, batch: memoryview) -> _Steps:
+        """The batch without its obsolete records, or None if that leaves none."""
+        if not header.record_count:
+            return None
+        if header.base_offset >= self.end_offset:
+            return batch
+        # Tombstones and markers go in two passes. The first sets a horizon, to give readers time.
+        horizon_ms = header.delete_horizon_ms
+        is_past_horizon = horizon_ms is not None and horizon_ms <= self._wall_ms
+        data = yield from self._record_bytes(header, batch)
+        kept, count, max_delta, needs_horizon = bytearray(), 0, -(2**63), False
+        for number, span in enumerate(_spans(data), 1):
+            if number % _RECORDS_PER_SLICE == 0:
+                yield None
+            offset = header.base_offset + span.offset_delta
+            if offset < self.end_offset:
+                if not header.is_control and (span.key is None or self._keys.get(span.key) > offset):
+                    continue
+                if span.is_tombstone or header.is_control:
+                    if is_past_horizon:
+                        continue
+                    needs_horizon = horizon_ms is None and header.last_offset < self.end_offset
+            kept += data[span.start : span.end]
+            count += 1
+            max_delta = max(max_delta, span.timestamp_delta)
+        if not count:
+            return None
+        if count == header.record_count and not needs_horizon:
+            return batch
+        if not header.has_log_append_time:
+            header = header._replace(max_timestamp=header.base_timestamp + max_delta)
+        if needs_horizon:
+            data, kept = bytes(kept), bytearray()
+            for number, span in enumerate(_spans(data), 1):
+                delta = encode_varint(header.base_timestamp + span.timestamp_delta - self._new_horizon_ms)
+                rest = data[span.after_timestamp : span.end]
+                kept += encode_varint(1 + len(delta) + len(rest)) + b"\x00" + delta + rest
+                if number % _RECORDS_PER_SLICE == 0:
+                    yield None
+            attributes = header.attributes | records.DELETE_HORIZON_FLAG
+            header = header._replace(attributes=attributes, base_timestamp=self._new_horizon_ms)
+        assemble = partial(records.assemble_batch, header._replace(record_count=count), kept)
+        rebuilt: Bytes = (
+            (yield assemble) if header.codec and len(kept) > _OFF_LOOP_CODEC_BYTES else assemble()
+        )
+        return rebuilt

@@ -1,0 +1,74 @@
+"""The offset at which each leader epoch began: how replicas find where their logs diverge (KIP-101).
+
+Invariant: epochs and their start offsets both rise strictly.
+"""
+
+import bisect
+from typing import NamedTuple
+
+NO_EPOCH = -1
+
+
+class EpochStart(NamedTuple):
+    epoch: int
+    start_offset: int
+
+
+class LeaderEpochs:
+    __slots__ = ("latest", "starts")
+
+    def __init__(self, starts: list[EpochStart] | None = None) -> None:
+        self.starts = starts or []
+        self.latest = self.starts[-1].epoch if self.starts else NO_EPOCH
+
+    def assign(self, epoch: int, start_offset: int) -> None:
+        if epoch == self.latest or epoch < 0:
+            return
+        # An epoch in which nothing was written gives way to whichever writes at its offset.
+        while self.starts and (
+            self.starts[-1].epoch >= epoch or self.starts[-1].start_offset >= start_offset
+        ):
+            if self.starts[-1].epoch == epoch:
+                start_offset = self.starts[-1].start_offset
+            self.starts.pop()
+        self.starts.append(EpochStart(epoch, start_offset))
+        self.latest = epoch
+
+    def epoch_at(self, offset: int) -> int:
+        count = bisect.bisect_right(self.starts, offset, key=lambda start: start.start_offset)
+        return self.starts[count - 1].epoch if count else NO_EPOCH
+
+    def end_offset_for(self, epoch: int, log_end_offset: int) -> tuple[int, int]:
+        """The newest known epoch at or below the one asked for, and where it ended."""
+        if epoch < 0 or epoch > self.latest:
+            return NO_EPOCH, -1
+        if epoch == self.latest:
+            return epoch, log_end_offset
+        count = bisect.bisect_right(self.starts, epoch, key=lambda start: start.epoch)
+        return self.starts[count - 1].epoch if count else epoch, self.starts[count].start_offset
+
+    def truncate_from_end(self, end_offset: int) -> None:
+        while self.starts and self.starts[-1].start_offset >= end_offset:
+            self.starts.pop()
+        self.latest = self.starts[-1].epoch if self.starts else NO_EPOCH
+
+    def truncate_from_start(self, start_offset: int) -> None:
+        count = bisect.bisect_right(self.starts, start_offset, key=lambda start: start.start_offset)
+        if count:
+            self.starts[:count] = [EpochStart(self.starts[count - 1].epoch, start_offset)]
+
+    def encode(self) -> bytes:
+        lines = ["0", str(len(self.starts)), *(f"{epoch} {offset}" for epoch, offset in self.starts), ""]
+        return "\n".join(lines).encode()
+
+
+def decode_epochs(data: bytes) -> LeaderEpochs | None:
+    """None for a file that is missing or damaged."""
+    epochs = LeaderEpochs()
+    try:
+        numbers = [int(word) for word in data.split()[2:]]
+        for epoch, start_offset in zip(numbers[::2], numbers[1::2], strict=True):
+            epochs.assign(epoch, start_offset)
+    except ValueError:
+        return None
+    return epochs if epochs.encode() == data else None

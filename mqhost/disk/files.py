@@ -1,0 +1,206 @@
+"""The one seam between storage and the file system, narrow enough for a simulation to replace."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import resource
+import stat
+import threading
+from collections import OrderedDict
+from typing import Protocol
+
+from mqhost.protocol.compression import Bytes
+
+# Past this many, or a quarter of the process's limit, the least recently used descriptor is closed.
+MAX_OPEN_FILES = 4096
+
+
+class Files(Protocol):
+    """Files by path. A change outlives a killed process at once, and a power cut only after `sync`."""
+
+    full: bool
+    """While set, whatever needs more room fails with ENOSPC."""
+
+    def read(self, path: str, position: int, size_bytes: int) -> bytes:
+        """Fewer bytes come back only at the end of the file."""
+
+    def write(self, path: str, position: int, data: Bytes) -> None:
+        """Create the file if need be. After an OSError, any part of the data may have been written."""
+
+    def read_all(self, path: str) -> bytes:
+        """A missing file reads as empty."""
+
+    def write_all(self, path: str, data: Bytes) -> None:
+        """Replace the contents, though not atomically."""
+
+    def size(self, path: str) -> int: ...
+
+    def truncate(self, path: str, size_bytes: int) -> None: ...
+
+    def sync(self, path: str) -> None:
+        """Flush a file or a directory, if it still exists. Slow."""
+
+    def rename(self, path: str, new_path: str) -> None: ...
+
+    def remove(self, path: str) -> None:
+        """Remove a file or a whole directory, if it exists. Slow for large files."""
+
+    def make_directory(self, path: str) -> None: ...
+
+    def names(self, directory: str) -> list[str]:
+        """What a directory holds, sorted."""
+
+    def lock(self, path: str) -> bool:
+        """Take a lock that ends with this process, or return False if another has it."""
+
+    def unlock(self, path: str) -> None: ...
+
+
+class DiskFiles:
+    """Real files. Only the thread that made this object keeps descriptors open, so they need no lock.
+
+    Other threads must not rename or remove a file that the first may have open under that name.
+    """
+
+    def __init__(self) -> None:
+        self.full = False
+        self._owner = threading.get_ident()
+        self._descriptors: OrderedDict[str, int] = OrderedDict()
+        self._locks: dict[str, int] = {}
+
+    def read(self, path: str, position: int, size_bytes: int) -> bytes:
+        if threading.get_ident() == self._owner:
+            return os.pread(self._kept_open(path, os.O_RDWR), size_bytes, position)
+        descriptor = self._open(path, os.O_RDONLY)
+        try:
+            return os.pread(descriptor, size_bytes, position)
+        finally:
+            os.close(descriptor)
+
+    def write(self, path: str, position: int, data: Bytes) -> None:
+        if self.full and not (os.path.exists(path) and position + len(data) <= self.size(path)):
+            raise _no_space(path)
+        if threading.get_ident() == self._owner:
+            _write_whole(self._kept_open(path, os.O_RDWR | os.O_CREAT), position, data)
+        else:
+            self._write_once(path, 0, position, data)
+
+    def read_all(self, path: str) -> bytes:
+        try:
+            descriptor = self._open(path, os.O_RDONLY)
+        except FileNotFoundError:
+            return b""
+        with open(descriptor, "rb", buffering=0) as file:
+            return file.readall()
+
+    def write_all(self, path: str, data: Bytes) -> None:
+        if self.full:
+            raise _no_space(path)
+        self._write_once(path, os.O_TRUNC, 0, data)
+
+    def size(self, path: str) -> int:
+        return os.stat(path).st_size
+
+    def truncate(self, path: str, size_bytes: int) -> None:
+        os.truncate(path, size_bytes)
+
+    def sync(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            descriptor = self._open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def rename(self, path: str, new_path: str) -> None:
+        os.rename(path, new_path)
+        self._close(new_path)
+        self._close(path)
+        if os.path.isdir(new_path):
+            self._close_below(path)
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if stat.S_ISDIR(os.lstat(path).st_mode):
+                for name in os.listdir(path):
+                    self.remove(f"{path}/{name}")
+                os.rmdir(path)
+            else:
+                self._close(path)
+                os.unlink(path)
+
+    def make_directory(self, path: str) -> None:
+        if self.full and not os.path.isdir(path):
+            raise _no_space(path)
+        os.makedirs(path, exist_ok=True)
+
+    def names(self, directory: str) -> list[str]:
+        return sorted(os.listdir(directory))
+
+    def lock(self, path: str) -> bool:
+        descriptor = self._open(path, os.O_RDWR | os.O_CREAT)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        self._locks[path] = descriptor
+        return True
+
+    def unlock(self, path: str) -> None:
+        """Also close whatever is open beside the lock, which is no longer ours."""
+        self._close_below(os.path.dirname(path))
+        os.close(self._locks.pop(path))
+
+    def close(self) -> None:
+        """Close every descriptor. Files are opened again when next used."""
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])
+
+    def _open(self, path: str, flags: int) -> int:
+        try:
+            return os.open(path, flags, 0o644)
+        except OSError as error:
+            if error.errno != errno.EMFILE or threading.get_ident() != self._owner:
+                raise
+        self.close()
+        return os.open(path, flags, 0o644)
+
+    def _kept_open(self, path: str, flags: int) -> int:
+        descriptor = self._descriptors.get(path)
+        if descriptor is not None:
+            self._descriptors.move_to_end(path)
+            return descriptor
+        soft_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        while len(self._descriptors) >= (min(MAX_OPEN_FILES, soft_limit // 4) if soft_limit > 3 else 1):
+            os.close(self._descriptors.popitem(last=False)[1])
+        descriptor = self._descriptors[path] = self._open(path, flags)
+        return descriptor
+
+    def _write_once(self, path: str, flags: int, position: int, data: Bytes) -> None:
+        descriptor = self._open(path, os.O_WRONLY | os.O_CREAT | flags)
+        try:
+            _write_whole(descriptor, position, data)
+        finally:
+            os.close(descriptor)
+
+    def _close(self, path: str) -> None:
+        if threading.get_ident() == self._owner and path in self._descriptors:
+            os.close(self._descriptors.pop(path))
+
+    def _close_below(self, directory: str) -> None:
+        if threading.get_ident() == self._owner:
+            prefix = f"{directory}/"
+            for path in [path for path in self._descriptors if path.startswith(prefix)]:
+                self._close(path)
+
+
+def _write_whole(descriptor: int, position: int, data: Bytes) -> None:
+    written = os.pwrite(descriptor, data, position)
+    while written < len(data):
+        written += os.pwrite(descriptor, memoryview(data)[written:], position + written)
+
+
+def _no_space(path: str) -> OSError:
+    return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)

@@ -1,0 +1,39 @@
+"""Slow storage work, written as generators so that it never holds the event loop for long.
+
+A job changes a log only between its yields. It yields None to let others run, or a blocking call (an fsync, a
+cold read) that touches no shared state, and is sent that call's result. Parsing stays on the loop, in slices:
+in a thread it would hold the GIL for 5 ms after each of the loop's system calls.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Generator
+from typing import Any, TypeAlias
+
+Job: TypeAlias = Generator[Callable[[], Any] | None, Any, None]
+
+
+def run_now(job: Job) -> None:
+    """Run a job to its end in this thread."""
+    with contextlib.closing(job), contextlib.suppress(StopIteration):
+        call = next(job)
+        while True:
+            call = job.send(call() if call else None)
+
+
+async def run_beside(job: Job, is_stale: Callable[[], bool]) -> bool:
+    """Run a job beside the loop's other work. Abandon it, and return False, as soon as it is stale."""
+    loop = asyncio.get_running_loop()
+    result = None
+    with contextlib.closing(job):
+        while not is_stale():
+            try:
+                call = job.send(result)
+            except StopIteration:
+                return True
+            try:
+                result = await (loop.run_in_executor(None, call) if call else asyncio.sleep(0))
+            except OSError:
+                if not is_stale():
+                    raise
+    return False

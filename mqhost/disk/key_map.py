@@ -1,0 +1,49 @@
+"""The newest offset of each key, in a table whose size does not depend on the keys."""
+
+import mmap
+import struct
+
+MAX_SLOTS = 2**21  # 48 MiB, for 1.5 million keys in one pass. A log with more takes several.
+
+_DIGEST = struct.Struct("=QQ")
+
+
+class KeyMap:
+    """Open addressing over 128-bit digests, in pages that cost nothing until used and go back on `close`."""
+
+    def __init__(self, expected_keys: int) -> None:
+        from hashlib import blake2b  # It loads OpenSSL, which a broker that never compacts can spare.
+
+        self._hash = blake2b
+        self._slots = min(expected_keys * 4 // 3 + 4, MAX_SLOTS)
+        self._free = self._slots * 3 // 4
+        self._memory = mmap.mmap(-1, self._slots * 3 * 8, flags=mmap.MAP_PRIVATE)
+        self._words = memoryview(self._memory).cast("Q")  # Per slot: the digest's halves, and offset + 1.
+
+    def put(self, key: bytes, offset: int) -> bool:
+        """Return False if the key is new and there is no room."""
+        at, high, low = self._find(key)
+        words = self._words
+        if not words[at + 2]:
+            if not self._free:
+                return False
+            self._free -= 1
+            words[at], words[at + 1] = high, low
+        words[at + 2] = offset + 1
+        return True
+
+    def get(self, key: bytes) -> int:
+        """-1 for a key that was never put."""
+        return self._words[self._find(key)[0] + 2] - 1
+
+    def close(self) -> None:
+        self._words.release()
+        self._memory.close()
+
+    def _find(self, key: bytes) -> tuple[int, int, int]:
+        high, low = _DIGEST.unpack(self._hash(key, digest_size=_DIGEST.size).digest())
+        words = self._words
+        at = high % self._slots * 3
+        while words[at + 2] and (words[at] != high or words[at + 1] != low):
+            at = (at + 3) % len(words)
+        return at, high, low

@@ -1,0 +1,34 @@
+"""Retention: whole segments go, oldest first, and never one that holds an uncommitted record."""
+
+from typing import NamedTuple
+
+from mqhost.disk.log import Log
+
+
+class Expiry(NamedTuple):
+    segment_count: int
+    cause: str
+    next_due_ms: int | None
+    """When time alone will expire the oldest segment that stays."""
+
+
+def find_expired(log: Log, wall_ms: int) -> Expiry:
+    config = log.config
+    deletes = "delete" in config.cleanup_policy
+    spare_bytes = log.size_bytes - config.retention_bytes if deletes and config.retention_bytes >= 0 else -1
+    count, cause, due_ms = 0, "", None
+    for segment in log.segments:
+        if not segment.size_bytes or segment.next_offset > log.high_watermark:
+            return Expiry(count, cause, None)
+        due_ms = segment.newest_ms + config.retention_ms + 1 if deletes and config.retention_ms >= 0 else None
+        if segment is not log.segments[-1] and segment.next_offset <= log.log_start_offset:
+            cause = "they lie below the log start offset"
+        elif segment.size_bytes <= spare_bytes:
+            cause = f"retention.bytes is {config.retention_bytes}"
+        elif due_ms is not None and due_ms <= wall_ms:
+            cause = f"retention.ms is {config.retention_ms}"
+        else:
+            return Expiry(count, cause, due_ms)
+        spare_bytes -= segment.size_bytes
+        count += 1
+    return Expiry(count, cause, None)

@@ -1,0 +1,211 @@
+"""What a client's batch must pass before it is stored, in Kafka's order and with its error codes."""
+
+from mqhost.config.topic import TopicConfig
+from mqhost.disk.record_scan import scan_records
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.compression import (
+    MAX_DECOMPRESSED_BYTES,
+    Bytes,
+    Codec,
+    DecompressedTooLargeError,
+    DecompressionError,
+    decompress,
+)
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.records import (
+    CODEC_MASK,
+    CONTROL_FLAG,
+    DELETE_HORIZON_FLAG,
+    HEADER_BYTES,
+    LOG_APPEND_TIME_FLAG,
+    LOG_OVERHEAD_BYTES,
+    MAGIC,
+    MAGIC_POSITION,
+    NO_TIMESTAMP,
+    TRANSACTIONAL_FLAG,
+    BatchHeader,
+    MalformedRecordError,
+    assemble_batch,
+    checksum,
+    encode_records,
+    parse_records,
+    read_header,
+    read_varint,
+    set_max_timestamp,
+)
+
+MAX_RECORD_ERRORS = 100_000  # A reply names no more bad records than this.
+
+_FIRST_ZSTD_PRODUCE_VERSION = 7
+_SMALLEST_LEGACY_RECORD_BYTES = 14
+_LAST_CODEC = int(Codec.ZSTD)
+_CODECS = {"uncompressed": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
+
+
+class InvalidRecordsError(ApiError):
+    def __init__(self, code: ErrorCode, message: str, record_errors: list[tuple[int, str]]) -> None:
+        super().__init__(code, message)
+        self.record_errors = record_errors  # Each bad record's index in the batch, and what is wrong with it.
+
+
+def validate_produced(
+    records: memoryview | None, config: TopicConfig, wall_ms: int, produce_version: int
+) -> memoryview:
+    """Return the batch to store: the same bytes, unless it had to be encoded anew."""
+    batch = _only_batch(records)
+    header = read_header(batch)
+    codec = header.attributes & CODEC_MASK
+    _check_header(header, batch, config, produce_version)
+    data = _decompress(codec, batch) if codec else batch[HEADER_BYTES:]
+    try:
+        lowest_delta, highest_delta, has_null_key, is_numbered = scan_records(data, header.record_count)
+    except MalformedRecordError as error:
+        raise _invalid(f"The batch is malformed: {error}.") from None
+
+    lowest_ms, highest_ms = header.base_timestamp + lowest_delta, header.base_timestamp + highest_delta
+    if (
+        (has_null_key and "compact" in config.cleanup_policy)
+        or header.attributes & LOG_APPEND_TIME_FLAG
+        or (
+            config.message_timestamp_type == "CreateTime"
+            and (
+                wall_ms - lowest_ms > config.message_timestamp_before_max_ms
+                or highest_ms - wall_ms > config.message_timestamp_after_max_ms
+            )
+            and not lowest_ms == highest_ms == NO_TIMESTAMP
+        )
+    ):
+        _check_each_record(header, data, config, wall_ms)
+    if lowest_ms < -(2**63) or highest_ms >= 2**63:
+        raise _invalid("A record's timestamp does not fit in 64 bits.")
+    if codec and len(data) > config.max_decompressed_message_bytes:
+        _check_record_sizes(data, config.max_decompressed_message_bytes)
+
+    target_codec = _CODECS.get(config.compression_type, codec)
+    if (
+        target_codec == codec
+        and is_numbered
+        and not header.attributes & (LOG_APPEND_TIME_FLAG | DELETE_HORIZON_FLAG)
+    ):
+        if header.max_timestamp != highest_ms:
+            set_max_timestamp(batch, highest_ms, log_append_time=False)
+        return batch
+
+    if header.has_log_append_time:
+        highest_ms = header.max_timestamp
+    if not is_numbered or header.has_log_append_time:
+        renumbered = (
+            record._replace(offset=index) for index, record in enumerate(parse_records(header, data))
+        )
+        data = encode_records(renumbered, 0, header.base_timestamp)
+    attributes = header.attributes & TRANSACTIONAL_FLAG | target_codec
+    levels = {
+        1: config.compression_gzip_level,
+        3: config.compression_lz4_level,
+        4: config.compression_zstd_level,
+    }
+    rebuilt = assemble_batch(
+        header._replace(attributes=attributes, max_timestamp=highest_ms), data, levels.get(target_codec)
+    )
+    _check_size(len(rebuilt), config)
+    return memoryview(rebuilt)
+
+
+def _invalid(message: str) -> ApiError:
+    return ApiError(ErrorCode.INVALID_RECORD, message)
+
+
+def _batch_size(data: memoryview) -> int:
+    """The size of the batch at the start, or 0 if it is cut short."""
+    if len(data) < LOG_OVERHEAD_BYTES:
+        return 0
+    length = int.from_bytes(data[8:LOG_OVERHEAD_BYTES], "big", signed=True)
+    if length < _SMALLEST_LEGACY_RECORD_BYTES or (
+        len(data) > MAGIC_POSITION and data[MAGIC_POSITION] > MAGIC
+    ):
+        raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch has an impossible length or format version.")
+    return LOG_OVERHEAD_BYTES + length if LOG_OVERHEAD_BYTES + length <= len(data) else 0
+
+
+def _only_batch(records: memoryview | None) -> memoryview:
+    if records is None or not (size_bytes := _batch_size(records)):
+        raise _invalid("A produce request needs one whole batch for each partition.")
+    if records[MAGIC_POSITION] != MAGIC:
+        raise _invalid(f"Only batches of format version {MAGIC} are accepted.")
+    if size_bytes < len(records):
+        if _batch_size(records[size_bytes:]):
+            raise _invalid("A produce request may carry only one batch for each partition.")
+        records = records[:size_bytes]
+    if size_bytes < HEADER_BYTES:
+        raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than its header.")
+    return records
+
+
+def _check_size(size_bytes: int, config: TopicConfig) -> None:
+    if size_bytes > config.max_message_bytes:
+        raise ApiError(
+            ErrorCode.MESSAGE_TOO_LARGE,
+            f"The batch has {size_bytes} bytes, and max.message.bytes is {config.max_message_bytes}.",
+        )
+
+
+def _check_header(header: BatchHeader, batch: memoryview, config: TopicConfig, produce_version: int) -> None:
+    codec = header.attributes & CODEC_MASK
+    if codec == _LAST_CODEC and produce_version < _FIRST_ZSTD_PRODUCE_VERSION:
+        raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
+    if header.base_offset != 0:
+        raise _invalid(f"The batch's base offset is {header.base_offset}, and must be 0.")
+    _check_size(len(batch), config)
+    if checksum(batch) != header.crc:
+        raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its checksum.")
+    if codec > _LAST_CODEC:
+        raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR, f"There is no compression codec {codec}.")
+    if not 0 < header.record_count == header.last_offset_delta + 1:
+        raise _invalid(
+            f"The batch counts {header.record_count} records in {header.last_offset_delta + 1} offsets."
+        )
+    if header.producer_id >= 0 and header.base_sequence < 0:
+        raise _invalid(f"The batch has a producer id, but its sequence is {header.base_sequence}.")
+    if header.attributes & CONTROL_FLAG:
+        raise _invalid("Clients may not write control records.")
+
+
+def _decompress(codec: int, batch: memoryview) -> Bytes:
+    try:
+        return decompress(codec, batch[HEADER_BYTES:], MAX_DECOMPRESSED_BYTES)
+    except DecompressedTooLargeError as error:
+        raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"The batch is too large: {error}.") from None
+    except DecompressionError as error:
+        raise _invalid(f"The batch is malformed: {error}.") from None
+
+
+def _check_record_sizes(data: Bytes, max_bytes: int) -> None:
+    position = 0
+    while position < len(data):
+        length, position = read_varint(data, position)
+        if length > max_bytes:
+            raise _invalid(f"A record has {length} bytes, and max.decompressed.message.bytes is {max_bytes}.")
+        position += length
+
+
+def _check_each_record(header: BatchHeader, data: Bytes, config: TopicConfig, wall_ms: int) -> None:
+    """The slow way, for a batch that probably has bad records: name each of them."""
+    earliest_ms = wall_ms - config.message_timestamp_before_max_ms
+    latest_ms = wall_ms + config.message_timestamp_after_max_ms
+    code, errors = ErrorCode.INVALID_RECORD, []
+    for index, record in enumerate(parse_records(header, data)):
+        problem = ""
+        if record.key is None and "compact" in config.cleanup_policy:
+            errors.append((index, "Compacted topic cannot accept message without key."))
+        elif config.message_timestamp_type == "CreateTime" and record.timestamp != NO_TIMESTAMP:
+            if not earliest_ms <= record.timestamp <= latest_ms:
+                problem = f"Timestamp {record.timestamp} is out of range: use {earliest_ms} to {latest_ms}."
+        elif header.has_log_append_time:
+            problem = "Only a broker may set the timestamp type to LogAppendTime."
+        if problem:
+            code = ErrorCode.INVALID_TIMESTAMP
+            errors.append((index, problem))
+        if len(errors) == MAX_RECORD_ERRORS:
+            break
+    if errors:
+        raise InvalidRecordsError(code, f"{len(errors)} of the records were refused. {errors[0][1]}", errors)
