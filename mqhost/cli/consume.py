@@ -6,7 +6,9 @@ import signal
 import sys
 import time
 from argparse import ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Event
 
 from mqhost.cli.output import json_for_stdout, note
 from mqhost.cli.parser import Parser, UsageError, integer
@@ -113,7 +115,7 @@ def _renderer(arguments: Namespace) -> Render:
     return render
 
 
-def consume(arguments: Namespace) -> None:
+def consume(arguments: Namespace) -> int:
     if arguments.group is not None and arguments.partitions:
         raise UsageError("a group chooses its own partitions: leave out -p or -g")
     settings = {"isolation.level": arguments.isolation_level} | client_settings(arguments)
@@ -124,23 +126,39 @@ def consume(arguments: Namespace) -> None:
         partitions=arguments.partitions,
         group=arguments.group,
         until_end=arguments.exit,
+        lossless=arguments.json,
     ) as reader:
-        # Being stopped is how an endless read ends, and its group should still be left in good order.
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            _print_records(reader, arguments)
-        finally:
-            signal.signal(signal.SIGTERM, previous)
+        with _stop_requests() as stopped:
+            _print_records(reader, arguments, stopped)
         reader.commit()
+    return 130 if stopped.is_set() else 0
 
 
-def _print_records(reader: Reader, arguments: Namespace) -> None:
+@contextmanager
+def _stop_requests() -> Iterator[Event]:
+    """Let a first Ctrl-C or SIGTERM end the reading between records, so that all printed is committed."""
+    stopped = Event()
+
+    def stop(number: int, frame: object) -> None:
+        if stopped.is_set():
+            raise KeyboardInterrupt
+        stopped.set()
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stopped
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _print_records(reader: Reader, arguments: Namespace, stopped: Event) -> None:
     render = _renderer(arguments)
     wanted = arguments.max_messages or sys.maxsize
     patience_seconds = (arguments.timeout_ms or sys.maxsize) / 1000
     last_record = time.monotonic()
     hint = sys.stdout.isatty() and not arguments.exit
-    while wanted and not reader.finished:
+    while wanted and not reader.finished and not stopped.is_set():
         records = reader.poll(min(0.1, patience_seconds), min(wanted, 1000))
         if records:
             sys.stdout.buffer.write(b"".join(map(render, records)))

@@ -48,7 +48,7 @@ def define(parser: Parser) -> None:
         "--acks", choices=["0", "1", "all", "-1"], default="all", help="who must have a record (default: all)"
     )
     add("-Z", "--tombstone", action="store_true", help="send an empty value as null")
-    add("--keep-empty", action="store_true", help="send empty lines too")
+    add("--keep-empty", action="store_true", help="send blank lines too")
     add(
         "--timeout-ms",
         type=integer(100),
@@ -77,19 +77,23 @@ def produce(arguments: Namespace) -> None:
         with arguments.file.open("rb") as file:
             records = list(_records(file, str(arguments.file), arguments))
 
-    max_batch_bytes = DEFAULT_BATCH_BYTES
     with Admin(settings, timeout_seconds=timeout_seconds) as admin:
         existed = topic in admin.topics()
-        with suppress(ClientError):  # A user may write without being allowed to read settings.
-            if existed:
+        max_batch_bytes = DEFAULT_BATCH_BYTES
+        if existed:
+            with suppress(ClientError):  # A user may write without being allowed to read settings.
                 max_batch_bytes = admin.max_batch_bytes(topic)
-    with Writer(settings, topic, max_batch_bytes=max_batch_bytes, timeout_seconds=timeout_seconds) as writer:
-        if not existed:
-            note(f"Topic '{topic}' did not exist, so the cluster created it.")
-        if isinstance(records, list):
-            _write_file(writer, records)
-        else:
-            _write_stream(writer, records)
+        writer = Writer(settings, topic, max_batch_bytes=max_batch_bytes, timeout_seconds=timeout_seconds)
+        with writer:
+            if not existed:
+                note(f"Topic '{topic}' did not exist, so the cluster created it.")
+            if isinstance(records, list):
+                _write_file(writer, records)
+            else:
+                _write_stream(writer, records)
+        with suppress(ClientError):
+            if writer.oldest_timestamp and (warning := admin.expiry_warning(topic, writer.oldest_timestamp)):
+                note(warning)
     if sys.stderr.isatty():
         note(f"Wrote {counted(writer.acknowledged, 'record')} to '{topic}'.")
 

@@ -193,6 +193,18 @@ class Admin:
         """What a `Writer` for this topic should be given."""
         return int(self.topic_config(name)["max.message.bytes"].value or 0)
 
+    def expiry_warning(self, name: str, timestamp: int) -> str | None:
+        """What to tell someone who writes a record of this time, if retention will delete it at once."""
+        config = {key: setting.value or "" for key, setting in self.topic_config(name).items()}
+        expires = "delete" in config["cleanup.policy"] and config["message.timestamp.type"] == "CreateTime"
+        if expires and 0 <= int(config["retention.ms"]) < time.time() * 1000 - timestamp:
+            day = time.strftime("%Y-%m-%d", time.gmtime(timestamp / 1000))
+            return (
+                f"Records dated {day} are older than the retention.ms of '{name}', so they will be deleted. "
+                "Set it to -1, or leave their timestamps out."
+            )
+        return None
+
     def alter_topic(self, name: str, changes: Mapping[str, object]) -> None:
         """Change these settings, all or none, and leave the rest. None brings back the default."""
         wanted = {key: None if value is None else setting_text(value) for key, value in changes.items()}

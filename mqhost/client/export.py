@@ -186,7 +186,8 @@ class _Export:
         if there is None:
             self._target.create_topic(name, count, replicas, config)
         else:
-            self._target.alter_topic(name, config)
+            if config:
+                self._target.alter_topic(name, config)
             if len(there.partitions) < count:
                 self._target.add_partitions(name, count)
 
@@ -239,7 +240,7 @@ class _Export:
             self._maps[key].plan(ends[key], runs)
 
         with (
-            Reader(source, [topic.name], start=starts, until_end=True) as reader,
+            Reader(source, [topic.name], start=starts, until_end=True, lossless=True) as reader,
             Writer(target, topic.name, max_batch_bytes=self._target.max_batch_bytes(topic.name)) as writer,
         ):
             for step in _steps(reader):

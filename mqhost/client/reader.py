@@ -1,9 +1,10 @@
 """Consuming: alone or in a group, from any position, for ever or to the end."""
 
+import operator
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import Self, cast
 
 import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message
@@ -12,7 +13,7 @@ from confluent_kafka.admin import ClusterMetadata  # type: ignore[attr-defined]
 from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect
 from mqhost.client.errors import ClientError, explained, failure, no_leader, no_partition, not_found
 from mqhost.client.positions import END, START, Position, Span, TopicPartition, locate
-from mqhost.client.records import Record
+from mqhost.client.records import Header, Record
 
 _NEW_PARTITION_CHECK_SECONDS = 2.0
 
@@ -23,6 +24,7 @@ class Reader:
     `start` is one position for all, or an offset for each partition that is to be read. In a `group` it
     applies where the group has no offset. With `until_end`, reading stops at the ends as they were when
     it began. Only committed records are read, unless the settings give another `isolation.level`.
+    With `lossless`, headers that the library cannot read are an error, and else a placeholder.
     """
 
     def __init__(
@@ -34,12 +36,14 @@ class Reader:
         partitions: Collection[int] = (),
         group: str | None = None,
         until_end: bool = False,
+        lossless: bool = False,
         timeout_seconds: float = TIMEOUT_SECONDS,
     ) -> None:
         self._topics = list(dict.fromkeys(topics))
         self._start = start
         self._group = group
         self._until_end = until_end
+        self._lossless = lossless
         self._timeout_seconds = timeout_seconds
         self._doing = f"read {', '.join(self._topics)}"
         self._assigned: set[TopicPartition] | None = None
@@ -213,12 +217,28 @@ class Reader:
             if self._until_end and span is None:
                 continue
             if error is None and (span is None or offset < span.end):
-                records.append(_to_record(message, topic, partition, offset))
+                headers = self._headers(message)
+                timestamp = message.timestamp()[1]
+                records.append(
+                    Record(topic, partition, offset, timestamp, message.key(), message.value(), headers)
+                )
                 offset += 1
             # The end of a partition may lie past its last record, behind a transaction's marker.
             self._handed_out[key] = offset
             if span is not None and (error is not None or offset >= span.end):
                 del self._spans[key]
+
+    def _headers(self, message: Message) -> list[Header]:
+        try:
+            # The library returns a broken list and an exception at once. Only an indirect call notices.
+            return cast("list[Header]", operator.call(message.headers) or [])
+        except (SystemError, UnicodeDecodeError):
+            if not self._lossless:
+                return [("(headers with a name that is not UTF-8)", None)]
+            raise ClientError(
+                f"The record at offset {message.offset()} of {message.topic()}-{message.partition()} has a "
+                "header whose name is not UTF-8, so it cannot be copied. Skip it, or trim it away."
+            ) from None
 
     def _check_patience(self) -> None:
         if self._until_end and time.monotonic() - self._last_heard > self._timeout_seconds:
@@ -245,18 +265,6 @@ class Reader:
 
 def _listed(offsets: Mapping[TopicPartition, int]) -> list[confluent_kafka.TopicPartition]:
     return [confluent_kafka.TopicPartition(*key, offset) for key, offset in offsets.items()]
-
-
-def _to_record(message: Message, topic: str, partition: int, offset: int) -> Record:
-    try:
-        headers = message.headers() or []
-    except (SystemError, UnicodeDecodeError):
-        raise ClientError(
-            f"The record at offset {offset} of {topic}-{partition} has a header whose name is not UTF-8, "
-            "which confluent-kafka cannot read. Start after it."
-        ) from None
-    timestamp = message.timestamp()[1]
-    return Record(topic, partition, offset, timestamp, message.key(), message.value(), headers)  # type: ignore[arg-type]
 
 
 def read_records(settings: Settings, topic: str) -> list[Record]:

@@ -85,7 +85,7 @@ def parse_plain_lines(
     lines: Iterable[bytes], source: str, key_separator: bytes | None = None, *, keep_empty: bool = False
 ) -> Iterator[NewRecord]:
     def parse(line: bytes) -> NewRecord | None:
-        if not line and not keep_empty:
+        if not line.strip() and not keep_empty:
             return None
         if key_separator is None:
             return NewRecord(line)
@@ -136,6 +136,8 @@ _DECODER = json.JSONDecoder(
 
 
 def _record_from_json(text: str) -> NewRecord:
+    if text.lstrip().startswith("["):
+        raise ValueError("this is a JSON array. Write one record a line, as `jq -c '.[]'` does")
     try:
         fields = _DECODER.decode(text)
     except json.JSONDecodeError as error:

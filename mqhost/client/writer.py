@@ -35,6 +35,7 @@ class Writer:
         self.sent = 0
         self.acknowledged = 0
         self.last_offsets: dict[int, int] = {}  # By partition, of acknowledged records.
+        self.oldest_timestamp: int | None = None  # Of the records that brought their own.
         self._first_failure: tuple[KafkaError, int | None] | None = None
         self._stalled = False
         self._timeout_seconds = timeout_seconds
@@ -77,6 +78,8 @@ class Writer:
             if not 0 <= record.partition < self.partition_count:
                 raise no_partition(self.topic, record.partition, self.partition_count)
         self.sent += 1
+        if record.timestamp is not None and record.timestamp > 0:
+            self.oldest_timestamp = min(record.timestamp, self.oldest_timestamp or record.timestamp)
         while not self._enqueue(record):
             self._producer.poll(0.05)
         if self.sent % 256 == 0:
