@@ -1,0 +1,245 @@
+"""A broker's settings, and how layers of them resolve.
+
+The strongest layer wins: what was set at run time for this broker, then for the
+whole cluster, then at start (`-c`, mqhost.toml), then the default. Defaults are
+Kafka's, except where `fast` or `at_most_brokers` says otherwise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from mqhost.config.group import GroupConfig
+from mqhost.config.setting import (
+    DAY_MS,
+    HOUR_MS,
+    INT_MAX,
+    MIB,
+    MINUTE_MS,
+    Options,
+    Setting,
+    Settings,
+    ValueType,
+    boolean,
+    integer,
+    long,
+    short,
+    string,
+    strings,
+)
+from mqhost.config.topic import TopicConfig
+
+TIMINGS = ("fast", "kafka")
+SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+NOTHING: Mapping[str, str] = MappingProxyType({})
+MAX_CACHED_TOPIC_CONFIGS = 1024  # When it is reached, the cache starts again.
+
+
+class Source(IntEnum):
+    """Where a value comes from, numbered as on the wire."""
+
+    TOPIC = 1
+    BROKER_DYNAMIC = 2
+    CLUSTER_DYNAMIC = 3
+    STATIC = 4
+    DEFAULT = 5
+    GROUP = 8
+
+
+class Candidate(NamedTuple):
+    """A value that some layer offers for a setting."""
+
+    name: str
+    value: Any
+    source: Source
+
+
+class BrokerConfig(Settings):
+    """The settings in force on one broker. Defaults for topics are reached through `topic_config`."""
+
+    # Topics
+    num_partitions = integer(1, minimum=1)
+    default_replication_factor = integer(3, minimum=1, at_most_brokers=True)
+    auto_create_topics_enable = boolean(True)
+    delete_topic_enable = boolean(True)
+
+    # Connections and requests
+    listeners = strings()
+    advertised_listeners = strings()
+    listener_security_protocol_map = string("")
+    max_connections = integer(INT_MAX, minimum=0, dynamic=True)
+    connections_max_idle_ms = long(10 * MINUTE_MS)
+    socket_request_max_bytes = integer(100 * MIB, minimum=1)
+    fetch_max_bytes = integer(55 * MIB, minimum=1024)
+    max_request_partition_size_limit = integer(2000, minimum=1)
+
+    # Replication and elections
+    replica_lag_time_max_ms = long(30_000, minimum=1, fast=3000)
+    replica_lag_max_messages = long(-1, minimum=-1)  # -1: followers leave the ISR by time alone.
+    broker_heartbeat_interval_ms = integer(2000, minimum=1, fast=500)
+    broker_session_timeout_ms = integer(9000, minimum=1, fast=3000)
+    auto_leader_rebalance_enable = boolean(True)
+    leader_imbalance_check_interval_seconds = long(300, minimum=1, fast=5)
+
+    # Logs
+    log_retention_check_interval_ms = long(5 * MINUTE_MS, minimum=1, fast=1000)
+    log_cleaner_backoff_ms = long(15_000, minimum=0, fast=1000, dynamic=True)
+    producer_id_expiration_ms = integer(DAY_MS, minimum=1, dynamic=True)
+    producer_id_expiration_check_interval_ms = integer(10 * MINUTE_MS, minimum=1, fast=5000, internal=True)
+
+    # Groups and their offsets
+    offsets_topic_num_partitions = integer(6, minimum=1)
+    offsets_topic_replication_factor = short(3, minimum=1, at_most_brokers=True)
+    offsets_topic_segment_bytes = integer(100 * MIB, minimum=MIB)
+    offsets_commit_timeout_ms = integer(5000, minimum=1)
+    offsets_retention_minutes = integer(7 * 24 * 60, minimum=1)
+    offsets_retention_check_interval_ms = long(10 * MINUTE_MS, minimum=1, fast=5000)
+    offset_metadata_max_bytes = integer(4096)
+    group_coordinator_rebalance_protocols = strings("classic", "consumer", choices=("classic", "consumer"))
+    group_initial_rebalance_delay_ms = integer(3000, fast=0)
+    group_min_session_timeout_ms = integer(6000)
+    group_max_session_timeout_ms = integer(30 * MINUTE_MS)
+    group_max_size = integer(INT_MAX, minimum=1)
+    group_consumer_assignors = strings("uniform", "range", choices=("uniform", "range"))
+    group_consumer_max_size = integer(INT_MAX, minimum=1)
+    group_consumer_migration_policy = string(
+        "bidirectional", choices=("bidirectional", "upgrade", "downgrade", "disabled"), ignore_case=True
+    )
+    group_consumer_session_timeout_ms = integer(45_000, minimum=1)
+    group_consumer_min_session_timeout_ms = integer(45_000, minimum=1)
+    group_consumer_max_session_timeout_ms = integer(60_000, minimum=1)
+    group_consumer_heartbeat_interval_ms = integer(5000, minimum=1, fast=200)
+    group_consumer_min_heartbeat_interval_ms = integer(5000, minimum=1, fast=200)
+    group_consumer_max_heartbeat_interval_ms = integer(15_000, minimum=1)
+    group_consumer_assignment_interval_ms = integer(1000, minimum=0, fast=0, dynamic=True)
+    group_consumer_min_assignment_interval_ms = integer(0, minimum=0)
+    group_consumer_max_assignment_interval_ms = integer(15_000, minimum=0)
+
+    # Transactions
+    transaction_state_log_num_partitions = integer(6, minimum=1)
+    transaction_state_log_replication_factor = short(3, minimum=1, at_most_brokers=True)
+    transaction_state_log_min_isr = integer(2, minimum=1, at_most_brokers=True)
+    transaction_state_log_segment_bytes = integer(100 * MIB, minimum=MIB)
+    transaction_max_timeout_ms = integer(15 * MINUTE_MS, minimum=1)
+    transaction_abort_timed_out_transaction_cleanup_interval_ms = integer(10_000, minimum=1, fast=1000)
+    transaction_remove_expired_transaction_cleanup_interval_ms = integer(HOUR_MS, minimum=1, fast=5000)
+    transaction_partition_verification_enable = boolean(True, dynamic=True)
+    transactional_id_expiration_ms = integer(7 * DAY_MS, minimum=1)
+
+    # Logins, TLS and ACLs
+    sasl_enabled_mechanisms = strings(*SASL_MECHANISMS, choices=SASL_MECHANISMS)
+    sasl_server_max_receive_size = integer(512 * 1024, minimum=1)
+    connections_max_reauth_ms = long(0, minimum=0)
+    connection_failed_authentication_delay_ms = integer(100, minimum=0)
+    ssl_client_auth = string("none", choices=("none", "requested", "required"))
+    ssl_enabled_protocols = strings("TLSv1.2", "TLSv1.3", choices=("TLSv1.2", "TLSv1.3"))
+    ssl_keystore_location = string("")
+    ssl_keystore_type = string("PEM", choices=("PEM",))
+    ssl_truststore_location = string("")
+    ssl_truststore_type = string("PEM", choices=("PEM",))
+    ssl_principal_mapping_rules = string("DEFAULT")
+    authorizer_class_name = string("", choices=("", STANDARD_AUTHORIZER))
+    super_users = string("")
+    allow_everyone_if_no_acl_found = boolean(False)
+
+    brokers: int
+    timings: str
+    layers: Mapping[Source, Mapping[str, str]]
+    _topic_configs: dict[frozenset[tuple[str, str]], TopicConfig]
+
+    def __init__(self, layers: Mapping[Source, Mapping[str, str]], brokers: int, timings: str) -> None:
+        vars(self).update(layers=layers, brokers=brokers, timings=timings, _topic_configs={})
+        super().__init__(
+            **{
+                setting.attribute: next(self.candidates(name)).value
+                for name, setting in self.DECLARED.items()
+            }
+        )
+
+    @classmethod
+    def resolve(
+        cls,
+        static: Mapping[str, str] = NOTHING,
+        *,
+        brokers: int = 3,
+        timings: str = "fast",
+        cluster_dynamic: Mapping[str, str] = NOTHING,
+        broker_dynamic: Mapping[str, str] = NOTHING,
+    ) -> BrokerConfig:
+        """Combine layers that were checked when they were given (see `config.checks`)."""
+        layers = {
+            Source.BROKER_DYNAMIC: dict(broker_dynamic),
+            Source.CLUSTER_DYNAMIC: dict(cluster_dynamic),
+            Source.STATIC: dict(static),
+        }
+        return cls(layers, brokers, timings)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BrokerConfig) and (
+            (self.layers, self.brokers, self.timings) == (other.layers, other.brokers, other.timings)
+        )
+
+    def candidates(self, *names: str) -> Iterator[Candidate]:
+        """Every value on offer for these synonyms, strongest first."""
+        for source, layer in self.layers.items():
+            for name in names:
+                if name in layer:
+                    yield Candidate(name, BROKER_SETTINGS[name].parse(layer[name]), source)
+        for name in names:
+            default = BROKER_SETTINGS[name].default_for(brokers=self.brokers, timings=self.timings)
+            if default is not None:
+                yield Candidate(name, default, Source.DEFAULT)
+
+    def topic_config(self, overrides: Mapping[str, str] = NOTHING) -> TopicConfig:
+        """The settings of a topic that has these of its own. Equal overrides share one object."""
+        key = frozenset(overrides.items())
+        if key not in self._topic_configs:
+            values = self.inherit(TopicConfig, overrides)
+            values["segment_bytes"] = values["internal_segment_bytes"] or values["segment_bytes"]
+            if len(self._topic_configs) >= MAX_CACHED_TOPIC_CONFIGS:
+                self._topic_configs.clear()
+            self._topic_configs[key] = TopicConfig(**values)
+        return self._topic_configs[key]
+
+    def group_config(self, overrides: Mapping[str, str] = NOTHING) -> GroupConfig:
+        return GroupConfig(**self.inherit(GroupConfig, overrides))
+
+    def inherit(self, kind: type[Settings], overrides: Mapping[str, str]) -> dict[str, Any]:
+        """Values by attribute for a topic or a group: its own, else this broker's, else the default."""
+        values = {}
+        for name, setting in kind.DECLARED.items():
+            if name in overrides:
+                values[setting.attribute] = setting.parse(overrides[name])
+            elif offer := next(self.candidates(*setting.options.get("synonyms", ())), None):
+                unit_ms = _unit_ms(offer.name)
+                values[setting.attribute] = offer.value if unit_ms == 1 else max(-1, offer.value * unit_ms)
+            else:
+                values[setting.attribute] = setting.default
+        return values
+
+
+def _unit_ms(name: str) -> int:
+    return {"hours": HOUR_MS, "minutes": MINUTE_MS}.get(name.rpartition(".")[2], 1)
+
+
+def _broker_forms(topic_setting: Setting[Any]) -> Iterator[Setting[Any]]:
+    """The broker settings behind a topic setting. The first is dynamic, and the last has the default."""
+    synonyms = topic_setting.options.get("synonyms", ())
+    for name in synonyms:
+        unit_ms = _unit_ms(name)
+        options: Options = {**topic_setting.options, "dynamic": name == synonyms[0]}
+        value_type = topic_setting.value_type if unit_ms == 1 else ValueType.INT
+        default = topic_setting.default if unit_ms == 1 else topic_setting.default // unit_ms
+        form = Setting(value_type, default if name == synonyms[-1] else None, **options)
+        form.name = name
+        yield form
+
+
+BROKER_SETTINGS: Mapping[str, Setting[Any]] = {
+    **BrokerConfig.DECLARED,
+    **{form.name: form for setting in TopicConfig.DECLARED.values() for form in _broker_forms(setting)},
+}

@@ -1,0 +1,87 @@
+"""What broker and group settings must satisfy, one by one and together. Each check raises ConfigError."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig
+from mqhost.config.group import GroupConfig
+from mqhost.config.setting import quoted, suggestion
+from mqhost.config.topic import NO_SHARE_GROUPS, TopicConfig
+from mqhost.config.unsupported import why_unsupported
+from mqhost.errors import ConfigError
+
+# In each row, no value may be above the next.
+ASCENDING = [
+    ("group.min.session.timeout.ms", "group.max.session.timeout.ms"),
+    *(
+        (f"group.consumer.min.{name}", f"group.consumer.{name}", f"group.consumer.max.{name}")
+        for name in ("session.timeout.ms", "heartbeat.interval.ms", "assignment.interval.ms")
+    ),
+]
+HEARTBEATS_AND_SESSIONS = [
+    ("broker.heartbeat.interval.ms", "broker.session.timeout.ms"),
+    ("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"),
+]
+NEVER_EMPTY = ["group.consumer.assignors", "sasl.enabled.mechanisms", "ssl.enabled.protocols"]
+
+
+def check_broker_setting(name: str, text: str) -> None:
+    if name in BROKER_SETTINGS:
+        BROKER_SETTINGS[name].check(text)
+    elif name in TopicConfig.DECLARED:
+        synonyms = TopicConfig.DECLARED[name].options.get("synonyms")
+        for_all_topics = f", or use {synonyms[0]} for all topics" if synonyms else ""
+        raise ConfigError(f"{name} is a topic's setting: set it on the topic{for_all_topics}.")
+    elif reason := why_unsupported(name):
+        raise ConfigError(f"The setting {quoted(name)} would have no effect: {reason}. Leave it out.")
+    else:
+        advice = suggestion(name, BROKER_SETTINGS, otherwise="See docs/configuration.md.")
+        raise ConfigError(f"Unknown setting {quoted(name)}. {advice}")
+
+
+def check_broker_config(config: BrokerConfig) -> None:
+    """Check the rules that span several settings."""
+
+    def value(name: str) -> int:
+        return int(next(config.candidates(name)).value)
+
+    def shown(name: str) -> str:
+        return f"{name} ({value(name)})"
+
+    for row in ASCENDING:
+        for lower, upper in pairwise(row):
+            if value(lower) > value(upper):
+                raise ConfigError(f"{shown(lower)} is above {shown(upper)}: change one of them.")
+    for heartbeat, session in HEARTBEATS_AND_SESSIONS:
+        if value(heartbeat) >= value(session):
+            raise ConfigError(f"{shown(heartbeat)} must be below {shown(session)}: change one of them.")
+    for name in NEVER_EMPTY:
+        if not next(config.candidates(name)).value:
+            raise BROKER_SETTINGS[name].refuse("", "name at least one")
+    if "classic" not in config.group_coordinator_rebalance_protocols:
+        raise ConfigError("group.coordinator.rebalance.protocols must include classic: add it.")
+    topic_defaults = config.topic_config()
+    topic_defaults.check_together()
+    if topic_defaults.retention_ms == 0:
+        raise ConfigError("The brokers' log retention time cannot be 0: use at least 1, or -1 for no limit.")
+
+
+def check_group_settings(overrides: Mapping[str, str], broker: BrokerConfig) -> None:
+    """Check a group's own settings, which must stay inside the broker's bounds."""
+    for name, text in overrides.items():
+        setting = GroupConfig.DECLARED.get(name)
+        if setting is None:
+            if name.startswith(("share.", "streams.", "errors.deadletterqueue.")):
+                raise ConfigError(f"The setting {quoted(name)} would have no effect: {NO_SHARE_GROUPS}.")
+            advice = suggestion(name, GroupConfig.DECLARED, otherwise="See docs/configuration.md.")
+            raise ConfigError(f"Unknown group config name: {quoted(name)}. {advice}")
+        setting.check(text)
+        bounds = [f"group.consumer.{end}.{name.removeprefix('consumer.')}" for end in ("min", "max")]
+        lowest, highest = (next(broker.candidates(bound)).value for bound in bounds)
+        if not lowest <= setting.parse(text) <= highest:
+            raise setting.refuse(text, f"use {lowest} to {highest}, as {' and '.join(bounds)} allow")
+    group = broker.group_config(overrides)
+    if group.consumer_heartbeat_interval_ms >= group.consumer_session_timeout_ms:
+        raise ConfigError("consumer.heartbeat.interval.ms must be below consumer.session.timeout.ms.")

@@ -1,0 +1,191 @@
+"""What someone asked a cluster to be, from flags, mqhost.toml or `Cluster(...)`.
+
+None means "not given", so that one description can be laid over another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from mqhost.config.broker import TIMINGS, BrokerConfig
+from mqhost.config.checks import check_broker_config, check_broker_setting
+from mqhost.config.listeners import MAX_PORT, check_listeners, on_free_ports, plan_listeners
+from mqhost.config.setting import quoted, setting_text
+from mqhost.config.topic import check_topic_name, check_topic_settings
+from mqhost.errors import ConfigError
+from mqhost.protocol.api_error import ApiError
+
+__all__ = ["DEFAULT_BROKERS", "ClusterSpec", "TopicSpec", "parse_user", "password_variable", "setting_text"]
+
+T = TypeVar("T")
+
+DEFAULT_BROKERS = 3
+MAX_BROKERS = 32  # Each is a process, with a link to every other.
+INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state")
+REPLICA_COUNTS = (
+    "default.replication.factor",
+    "offsets.topic.replication.factor",
+    "transaction.state.log.replication.factor",
+)
+
+
+@dataclass(frozen=True)
+class TopicSpec:
+    name: str
+    partitions: int | None = None
+    replication_factor: int | None = None
+    config: dict[str, str] = field(default_factory=dict)
+    records_file: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> TopicSpec:
+        """Read NAME[:PARTITIONS[:REPLICATION]]."""
+        name, *counts = text.split(":")
+        if len(counts) > 2 or not all(count.isdecimal() and len(count) < 10 for count in counts if count):
+            raise ConfigError(
+                f"Cannot read the topic {quoted(text)}: write NAME[:PARTITIONS[:REPLICATION]], as in a:6:3."
+            )
+        partitions, replication_factor = (int(count) if count else None for count in [*counts, "", ""][:2])
+        return cls(name, partitions, replication_factor)
+
+    def overlay(self, other: TopicSpec) -> TopicSpec:
+        return TopicSpec(
+            self.name,
+            _given(other.partitions, self.partitions),
+            _given(other.replication_factor, self.replication_factor),
+            self.config | other.config,
+            _given(other.records_file, self.records_file),
+        )
+
+    def check(self) -> None:
+        """Raise ConfigError for what is wrong on a cluster of any size."""
+        try:
+            check_topic_name(self.name)
+        except ApiError as error:
+            raise ConfigError(error.message) from None
+        if self.name in INTERNAL_TOPICS:
+            raise ConfigError(f"The cluster makes {self.name} itself: leave it out.")
+        for what, count in (("partition", self.partitions), ("replica", self.replication_factor)):
+            if count is not None and not _is_within(count, 1, 2**31 - 1):
+                raise ConfigError(f"Topic {self.name} cannot have {count!r} {what}s: give it at least 1.")
+        try:
+            check_topic_settings(self.config)
+        except ApiError as error:
+            raise ConfigError(f"Topic {self.name}: {error.message}") from None
+
+
+@dataclass(frozen=True)
+class ClusterSpec:
+    brokers: int | None = None
+    port: int | None = None
+    topics: tuple[TopicSpec, ...] = ()
+    config: dict[str, str] = field(default_factory=dict)
+    timings: str | None = None
+    advertise: str | None = None
+    tls: bool = False
+    users: dict[str, str] = field(default_factory=dict, repr=False)  # Passwords, by name.
+
+    def overlay(self, other: ClusterSpec) -> ClusterSpec:
+        """This description with whatever `other` gives on top. Topics, settings and users merge by name."""
+        topics: dict[str, TopicSpec] = {}
+        for topic in (*self.topics, *other.topics):
+            topics[topic.name] = topics.get(topic.name, topic).overlay(topic)
+        return ClusterSpec(
+            brokers=_given(other.brokers, self.brokers),
+            port=_given(other.port, self.port),
+            topics=tuple(topics.values()),
+            config=self.config | other.config,
+            timings=_given(other.timings, self.timings),
+            advertise=_given(other.advertise, self.advertise),
+            tls=self.tls or other.tls,
+            users=self.users | other.users,
+        )
+
+    def on_free_ports(self) -> ClusterSpec:
+        """The same cluster with no fixed port, so that it can run beside the one that it describes."""
+        config = {
+            name: on_free_ports(text) if name in ("listeners", "advertised.listeners") else text
+            for name, text in self.config.items()
+        }
+        advertise = self.advertise
+        if advertise and (advertise.count(":") == 1 or "]:" in advertise):
+            advertise = on_free_ports(advertise)
+        return replace(self, port=0, config=config, advertise=advertise)
+
+    def check_each_part(self) -> None:
+        """Raise ConfigError for what is wrong whatever is laid over this description."""
+        if self.brokers is not None and not _is_within(self.brokers, 1, MAX_BROKERS):
+            raise ConfigError(f"A cluster cannot have {self.brokers!r} brokers: use 1 to {MAX_BROKERS}.")
+        if self.port is not None and not _is_within(self.port, 0, MAX_PORT):
+            raise ConfigError(f"{self.port!r} is not a port: use 1 to {MAX_PORT}, or 0 for free ones.")
+        if self.timings not in (None, *TIMINGS):
+            raise ConfigError(f"Unknown timings {self.timings!r}: use {' or '.join(TIMINGS)}.")
+        for name, text in self.config.items():
+            check_broker_setting(name, text)
+        for topic in self.topics:
+            topic.check()
+        for name, password in self.users.items():
+            if not (isinstance(name, str) and name and name.isprintable()):
+                raise ConfigError(f"{name!r} cannot be a user's name: use printable text.")
+            if not (isinstance(password, str) and password and password.isprintable()):
+                raise ConfigError(f"User {quoted(name)} needs a password of printable text: give one.")
+
+    def check(self) -> None:
+        """Raise ConfigError unless this cluster can start. Call it on the final overlay."""
+        self.check_each_part()
+        brokers = self.brokers or DEFAULT_BROKERS
+        config = BrokerConfig.resolve(self.config, brokers=brokers, timings=self.timings or "fast")
+        check_broker_config(config)
+        replica_counts = {name: next(config.candidates(name)).value for name in REPLICA_COUNTS}
+        replica_counts |= {f"Topic {topic.name}": topic.replication_factor or 1 for topic in self.topics}
+        for asker, replicas in replica_counts.items():
+            if replicas > brokers:
+                raise ConfigError(
+                    f"{asker} asks for {replicas} replicas, but the cluster has {brokers} "
+                    f"broker{'s' * (brokers > 1)}: ask for fewer replicas, or start {replicas} brokers."
+                )
+        self._check_topic_names_differ()
+        listeners = plan_listeners(
+            config, broker_id=1, port=self.port, advertise=self.advertise, tls=self.tls
+        )
+        check_listeners(listeners, brokers)
+        if not any(listener.uses_tls for listener in listeners):
+            for name in self.config:
+                if name.startswith("ssl."):
+                    raise ConfigError(f"{name} has no effect, as no listener uses TLS: add --tls.")
+
+    def _check_topic_names_differ(self) -> None:
+        first_spellings: dict[str, str] = {}
+        for topic in self.topics:
+            first = first_spellings.setdefault(topic.name.replace(".", "_"), topic.name)
+            if first != topic.name:
+                raise ConfigError(
+                    f"Topics {first} and {topic.name} collide, as Kafka counts '.' and '_' alike: rename one."
+                )
+
+
+def password_variable(user: str) -> str:
+    """The environment variable that may hold a user's password."""
+    return "MQHOST_PASSWORD_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in user).upper()
+
+
+def parse_user(text: str, environment: Mapping[str, str]) -> tuple[str, str]:
+    """Read NAME:PASSWORD, or NAME alone with the password in the environment."""
+    name, colon, password = text.partition(":")
+    if not colon:
+        password = environment.get(password_variable(name), "")
+    if not password:
+        raise ConfigError(
+            f"User {quoted(name)} has no password: write NAME:PASSWORD, or set {password_variable(name)}."
+        )
+    return name, password
+
+
+def _given(preferred: T | None, fallback: T | None) -> T | None:
+    return fallback if preferred is None else preferred
+
+
+def _is_within(value: object, lowest: int, highest: int) -> bool:
+    return type(value) is int and lowest <= value <= highest

@@ -1,0 +1,159 @@
+"""mqhost.toml. Every mistake is reported with the file, the key or line, and the nearest valid name."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mqhost.config.cluster import ClusterSpec, TopicSpec, parse_user
+from mqhost.config.data_dir import find_config_file
+from mqhost.config.setting import quoted, setting_text, suggestion
+from mqhost.errors import ConfigError
+
+__all__ = ["find_config_file", "read_config_file"]
+
+T = TypeVar("T")
+
+CLUSTER_KEYS = ("brokers", "port", "timings", "advertise", "tls", "config", "topics", "users")
+TOPIC_KEYS = ("partitions", "replication_factor", "config", "records_file")
+PATH_SETTINGS = ("ssl.keystore.location", "ssl.truststore.location")
+TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false", dict: "a table"}
+
+
+def read_config_file(path: str | os.PathLike[str]) -> ClusterSpec:
+    """Read and check a file. Paths in it are relative to it, and come back absolute."""
+    try:
+        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        spec = _cluster(document, Path(path).resolve().parent)
+        spec.check_each_part()
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return spec
+
+
+def _cluster(document: dict[str, Any], directory: Path) -> ClusterSpec:
+    _check_keys(document, CLUSTER_KEYS, "")
+    config = _settings(document, "")
+    for name in PATH_SETTINGS:
+        if config.get(name):
+            config[name] = _path(directory, config[name])
+    return ClusterSpec(
+        brokers=_value(document, "brokers", int),
+        port=_value(document, "port", int),
+        topics=tuple(_topics(document, directory)),
+        config=config,
+        timings=_value(document, "timings", str),
+        advertise=_value(document, "advertise", str),
+        tls=bool(_value(document, "tls", bool)),
+        users=_users(document),
+    )
+
+
+def _topics(document: dict[str, Any], directory: Path) -> Iterator[TopicSpec]:
+    topics = document.get("topics", {})
+    if isinstance(topics, list) and all(isinstance(entry, str) for entry in topics):
+        yield from map(TopicSpec.parse, topics)
+    elif isinstance(topics, dict):
+        for name, table in topics.items():
+            yield from _topics_under(name, table, directory)
+    else:
+        raise ConfigError('Write each topic as a [topics.NAME] table, or all as topics = ["orders:6:3"].')
+
+
+def _topics_under(name: str, table: object, directory: Path) -> Iterator[TopicSpec]:
+    """TOML nests [topics.orders.v1] inside orders, but people mean the topic orders.v1."""
+    if not isinstance(table, dict):
+        raise ConfigError(f"{quoted('topics.' + name)} must be a table: write [topics.NAME] above its keys.")
+    longer_names = {
+        key: value
+        for key, value in table.items()
+        if key != "config" and isinstance(value, dict) and not _looks_like_settings(value)
+    }
+    own = {key: value for key, value in table.items() if key not in longer_names}
+    if own or not longer_names:
+        prefix = f"topics.{name}."
+        _check_keys(own, TOPIC_KEYS, prefix)
+        records_file = _value(own, "records_file", str, prefix)
+        if records_file is not None:
+            records_file = _path(directory, records_file)
+            if not os.path.isfile(records_file):
+                raise ConfigError(
+                    f"{quoted(prefix + 'records_file')} names {records_file!r}, which is not a file. "
+                    "Give a path relative to this file."
+                )
+        yield TopicSpec(
+            name,
+            _value(own, "partitions", int, prefix),
+            _value(own, "replication_factor", int, prefix),
+            _settings(own, prefix),
+            records_file,
+        )
+    for key, value in longer_names.items():
+        yield from _topics_under(f"{name}.{key}", value, directory)
+
+
+def _looks_like_settings(table: dict[str, Any]) -> bool:
+    """Whether this is `retention.ms = 1` outside of config, or a misspelt config, rather than a topic."""
+    return any("." in key or key in ("ms", "bytes", "policy", "type", "insync") for key in table)
+
+
+def _users(document: dict[str, Any]) -> dict[str, str]:
+    users = document.get("users", [])
+    if isinstance(users, list) and all(isinstance(entry, str) for entry in users):
+        return dict(parse_user(entry, os.environ) for entry in users)
+    if isinstance(users, dict) and all(isinstance(password, str) for password in users.values()):
+        return users
+    raise ConfigError('Write users = ["NAME:PASSWORD"], or a [users] table of NAME = "PASSWORD".')
+
+
+def _settings(table: dict[str, Any], prefix: str) -> dict[str, str]:
+    settings = {}
+    for name, value in _flatten(_value(table, "config", dict, prefix) or {}):
+        key = quoted(f"{prefix}config.{name}")
+        if name in settings:
+            raise ConfigError(f"{key} is set twice, with and without quotes: keep one.")
+        if name in CLUSTER_KEYS + TOPIC_KEYS:
+            raise ConfigError(f"{key} is not a Kafka setting: move {name} above the config table.")
+        try:
+            settings[name] = setting_text(value)
+        except ConfigError as error:
+            raise ConfigError(f"{key}: {error}") from None
+    return settings
+
+
+def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Undo the nesting that TOML makes of a dotted name without quotes."""
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _check_keys(table: dict[str, Any], known: tuple[str, ...], prefix: str) -> None:
+    for key, value in table.items():
+        if key not in known:
+            otherwise = f"Use {', '.join(known)}; Kafka's settings go under config."
+            advice = suggestion(key, known, otherwise=otherwise)
+            dotted_key, _ = next(_flatten({key: value}))
+            raise ConfigError(f"Unknown key {quoted(prefix + dotted_key)}. {advice}")
+
+
+def _value(table: dict[str, Any], key: str, wanted: type[T], prefix: str = "") -> T | None:
+    value = table.get(key)
+    if value is None or type(value) is wanted:
+        return value
+    raise ConfigError(f"{quoted(prefix + key)} is {quoted(str(value))}, but must be {TYPE_NAMES[wanted]}.")
+
+
+def _path(directory: Path, text: str) -> str:
+    return os.path.normpath(directory / os.path.expanduser(text))

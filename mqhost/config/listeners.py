@@ -1,0 +1,211 @@
+"""Which addresses each broker listens on, and what it tells clients.
+
+Settings describe broker 1. Every other broker has the same listeners, with ports
+that count up by broker id.
+
+Once clients need more than an address (TLS, a login, ACLs, or listeners of
+their own design), each broker also gets the owner's listener. It is on loopback,
+takes only a secret that the cluster's owner can read, and serves mqhost's own
+commands, which therefore work whatever the other listeners demand.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mqhost.config.broker import BrokerConfig
+from mqhost.config.setting import quoted
+from mqhost.errors import ConfigError
+
+DEFAULT_PORT = 9092
+MAX_PORT = 65535
+CONTAINER_PORT_OFFSET = 10_000  # 9092 on the host, 19092 from a container.
+
+LOCAL_LISTENER = "LOCAL"
+CONTAINER_LISTENER = "CONTAINER"
+OWNER_LISTENER = "MQHOST_OWNER"
+
+SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+LOOPBACKS = ("127.0.0.1", "::1")
+EVERY_INTERFACE = ("0.0.0.0", "::")
+HOST_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:")
+
+
+class Listener(NamedTuple):
+    name: str
+    security_protocol: str
+    bind_hosts: tuple[str, ...]  # The first must be bound; the rest only if the machine has IPv6.
+    port: int  # 0: the controller picks a free one.
+    advertised_host: str
+    advertised_port: int  # 0: the port that was picked.
+
+    def with_port(self, port: int) -> Listener:
+        """This listener, once a free port has been picked for it."""
+        return self._replace(port=port, advertised_port=self.advertised_port or port)
+
+    @property
+    def address(self) -> str:
+        """What a client puts in bootstrap.servers."""
+        return join_address(self.advertised_host, self.advertised_port)
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.security_protocol.endswith("SSL")
+
+    @property
+    def needs_login(self) -> bool:
+        return self.security_protocol.startswith("SASL")
+
+    @property
+    def is_loopback(self) -> bool:
+        return all(host == "::1" or host.startswith("127.") for host in self.bind_hosts)
+
+
+def plan_listeners(
+    config: BrokerConfig,
+    *,
+    broker_id: int,
+    port: int | None = None,
+    advertise: str | None = None,
+    tls: bool = False,
+    has_users: bool = False,
+) -> tuple[Listener, ...]:
+    """One broker's listeners; `bootstrap_servers` names the first.
+
+    `port` is broker 1's, or 0 for free ports. The `listeners` setting replaces it.
+    """
+    port = DEFAULT_PORT if port is None else port
+    planned = _from_settings(config) or [
+        Listener(LOCAL_LISTENER, "PLAINTEXT", LOOPBACKS, port, "127.0.0.1", port)
+    ]
+    if advertise:
+        planned.append(_for_containers(advertise, planned[0].port))
+    listeners = [
+        listener._replace(
+            security_protocol=_protocol(
+                tls=tls or listener.uses_tls, login=has_users or listener.needs_login
+            ),
+            port=listener.port and listener.port + broker_id - 1,
+            advertised_port=listener.advertised_port and listener.advertised_port + broker_id - 1,
+        )
+        for listener in planned
+    ]
+    if config.listeners or config.authorizer_class_name or listeners[0].security_protocol != "PLAINTEXT":
+        listeners.append(Listener(OWNER_LISTENER, "SASL_PLAINTEXT", LOOPBACKS[:1], 0, "127.0.0.1", 0))
+    return tuple(listeners)
+
+
+def check_listeners(first_brokers: tuple[Listener, ...], brokers: int) -> None:
+    """Refuse broker 1's listeners if the other brokers' ports would not fit beside them."""
+    names = [listener.name for listener in first_brokers]
+    for index, listener in enumerate(first_brokers):
+        if names.count(listener.name) > 1:
+            raise ConfigError(f"Two listeners are named {listener.name}: rename one.")
+        if max(listener.port, listener.advertised_port) + brokers - 1 > MAX_PORT:
+            raise ConfigError(f"The ports of {brokers} brokers would run past {MAX_PORT}: start lower.")
+        for other in first_brokers[:index]:
+            if listener.port and other.port and abs(listener.port - other.port) < brokers:
+                raise ConfigError(
+                    f"Listeners {other.name} (port {other.port}) and {listener.name} (port {listener.port}) "
+                    f"overlap, because ports count up by broker: put them at least {brokers} apart."
+                )
+
+
+def exposure_warning(listeners: tuple[Listener, ...], config: BrokerConfig) -> str | None:
+    """What to tell someone who opens the cluster beyond loopback with no login."""
+    for listener in listeners:
+        needs_certificate = listener.uses_tls and config.ssl_client_auth == "required"
+        if not (listener.is_loopback or listener.needs_login or needs_certificate):
+            return (
+                f"Listener {listener.name} is open beyond this machine and asks for no login. "
+                "Add --user NAME:PASSWORD unless you trust the network."
+            )
+    return None
+
+
+def on_free_ports(setting_text: str) -> str:
+    """A `listeners` or `advertised.listeners` value with every port set to 0."""
+    return ",".join(entry.rpartition(":")[0] + ":0" for entry in setting_text.split(",") if entry.strip())
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _protocol(*, tls: bool, login: bool) -> str:
+    return ("SASL_" if login else "") + ("SSL" if tls else "PLAINTEXT")
+
+
+def _for_containers(advertise: str, first_port: int) -> Listener:
+    address = _split_address(advertise)
+    if address is None or address[0] in ("", *EVERY_INTERFACE):
+        raise ConfigError(
+            f"Cannot advertise {quoted(advertise)}: give the HOST or HOST:PORT by which containers "
+            "reach this machine, such as host.docker.internal."
+        )
+    host, port = address
+    if port is None:
+        port = first_port and first_port + CONTAINER_PORT_OFFSET
+    return Listener(CONTAINER_LISTENER, "PLAINTEXT", EVERY_INTERFACE, port, host, port)
+
+
+def _from_settings(config: BrokerConfig) -> list[Listener]:
+    protocols = _protocols_by_listener(config.listener_security_protocol_map)
+    advertised = {}
+    for entry in config.advertised_listeners:
+        name, host, port = _parse_entry("advertised.listeners", entry)
+        if host in EVERY_INTERFACE:
+            raise ConfigError(f"Clients cannot connect to {host}: name a host in advertised.listeners.")
+        advertised[name] = (host or "127.0.0.1", port)
+    listeners = []
+    for entry in config.listeners:
+        name, host, port = _parse_entry("listeners", entry)
+        if name not in protocols:
+            raise ConfigError(
+                f"Listener {name} has no security protocol: add {name}:PLAINTEXT, or another protocol, "
+                "to listener.security.protocol.map."
+            )
+        bind_hosts = {"": EVERY_INTERFACE, "::": EVERY_INTERFACE, "localhost": LOOPBACKS}.get(host, (host,))
+        own_address = ("127.0.0.1" if host in ("", *EVERY_INTERFACE) else host, port)
+        listeners.append(
+            Listener(name, protocols[name], bind_hosts, port, *advertised.pop(name, own_address))
+        )
+    for name in advertised:
+        raise ConfigError(f"advertised.listeners names {name}, but listeners does not: add it there.")
+    return listeners
+
+
+def _protocols_by_listener(protocol_map: str) -> dict[str, str]:
+    protocols = {protocol: protocol for protocol in SECURITY_PROTOCOLS}
+    for entry in filter(str.strip, protocol_map.split(",")):
+        name, _, protocol = (part.strip() for part in entry.upper().partition(":"))
+        if protocol not in SECURITY_PROTOCOLS:
+            raise BrokerConfig.listener_security_protocol_map.refuse(
+                entry, f"write NAME:PROTOCOL, with one of {', '.join(SECURITY_PROTOCOLS)}"
+            )
+        protocols[name] = protocol
+    return protocols
+
+
+def _parse_entry(setting_name: str, entry: str) -> tuple[str, str, int]:
+    name, _, rest = entry.partition("://")
+    host, port = _split_address(rest) or ("", None)
+    if port is None or not name or not HOST_CHARACTERS.issuperset(name):
+        raise BrokerConfig.DECLARED[setting_name].refuse(entry, "write NAME://HOST:PORT")
+    return name.upper(), host, port
+
+
+def _split_address(text: str) -> tuple[str, int | None] | None:
+    """Split HOST, HOST:PORT or [IPV6]:PORT. None if it is none of these."""
+    if text.startswith("["):
+        host, _, port = text[1:].partition("]")
+        port = port.removeprefix(":")
+    elif text.count(":") == 1:
+        host, _, port = text.partition(":")
+    else:
+        host, port = text, ""
+    if not HOST_CHARACTERS.issuperset(host) or len(host) > 253:
+        return None
+    if not port:
+        return host, None
+    return (host, int(port)) if port.isdecimal() and len(port) <= 5 and int(port) <= MAX_PORT else None
