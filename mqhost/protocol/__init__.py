@@ -1,0 +1,1 @@
+"""Kafka's wire formats: message layouts, their codec, record batches and error codes."""

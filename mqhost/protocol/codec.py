@@ -1,0 +1,280 @@
+"""Messages to bytes and back.
+
+The first use of a layout at a version compiles one straight-line function for it, so no version
+is tested while a message is read or written. Record bytes are never copied: a decoded `records`
+field is a view of the input, and a large one is encoded as a chunk of its own.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import count, groupby
+from typing import Any, TypeVar
+
+from mqhost.protocol import wire
+from mqhost.protocol.schema import Field, Message, Struct, parse_versions
+from mqhost.protocol.wire import MalformedMessageError
+
+M = TypeVar("M", bound=Message)
+Buffer = bytes | bytearray | memoryview
+
+# An element can be one byte on the wire and hundreds in memory, so their number is bounded too.
+MAX_ARRAY_ELEMENTS = 500_000
+_OWN_CHUNK_BYTES = 16 * 1024
+_FIXED = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q", "uuid": "16s"}
+
+
+def decode(layout: type[M], version: int, data: Buffer, position: int = 0) -> M:
+    """Read a message. Like Kafka, ignore any bytes after it."""
+    try:
+        message: M = _decoder(layout, version)(memoryview(data), position)
+    except (IndexError, struct.error):
+        raise MalformedMessageError(f"{layout.__name__} v{version} is cut short") from None
+    return message
+
+
+def encode_chunks(message: Message, version: int, head: bytearray) -> list[Buffer]:
+    """Write a message after `head`, which becomes the first of the chunks returned."""
+    chunks: list[Buffer] = _encoder(type(message), version)(message, head)
+    return chunks
+
+
+def encode(message: Message, version: int) -> bytes:
+    return b"".join(encode_chunks(message, version, bytearray()))
+
+
+@cache
+def _decoder(layout: type[Message], version: int) -> Callable[..., Any]:
+    source = _DecoderSource(layout, version)
+    with source.block("def run(data, position):"):
+        source.line(f"end, elements_left = len(data), {MAX_ARRAY_ELEMENTS}")
+        message = source.struct(layout)
+        source.refuse_if("position > end", "a tagged field runs past the end")
+        source.line(f"return {message}")
+    return source.compile()
+
+
+@cache
+def _encoder(layout: type[Message], version: int) -> Callable[..., Any]:
+    source = _EncoderSource(layout, version)
+    with source.block("def run(message, out):"):
+        source.line("chunks = []")
+        source.struct(layout, "message", "out")
+        source.line("chunks.append(out)")
+        source.line("return chunks")
+    return source.compile()
+
+
+class _Source:
+    """The text of one function, and the objects that it refers to."""
+
+    def __init__(self, layout: type[Message], version: int) -> None:
+        self.title = f"<{layout.__name__} v{version}>"
+        self.version = version
+        self.flexible = version in layout.FLEXIBLE_VERSIONS
+        self._lines: list[str] = []
+        self._depth = 0
+        self._numbers = count()
+        self._scope: dict[str, Any] = {**vars(wire), "struct": struct}
+
+    def line(self, text: str) -> None:
+        self._lines.append(" " * self._depth + text)
+
+    @contextmanager
+    def block(self, opening: str) -> Iterator[None]:
+        self.line(opening)
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def variable(self) -> str:
+        return f"v{next(self._numbers)}"
+
+    def constant(self, value: object) -> str:
+        name = self.variable()
+        self._scope[name] = value
+        return name
+
+    def refuse_if(self, condition: str, reason: str) -> None:
+        self.line(f"if {condition}: raise MalformedMessageError({reason!r})")
+
+    def is_nullable(self, field: Field) -> bool:
+        return self.version in parse_versions(field.nullable)
+
+    def fields(self, layout: type[Struct]) -> dict[str, Field]:
+        return {name: f for name, f in layout.FIELDS.items() if self.version in parse_versions(f.versions)}
+
+    def runs(self, layout: type[Struct]) -> Iterator[tuple[str, dict[str, Field]]]:
+        """Untagged fields in order. Fixed-width neighbours come together, with one struct format."""
+        untagged = [item for item in self.fields(layout).items() if item[1].tag is None]
+        for fixed, items in groupby(untagged, lambda item: item[1].kind in _FIXED and not item[1].is_array):
+            run = dict(items)
+            yield "".join(_FIXED[str(f.kind)] for f in run.values()) if fixed else "", run
+
+    def tagged(self, layout: type[Struct]) -> list[tuple[str, Field]]:
+        items = [item for item in self.fields(layout).items() if item[1].tag is not None]
+        return sorted(items, key=lambda item: item[1].tag or 0)
+
+    def compile(self) -> Callable[..., Any]:
+        exec(compile("\n".join(self._lines), self.title, "exec"), self._scope)
+        function: Callable[..., Any] = self._scope["run"]
+        return function
+
+
+def _element_of(field: Field) -> Field:
+    return field._replace(is_array=False, nullable="none")
+
+
+class _DecoderSource(_Source):
+    def struct(self, layout: type[Struct]) -> str:
+        """Emit the reading of a layout, and return the expression that builds it."""
+        values = {name: self.variable() for name in self.fields(layout)}
+        for codes, run in self.runs(layout):
+            if codes:
+                self.fixed(codes, ", ".join(values[name] for name in run))
+            else:
+                for name, field in run.items():
+                    self.value(field, values[name])
+        if self.flexible:
+            self.tagged_fields(layout, values)
+        return f"{self.constant(layout)}({', '.join(f'{name}={value}' for name, value in values.items())})"
+
+    def tagged_fields(self, layout: type[Struct], values: dict[str, str]) -> None:
+        for name, field in self.tagged(layout):
+            self.line(f"{values[name]} = {field.default_source(self.constant(field.kind))}")
+        self.line("if not data[position]: position += 1")
+        with self.block("else:"):
+            starts, after = self.variable(), self.variable()
+            self.line(f"{starts}, {after} = read_tagged_fields(data, position)")
+            self.spend(f"len({starts})")
+            for name, field in self.tagged(layout):
+                with self.block(f"if {field.tag} in {starts}:"):
+                    self.line(f"position = {starts}[{field.tag}]")
+                    self.value(field, values[name])
+            self.line(f"position = {after}")
+
+    def spend(self, elements: str) -> None:
+        self.line(f"elements_left -= {elements}")
+        self.refuse_if("elements_left < 0", f"more than {MAX_ARRAY_ELEMENTS} array elements")
+
+    def fixed(self, codes: str, targets: str) -> None:
+        packer = struct.Struct(">" + codes)
+        self.line(f"{targets}, = {self.constant(packer.unpack_from)}(data, position)")
+        self.line(f"position += {packer.size}")
+
+    def value(self, field: Field, target: str) -> None:
+        if field.is_array or field.kind in ("string", "bytes", "records"):
+            self.length("h" if field.kind == "string" and not field.is_array else "i")
+            with self.block("if size < 0:"):
+                null = "raise MalformedMessageError('a required field is null')"
+                self.line(f"{target} = None" if self.is_nullable(field) else null)
+            with self.block("else:"):
+                self.refuse_if("position + size > end", "a field runs past the end")
+                self.array(field, target) if field.is_array else self.run_of_bytes(field, target)
+        elif isinstance(field.kind, str):
+            self.fixed(_FIXED[field.kind], target)
+        elif self.is_nullable(field):
+            # A marker byte says whether the struct is there: -1 for no, or 0 in a tagged field.
+            self.fixed("b", "marker")
+            self.line(f"if marker < {int(field.tag is not None)}: {target} = None")
+            with self.block("else:"):
+                self.line(f"{target} = {self.struct(field.kind)}")
+        else:
+            self.line(f"{target} = {self.struct(field.kind)}")
+
+    def length(self, code: str) -> None:
+        if not self.flexible:
+            return self.fixed(code, "size")
+        self.line("size = data[position]")
+        self.line("if size < 0x80: position += 1")
+        self.line("else: size, position = read_unsigned_varint(data, position)")
+        self.line("size -= 1")
+
+    def array(self, field: Field, target: str) -> None:
+        self.spend("size")
+        element = self.variable()
+        self.line(f"{target} = []")
+        with self.block("for _ in range(size):"):
+            self.value(_element_of(field), element)
+            self.line(f"{target}.append({element})")
+
+    def run_of_bytes(self, field: Field, target: str) -> None:
+        view = "data[position:position + size]"
+        if field.kind == "string":
+            self.refuse_if("size > MAX_STRING_BYTES", "a string is too long")
+            self.line(f"{target} = str({view}, 'utf-8', 'replace')")
+        else:
+            self.line(f"{target} = {view}" + (".tobytes()" if field.kind == "bytes" else ""))
+        self.line("position += size")
+
+
+class _EncoderSource(_Source):
+    def struct(self, layout: type[Struct], value: str, out: str) -> None:
+        for codes, run in self.runs(layout):
+            if codes:
+                self.fixed(codes, ", ".join(f"{value}.{name}" for name in run), out)
+            else:
+                for name, field in run.items():
+                    self.value(field, f"{value}.{name}", out)
+        if self.flexible:
+            self.tagged_fields(layout, value, out)
+
+    def tagged_fields(self, layout: type[Struct], value: str, out: str) -> None:
+        if not self.tagged(layout):
+            return self.line(f"{out}.append(0)")
+        written = self.variable()
+        self.line(f"{written} = []")
+        for name, field in self.tagged(layout):
+            with self.block(f"if {value}.{name} != {field.default_source(self.constant(field.kind))}:"):
+                scratch = self.variable()
+                self.line(f"{scratch} = bytearray()")
+                self.value(field, f"{value}.{name}", scratch)
+                self.line(f"{written}.append(({field.tag}, {scratch}))")
+        self.line(f"write_tagged_fields({out}, {written}) if {written} else {out}.append(0)")
+
+    def fixed(self, codes: str, values: str, out: str) -> None:
+        self.line(f"{out} += {self.constant(struct.Struct('>' + codes).pack)}({values})")
+
+    def value(self, field: Field, value: str, out: str) -> None:
+        if field.is_array or field.kind in ("string", "bytes", "records"):
+            code = "h" if field.kind == "string" and not field.is_array else "i"
+            with self.block(f"if {value} is None:"):
+                # A version that cannot say null says empty.
+                self.length(code, "-1" if self.is_nullable(field) else "0", out)
+            with self.block("else:"):
+                self.array(field, value, out) if field.is_array else self.run_of_bytes(
+                    field, code, value, out
+                )
+        elif isinstance(field.kind, str):
+            self.fixed(_FIXED[field.kind], value, out)
+        elif self.is_nullable(field):
+            self.line(f"if {value} is None: {out}.append({0xFF if field.tag is None else 0})")
+            with self.block("else:"):
+                self.line(f"{out}.append(1)")
+                self.struct(field.kind, value, out)
+        else:
+            self.struct(field.kind, value, out)
+
+    def length(self, code: str, size: str, out: str) -> None:
+        if not self.flexible:
+            return self.fixed(code, size, out)
+        self.line(f"size = {size} + 1")
+        self.line(f"{out}.append(size) if size < 0x80 else write_unsigned_varint({out}, size)")
+
+    def array(self, field: Field, value: str, out: str) -> None:
+        self.length("i", f"len({value})", out)
+        element = self.variable()
+        with self.block(f"for {element} in {value}:"):
+            self.value(_element_of(field), element, out)
+
+    def run_of_bytes(self, field: Field, code: str, value: str, out: str) -> None:
+        self.line(f"run = {value}" + (".encode()" if field.kind == "string" else ""))
+        if field.kind == "string":
+            self.refuse_if("len(run) > MAX_STRING_BYTES", "a string is too long")
+        self.length(code, "len(run)", out)
+        if field.kind == "records":
+            self.line(f"if len(run) >= {_OWN_CHUNK_BYTES}: chunks += ({out}, run); {out} = bytearray()")
+            self.line(f"else: {out} += run")
+        else:
+            self.line(f"{out} += run")
