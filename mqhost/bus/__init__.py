@@ -1,0 +1,1 @@
+"""The control bus: typed messages between processes, as JSON over ZeroMQ."""

@@ -1,0 +1,99 @@
+"""What a `Cluster` asks of the controller, and what the supervisor asks of a broker."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from mqhost.bus.calls import Call
+from mqhost.config.cluster import ClusterSpec
+from mqhost.observe.events import Event
+
+R = TypeVar("R")
+BrokerAction = Literal[
+    "stop", "kill", "kill_and_lose_unflushed", "start", "pause", "resume", "isolate", "heal"
+]
+
+
+class ControlCall(Call[R]):
+    PASSES_ISOLATION = True
+
+
+@dataclass
+class Launch:
+    """The controller process reads this from its standard input."""
+
+    spec: ClusterSpec
+    data_dir: str | None  # Where the cluster is found. None: in its own temporary directory.
+    ephemeral: bool  # Keep the data in that temporary directory, which goes when the cluster ends.
+    owner_pid: int | None  # The parent, with which the cluster ends. None: detached.
+
+
+@dataclass
+class Launched:
+    """The one line that the controller process writes to its standard output."""
+
+    data_dir: str
+    created_topics: list[str]
+    warnings: list[str]
+
+
+@dataclass
+class ApplySpec(ControlCall[list[str]]):
+    """Bring a running cluster up to a description. The reply names the topics that this created."""
+
+    spec: ClusterSpec
+
+
+@dataclass
+class Detach(ControlCall[None]):
+    """Outlive the owner."""
+
+
+@dataclass
+class ShutDown(ControlCall[None]):
+    """Stop cleanly. A broker or a cluster answers at once, and its process ends when it is done."""
+
+
+@dataclass
+class ActOnBroker(ControlCall[None]):
+    broker_id: int
+    action: BrokerAction
+
+
+@dataclass
+class AddBroker(ControlCall[int]):
+    pass
+
+
+@dataclass
+class RemoveBroker(ControlCall[None]):
+    """Rebuild a broker's replicas elsewhere, then stop it and forget it."""
+
+    broker_id: int
+
+
+@dataclass
+class BalancePartitions(ControlCall[int]):
+    """Start to spread replicas and leaders evenly. The reply is the number of partitions that move."""
+
+
+@dataclass
+class SetControllerPaused(ControlCall[None]):
+    paused: bool
+
+
+@dataclass
+class GetEvents(ControlCall[list[Event]]):
+    after_number: int = 0
+    wait_ms: int = 0  # How long to wait if there is none yet.
+
+
+@dataclass
+class RunCleanup(ControlCall[None]):
+    """Roll, then apply retention and compaction, on each of a topic's live replicas."""
+
+    topic: str
+
+
+@dataclass
+class SetIsolated(ControlCall[None]):
+    isolated: bool

@@ -1,0 +1,130 @@
+"""The metadata tree at one version, with typed views of its brokers and topics.
+
+The controller numbers its decisions. An image changes only by applying them in order, or by
+jumping to a full copy, so two images with the same version are equal.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from mqhost.config.broker import BrokerConfig
+from mqhost.metadata import nodes
+from mqhost.metadata.nodes import BrokerRegistration, Changes, PartitionState, TopicPartition
+
+
+class Topic(NamedTuple):
+    name: str
+    id: bytes
+    partitions: dict[int, PartitionState]  # In order, from 0.
+
+    @property
+    def is_internal(self) -> bool:
+        return self.name in nodes.INTERNAL_TOPICS
+
+
+class Delta(NamedTuple):
+    """What one step changed. A topic that was deleted and made again appears as both."""
+
+    paths: list[str]
+    partitions: list[TopicPartition]
+    resized_topics: list[Topic]  # New ones too.
+    deleted_topics: list[Topic]
+
+    def touches(self, prefix: str) -> bool:
+        return any(path.startswith(prefix) for path in self.paths)
+
+
+class MetadataImage:
+    def __init__(self) -> None:
+        self.version = 0
+        self.nodes: dict[str, Any] = {}
+        self.brokers: dict[int, BrokerRegistration] = {}
+        self.topics: dict[str, Topic] = {}
+        self.topics_by_id: dict[bytes, Topic] = {}
+
+    @property
+    def cluster_id(self) -> str:
+        cluster_id: str = self.nodes[nodes.CLUSTER_ID]["id"]
+        return cluster_id
+
+    def children(self, prefix: str) -> dict[str, Any]:
+        """The nodes under a prefix, by the rest of their paths. This scans the tree."""
+        found = ((path, node) for path, node in self.nodes.items() if path.startswith(prefix))
+        return {path.removeprefix(prefix): node for path, node in sorted(found)}
+
+    def settings(self, path: str) -> dict[str, str]:
+        overrides: dict[str, str] = self.nodes.get(path, {})
+        return overrides
+
+    def broker_config(self, broker_id: int | None = None) -> BrokerConfig:
+        """One broker's settings, or with no id those that the whole cluster shares."""
+        started_with = self.nodes[nodes.CLUSTER_CONFIG]
+        return BrokerConfig.resolve(
+            started_with["settings"],
+            brokers=started_with["brokers"],
+            timings=started_with["timings"],
+            cluster_dynamic=self.settings(nodes.DEFAULT_BROKER_CONFIG),
+            broker_dynamic=self.settings(f"{nodes.BROKER_CONFIGS}{broker_id}"),
+        )
+
+    def partition(self, topic: str, partition: int) -> PartitionState | None:
+        found = self.topics.get(topic)
+        return found.partitions.get(partition) if found else None
+
+    def partitions(self) -> Iterator[tuple[TopicPartition, PartitionState]]:
+        for topic in self.topics.values():
+            for index, state in topic.partitions.items():
+                yield (topic.name, index), state
+
+    def unfenced_brokers(self) -> list[BrokerRegistration]:
+        return [broker for _, broker in sorted(self.brokers.items()) if not broker.fenced]
+
+    def changes_to(self, tree: dict[str, Any]) -> Changes:
+        """The changes that turn this image into a full copy of another."""
+        removed = {path: None for path in self.nodes if path not in tree}
+        return removed | {path: node for path, node in tree.items() if self.nodes.get(path) != node}
+
+    def apply(self, version: int, changes: Changes) -> Delta:
+        self.version = version
+        for path, node in changes.items():
+            if node is None:
+                self.nodes.pop(path, None)
+            else:
+                self.nodes[path] = node
+        delta = Delta(list(changes), [], [], [])
+        changed: dict[TopicPartition, None] = {}
+        for path, node in changes.items():
+            if path.startswith(nodes.BROKERS):
+                self._apply_broker(int(path.removeprefix(nodes.BROKERS)), node)
+            elif path.startswith(nodes.TOPICS):
+                name, *below = path.removeprefix(nodes.TOPICS).split("/")
+                if not below:
+                    changed.update({(name, index): None for index in self._apply_topic(name, node, delta)})
+                elif node is not None:
+                    changed[name, int(below[1])] = None
+        for name, index in sorted(changed):
+            state = PartitionState.from_node(self.nodes[nodes.partition_path(name, index)])
+            self.topics[name].partitions[index] = state
+            delta.partitions.append((name, index))
+        return delta
+
+    def _apply_broker(self, broker_id: int, node: Any) -> None:
+        if node is None:
+            self.brokers.pop(broker_id, None)
+        else:
+            self.brokers[broker_id] = BrokerRegistration.from_node(node)
+
+    def _apply_topic(self, name: str, node: Any, delta: Delta) -> range:
+        """Return the partitions that the topic gained."""
+        topic = self.topics.get(name)
+        if topic and (node is None or node["id"] != topic.id.hex()):
+            del self.topics[name], self.topics_by_id[topic.id]
+            delta.deleted_topics.append(topic)
+            topic = None
+        if node is None:
+            return range(0)
+        if topic is None:
+            topic = Topic(name, bytes.fromhex(node["id"]), {})
+            self.topics[name] = self.topics_by_id[topic.id] = topic
+        delta.resized_topics.append(topic)
+        return range(len(topic.partitions), node["partitions"])

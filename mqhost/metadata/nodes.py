@@ -1,0 +1,79 @@
+"""The nodes of the metadata tree: where each lives and what it holds.
+
+These are stored, so a field may be added only with a default, and none may be renamed.
+"""
+
+from typing import Any, NamedTuple
+
+# A node's new value by its path. None deletes the node.
+Changes = dict[str, Any]
+TopicPartition = tuple[str, int]
+
+NO_LEADER = -1
+OFFSETS_TOPIC = "__consumer_offsets"
+TRANSACTIONS_TOPIC = "__transaction_state"
+INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)
+
+CLUSTER_ID = "/cluster/id"
+CLUSTER_CONFIG = "/cluster/config"  # What the cluster was started with.
+PLACEMENT = "/cluster/placement"  # The i of the next user partition, in (i + j) mod n.
+BROKERS = "/brokers/ids/"
+TOPICS = "/brokers/topics/"
+TOPIC_CONFIGS = "/config/topics/"
+BROKER_CONFIGS = "/config/brokers/"
+DEFAULT_BROKER_CONFIG = BROKER_CONFIGS + "<default>"
+GROUP_CONFIGS = "/config/groups/"
+
+
+def partition_path(topic: str, partition: int) -> str:
+    return f"{TOPICS}{topic}/partitions/{partition}/state"
+
+
+class Endpoint(NamedTuple):
+    host: str
+    port: int
+
+
+class BrokerRegistration(NamedTuple):
+    """One life of a broker process. A fenced broker may neither lead nor be in an ISR."""
+
+    id: int
+    epoch: int
+    address: str  # On the bus. No other life of any process has the same one.
+    listeners: dict[str, Endpoint]  # What clients are told, by listener name.
+    fenced: bool = True
+    shutting_down: bool = False
+
+    @property
+    def is_active(self) -> bool:
+        return not self.fenced and not self.shutting_down
+
+    def to_node(self) -> dict[str, Any]:
+        return {**self._asdict(), "listeners": {name: e._asdict() for name, e in self.listeners.items()}}
+
+    @classmethod
+    def from_node(cls, node: dict[str, Any]) -> "BrokerRegistration":
+        return cls(**{**node, "listeners": {name: Endpoint(**e) for name, e in node["listeners"].items()}})
+
+
+class PartitionState(NamedTuple):
+    replicas: tuple[int, ...]  # The first is the preferred leader.
+    isr: tuple[int, ...]
+    leader: int
+    leader_epoch: int = 0  # Moves when the leader changes or a replica is taken away.
+    partition_epoch: int = 0  # Moves on every change.
+    # Out of the ISR, yet holding every committed record: they left while the high watermark was frozen.
+    eligible_leaders: tuple[int, ...] = ()
+    # Would be eligible, had they not restarted uncleanly: some of their log may be gone.
+    last_known_eligible: tuple[int, ...] = ()
+    adding_replicas: tuple[int, ...] = ()
+    removing_replicas: tuple[int, ...] = ()
+    target_replicas: tuple[int, ...] = ()  # What `replicas` becomes when a reassignment ends.
+
+    def to_node(self) -> dict[str, Any]:
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in self._asdict().items()}
+
+    @classmethod
+    def from_node(cls, node: dict[str, Any]) -> "PartitionState":
+        fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in node.items()}
+        return cls(**fields)
