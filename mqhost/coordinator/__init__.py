@@ -1,0 +1,1 @@
+"""The runtime that the group and transaction coordinators share."""

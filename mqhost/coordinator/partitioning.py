@@ -1,0 +1,13 @@
+"""Which partition of an internal topic, and so which broker, coordinates a key."""
+
+import struct
+from functools import lru_cache
+
+
+@lru_cache(maxsize=4096)
+def partition_for(key: str, partition_count: int) -> int:
+    """Kafka's rule: the absolute value of Java's `String.hashCode`, with the lowest int as 0."""
+    hash_code = 0
+    for (unit,) in struct.iter_unpack(">H", key.encode("utf-16-be")):
+        hash_code = (31 * hash_code + unit) % 2**32
+    return min(hash_code, 2**32 - hash_code) % 2**31 % partition_count

@@ -1,0 +1,60 @@
+"""Keeps one shard for each partition of an internal topic that this broker leads."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Generic
+
+from mqhost.coordinator.partitioning import partition_for
+from mqhost.coordinator.shard import S, Shard
+from mqhost.metadata.image import Delta
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.replication.environment import Environment
+from mqhost.replication.manager import ReplicaManager
+
+
+class CoordinatorRuntime(Generic[S]):
+    def __init__(
+        self,
+        environment: Environment,
+        replicas: ReplicaManager,
+        topic: str,
+        new_state: Callable[[Shard[S]], S],
+        on_effect: Callable[[Shard[S], Any], None] = lambda shard, effect: None,
+    ) -> None:
+        self.shards: dict[int, Shard[S]] = {}
+        self._environment = environment
+        self._replicas = replicas
+        self._topic = topic
+        self._new_state = new_state
+        self._on_effect = on_effect
+
+    def partition_for(self, key: str) -> int:
+        topic = self._environment.image.topics.get(self._topic)
+        if topic is None:
+            raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
+        return partition_for(key, len(topic.partitions))
+
+    def shard_for(self, key: str) -> Shard[S]:
+        shard = self.shards.get(self.partition_for(key))
+        if shard is None:
+            raise ApiError(ErrorCode.NOT_COORDINATOR)
+        if not shard.is_loaded:
+            raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
+        return shard
+
+    def apply(self, delta: Delta) -> None:
+        """Follow leadership. Call it after the replicas have applied the same change."""
+        if not delta.deleted_topics and not any(topic == self._topic for topic, _ in delta.partitions):
+            return
+        led = {r.log.partition: r for r in self._replicas.of_topic(self._topic) if r.leader is not None}
+        for partition, shard in list(self.shards.items()):
+            if led.get(partition) is not shard.replica or shard.replica.state.leader_epoch != shard.epoch:
+                self.shards.pop(partition).unload()
+        for partition, replica in led.items():
+            if partition not in self.shards:
+                self.shards[partition] = Shard(self._environment, replica, self._new_state, self._on_effect)
+
+    async def wait_until_loaded(self) -> None:
+        if loading := [shard.loading for shard in self.shards.values() if not shard.loading.done()]:
+            await asyncio.wait(loading)

@@ -1,0 +1,195 @@
+"""One partition of an internal topic that this broker leads, and the state machine over it.
+
+Invariant: the state is the replay of the leader's whole log, committed or not. So no reply leaves,
+not even one to a read, until all that it may have seen is committed.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from mqhost.coordinator.decision import Decision, Now, StateMachine
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.codec import Buffer
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.records import build_batch, iter_batches, iter_records, read_marker
+from mqhost.replication.environment import Environment
+from mqhost.replication.replica import Replica
+
+S = TypeVar("S", bound=StateMachine)
+T = TypeVar("T")
+
+_COMMIT_TIMEOUT_MS = 5000
+_REPLAY_SLICE_BYTES = 64 * 1024  # Other requests are served between slices of a load.
+_RELOAD_BACKOFF_MS = 100
+# What a client is told when a write fails. Anything else means that it should try here again.
+_CLIENT_ERRORS = {
+    ErrorCode.NOT_LEADER_OR_FOLLOWER: ErrorCode.NOT_COORDINATOR,
+    ErrorCode.KAFKA_STORAGE_ERROR: ErrorCode.NOT_COORDINATOR,
+    ErrorCode.MESSAGE_TOO_LARGE: ErrorCode.UNKNOWN_SERVER_ERROR,
+    ErrorCode.INVALID_PRODUCER_EPOCH: ErrorCode.INVALID_PRODUCER_EPOCH,
+    ErrorCode.INVALID_TXN_STATE: ErrorCode.INVALID_TXN_STATE,
+}
+
+
+class Producer(NamedTuple):
+    id: int
+    epoch: int
+
+
+class Shard(Generic[S]):
+    def __init__(
+        self,
+        environment: Environment,
+        replica: Replica,
+        new_state: Callable[["Shard[S]"], S],
+        on_effect: Callable[["Shard[S]", Any], None],
+    ) -> None:
+        self.replica = replica
+        self.partition = replica.log.partition
+        self.epoch = replica.state.leader_epoch  # The coordinator epoch.
+        self.is_loaded = False
+        self._environment = environment
+        self._new_state = new_state
+        self._on_effect = on_effect
+        self._replayed_offset = 0
+        self._tickets = count(1)
+        self._parked: dict[int, asyncio.Future[Any]] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due_ms = 0
+        self.state = new_state(self)
+        self.loading = environment.bus.spawn(self._load(delay_ms=0))
+
+    async def run(self, decide: Callable[[S, Now], Decision[T]], transaction: Producer | None = None) -> T:
+        """Carry out one decision, and return its reply. Its records may be part of a transaction."""
+        return await self._commit(self._decide(decide, transaction), self.state, self._replayed_offset)
+
+    def run_in_background(self, decide: Callable[[S, Now], Decision[None]]) -> None:
+        """Decide now, and commit later, for a decision that no request waits for."""
+
+        async def commit(decision: Decision[None], state: S, offset: int) -> None:
+            with suppress(ApiError):
+                await self._commit(decision, state, offset)
+
+        with suppress(ApiError):
+            self._environment.bus.spawn(commit(self._decide(decide, None), self.state, self._replayed_offset))
+
+    def park(self) -> tuple[int, asyncio.Future[Any]]:
+        """A ticket for a reply that a later decision will give. Cancel the future if none will."""
+        ticket = next(self._tickets)
+        reply = self._parked[ticket] = asyncio.get_running_loop().create_future()
+        reply.add_done_callback(lambda _: self._parked.pop(ticket, None))
+        return ticket, reply
+
+    def unload(self) -> None:
+        self.is_loaded = False
+        self.loading.cancel()
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        for reply in self._parked.values():
+            if not reply.done():
+                reply.set_exception(ApiError(ErrorCode.NOT_COORDINATOR))
+
+    def _now(self) -> Now:
+        return Now(self._environment.clock.now_ms(), self._environment.clock.wall_ms())
+
+    def _decide(self, decide: Callable[[S, Now], Decision[T]], transaction: Producer | None) -> Decision[T]:
+        if not self.is_loaded:
+            raise ApiError(ErrorCode.NOT_COORDINATOR)
+        while self._replay_slice():  # Transaction markers are appended by others.
+            pass
+        now = self._now()
+        decision = decide(self.state, now)
+        if decision.records:
+            producer = transaction or Producer(-1, -1)
+            batch = build_batch(
+                decision.records,
+                now.wall_ms,
+                producer_id=producer.id,
+                producer_epoch=producer.epoch,
+                transactional=transaction is not None,
+            )
+            try:
+                self.replica.append(memoryview(batch), acks_all=True, from_client=False)
+            except ApiError as error:
+                raise self._reload_after(error) from None
+            self._replay(batch)
+        self._arm_timer()
+        return decision
+
+    async def _commit(self, decision: Decision[T], state: S, offset: int) -> T:
+        try:
+            await self.replica.wait_until_committed(offset, self.epoch, _COMMIT_TIMEOUT_MS)
+        except ApiError as error:
+            owes_nothing = not (decision.records or decision.parked_replies or decision.effects)
+            if owes_nothing or state is not self.state:
+                raise _client_error(error) from None
+            raise self._reload_after(error) from None
+        for event in decision.events:
+            self._environment.emit(event)
+        for ticket, value in decision.parked_replies:
+            if (reply := self._parked.get(ticket)) and not reply.done():
+                reply.set_result(value)
+        if self.is_loaded and state is self.state:
+            for effect in decision.effects:
+                self._on_effect(self, effect)
+        return decision.reply
+
+    def _reload_after(self, error: ApiError) -> ApiError:
+        """The decision may have changed more than its records say, so start again from the log."""
+        if self.is_loaded:
+            self.unload()
+            self.state = self._new_state(self)
+            self._replayed_offset = 0
+            self.loading = self._environment.bus.spawn(self._load(_RELOAD_BACKOFF_MS))
+        return _client_error(error)
+
+    async def _load(self, delay_ms: int) -> None:
+        if delay_ms:
+            await asyncio.sleep(delay_ms / 1000)
+        while self._replay_slice():
+            await asyncio.sleep(0)
+        self.is_loaded = True
+        self.run_in_background(lambda state, now: state.on_loaded(now))
+
+    def _replay_slice(self) -> bool:
+        """Replay some more of the log, and say whether there was any."""
+        log = self.replica.log
+        offset = max(self._replayed_offset, log.log_start_offset)
+        if offset >= log.log_end_offset:
+            return False
+        batches = log.read(
+            offset, _REPLAY_SLICE_BYTES, end_offset=log.log_end_offset, at_least_one_batch=True
+        )
+        self._replay(batches)
+        return len(batches) > 0
+
+    def _replay(self, batches: Buffer) -> None:
+        for header, batch in iter_batches(batches):
+            if not header.is_control:
+                for record in iter_records(batch):
+                    self.state.replay(header, record)
+            elif header.record_count:  # Compaction can leave a marker's batch empty.
+                self.state.replay_marker(header, read_marker(batch))
+            self._replayed_offset = header.last_offset + 1
+
+    def _arm_timer(self) -> None:
+        due_ms = self.state.next_deadline_ms()
+        if due_ms is None or (self._timer and self._timer_due_ms <= due_ms):
+            return
+        if self._timer:
+            self._timer.cancel()
+        delay_ms = max(1, due_ms - self._environment.clock.now_ms())
+        self._timer = asyncio.get_running_loop().call_later(delay_ms / 1000, self._on_timer)
+        self._timer_due_ms = due_ms
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self.run_in_background(lambda state, now: state.on_deadline(now))
+
+
+def _client_error(error: ApiError) -> ApiError:
+    return ApiError(_CLIENT_ERRORS.get(error.code, ErrorCode.COORDINATOR_NOT_AVAILABLE))

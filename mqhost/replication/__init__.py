@@ -1,0 +1,1 @@
+"""Replicas: who leads, who is in sync, what is committed, and the links that copy records."""

@@ -1,0 +1,65 @@
+"""What a handler knows besides the request: the broker, and who is asking through which listener."""
+
+from typing import TypeVar
+
+from mqhost.broker.broker import Broker
+from mqhost.bus.bus import CONTROLLER
+from mqhost.bus.calls import Call, NoReplyError
+from mqhost.metadata.nodes import Endpoint
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.security.login import Login
+from mqhost.security.resources import DENIALS, Operation, ResourceType
+
+R = TypeVar("R")
+
+_CONTROLLER_TIMEOUT_MS = 30_000
+
+
+class Context:
+    """One for each connection. Requests run one at a time, so it also describes the current one."""
+
+    __slots__ = ("broker", "client_host", "client_id", "image", "listener", "login", "version")
+
+    def __init__(self, broker: Broker, listener: str, client_host: str, login: Login) -> None:
+        self.broker = broker
+        self.image = broker.environment.image
+        self.listener = listener
+        self.client_host = client_host
+        self.login = login
+        self.client_id = ""
+        self.version = 0
+
+    def allows(self, operation: Operation, kind: ResourceType, name: str, *, quietly: bool = False) -> bool:
+        """A denial is an event, unless it is asked `quietly`, as when filtering a list."""
+        authorizer = self.broker.authorizer
+        return authorizer.allows(
+            self.login.principal, self.client_host, operation, kind, name, quietly=quietly
+        )
+
+    def require(self, operation: Operation, kind: ResourceType, name: str) -> None:
+        if not self.allows(operation, kind, name):
+            raise ApiError(DENIALS[kind])
+
+    def authorized_operations(self, kind: ResourceType, name: str) -> int:
+        """The bit field that describe calls return on request."""
+        return self.broker.authorizer.authorized_operations(
+            self.login.principal, self.client_host, kind, name
+        )
+
+    def endpoint_of(self, broker_id: int) -> Endpoint | None:
+        """Where this client can reach a live broker: on the listener that it came in by."""
+        broker = self.image.brokers.get(broker_id)
+        return broker.listeners.get(self.listener) if broker and not broker.fenced else None
+
+    @property
+    def cause(self) -> str:
+        return f"client {self.client_id!r} asked"
+
+    async def ask_controller(self, call: Call[R], timeout_ms: int = _CONTROLLER_TIMEOUT_MS) -> R:
+        # Clients that do not want to wait send no timeout. The work is quick, so they get its result.
+        timeout_ms = timeout_ms if timeout_ms > 0 else _CONTROLLER_TIMEOUT_MS
+        try:
+            return await self.broker.environment.bus.call(CONTROLLER, call, timeout_ms)
+        except NoReplyError:
+            raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "The controller did not answer in time.") from None
