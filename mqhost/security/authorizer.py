@@ -1,0 +1,133 @@
+"""Who may do what, by Kafka's rules.
+
+With no authorizer configured, everyone may do everything. With one, super users may; for
+others a matching deny beats every allow, and without a matching allow the answer is no.
+"""
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+
+from mqhost.config.broker import BrokerConfig
+from mqhost.observe.events import Event
+from mqhost.security.acls import WILDCARD, Acl, PatternType, Permission
+from mqhost.security.resources import Operation, ResourceType
+
+# Every other principal is of type User, so no login or certificate can pass for this one.
+OWNER = "Owner:mqhost"
+
+# An allow of any operation on the right also allows the one on the left. A deny implies nothing.
+IMPLIED_BY = {
+    Operation.DESCRIBE: (Operation.READ, Operation.WRITE, Operation.DELETE, Operation.ALTER),
+    Operation.DESCRIBE_CONFIGS: (Operation.ALTER_CONFIGS,),
+}
+_EVERYWHERE = "DESCRIBE DESCRIBE_CONFIGS ALTER_CONFIGS"
+OPERATIONS_ON = {
+    kind: [Operation[name] for name in names.split()]
+    for kind, names in {
+        ResourceType.TOPIC: f"{_EVERYWHERE} READ WRITE CREATE DELETE ALTER",
+        ResourceType.GROUP: f"{_EVERYWHERE} READ DELETE",
+        ResourceType.CLUSTER: f"{_EVERYWHERE} CREATE ALTER CLUSTER_ACTION IDEMPOTENT_WRITE",
+        ResourceType.TRANSACTIONAL_ID: "DESCRIBE WRITE TWO_PHASE_COMMIT",
+    }.items()
+}
+
+
+class Authorizer:
+    def __init__(self, config: BrokerConfig, report: Callable[[Event], None] = lambda event: None) -> None:
+        self.is_enabled = bool(config.authorizer_class_name)
+        self._super_users = {OWNER, *(name.strip() for name in config.super_users.split(";"))}
+        self._allow_if_no_acl = config.allow_everyone_if_no_acl_found
+        self._report = report
+        self._by_pattern: dict[tuple[ResourceType, PatternType, str], list[Acl]] = {}
+        self._prefix_lengths: list[int] = []
+
+    def load(self, acls: Iterable[Acl]) -> None:
+        """Replace all ACLs. They are indexed so that a check costs the same however many there are."""
+        self._by_pattern = {}
+        for acl in acls:
+            self._by_pattern.setdefault((acl.resource_type, acl.pattern_type, acl.name), []).append(acl)
+        prefixes = (name for _, pattern, name in self._by_pattern if pattern is PatternType.PREFIXED)
+        self._prefix_lengths = sorted({len(prefix) for prefix in prefixes})
+
+    def allows(
+        self,
+        principal: str,
+        host: str,
+        operation: Operation,
+        kind: ResourceType,
+        name: str,
+        *,
+        quietly: bool = False,
+    ) -> bool:
+        if not self.is_enabled or principal in self._super_users:
+            return True
+        on_resource = list(self._covering(kind, name))
+        relevant = [acl for acl in on_resource if _bears_on(acl, operation) and acl.concerns(principal, host)]
+        deny = next((acl for acl in relevant if acl.permission is Permission.DENY), None)
+        if deny is None and (relevant or (self._allow_if_no_acl and not on_resource)):
+            return True
+        if not quietly:
+            self._report(_denial(principal, operation, kind, name, deny))
+        return False
+
+    def allows_any(self, principal: str, host: str, operation: Operation, kind: ResourceType) -> bool:
+        """Whether some resource of this type, existing or not, would allow the operation."""
+        # A name that only wildcards cover stands for every resource without ACLs of its own.
+        if self.allows(principal, host, operation, kind, "\0", quietly=True):
+            return True
+        return any(
+            # A prefix is tried with a longer name, since a deny of the prefix as a literal leaves the rest.
+            self.allows(
+                principal,
+                host,
+                operation,
+                kind,
+                name + "\0" * (pattern is PatternType.PREFIXED),
+                quietly=True,
+            )
+            for acl_kind, pattern, name in self._by_pattern
+            if acl_kind is kind
+        )
+
+    def authorized_operations(self, principal: str, host: str, kind: ResourceType, name: str) -> int:
+        """A bit for each allowed operation, by its number."""
+        return sum(
+            1 << operation
+            for operation in OPERATIONS_ON[kind]
+            if self.allows(principal, host, operation, kind, name, quietly=True)
+        )
+
+    def _covering(self, kind: ResourceType, name: str) -> Iterator[Acl]:
+        yield from self._by_pattern.get((kind, PatternType.LITERAL, name), ())
+        yield from self._by_pattern.get((kind, PatternType.LITERAL, WILDCARD), ())
+        for length in self._prefix_lengths:
+            if length <= len(name):
+                yield from self._by_pattern.get((kind, PatternType.PREFIXED, name[:length]), ())
+
+
+def _bears_on(acl: Acl, operation: Operation) -> bool:
+    if acl.operation in (operation, Operation.ALL):
+        return True
+    return acl.permission is Permission.ALLOW and acl.operation in IMPLIED_BY.get(operation, ())
+
+
+def _denial(principal: str, operation: Operation, kind: ResourceType, name: str, deny: Acl | None) -> Event:
+    if deny is None:
+        resource = [f"--{word(kind)}"] if kind is ResourceType.CLUSTER else [f"--{word(kind)}={name}"]
+        command = ["mqhost", "acl", "create", "--allow-principal", principal, "--operation", word(operation)]
+        cause = f"no ACL allows it; this would: {shlex.join(command + resource)}"
+    else:
+        pattern = f"{word(deny.pattern_type)} {word(kind)} {deny.name!r}"
+        cause = f"an ACL denies {deny.principal} {word(deny.operation)} on {pattern}"
+    return Event(
+        "access_denied",
+        f"{principal} was denied {word(operation)} on {word(kind)} {name!r}",
+        cause,
+        topic=name if kind is ResourceType.TOPIC else None,
+        group=name if kind is ResourceType.GROUP else None,
+    )
+
+
+def word(member: Operation | ResourceType | PatternType | Permission) -> str:
+    """How people read and type it: describe-configs."""
+    return member.name.lower().replace("_", "-")

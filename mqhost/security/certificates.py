@@ -1,0 +1,135 @@
+"""TLS: the cluster's private CA, the brokers' side of a handshake, and principals from certificates.
+
+Imported only by a cluster that uses TLS.
+"""
+
+from __future__ import annotations
+
+import re
+import ssl
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+from mqhost.config.broker import BrokerConfig
+from mqhost.config.listeners import LOOPBACKS
+from mqhost.errors import ConfigError
+
+if TYPE_CHECKING:
+    from mqhost.security.directory import SecurityDirectory
+
+_VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
+_CLIENT_AUTH = {"none": ssl.CERT_NONE, "requested": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
+_PART = r"(?:\\.|[^\\/])*"
+_RULE = re.compile(rf"\s*(?:DEFAULT|RULE:({_PART})/({_PART})/([LU]?))\s*(?:,\s*|$)")
+
+
+def prepare_tls(directory: SecurityDirectory, config: BrokerConfig, hosts: Sequence[str]) -> None:
+    """Issue what was not brought, and try the result, so that a bad file stops the start."""
+    needs_client_identity = config.ssl_client_auth != "none" and not config.ssl_truststore_location
+    if needs_client_identity or not config.ssl_keystore_location:
+        _issue(directory, hosts, with_client=needs_client_identity)
+    server_context(directory, config)
+    PrincipalRules(config.ssl_principal_mapping_rules)
+
+
+def _issue(directory: SecurityDirectory, hosts: Sequence[str], *, with_client: bool) -> None:
+    """The CA lasts, as clients trust it. The brokers' certificate is new at each start: names change."""
+    import trustme
+
+    if directory.ca_certificate.exists() and directory.ca_key.exists():
+        try:
+            ca = trustme.CA.from_pem(directory.ca_certificate.read_bytes(), directory.ca_key.read_bytes())
+        except ValueError:
+            raise ConfigError(f"The CA in {directory.path} is damaged: delete that directory.") from None
+    else:
+        ca = trustme.CA(organization_name="mqhost", path_length=0)
+        directory.write(directory.ca_key, ca.private_key_pem.bytes())
+        # Not secret, and a container's user must be able to read it once it is mounted.
+        directory.write(directory.ca_certificate, ca.cert_pem.bytes(), mode=0o644)
+
+    def identity(common_name: str, *names: str) -> bytes:
+        try:
+            leaf = ca.issue_cert(
+                *names, common_name=common_name, organization_name="mqhost", organization_unit_name="mqhost"
+            )
+        except ValueError as error:
+            raise ConfigError(f"No certificate can name {', '.join(hosts)} ({error}): rename it.") from None
+        return leaf.private_key_and_cert_chain_pem.bytes()
+
+    names = dict.fromkeys([*hosts, "localhost", *LOOPBACKS])
+    directory.write(directory.broker_identity, identity("broker", *names))
+    if with_client:
+        directory.write(directory.client_identity, identity("client", "client"))
+
+
+def server_context(directory: SecurityDirectory, config: BrokerConfig) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    versions = [_VERSIONS[name] for name in config.ssl_enabled_protocols]
+    context.minimum_version, context.maximum_version = min(versions), max(versions)
+    context.verify_mode = _CLIENT_AUTH[config.ssl_client_auth]
+    keystore = config.ssl_keystore_location or directory.broker_identity
+
+    def refuse_encrypted_key() -> NoReturn:  # Else OpenSSL would ask for its password on the terminal.
+        raise ConfigError(f"The key in {keystore} is encrypted: decrypt it with `openssl pkey`.")
+
+    try:
+        context.load_cert_chain(keystore, password=refuse_encrypted_key)
+    except OSError as error:
+        raise _unusable("ssl.keystore.location", keystore, error, "a key and its certificate chain") from None
+    if config.ssl_client_auth != "none":
+        truststore = config.ssl_truststore_location or directory.ca_certificate
+        try:
+            context.load_verify_locations(truststore)
+        except OSError as error:
+            raise _unusable("ssl.truststore.location", truststore, error, "CA certificates") from None
+    return context
+
+
+def _unusable(setting: str, path: object, error: OSError, content: str) -> ConfigError:
+    cause = (error.reason or "wrong content") if isinstance(error, ssl.SSLError) else error.strerror
+    return ConfigError(f"Cannot use {path} as {setting} ({cause}): give one PEM file with {content}.")
+
+
+class PrincipalRules:
+    """`ssl.principal.mapping.rules`: the first rule that matches a certificate's subject names the user."""
+
+    def __init__(self, text: str) -> None:
+        self._rules: list[tuple[re.Pattern[str], str, str]] = []
+        remaining = text or "DEFAULT"
+        while remaining:
+            rule = _RULE.match(remaining)
+            if rule is None:
+                advice = "write DEFAULT or RULE:pattern/replacement/, with L or U at the end to change case"
+                raise BrokerConfig.ssl_principal_mapping_rules.refuse(remaining, advice)
+            pattern, replacement, case = ("(?s).*", "$0", "") if rule[1] is None else rule.groups()
+            try:
+                self._rules.append((re.compile(pattern), replacement, case))
+            except re.error as error:
+                advice = f"correct the pattern ({error})"
+                raise BrokerConfig.ssl_principal_mapping_rules.refuse(pattern, advice) from None
+            remaining = remaining[rule.end() :]
+
+    def user_of(self, subject: str) -> str | None:
+        for pattern, replacement, case in self._rules:
+            if found := pattern.fullmatch(subject):
+                user = _expand(replacement, found)
+                return {"L": user.lower(), "U": user.upper()}.get(case, user)
+        return None
+
+
+def _expand(replacement: str, found: re.Match[str]) -> str:
+    """Fill in a replacement as Java does: $1 is a group, and a backslash escapes."""
+
+    def fill(piece: re.Match[str]) -> str:
+        if piece[1] is None:
+            return piece[2]
+        return (found[int(piece[1])] or "") if int(piece[1]) <= found.re.groups else piece[0]
+
+    return re.sub(r"\$(\d)|\\(.)", fill, replacement)
+
+
+def subject_of(der_certificate: bytes) -> str:
+    """The distinguished name, such as CN=billing,O=Example."""
+    from cryptography import x509
+
+    return x509.load_der_x509_certificate(der_certificate).subject.rfc4514_string()
