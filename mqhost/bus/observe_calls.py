@@ -1,0 +1,34 @@
+"""What those who watch a cluster ask of the controller."""
+
+from dataclasses import dataclass
+
+from mqhost.bus.control_calls import ControlCall
+from mqhost.observe.snapshot import Snapshot
+
+
+@dataclass
+class GetSnapshot(ControlCall[Snapshot]):
+    """Ask every broker that can answer for its figures, so that offsets are as of this call."""
+
+    brief: bool = False  # Only the controller and the brokers' addresses and states. No broker is asked.
+
+
+@dataclass
+class SnapshotUpdate:
+    """A snapshot without the topics, groups and events that the watcher has already."""
+
+    revision: int
+    snapshot: Snapshot
+    topic_names: list[str]
+    group_names: list[str]
+
+
+@dataclass
+class GetSnapshotUpdate(ControlCall[SnapshotUpdate]):
+    after_revision: int = 0
+    after_event: int = 0
+
+
+@dataclass
+class ForgetObservations(ControlCall[None]):
+    """Drop the request counts and the evidence behind findings, in the controller and every broker."""
