@@ -6,12 +6,20 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mqhost.cluster import Cluster
+    from mqhost.cluster.handle import Cluster
+    from mqhost.cluster.session import Session
+
+
+def session(arguments: Namespace) -> Session:
+    """The way to the running mqhost cluster's controller, or NotRunningError."""
+    from mqhost.cluster.session import Session
+
+    return Session.attach(arguments.data_dir)
 
 
 def attach(arguments: Namespace) -> Cluster:
     """The running mqhost cluster, or NotRunningError."""
-    from mqhost.cluster import Cluster
+    from mqhost.cluster.handle import Cluster
 
     return Cluster.attach(arguments.data_dir)
 
@@ -28,4 +36,4 @@ def client_settings(arguments: Namespace) -> dict[str, str]:
 
 def own_client_settings(arguments: Namespace) -> dict[str, str]:
     """librdkafka settings that reach the running mqhost cluster as its owner."""
-    return attach(arguments).client_config()
+    return session(arguments).owner_settings()

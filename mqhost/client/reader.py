@@ -267,7 +267,7 @@ def _listed(offsets: Mapping[TopicPartition, int]) -> list[confluent_kafka.Topic
     return [confluent_kafka.TopicPartition(*key, offset) for key, offset in offsets.items()]
 
 
-def read_records(settings: Settings, topic: str) -> list[Record]:
+def read_records(settings: Settings, topic: str, *, timeout_seconds: float = TIMEOUT_SECONDS) -> list[Record]:
     """Every committed record of a topic, by partition and then offset."""
-    with Reader(settings, [topic], until_end=True) as reader:
+    with Reader(settings, [topic], until_end=True, timeout_seconds=timeout_seconds) as reader:
         return sorted(reader, key=lambda record: record.partition)

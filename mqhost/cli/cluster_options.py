@@ -1,0 +1,56 @@
+"""The options that describe a cluster, which `up` and `run` share."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from mqhost.cli.parser import Parser, integer
+from mqhost.config.cluster import MAX_BROKERS, ClusterSpec, TopicSpec, parse_user
+from mqhost.config.data_dir import find_config_file
+from mqhost.config.file import read_config_file
+
+
+def add_cluster_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("-n", "--brokers", type=integer(1, MAX_BROKERS), metavar="N", help="how many brokers (default: 3)")
+    add("--port", type=integer(0, 65535), help="broker 1's, which the others follow; 0 picks free ones")
+    add(
+        "-t",
+        "--topic",
+        dest="topics",
+        action="append",
+        default=[],
+        metavar="NAME[:PARTITIONS[:REPLICATION]]",
+        help="a topic to create (may be repeated)",
+    )
+    parser.add_pairs("-c", "--config", help="a broker setting, by Kafka's name")
+    add("--config-file", type=Path, metavar="FILE", help="read this instead of the nearest mqhost.toml")
+    add("--timings", choices=["fast", "kafka"], help="kafka brings back Kafka's own waits (default: fast)")
+    add("--advertise", metavar="HOST", help="add a listener that containers reach by this name")
+    add("--tls", action="store_true", help="require TLS, with certificates from a private CA")
+    add(
+        "--user",
+        dest="users",
+        action="append",
+        default=[],
+        metavar="NAME:PASSWORD",
+        help="require a login; NAME alone reads $MQHOST_PASSWORD_NAME (may be repeated)",
+    )
+
+
+def spec_from_file(arguments: Namespace) -> ClusterSpec:
+    path = arguments.config_file or find_config_file()
+    return read_config_file(path) if path else ClusterSpec()
+
+
+def spec_from_flags(arguments: Namespace) -> ClusterSpec:
+    return ClusterSpec(
+        brokers=arguments.brokers,
+        port=arguments.port,
+        topics=tuple(map(TopicSpec.parse, arguments.topics)),
+        config=dict(arguments.config),
+        timings=arguments.timings,
+        advertise=arguments.advertise,
+        tls=arguments.tls,
+        users=dict(parse_user(text, os.environ) for text in arguments.users),
+    )

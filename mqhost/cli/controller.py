@@ -1,0 +1,24 @@
+"""`mqhost controller`."""
+
+from argparse import Namespace
+
+from mqhost.bus.control_calls import SetControllerPaused
+from mqhost.cli.output import note
+from mqhost.cli.parser import Parser
+from mqhost.cli.target import session
+
+
+def define(parser: Parser) -> None:
+    summary = "Stop elections and every other change of metadata"
+    parser.action("pause", pause, summary, example="mqhost controller pause")
+    parser.action("resume", resume, "Let the controller decide again", example="mqhost controller resume")
+
+
+def pause(arguments: Namespace) -> None:
+    session(arguments).call(SetControllerPaused(True))
+    note("Paused the controller. Produce and fetch go on, but no leader or ISR changes.")
+
+
+def resume(arguments: Namespace) -> None:
+    session(arguments).call(SetControllerPaused(False))
+    note("Resumed the controller.")

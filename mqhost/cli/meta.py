@@ -1,0 +1,69 @@
+"""`mqhost meta`: the metadata tree, browsed as one would ZooKeeper's."""
+
+from argparse import Namespace
+from collections.abc import Collection
+from difflib import get_close_matches
+
+from mqhost.bus.metadata_calls import GetFullCopy
+from mqhost.cli.output import print_json, print_line
+from mqhost.cli.parser import Parser
+from mqhost.cli.target import session
+from mqhost.errors import MqhostError
+
+
+def define(parser: Parser) -> None:
+    action = parser.action(
+        "ls", ls, "List a node's children", example="mqhost meta ls /brokers/topics", json=True
+    )
+    action.add_argument("path", nargs="?", default="/", metavar="PATH")
+    action.add_argument(
+        "-R", "--recursive", action="store_true", help="list every node below, by its full path"
+    )
+    example = "mqhost meta get /brokers/topics/orders/partitions/0/state"
+    action = parser.action("get", get, "Print a node's value, which is JSON", example=example, json=True)
+    action.add_argument("path", metavar="PATH")
+
+
+def ls(arguments: Namespace) -> None:
+    nodes = session(arguments).call(GetFullCopy()).nodes
+    path = _existing(arguments.path, nodes)
+    below = (
+        {each for each in nodes if each.startswith(path + "/")}
+        if arguments.recursive
+        else _children(path, nodes)
+    )
+    names = sorted(
+        below, key=lambda name: [part.zfill(10) if part.isdigit() else part for part in name.split("/")]
+    )
+    if arguments.json:
+        print_json(names)
+    else:
+        for name in names:
+            print_line(name)
+
+
+def get(arguments: Namespace) -> None:
+    nodes = session(arguments).call(GetFullCopy()).nodes
+    path = _existing(arguments.path, nodes)
+    if path not in nodes:
+        raise MqhostError(f"{path or '/'} has children but no value. `mqhost meta ls` lists them.")
+    print_json(nodes[path])
+
+
+def _children(path: str, nodes: Collection[str]) -> set[str]:
+    return {each[len(path) + 1 :].partition("/")[0] for each in nodes if each.startswith(path + "/")}
+
+
+def _existing(text: str, nodes: Collection[str]) -> str:
+    """The path without a final slash, so that the root is empty."""
+    path = ""
+    for part in filter(None, text.split("/")):
+        children = _children(path, nodes)
+        if part not in children:
+            nearest = get_close_matches(part, children, 1)
+            advice = (
+                f"Did you mean {path}/{nearest[0]}?" if nearest else f"Try `mqhost meta ls {path or '/'}`."
+            )
+            raise MqhostError(f"There is no node {path}/{part}. {advice}")
+        path += f"/{part}"
+    return path

@@ -1,0 +1,64 @@
+"""`mqhost status`."""
+
+from argparse import Namespace
+from typing import Any
+
+from mqhost.cli.output import Styled, print_fields, print_json, print_table
+from mqhost.cli.parser import Parser
+from mqhost.cluster.session import Session
+from mqhost.config.listeners import OWNER_LISTENER, join_address
+from mqhost.observe.snapshot import BrokerInfo
+
+
+def define(parser: Parser) -> None:
+    parser.runs(status, example="mqhost status --json", json=True)
+
+
+def status(arguments: Namespace) -> None:
+    print_status(Session.attach(arguments.data_dir), as_json=arguments.json)
+
+
+def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> None:
+    overview, location = session.overview(), session.location()
+    ephemeral = location.storage_dir != session.data_dir
+    controller_state = "paused" if overview.controller.paused else "up"
+    if as_json:
+        document = {
+            "cluster_id": overview.cluster_id,
+            "bootstrap_servers": overview.bootstrap_servers,
+            "data_dir": session.data_dir,
+            "ephemeral": ephemeral,
+            "controller": {"pid": location.controller_pid, "state": controller_state},
+            "brokers": [broker_document(broker) for broker in overview.brokers],
+        }
+        print_json(document, one_line=one_line)
+        return
+    fields: dict[str, object] = {"Bootstrap servers": overview.bootstrap_servers}
+    for index, listener in enumerate(overview.brokers[0].listeners):
+        if index == 0 and listener.security_protocol != "PLAINTEXT":
+            fields["Security"] = f"{listener.security_protocol}; `mqhost env` prints client settings"
+        elif index > 0 and listener.name != OWNER_LISTENER:
+            alike = [
+                each for broker in overview.brokers for each in broker.listeners if each.name == listener.name
+            ]
+            fields[f"Listener {listener.name}"] = [join_address(each.host, each.port) for each in alike]
+    fields["Cluster id"] = overview.cluster_id
+    fields["Data"] = f"{location.storage_dir} (removed at the end)" if ephemeral else session.data_dir
+    fields["Controller"] = f"{controller_state}, pid {location.controller_pid}"
+    print_fields(fields)
+    print()
+    print_table(
+        ["broker", "address", "state", "pid"],
+        [
+            [each.id, join_address(each.host, each.port), styled_state(each.state), each.pid]
+            for each in overview.brokers
+        ],
+    )
+
+
+def broker_document(broker: BrokerInfo) -> dict[str, Any]:
+    return {name: getattr(broker, name) for name in ("id", "host", "port", "pid", "state")}
+
+
+def styled_state(state: str) -> Styled:
+    return Styled(state, {"up": "green", "down": "red"}.get(state, "yellow"))

@@ -1,0 +1,287 @@
+"""`Cluster`: the public handle on a cluster."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+from mqhost.bus.admin_calls import CreateTopics, DeleteTopics, NewTopic
+from mqhost.bus.control_calls import AddBroker, RunCleanup, SetControllerPaused
+from mqhost.bus.observe_calls import GetSnapshot
+from mqhost.client.records import Record
+from mqhost.cluster import arguments, launch, waits
+from mqhost.cluster.arguments import Data, Headers, Users
+from mqhost.cluster.brokers import Broker, find_broker
+from mqhost.cluster.partitions import Partition, describe_partition, find_topic
+from mqhost.cluster.session import Session, check_outcomes
+from mqhost.cluster.waits import DEFAULT_TIMEOUT_SECONDS
+from mqhost.config.cluster import ClusterSpec, TopicSpec
+from mqhost.errors import NotRunningError
+from mqhost.observe.events import Event
+from mqhost.observe.snapshot import Finding, Snapshot
+
+if TYPE_CHECKING:
+    import subprocess
+
+    from mqhost.client.groups import Group
+    from mqhost.cluster.aio import AsyncWaits
+
+_CAUSE = "a Cluster asked for it"
+
+
+class Cluster:
+    """A Kafka cluster of real broker processes, which ends with the process that started it.
+
+        with Cluster(brokers=3, topics=["orders:6:3"]) as cluster:
+            app = MyApp(cluster.bootstrap_servers)
+
+    A call returns once its effect is visible to clients. Any thread may make one, and every error is an
+    `MqhostError`.
+    """
+
+    def __init__(
+        self,
+        brokers: int | None = None,
+        *,
+        topics: Iterable[str] = (),
+        config: Mapping[str, object] | None = None,
+        port: int | None = None,
+        data_dir: str | os.PathLike[str] | None = None,
+        config_file: str | os.PathLike[str] | None = None,
+        timings: Literal["fast", "kafka"] | None = None,
+        advertise: str | None = None,
+        tls: bool = False,
+        users: Users | None = None,
+    ) -> None:
+        """Describe a cluster. `with` or `start()` starts it.
+
+        Args:
+            brokers: How many; 3 by default.
+            topics: Each as `NAME[:PARTITIONS[:REPLICATION]]`.
+            config: Broker settings, by Kafka's names.
+            port: Broker 1's; the others follow it. By default, free ports.
+            data_dir: Where to keep the data. By default a temporary directory, removed at the end.
+            config_file: An `mqhost.toml`, which the other arguments override. By default none is read.
+            timings: `"kafka"` brings back Kafka's own waits.
+            advertise: The host by which containers reach a second listener.
+            tls: Require TLS, with certificates from a private CA.
+            users: Passwords by name. With any, every listener requires a login.
+        """
+        spec = ClusterSpec(
+            brokers=brokers,
+            port=port,
+            topics=arguments.topics(topics),
+            config=arguments.settings(config),
+            timings=timings,
+            advertise=advertise,
+            tls=tls,
+            users=arguments.users(users),
+        )
+        declared = ClusterSpec()
+        if config_file is not None:
+            from mqhost.config.file import read_config_file
+
+            declared = read_config_file(config_file)
+        spec = declared.overlay(spec)
+        self._spec = replace(spec, port=spec.port or 0)
+        self._data_dir = None if data_dir is None else str(Path(data_dir).expanduser().resolve())
+        self._attached = False
+        self._process: subprocess.Popen[bytes] | None = None
+        self._current: Session | None = None
+
+    @classmethod
+    def attach(cls, data_dir: str | os.PathLike[str] | None = None) -> Self:
+        """Drive a cluster that already runs, found as the command line finds it.
+
+        Leaving a `with` block leaves it running; `stop()` stops it.
+        """
+        session = Session.attach(data_dir)
+        cluster = cls(data_dir=session.data_dir)
+        cluster._attached, cluster._current = True, session
+        return cluster
+
+    @classmethod
+    def _from_spec(cls, spec: ClusterSpec) -> Self:
+        cluster = cls()
+        cluster._spec = spec
+        return cluster
+
+    @property
+    def _session(self) -> Session:
+        if self._current is None:
+            raise NotRunningError("This Cluster is not running. Use it in a `with` block, or call start().")
+        return self._current
+
+    def __repr__(self) -> str:
+        return f"<Cluster on {self._current.data_dir}>" if self._current else "<Cluster, not running>"
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        if not self._attached:
+            self.stop()
+
+    def start(self) -> Self:
+        """Start it unless it runs, and return once the first produce and group join will succeed."""
+        if self._current is None or not self._current.is_running:
+            self.stop()
+            started = launch.launch(self._spec, self._data_dir, ephemeral=self._data_dir is None)
+            self._attached, self._current, self._process = False, started.session, started.process
+            for warning in started.warnings:
+                warnings.warn(warning, stacklevel=2)
+        return self
+
+    def stop(self) -> None:
+        """Stop it cleanly, and wait until its processes are gone. Only a `data_dir` keeps its data."""
+        if self._process is not None:
+            launch.end_process(self._process)
+        elif self._current is not None:
+            launch.stop(self._current)
+        self._process = self._current = None
+
+    @property
+    def bootstrap_servers(self) -> str:
+        """Every broker's address, joined by commas."""
+        return self._session.overview().bootstrap_servers
+
+    @property
+    def cluster_id(self) -> str:
+        return self._session.overview().cluster_id
+
+    @property
+    def data_dir(self) -> Path:
+        """What to give the command line as `--data-dir`, and `attach`."""
+        return Path(self._session.data_dir)
+
+    def client_config(self) -> dict[str, str]:
+        """librdkafka settings that reach the cluster: the address, and any CA and first user's login."""
+        from mqhost.security.client_settings import app_settings
+
+        return app_settings(self._session.image(), next(iter(self._spec.users.items()), None))
+
+    def broker(self, broker_id: int | None) -> Broker:
+        """A broker, to stop, kill, start, restart, pause, resume, isolate, heal or remove."""
+        return Broker(self._session, find_broker(self._session, broker_id).id)
+
+    @property
+    def brokers(self) -> list[Broker]:
+        """Every broker, up or not, in order of id."""
+        return [Broker(self._session, broker.id) for broker in self._session.overview().brokers]
+
+    def add_broker(self) -> Broker:
+        """Start one more broker. Existing partitions stay where they are."""
+        return Broker(self._session, self._session.call(AddBroker(), 120))
+
+    def pause_controller(self) -> None:
+        """Stop elections and every other change of metadata. Produce and fetch go on."""
+        self._session.call(SetControllerPaused(True))
+
+    def resume_controller(self) -> None:
+        self._session.call(SetControllerPaused(False))
+
+    def create_topic(
+        self,
+        name: str,
+        partitions: int | None = None,
+        replication_factor: int | None = None,
+        config: Mapping[str, object] | None = None,
+    ) -> None:
+        """Create a topic, with the cluster's defaults for what is not given."""
+        settings = arguments.settings(config)
+        TopicSpec(name, partitions, replication_factor, settings).check()
+        topic = NewTopic(name, partitions or -1, replication_factor or -1, settings=settings)
+        (created,) = self._session.call(CreateTopics([topic], _CAUSE))
+        check_outcomes(f"create topic '{name}'", [created.outcome])
+
+    def delete_topic(self, name: str) -> None:
+        topic = find_topic(self._session.image(), name)
+        check_outcomes(f"delete topic '{name}'", self._session.call(DeleteTopics([topic.id], _CAUSE)))
+
+    def partition(self, topic: str, partition: int = 0) -> Partition:
+        """A partition as it is now: `leader`, `replicas`, `isr`, `leader_epoch` and `high_watermark`."""
+        return describe_partition(self._session, topic, partition)
+
+    def run_cleanup(self, topic: str) -> None:
+        """Roll the topic's segments, and apply retention and compaction now."""
+        self._session.call(RunCleanup(find_topic(self._session.image(), topic).name), 600)
+
+    def produce(
+        self,
+        topic: str,
+        value: Data,
+        key: Data = None,
+        *,
+        headers: Headers | None = None,
+        partition: int | None = None,
+    ) -> Record:
+        """Write one record with `acks=all`, and return it with its place. Text is sent as UTF-8."""
+        from mqhost.client.writer import write_records
+
+        new = arguments.record(value, key, headers, partition)
+        ((chosen, offset),) = write_records(self._session.owner_settings(), topic, [new]).items()
+        return Record(topic, chosen, offset, new.timestamp or 0, new.key, new.value, list(new.headers))
+
+    def records(self, topic: str) -> list[Record]:
+        """The topic's committed records, by partition and then offset."""
+        from mqhost.client.reader import read_records
+
+        return read_records(self._session.owner_settings(), topic)
+
+    def clear_records(self) -> None:
+        """Delete every topic's records. Topics, groups and offsets stay, so connected clients carry on."""
+        from mqhost.client.admin import Admin
+
+        with Admin(self._session.owner_settings()) as admin:
+            admin.clear_records()
+
+    def group(self, name: str) -> Group:
+        """A consumer group as it is now: `state`, `members`, `offsets` and `lag`."""
+        from mqhost.client.admin import Admin
+        from mqhost.client.groups import Groups
+
+        with Admin(self._session.owner_settings()) as admin:
+            return Groups(admin).describe(name)
+
+    def events(self) -> list[Event]:
+        """What has happened lately, oldest first. `str(event)` is a sentence with its cause."""
+        return self._session.events()
+
+    def snapshot(self) -> Snapshot:
+        """An immutable view of the whole cluster: brokers, topics, groups, transactions and findings."""
+        return self._session.call(GetSnapshot())
+
+    def findings(self) -> list[Finding]:
+        """Likely mistakes in how clients use the cluster, each with its evidence and fix."""
+        return list(self.snapshot().findings)
+
+    def wait_until_healthy(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Wait until every broker is up and every ISR is full. Timeouts are in seconds."""
+        waits.healthy(self._session, timeout).block()
+
+    def wait_for_records(
+        self, topic: str, count: int, *, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> list[Record]:
+        """Wait until the topic holds at least `count` committed records, and return them all."""
+        return waits.records(self._session, topic, count, timeout).block()
+
+    def wait_for_group(
+        self, name: str, members: int | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> Group:
+        """Wait until the group has finished rebalancing, with exactly `members` members or else any."""
+        return waits.group(self._session, name, members, timeout).block()
+
+    def wait_until_consumed(self, group: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Wait until the group's commits have passed every committed record of its topics."""
+        waits.consumed(self._session, group, timeout).block()
+
+    @property
+    def aio(self) -> AsyncWaits:
+        """The waits as coroutines: `await cluster.aio.wait_for_records("orders", 3)`."""
+        from mqhost.cluster.aio import AsyncWaits
+
+        return AsyncWaits(self._session)

@@ -1,0 +1,149 @@
+"""Starting and stopping the controller process, which does the rest."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from mqhost import errors
+from mqhost.bus.admin_calls import DeleteTopics
+from mqhost.bus.calls import dump, loader
+from mqhost.bus.control_calls import ApplySpec, Launch, Launched
+from mqhost.bus.locator import is_locked, locate
+from mqhost.client.record_files import read_records_file
+from mqhost.client.records import NewRecord
+from mqhost.cluster.session import Session
+from mqhost.config.cluster import ClusterSpec
+
+# A clean stop flushes every log. Past this the controller is killed, and the next start recovers.
+_STOP_TIMEOUT_SECONDS = 60.0
+
+Fixtures = Mapping[str, list[NewRecord]]
+
+
+class Started(NamedTuple):
+    session: Session
+    process: "subprocess.Popen[bytes]"
+    warnings: list[str]
+
+
+def launch(spec: ClusterSpec, data_dir: str | None, *, ephemeral: bool, detached: bool = False) -> Started:
+    """Return once the cluster is ready. If this raises, nothing is left running."""
+    spec.check_each_part()
+    fixtures = read_fixtures(spec)
+    request = Launch(spec, data_dir, ephemeral, None if detached else os.getpid())
+    with tempfile.TemporaryFile() as early_output:
+        # A fresh interpreter, as the caller may have threads and any `__main__`.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "mqhost.controller_proc"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=early_output,
+            start_new_session=True,
+        )
+        try:
+            launched = _exchange(process, request)
+            if launched is None:
+                early_output.seek(0)
+                last_line = b"".join(early_output.read().splitlines()[-1:]).decode(errors="replace")
+                where = f"See {data_dir}/output/controller.log." if data_dir and not ephemeral else ""
+                raise errors.MqhostError(f"The controller ended while it was starting. {last_line or where}")
+            session = Session(launched.data_dir)
+            warnings = load_fixtures(session, fixtures, launched.created_topics)
+        except BaseException:
+            end_process(process)
+            raise
+    return Started(session, process, launched.warnings + warnings)
+
+
+def _exchange(process: "subprocess.Popen[bytes]", request: Launch) -> Launched | None:
+    assert process.stdin and process.stdout
+    with process.stdout:
+        with suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(dump(request))
+        line = process.stdout.readline()
+    if not line:
+        return None
+    failure, value = orjson.loads(line)
+    if failure is not None:
+        raise getattr(errors, str(failure[0]), errors.MqhostError)(failure[1])
+    launched: Launched = loader(Launched)(value)
+    return launched
+
+
+def apply(session: Session, spec: ClusterSpec) -> list[str]:
+    """Bring a running cluster up to a description. Returns warnings."""
+    spec.check_each_part()
+    fixtures = read_fixtures(spec)
+    return load_fixtures(session, fixtures, session.call(ApplySpec(spec), 120))
+
+
+def read_fixtures(spec: ClusterSpec) -> Fixtures:
+    """Every `records_file`, by topic. They are read first, so that a bad one starts nothing."""
+    return {
+        topic.name: read_records_file(Path(topic.records_file), topic.partitions)
+        for topic in spec.topics
+        if topic.records_file is not None
+    }
+
+
+def load_fixtures(session: Session, fixtures: Fixtures, created_topics: Iterable[str]) -> list[str]:
+    """Fill the topics that were just created. Returns warnings."""
+    names = [name for name in created_topics if fixtures.get(name)]
+    if not names:
+        return []
+    from mqhost.client.admin import Admin
+    from mqhost.client.writer import write_records
+
+    warnings = []
+    try:
+        with Admin(session.owner_settings()) as admin:
+            for name in names:
+                limit = admin.max_batch_bytes(name)
+                write_records(admin.settings, name, fixtures[name], max_batch_bytes=limit)
+                times = [each.timestamp for each in fixtures[name] if each.timestamp and each.timestamp > 0]
+                if times and (warning := admin.expiry_warning(name, min(times))):
+                    warnings.append(warning)
+    except BaseException:
+        # A topic is filled only when it is created, so a half-filled one would stay that way.
+        topics = session.image().topics
+        session.call(DeleteTopics([topics[name].id for name in names], "its records_file did not load"))
+        raise
+    return warnings
+
+
+def end_process(process: "subprocess.Popen[bytes]") -> None:
+    """Stop a controller that is our child, and reap it."""
+    process.terminate()
+    process.send_signal(signal.SIGCONT)
+    try:
+        process.wait(_STOP_TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+def stop(session: Session) -> bool:
+    """Stop whatever runs on the session's directory, and wait for it. False if nothing did."""
+    location = locate(session.data_dir)
+    if location is None:
+        return False
+    # The lock shows that the pid is still the controller's. A signal reaches it even if it is stuck.
+    for signals in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
+        with suppress(ProcessLookupError):
+            for number in signals:
+                os.kill(location.controller_pid, number)
+        deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
+        while time.monotonic() < deadline:
+            if not is_locked(location.runtime_dir):
+                return True
+            time.sleep(0.005)
+    raise errors.MqhostError(f"The controller (pid {location.controller_pid}) does not end, even if killed.")

@@ -1,0 +1,97 @@
+"""The way to whichever cluster runs on a data directory.
+
+A session holds no connection and looks the cluster up for each call. So any thread may use it, and it
+outlives a restart. `status` stands on this module, which therefore imports the rest only when used.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypeVar
+
+from mqhost.bus.calls import Call
+from mqhost.bus.client import call_controller
+from mqhost.bus.control_calls import GetEvents
+from mqhost.bus.locator import Location, locate
+from mqhost.bus.observe_calls import GetSnapshot
+from mqhost.config.data_dir import find_data_dir
+from mqhost.errors import MqhostError, NotRunningError
+from mqhost.observe.snapshot import Snapshot
+from mqhost.protocol.api_error import ApiError
+
+if TYPE_CHECKING:
+    from mqhost.bus.admin_calls import Outcome
+    from mqhost.metadata.image import MetadataImage
+    from mqhost.observe.events import Event
+
+R = TypeVar("R")
+
+CALL_TIMEOUT_SECONDS = 30.0
+
+
+class Session:
+    def __init__(self, data_dir: str | os.PathLike[str]) -> None:
+        self.data_dir = os.fspath(data_dir)
+
+    @classmethod
+    def attach(cls, data_dir: str | os.PathLike[str] | None = None) -> Session:
+        """To the cluster that a command with this `--data-dir` would mean. It must be running."""
+        session = cls(find_data_dir(data_dir))
+        session.location()
+        return session
+
+    @property
+    def is_running(self) -> bool:
+        return locate(self.data_dir) is not None
+
+    def location(self) -> Location:
+        location = locate(self.data_dir)
+        if location is None:
+            raise NotRunningError(f"No cluster is running on {self.data_dir}. Start one with `mqhost up`.")
+        return location
+
+    def call(self, call: Call[R], timeout_seconds: float = CALL_TIMEOUT_SECONDS) -> R:
+        """Ask the controller. Raises only MqhostError."""
+        try:
+            return call_controller(self.location().runtime_dir, call, timeout_seconds)
+        except ApiError as error:
+            raise MqhostError(str(error)) from None
+
+    def overview(self) -> Snapshot:
+        """A snapshot of only the controller and the brokers, which asks no broker."""
+        return self.call(GetSnapshot(brief=True), 10)
+
+    def image(self) -> MetadataImage:
+        """The metadata as the controller has it now."""
+        from mqhost.bus.metadata_calls import GetFullCopy
+        from mqhost.metadata.image import MetadataImage
+
+        copy, image = self.call(GetFullCopy()), MetadataImage()
+        image.apply(copy.version, copy.nodes)
+        return image
+
+    def events(self, after_number: int = 0, wait_ms: int = 0) -> list[Event]:
+        return self.call(GetEvents(after_number, wait_ms), CALL_TIMEOUT_SECONDS + wait_ms / 1000)
+
+    def owner_settings(self) -> dict[str, str]:
+        """librdkafka settings for mqhost's own clients, which no login, ACL or fault stands in the way of."""
+        from mqhost.security.client_settings import owner_settings
+
+        brokers, image = self.overview().brokers, self.image()
+        # An isolated broker would answer with stale metadata, so ask it only if there is no other.
+        usable = [each.id for each in brokers if each.state == "up"] or [
+            each.id for each in brokers if each.state in ("isolated", "starting")
+        ]
+        if not usable:
+            raise MqhostError("Every broker is down or paused. Start or resume one.")
+        image.brokers = {broker_id: each for broker_id, each in image.brokers.items() if broker_id in usable}
+        return owner_settings(image)
+
+
+def check_outcomes(doing: str, outcomes: Iterable[Outcome]) -> None:
+    from mqhost.protocol.error_codes import ErrorCode
+
+    for code, message in outcomes:
+        if code:
+            raise MqhostError(f"Cannot {doing}: {message or ErrorCode(code).name}")

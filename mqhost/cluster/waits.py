@@ -1,0 +1,151 @@
+"""Conditions to wait for. Each looks once, and returns its result or raises `NotYet` with what it saw."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from mqhost.client.records import Record
+from mqhost.cluster.session import Session
+from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
+from mqhost.metadata.nodes import NO_LEADER
+from mqhost.observe.text import counted
+
+if TYPE_CHECKING:
+    from mqhost.client.groups import Group
+
+T = TypeVar("T")
+
+DEFAULT_TIMEOUT_SECONDS = 30.0
+_LOOK_TIMEOUT_SECONDS = 3.0  # One look at a paused broker must not use up the whole wait.
+
+
+class NotYet(MqhostError):
+    pass
+
+
+class Wait(Generic[T]):
+    """One wait's condition and clock. The caller sleeps, so threads and event loops can both use it."""
+
+    def __init__(self, wanted: str, look: Callable[[], T], timeout_seconds: float) -> None:
+        self._wanted = wanted
+        self._look = look
+        self._timeout_seconds = timeout_seconds
+        self._started = time.monotonic()
+
+    @property
+    def pause_seconds(self) -> float:
+        return min(0.005 + (time.monotonic() - self._started) / 10, 0.1)
+
+    def attempt(self) -> tuple[T] | None:
+        try:
+            return (self._look(),)
+        except NotRunningError:
+            raise
+        except MqhostError as seen:  # A missing topic may yet be created, and a broker come back.
+            if time.monotonic() - self._started < self._timeout_seconds:
+                return None
+            raise WaitTimeoutError(
+                f"Waited {self._timeout_seconds:g} s for {self._wanted}. Last seen: {seen}"
+            ) from None
+
+    def block(self) -> T:
+        while (found := self.attempt()) is None:
+            time.sleep(self.pause_seconds)
+        return found[0]
+
+
+def _some(problems: list[str]) -> NotYet:
+    more = f"; and {len(problems) - 4} more" if len(problems) > 4 else ""
+    return NotYet("; ".join(problems[:4]) + more + ".")
+
+
+def healthy(session: Session, timeout_seconds: float) -> Wait[None]:
+    def look() -> None:
+        brokers, image = session.overview().brokers, session.image()
+        active = {broker.id for broker in image.brokers.values() if broker.is_active}
+        problems = [
+            f"broker {broker.id} is {'fenced' if broker.state == 'up' else broker.state}"
+            for broker in brokers
+            if broker.state != "up" or broker.id not in active
+        ]
+        for (topic, partition), state in image.partitions():
+            if state.leader == NO_LEADER:
+                problems.append(f"{topic}-{partition} has no leader")
+            elif len(state.isr) < len(state.replicas) or state.target_replicas:
+                problems.append(f"{topic}-{partition} has ISR {list(state.isr)} of {list(state.replicas)}")
+        if problems:
+            raise _some(sorted(problems, key=lambda problem: problem.startswith("__")))
+
+    return Wait("every broker to be up and every ISR full", look, timeout_seconds)
+
+
+def records(session: Session, topic: str, count: int, timeout_seconds: float) -> Wait[list[Record]]:
+    from mqhost.client.admin import Admin
+    from mqhost.client.reader import read_records
+
+    def look() -> list[Record]:
+        with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
+            spans = admin.spans(admin.topic(topic).select(), committed=True)
+        # Offsets bound the count from above, and cost less to ask for than the records.
+        if (offsets := sum(span.end - span.start for span in spans.values())) < count:
+            raise NotYet(f"{'at most ' if offsets else ''}{counted(offsets, 'record')}.")
+        found = read_records(admin.settings, topic, timeout_seconds=_LOOK_TIMEOUT_SECONDS)
+        if len(found) < count:
+            raise NotYet(f"{counted(len(found), 'committed record')}.")
+        return found
+
+    return Wait(f"{counted(count, 'record')} in '{topic}'", look, timeout_seconds)
+
+
+def group(session: Session, name: str, members: int | None, timeout_seconds: float) -> "Wait[Group]":
+    from mqhost.client.admin import Admin
+    from mqhost.client.groups import Groups
+
+    def look() -> "Group":
+        with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
+            found = Groups(admin).describe(name)
+        if found.state != ("Empty" if members == 0 else "Stable") or members not in (
+            None,
+            len(found.members),
+        ):
+            raise NotYet(f"{found.state}, with {counted(len(found.members), 'member')}.")
+        return found
+
+    size = "" if members is None else f" with {counted(members, 'member')}"
+    return Wait(f"group '{name}' to be stable{size}", look, timeout_seconds)
+
+
+def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
+    from mqhost.client.admin import Admin
+    from mqhost.client.groups import Groups
+    from mqhost.client.reader import Reader
+
+    def look() -> None:
+        with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
+            found = Groups(admin).describe(name)
+            if not found.offsets or found.state not in ("Stable", "Empty"):
+                raise NotYet(f"{found.state}, with {counted(len(found.offsets), 'partition')}.")
+            topics = admin.named_topics(offset.topic for offset in found.offsets)
+            spans = admin.spans([key for topic in topics for key in topic.select()])
+        committed = {(each.topic, each.partition): each.committed_offset for each in found.offsets}
+        places = {key: span.clamp(committed.get(key) or 0) for key, span in spans.items()}
+        behind = {key: place for key, place in places.items() if place < spans[key].end}
+        if not behind:
+            return
+        # Lag alone cannot tell: no client commits past a transaction's marker or its aborted records.
+        settings = {**admin.settings, "max.partition.fetch.bytes": 16_384, "queued.min.messages": 1}
+        names = [topic.name for topic in topics]
+        with Reader(
+            settings, names, start=behind, until_end=True, timeout_seconds=_LOOK_TIMEOUT_SECONDS
+        ) as rest:
+            if next(iter(rest), None) is None:
+                return
+        raise _some(
+            [
+                f"{key[0]}-{key[1]} ends at {spans[key].end} and has "
+                + ("no commit" if committed.get(key) is None else f"{committed[key]} committed")
+                for key in behind
+            ]
+        )
+
+    return Wait(f"group '{name}' to commit every record", look, timeout_seconds)
