@@ -15,11 +15,11 @@ class GetSnapshot(ControlCall[Snapshot]):
 
 @dataclass
 class SnapshotUpdate:
-    """A snapshot without the topics, groups and events that the watcher has already."""
+    """A snapshot without the partitions, groups and events that the watcher has already."""
 
     revision: int
     snapshot: Snapshot
-    topic_names: list[str]
+    partition_counts: dict[str, int]  # Of every topic, in order.
     group_names: list[str]
 
 
