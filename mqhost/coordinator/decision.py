@@ -28,6 +28,7 @@ class Decision(Generic[T]):
     events: list[Event] = field(default_factory=list)
     parked_replies: list[tuple[int, object]] = field(default_factory=list)  # By ticket: see `Shard.park`.
     effects: list[object] = field(default_factory=list)  # For the coordinator's own `on_effect`.
+    is_replayed: bool = False  # Each record was replayed as it was written, for the next step to see.
 
 
 class StateMachine(Protocol):

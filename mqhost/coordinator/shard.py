@@ -21,16 +21,19 @@ from mqhost.replication.replica import Replica
 S = TypeVar("S", bound=StateMachine)
 T = TypeVar("T")
 
-_COMMIT_TIMEOUT_MS = 5000
 _REPLAY_SLICE_BYTES = 64 * 1024  # Other requests are served between slices of a load.
 _RELOAD_BACKOFF_MS = 100
-# What a client is told when a write fails. Anything else means that it should try here again.
+# What a client is told when a write fails. It knows nothing of the partition behind its coordinator.
 _CLIENT_ERRORS = {
     ErrorCode.NOT_LEADER_OR_FOLLOWER: ErrorCode.NOT_COORDINATOR,
     ErrorCode.KAFKA_STORAGE_ERROR: ErrorCode.NOT_COORDINATOR,
     ErrorCode.MESSAGE_TOO_LARGE: ErrorCode.UNKNOWN_SERVER_ERROR,
-    ErrorCode.INVALID_PRODUCER_EPOCH: ErrorCode.INVALID_PRODUCER_EPOCH,
-    ErrorCode.INVALID_TXN_STATE: ErrorCode.INVALID_TXN_STATE,
+    ErrorCode.RECORD_LIST_TOO_LARGE: ErrorCode.UNKNOWN_SERVER_ERROR,
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.NOT_ENOUGH_REPLICAS: ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND: ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.REQUEST_TIMED_OUT: ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.NETWORK_EXCEPTION: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
 }
 
 
@@ -102,7 +105,13 @@ class Shard(Generic[S]):
         while self._replay_slice():  # Transaction markers are appended by others.
             pass
         now = self._now()
-        decision = decide(self.state, now)
+        try:
+            decision = decide(self.state, now)
+        except ApiError:
+            raise
+        except Exception:  # It stopped halfway, so the state may no longer be what the log says.
+            self._reload()
+            raise
         if decision.records:
             producer = transaction or Producer(-1, -1)
             batch = build_batch(
@@ -116,17 +125,21 @@ class Shard(Generic[S]):
                 self.replica.append(memoryview(batch), acks_all=True, from_client=False)
             except ApiError as error:
                 raise self._reload_after(error) from None
-            self._replay(batch)
+            if decision.is_replayed:
+                self._replayed_offset = self.replica.log.log_end_offset
+            else:
+                self._replay(batch)
         self._arm_timer()
         return decision
 
     async def _commit(self, decision: Decision[T], state: S, offset: int) -> T:
+        timeout_ms = self._environment.config.offsets_commit_timeout_ms
         try:
-            await self.replica.wait_until_committed(offset, self.epoch, _COMMIT_TIMEOUT_MS)
+            await self.replica.wait_until_committed(offset, self.epoch, timeout_ms)
         except ApiError as error:
             owes_nothing = not (decision.records or decision.parked_replies or decision.effects)
             if owes_nothing or state is not self.state:
-                raise _client_error(error) from None
+                raise client_error(error) from None
             raise self._reload_after(error) from None
         for event in decision.events:
             self._environment.emit(event)
@@ -140,12 +153,15 @@ class Shard(Generic[S]):
 
     def _reload_after(self, error: ApiError) -> ApiError:
         """The decision may have changed more than its records say, so start again from the log."""
+        self._reload()
+        return client_error(error)
+
+    def _reload(self) -> None:
         if self.is_loaded:
             self.unload()
             self.state = self._new_state(self)
             self._replayed_offset = 0
             self.loading = self._environment.bus.spawn(self._load(_RELOAD_BACKOFF_MS))
-        return _client_error(error)
 
     async def _load(self, delay_ms: int) -> None:
         if delay_ms:
@@ -191,5 +207,5 @@ class Shard(Generic[S]):
         self.run_in_background(lambda state, now: state.on_deadline(now))
 
 
-def _client_error(error: ApiError) -> ApiError:
-    return ApiError(_CLIENT_ERRORS.get(error.code, ErrorCode.COORDINATOR_NOT_AVAILABLE))
+def client_error(error: ApiError) -> ApiError:
+    return ApiError(_CLIENT_ERRORS.get(error.code, error.code))

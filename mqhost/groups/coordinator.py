@@ -1,0 +1,68 @@
+"""One broker's group coordinator: it runs each request on the partition that holds its group."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from mqhost.coordinator.runtime import CoordinatorRuntime
+from mqhost.coordinator.shard import Producer, Shard
+from mqhost.groups.admin import list_groups
+from mqhost.groups.machine import GroupMachine
+from mqhost.groups.turn import Turn
+from mqhost.metadata.image import Delta
+from mqhost.metadata.nodes import OFFSETS_TOPIC
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.list_groups import ListedGroup
+from mqhost.replication.environment import Environment
+from mqhost.replication.manager import ReplicaManager
+
+T = TypeVar("T")
+
+
+class GroupCoordinator:
+    def __init__(self, environment: Environment, replicas: ReplicaManager) -> None:
+        self._environment = environment
+        self.runtime: CoordinatorRuntime[GroupMachine] = CoordinatorRuntime(
+            environment, replicas, OFFSETS_TOPIC, lambda shard: GroupMachine(environment)
+        )
+
+    def apply(self, delta: Delta) -> None:
+        self.runtime.apply(delta)
+        if delta.resized_topics or delta.deleted_topics:
+            for shard in self.runtime.shards.values():
+                shard.run_in_background(lambda machine, now: machine.on_metadata(now, delta))
+
+    async def run(self, group_id: str, action: Callable[[Turn], T], transaction: Producer | None = None) -> T:
+        return await _run(self.runtime.shard_for(group_id), action, transaction)
+
+    async def run_or_park(self, group_id: str, action: Callable[[Turn, int], T | None]) -> T:
+        """The action gets a ticket. If it returns None, some decision will reply to that ticket."""
+        shard = self.runtime.shard_for(group_id)
+        ticket, parked = shard.park()
+        try:
+            reply = await _run(shard, lambda turn: action(turn, ticket))
+            return cast(T, await parked) if reply is None else reply
+        finally:
+            if not parked.cancel() and not parked.cancelled():
+                parked.exception()  # Else asyncio would report it as lost.
+
+    async def list_groups(self) -> list[ListedGroup]:
+        listed = []
+        for shard in list(self.runtime.shards.values()):
+            if not shard.is_loaded:
+                raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
+            try:
+                listed += await _run(shard, list_groups)
+            except ApiError as error:
+                if error.code is not ErrorCode.NOT_COORDINATOR:  # Then its groups are another broker's.
+                    raise
+        return listed
+
+
+async def _run(
+    shard: Shard[GroupMachine], action: Callable[[Turn], T], transaction: Producer | None = None
+) -> T:
+    reply = await shard.run(lambda machine, now: machine.decide(now, action), transaction)
+    if isinstance(reply, ApiError):
+        raise reply
+    return reply

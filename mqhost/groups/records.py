@@ -1,0 +1,48 @@
+"""The records of __consumer_offsets. A key starts with its type, and a value with its version."""
+
+from mqhost.coordinator.decision import KeyValue
+from mqhost.protocol.codec import decode, encode
+from mqhost.protocol.messages import group_records as stored
+from mqhost.protocol.schema import Message
+
+GroupRecord = tuple[Message, Message | None]  # No value makes it a tombstone.
+
+_PREFIX_BYTES = 2
+_LAYOUTS: dict[int, tuple[type[Message], type[Message]]] = {
+    key.API_KEY: (key, value)
+    for key, value in [
+        (stored.OffsetCommitKey, stored.OffsetCommitValue),
+        (stored.GroupMetadataKey, stored.GroupMetadataValue),
+        (stored.ConsumerGroupMetadataKey, stored.ConsumerGroupMetadataValue),
+        (stored.ConsumerGroupMemberMetadataKey, stored.ConsumerGroupMemberMetadataValue),
+        (stored.ConsumerGroupTargetAssignmentMetadataKey, stored.ConsumerGroupTargetAssignmentMetadataValue),
+        (stored.ConsumerGroupTargetAssignmentMemberKey, stored.ConsumerGroupTargetAssignmentMemberValue),
+        (stored.ConsumerGroupCurrentMemberAssignmentKey, stored.ConsumerGroupCurrentMemberAssignmentValue),
+        (stored.ConsumerGroupRegularExpressionKey, stored.ConsumerGroupRegularExpressionValue),
+    ]
+}
+
+
+def encode_record(key: Message, value: Message | None) -> KeyValue:
+    key_bytes = key.API_KEY.to_bytes(_PREFIX_BYTES) + encode(key, 0)
+    if value is None:
+        return key_bytes, None
+    version = _version_of(value)
+    return key_bytes, version.to_bytes(_PREFIX_BYTES) + encode(value, version)
+
+
+def decode_record(key: bytes, value: bytes | None) -> GroupRecord | None:
+    """Like Kafka, skip a type of record that this release does not know."""
+    layouts = _LAYOUTS.get(int.from_bytes(key[:_PREFIX_BYTES]))
+    if layouts is None:
+        return None
+    key_message = decode(layouts[0], 0, key, _PREFIX_BYTES)
+    if value is None:
+        return key_message, None
+    return key_message, decode(layouts[1], int.from_bytes(value[:_PREFIX_BYTES]), value, _PREFIX_BYTES)
+
+
+def _version_of(value: Message) -> int:
+    if isinstance(value, stored.OffsetCommitValue):
+        return 4 if value.expire_timestamp == -1 else 1  # No other version has that field.
+    return 3 if isinstance(value, stored.GroupMetadataValue) else 0

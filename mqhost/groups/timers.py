@@ -1,0 +1,48 @@
+"""Named deadlines. Postponing one, as every heartbeat does, takes constant time and no memory."""
+
+import heapq
+from typing import Generic, NamedTuple, TypeVar
+
+A = TypeVar("A")
+
+
+class Timer(NamedTuple):
+    purpose: str
+    group_id: str = ""
+    member_id: str = ""
+
+
+class Timers(Generic[A]):
+    def __init__(self) -> None:
+        self._pending: dict[Timer, tuple[int, A]] = {}
+        # Each pending timer has an entry here that is no later than its deadline.
+        self._queue: list[tuple[int, Timer]] = []
+        self._queued_ms: dict[Timer, int] = {}
+
+    def __contains__(self, timer: Timer) -> bool:
+        return timer in self._pending
+
+    def schedule(self, timer: Timer, due_ms: int, action: A) -> None:
+        self._pending[timer] = (due_ms, action)
+        if timer not in self._queued_ms or due_ms < self._queued_ms[timer]:
+            self._queued_ms[timer] = due_ms
+            heapq.heappush(self._queue, (due_ms, timer))
+
+    def cancel(self, timer: Timer) -> None:
+        self._pending.pop(timer, None)
+
+    def next_deadline_ms(self) -> int | None:
+        return self._queue[0][0] if self._queue else None
+
+    def pop_due(self, now_ms: int) -> A | None:
+        while self._queue and self._queue[0][0] <= now_ms:
+            queued_ms, timer = heapq.heappop(self._queue)
+            if self._queued_ms.get(timer) != queued_ms:
+                continue
+            del self._queued_ms[timer]
+            if timer in self._pending:
+                due_ms, action = self._pending.pop(timer)
+                if due_ms <= queued_ms:
+                    return action
+                self.schedule(timer, due_ms, action)
+        return None

@@ -1,0 +1,60 @@
+"""FindCoordinator: the leader of the internal partition that a group or a transactional id hashes to."""
+
+from typing import Any
+
+from mqhost.coordinator.partitioning import partition_for
+from mqhost.metadata.image import MetadataImage
+from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.find_coordinator import (
+    Coordinator,
+    FindCoordinatorRequest,
+    FindCoordinatorResponse,
+)
+from mqhost.security.resources import DENIALS, Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.registry import Resources, handles
+
+_GROUP, _TRANSACTION, _SHARE = range(3)
+_KEY_TYPES = {
+    _GROUP: (ResourceType.GROUP, OFFSETS_TOPIC),
+    _TRANSACTION: (ResourceType.TRANSACTIONAL_ID, TRANSACTIONS_TOPIC),
+}
+_BATCHED_VERSION = 4
+
+
+def _groups_of(request: FindCoordinatorRequest, image: MetadataImage) -> Resources:
+    return Resources(groups=(request.coordinator_keys or [request.key]) if request.key_type == _GROUP else ())
+
+
+def _nobody(code: int) -> dict[str, Any]:
+    return {"error_code": code, "node_id": -1, "port": -1}
+
+
+def _refuse(request: FindCoordinatorRequest, code: int) -> FindCoordinatorResponse:
+    coordinators = [Coordinator(key=key, **_nobody(code)) for key in request.coordinator_keys]
+    return FindCoordinatorResponse(coordinators=coordinators, **_nobody(code))
+
+
+@handles(FindCoordinatorRequest, versions=(0, 6), resources=_groups_of, error_reply=_refuse)
+async def find_coordinator(context: Context, request: FindCoordinatorRequest) -> FindCoordinatorResponse:
+    """v4 takes many keys. v6 adds keys of share groups, which mqhost does not have."""
+    if request.key_type not in _KEY_TYPES:
+        return _refuse(request, ErrorCode.INVALID_REQUEST)
+    if context.version < _BATCHED_VERSION:
+        return FindCoordinatorResponse(**_find(context, request.key_type, request.key))
+    found = [
+        Coordinator(key=key, **_find(context, request.key_type, key)) for key in request.coordinator_keys
+    ]
+    return FindCoordinatorResponse(coordinators=found)
+
+
+def _find(context: Context, key_type: int, key: str) -> dict[str, Any]:
+    kind, topic_name = _KEY_TYPES[key_type]
+    if not context.allows(Operation.DESCRIBE, kind, key):
+        return _nobody(DENIALS[kind])
+    if topic := context.image.topics.get(topic_name):
+        leader = topic.partitions[partition_for(key, len(topic.partitions))].leader
+        if endpoint := context.endpoint_of(leader):
+            return {"node_id": leader, "host": endpoint.host, "port": endpoint.port}
+    return _nobody(ErrorCode.COORDINATOR_NOT_AVAILABLE)

@@ -1,0 +1,112 @@
+"""ListGroups, DescribeGroups and DeleteGroups."""
+
+from functools import partial
+
+from mqhost.groups import admin
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.delete_groups import (
+    DeletableGroupResult,
+    DeleteGroupsRequest,
+    DeleteGroupsResponse,
+)
+from mqhost.protocol.messages.describe_groups import (
+    DescribedGroup,
+    DescribeGroupsRequest,
+    DescribeGroupsResponse,
+)
+from mqhost.protocol.messages.list_groups import ListGroupsRequest, ListGroupsResponse
+from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.registry import Resources, handles
+
+_DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED
+
+
+@handles(ListGroupsRequest, versions=(0, 5))
+async def list_groups(context: Context, request: ListGroupsRequest) -> ListGroupsResponse:
+    """The groups that this broker coordinates. v4 filters by state, and v5 by type."""
+    sees_all = context.allows(Operation.DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True)
+    states = {state.strip().lower() for state in request.states_filter}
+    types = {kind.lower() for kind in request.types_filter}
+    return ListGroupsResponse(
+        groups=[
+            group
+            for group in await context.broker.groups.list_groups()
+            if (not states or group.group_state.lower() in states)
+            and (not types or group.group_type in types)
+            and (
+                sees_all
+                or context.allows(Operation.DESCRIBE, ResourceType.GROUP, group.group_id, quietly=True)
+            )
+        ]
+    )
+
+
+def _refuse_describe(request: DescribeGroupsRequest, code: int) -> DescribeGroupsResponse:
+    return DescribeGroupsResponse(
+        groups=[DescribedGroup(group_id=g, error_code=code) for g in request.groups]
+    )
+
+
+@handles(
+    DescribeGroupsRequest,
+    versions=(0, 6),
+    resources=lambda request, image: Resources(groups=request.groups),
+    error_reply=_refuse_describe,
+)
+async def describe_groups(context: Context, request: DescribeGroupsRequest) -> DescribeGroupsResponse:
+    """Classic groups only. Any other is "Dead", which from v6 is also an error (KIP-1043)."""
+    denied, described = [], []
+    for group_id in request.groups:
+        if context.allows(Operation.DESCRIBE, ResourceType.GROUP, group_id):
+            described.append(group := await _describe(context, group_id))
+            if request.include_authorized_operations and not group.error_code:
+                group.authorized_operations = context.authorized_operations(ResourceType.GROUP, group_id)
+        else:
+            denied.append(DescribedGroup(group_id=group_id, error_code=_DENIED))
+    return DescribeGroupsResponse(groups=denied + described)
+
+
+async def _describe(context: Context, group_id: str) -> DescribedGroup:
+    try:
+        return await context.broker.groups.run(
+            group_id, partial(admin.describe_classic_group, group_id=group_id)
+        )
+    except ApiError as error:
+        if error.code is not ErrorCode.GROUP_ID_NOT_FOUND:
+            return DescribedGroup(group_id=group_id, error_code=error.code)
+        code = error.code if context.version >= 6 else ErrorCode.NONE
+        return DescribedGroup(
+            group_id=group_id, group_state="Dead", error_code=code, error_message=error.message
+        )
+
+
+def _refuse_delete(request: DeleteGroupsRequest, code: int) -> DeleteGroupsResponse:
+    return DeleteGroupsResponse(
+        results=[
+            DeletableGroupResult(group_id=group_id, error_code=code) for group_id in request.groups_names
+        ]
+    )
+
+
+@handles(
+    DeleteGroupsRequest,
+    versions=(0, 3),
+    resources=lambda request, image: Resources(groups=request.groups_names),
+    error_reply=_refuse_delete,
+)
+async def delete_groups(context: Context, request: DeleteGroupsRequest) -> DeleteGroupsResponse:
+    """Only an empty group can go, and its offsets go with it."""
+    results, denied = [], []
+    for group_id in dict.fromkeys(request.groups_names):
+        if not context.allows(Operation.DELETE, ResourceType.GROUP, group_id):
+            denied.append(DeletableGroupResult(group_id=group_id, error_code=_DENIED))
+            continue
+        results.append(result := DeletableGroupResult(group_id=group_id))
+        try:
+            delete = partial(admin.delete_group, group_id=group_id, cause=context.cause)
+            await context.broker.groups.run(group_id, delete)
+        except ApiError as error:
+            result.error_code = error.code
+    return DeleteGroupsResponse(results=results + denied)

@@ -1,0 +1,129 @@
+"""OffsetFetch. v2 can ask for all topics, v8 for many groups, v9 as a member, and v10 by topic id."""
+
+from functools import partial
+
+from mqhost.groups.offsets.requests import NO_OFFSET, fetch_offsets
+from mqhost.metadata.image import MetadataImage
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.offset_fetch import (
+    OffsetFetchRequest,
+    OffsetFetchRequestGroup,
+    OffsetFetchRequestTopics,
+    OffsetFetchResponse,
+    OffsetFetchResponseGroup,
+    OffsetFetchResponsePartition,
+    OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
+)
+from mqhost.security.resources import Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.registry import Resources, handles
+
+_GROUP_ERROR_VERSION = 2
+_BATCHED_VERSION = 8
+_TOPIC_ID_VERSION = 10
+
+
+def _as_group(request: OffsetFetchRequest) -> OffsetFetchRequestGroup:
+    """The one group of a request from before they were batched."""
+    topics = [OffsetFetchRequestTopics(**vars(topic)) for topic in request.topics or ()]
+    return OffsetFetchRequestGroup(
+        group_id=request.group_id, topics=None if request.topics is None else topics
+    )
+
+
+def _unbatched(topics: list[OffsetFetchResponseTopics]) -> list[OffsetFetchResponseTopic]:
+    return [
+        OffsetFetchResponseTopic(
+            name=topic.name, partitions=[OffsetFetchResponsePartition(**vars(p)) for p in topic.partitions]
+        )
+        for topic in topics
+    ]
+
+
+def _resources(request: OffsetFetchRequest, image: MetadataImage) -> Resources:
+    groups = request.groups or [_as_group(request)]
+    names = [
+        image.topics_by_id[topic.topic_id].name if topic.topic_id in image.topics_by_id else topic.name
+        for group in groups
+        for topic in group.topics or ()
+    ]
+    return Resources(topics=names, groups=[group.group_id for group in groups])
+
+
+def _failed(topic: OffsetFetchRequestTopics, code: int) -> OffsetFetchResponseTopics:
+    partitions = [
+        OffsetFetchResponsePartitions(partition_index=index, committed_offset=NO_OFFSET, error_code=code)
+        for index in topic.partition_indexes
+    ]
+    return OffsetFetchResponseTopics(name=topic.name, topic_id=topic.topic_id, partitions=partitions)
+
+
+def _refuse(request: OffsetFetchRequest, code: int) -> OffsetFetchResponse:
+    return OffsetFetchResponse(
+        error_code=code,
+        topics=_unbatched([_failed(topic, code) for topic in _as_group(request).topics or ()]),
+        groups=[
+            OffsetFetchResponseGroup(group_id=group.group_id, error_code=code) for group in request.groups
+        ],
+    )
+
+
+@handles(OffsetFetchRequest, versions=(1, 10), resources=_resources, error_reply=_refuse)
+async def offset_fetch(context: Context, request: OffsetFetchRequest) -> OffsetFetchResponse:
+    if context.version >= _BATCHED_VERSION:
+        groups = [await _fetch_group(context, group, request.require_stable) for group in request.groups]
+        return OffsetFetchResponse(groups=groups)
+    group = await _fetch_group(context, _as_group(request), request.require_stable)
+    if group.error_code and context.version < _GROUP_ERROR_VERSION:
+        return _refuse(request, group.error_code)
+    return OffsetFetchResponse(error_code=group.error_code, topics=_unbatched(group.topics))
+
+
+async def _fetch_group(
+    context: Context, request: OffsetFetchRequestGroup, require_stable: bool
+) -> OffsetFetchResponseGroup:
+    try:
+        context.require(Operation.DESCRIBE, ResourceType.GROUP, request.group_id)
+        allowed, refused = _screen(context, request.topics or [])
+        if request.topics is not None:
+            request = OffsetFetchRequestGroup(**vars(request) | {"topics": allowed})
+        fetch = partial(fetch_offsets, request=request, require_stable=require_stable)
+        topics = await context.broker.groups.run(request.group_id, fetch)
+    except ApiError as error:
+        # Old clients do not retry on the first of these, but they do on the second.
+        is_unavailable = error.code is ErrorCode.COORDINATOR_NOT_AVAILABLE
+        code = ErrorCode.NOT_COORDINATOR if is_unavailable else error.code
+        return OffsetFetchResponseGroup(group_id=request.group_id, error_code=code)
+    if request.topics is None:
+        topics = _visible(context, topics)
+    return OffsetFetchResponseGroup(group_id=request.group_id, topics=topics + refused)
+
+
+def _screen(
+    context: Context, topics: list[OffsetFetchRequestTopics]
+) -> tuple[list[OffsetFetchRequestTopics], list[OffsetFetchResponseTopics]]:
+    allowed, refused = [], []
+    for topic in topics:
+        if context.version >= _TOPIC_ID_VERSION:
+            if topic.topic_id not in context.image.topics_by_id:
+                refused.append(_failed(topic, ErrorCode.UNKNOWN_TOPIC_ID))
+                continue
+            topic.name = context.image.topics_by_id[topic.topic_id].name
+        if context.allows(Operation.DESCRIBE, ResourceType.TOPIC, topic.name):
+            allowed.append(topic)
+        else:
+            refused.append(_failed(topic, ErrorCode.TOPIC_AUTHORIZATION_FAILED))
+    return allowed, refused
+
+
+def _visible(context: Context, topics: list[OffsetFetchResponseTopics]) -> list[OffsetFetchResponseTopics]:
+    visible = []
+    for topic in topics:
+        known = context.image.topics.get(topic.name)
+        if known and context.allows(Operation.DESCRIBE, ResourceType.TOPIC, topic.name, quietly=True):
+            topic.topic_id = known.id
+            visible.append(topic)
+    return visible

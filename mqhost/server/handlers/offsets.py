@@ -1,0 +1,198 @@
+"""Changing a group's offsets: OffsetCommit, TxnOffsetCommit and OffsetDelete.
+
+Partitions that are unknown or forbidden fail one by one, and the coordinator sees only the rest.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from mqhost.coordinator.shard import Producer, client_error
+from mqhost.groups.group import Committer
+from mqhost.groups.offsets.requests import NewOffset, commit_offsets, delete_offsets
+from mqhost.groups.turn import Turn
+from mqhost.metadata.image import MetadataImage, Topic
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages import offset_commit, offset_delete, txn_offset_commit
+from mqhost.protocol.messages.offset_commit import OffsetCommitRequest, OffsetCommitResponse
+from mqhost.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetDeleteResponse
+from mqhost.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest, TxnOffsetCommitResponse
+from mqhost.protocol.schema import NO_UUID
+from mqhost.security.resources import Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.registry import Resources, handles
+
+CommitRequest = OffsetCommitRequest | TxnOffsetCommitRequest
+OffsetRequest = CommitRequest | OffsetDeleteRequest
+
+# The layouts of a topic and of a partition in each reply.
+_REPLY_LAYOUTS: dict[type[OffsetRequest], tuple[Any, Any]] = {
+    OffsetCommitRequest: (
+        offset_commit.OffsetCommitResponseTopic,
+        offset_commit.OffsetCommitResponsePartition,
+    ),
+    TxnOffsetCommitRequest: (
+        txn_offset_commit.TxnOffsetCommitResponseTopic,
+        txn_offset_commit.TxnOffsetCommitResponsePartition,
+    ),
+    OffsetDeleteRequest: (
+        offset_delete.OffsetDeleteResponseTopic,
+        offset_delete.OffsetDeleteResponsePartition,
+    ),
+}
+
+
+class _Entry(NamedTuple):
+    """One partition of a request."""
+
+    name: str
+    topic_id: bytes
+    partition: Any
+
+
+_Outcome = tuple[_Entry, int]
+
+
+def _entries(request: OffsetRequest) -> Iterator[_Entry]:
+    for topic in request.topics:
+        for partition in topic.partitions:
+            yield _Entry(topic.name, getattr(topic, "topic_id", NO_UUID), partition)
+
+
+def _reply_topics(request: OffsetRequest, outcomes: Iterable[_Outcome]) -> list[Any]:
+    topic_layout, partition_layout = _REPLY_LAYOUTS[type(request)]
+    topics = {}
+    for (name, topic_id, partition), code in outcomes:
+        if (name, topic_id) not in topics:
+            identity = {"name": name} if topic_id == NO_UUID else {"topic_id": topic_id}
+            topics[name, topic_id] = topic_layout(**identity)
+        result = partition_layout(partition_index=partition.partition_index, error_code=code)
+        topics[name, topic_id].partitions.append(result)
+    return list(topics.values())
+
+
+def _resources(request: OffsetRequest, image: MetadataImage) -> Resources:
+    by_id = image.topics_by_id
+    names = (by_id[topic_id].name if topic_id in by_id else name for name, topic_id, _ in _entries(request))
+    return Resources(topics=list(dict.fromkeys(names)), groups=[request.group_id])
+
+
+def _refuse_commit(request: CommitRequest, code: int) -> Any:
+    return request.RESPONSE(topics=_reply_topics(request, ((entry, code) for entry in _entries(request))))
+
+
+def _screen(
+    context: Context, request: OffsetRequest, *, by_id: bool = False
+) -> tuple[list[tuple[_Entry, Topic]], list[_Outcome]]:
+    accepted: list[tuple[_Entry, Topic]] = []
+    refused: list[_Outcome] = []
+    may_read: dict[str, bool] = {}
+    for entry in _entries(request):
+        topic = (
+            context.image.topics_by_id.get(entry.topic_id) if by_id else context.image.topics.get(entry.name)
+        )
+        if by_id and topic is None:
+            refused.append((entry, ErrorCode.UNKNOWN_TOPIC_ID))
+            continue
+        name = topic.name if topic else entry.name
+        if name not in may_read:
+            may_read[name] = context.allows(Operation.READ, ResourceType.TOPIC, name)
+        if not may_read[name]:
+            refused.append((entry, ErrorCode.TOPIC_AUTHORIZATION_FAILED))
+        elif topic is None or entry.partition.partition_index not in topic.partitions:
+            refused.append((entry, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION))
+        else:
+            accepted.append((entry, topic))
+    return accepted, refused
+
+
+async def _commit(context: Context, request: CommitRequest, *, by_id: bool) -> list[Any]:
+    context.require(Operation.READ, ResourceType.GROUP, request.group_id)
+    accepted, outcomes = _screen(context, request, by_id=by_id)
+    offsets = [
+        NewOffset(
+            topic.name,
+            topic.id,
+            entry.partition.partition_index,
+            entry.partition.committed_offset,
+            entry.partition.committed_leader_epoch,
+            entry.partition.committed_metadata or "",
+        )
+        for entry, topic in accepted
+    ]
+    try:
+        codes = await _store(context, request, offsets) if offsets else []
+    except ApiError as error:
+        codes = [_as_known_to(request, context.version, error.code)] * len(offsets)
+    outcomes += zip((entry for entry, _ in accepted), codes, strict=True)
+    return _reply_topics(request, outcomes)
+
+
+async def _store(context: Context, request: CommitRequest, offsets: list[NewOffset]) -> list[ErrorCode]:
+    groups, group_id = context.broker.groups, request.group_id
+    committer = Committer(
+        request.member_id,
+        request.group_instance_id,
+        request.generation_id_or_member_epoch,
+        isinstance(request, TxnOffsetCommitRequest),
+        context.version,
+    )
+    if isinstance(request, OffsetCommitRequest):
+        retention_ms = request.retention_time_ms
+        return await groups.run(
+            group_id,
+            lambda turn: commit_offsets(turn, group_id, committer, offsets, retention_ms=retention_ms),
+        )
+    if not group_id:
+        raise ApiError(ErrorCode.INVALID_GROUP_ID)
+    producer = Producer(request.producer_id, request.producer_epoch)
+    replica = groups.runtime.shard_for(group_id).replica
+    try:
+        check = await context.broker.transactions.verify(
+            replica, request.transactional_id, *producer, add_partition=context.version >= 5, header=None
+        )
+    except ApiError as error:
+        raise client_error(error) from None
+
+    def commit(turn: Turn) -> list[ErrorCode]:
+        check()
+        return commit_offsets(turn, group_id, committer, offsets, producer_id=producer.id)
+
+    return await groups.run(group_id, commit, producer)
+
+
+def _as_known_to(request: CommitRequest, version: int, code: ErrorCode) -> ErrorCode:
+    """Older versions have older words for the same refusals."""
+    is_transactional = isinstance(request, TxnOffsetCommitRequest)
+    if code in (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.STALE_MEMBER_EPOCH):
+        return code if version >= (6 if is_transactional else 9) else ErrorCode.ILLEGAL_GENERATION
+    if code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS and is_transactional and version < 2:
+        return ErrorCode.COORDINATOR_NOT_AVAILABLE
+    return code
+
+
+@handles(OffsetCommitRequest, versions=(2, 10), resources=_resources, error_reply=_refuse_commit)
+async def commit(context: Context, request: OffsetCommitRequest) -> OffsetCommitResponse:
+    """Up to v4 a commit may set its own retention. KIP-848 members need v9, and v10 has topic ids."""
+    return OffsetCommitResponse(topics=await _commit(context, request, by_id=context.version >= 10))
+
+
+@handles(TxnOffsetCommitRequest, versions=(0, 6), resources=_resources, error_reply=_refuse_commit)
+async def commit_in_transaction(context: Context, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse:
+    """v3 fences by membership (KIP-447), v5 adds itself to the transaction, and v6 has topic ids."""
+    context.require(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
+    return TxnOffsetCommitResponse(topics=await _commit(context, request, by_id=context.version >= 6))
+
+
+@handles(OffsetDeleteRequest, versions=(0, 0), resources=_resources)
+async def delete(context: Context, request: OffsetDeleteRequest) -> OffsetDeleteResponse:
+    context.require(Operation.DELETE, ResourceType.GROUP, request.group_id)
+    if not request.group_id:
+        raise ApiError(ErrorCode.INVALID_GROUP_ID)
+    accepted, outcomes = _screen(context, request)
+    partitions = [(entry.name, entry.partition.partition_index) for entry, _ in accepted]
+    codes = await context.broker.groups.run(
+        request.group_id, lambda turn: delete_offsets(turn, request.group_id, partitions)
+    )
+    outcomes += zip((entry for entry, _ in accepted), codes, strict=True)
+    return OffsetDeleteResponse(topics=_reply_topics(request, outcomes))
