@@ -1,0 +1,39 @@
+"""What a follower does to its log with each kind of answer from its leader."""
+
+from mqhost.protocol.codec import Buffer
+from mqhost.replication.link_protocol import DIVERGED, OUT_OF_RANGE, RECORDS, Answer
+from mqhost.replication.replica import Replica
+
+
+def take_answer(replica: Replica, answer: Answer, records: Buffer, wall_ms: int) -> None:
+    log = replica.log
+    if answer.kind == DIVERGED:
+        # By epoch, never to the high watermark: that may be stale, and would cut committed records.
+        # If the epoch is one that this log lacks, the next pull diverges again, further back.
+        _, own_end_offset = log.end_offset_for_epoch(answer.epoch)
+        _truncate(
+            replica, answer.end_offset if own_end_offset < 0 else min(answer.end_offset, own_end_offset)
+        )
+    elif answer.kind == OUT_OF_RANGE:
+        if log.log_end_offset > answer.end_offset:
+            _truncate(replica, answer.end_offset)
+        else:
+            log.restart_at(answer.log_start_offset)
+    else:
+        if answer.kind == RECORDS:
+            log.append_as_follower(records, wall_ms)
+        if answer.high_watermark > log.high_watermark:
+            log.set_high_watermark(answer.high_watermark)
+        if answer.log_start_offset > log.log_start_offset:
+            log.advance_log_start_offset(min(answer.log_start_offset, log.high_watermark))
+    replica.announce()
+
+
+def _truncate(replica: Replica, offset: int) -> None:
+    end_offset = replica.log.log_end_offset
+    replica.log.truncate_to(offset)
+    if replica.log.log_end_offset < end_offset:
+        text = f"a follower dropped offsets {replica.log.log_end_offset} to {end_offset - 1}"
+        replica.report(
+            "log_truncated", text, f"its leader, broker {replica.state.leader}, does not have them"
+        )

@@ -1,0 +1,213 @@
+"""The leader's end of a link: it answers one follower's pulls, for every partition that they share."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import orjson
+
+from mqhost.replication.leader_state import LeaderState
+from mqhost.replication.link_protocol import (
+    DIVERGED,
+    OUT_OF_RANGE,
+    PIECE,
+    PROGRESS,
+    RECORDS,
+    WITHDRAWN,
+    Answer,
+    Channel,
+    LinkKey,
+    Pull,
+)
+from mqhost.replication.replica import Replica, ReplicaHost
+from mqhost.replication.storage_alarm import RETRY_MS
+from mqhost.shm_ring import RingWriter
+
+MAX_RING_BYTES = 1024 * 1024
+ALL_RINGS_BYTES = 32 * 1024 * 1024  # Rings shrink in a large cluster, to fit a container's /dev/shm.
+_PAGE_BYTES = 16 * 1024
+# A new high watermark travels with the next records. Only if none come is the follower woken for it.
+_PROGRESS_DELAY_S = 0.02
+
+
+class _OpenPull(NamedTuple):
+    replica: Replica
+    leader: LeaderState  # The pull lapses with the leader epoch that it was checked against.
+    offset: int
+
+
+class LeaderLink:
+    def __init__(self, host: ReplicaHost, replicas: Mapping[LinkKey, Replica], channel: Channel) -> None:
+        self.follower_id = -1
+        self.channel = channel
+        self.ring: RingWriter | None = None
+        self._host = host
+        self._replicas = replicas
+        self._loop = asyncio.get_running_loop()
+        self._follower_epoch = -1
+        self._early: dict[LinkKey, Pull] = {}  # From a follower whose metadata is newer than ours.
+        self._open: dict[LinkKey, _OpenPull] = {}
+        self._behind: dict[LinkKey, None] = {}  # Served in turn, so that no partition starves another.
+        self._uninformed: dict[LinkKey, None] = {}
+        self._sending: tuple[_OpenPull, memoryview] | None = None  # Read, and waiting for room.
+        self._answers: list[Answer] = []
+        self._is_progress_scheduled = self._is_retry_scheduled = False
+        channel.on_message = self._on_message
+
+    def forget_pulls(self) -> None:
+        """The channel has closed."""
+        self._early.clear()
+        self._open.clear()
+        self.ring = self._sending = None
+
+    def on_metadata_changed(self) -> None:
+        for pull in list(self._early.values()):
+            self._on_pull(pull)
+        self._serve()
+
+    def on_append(self, replica: Replica, base_offset: int, batch: memoryview) -> None:
+        pull = self._open.get(replica.link_key)
+        if pull is None:
+            return
+        ring = self.ring
+        is_next = pull.offset == base_offset and not self._behind and self._sending is None
+        if is_next and ring is not None and len(batch) <= ring.room:
+            # Straight from the produce request's buffer.
+            self._close(replica.link_key)
+            self._answer(pull, RECORDS, ring.write(batch), len(batch))
+        else:
+            self._behind[replica.link_key] = None
+            self._serve()
+
+    def on_progress(self, replica: Replica) -> None:
+        self._uninformed[replica.link_key] = None
+        if not self._is_progress_scheduled:
+            self._is_progress_scheduled = True
+            self._loop.call_later(_PROGRESS_DELAY_S, self._send_progress)
+
+    def _on_message(self, payload: bytes) -> None:
+        self.follower_id, self._follower_epoch, read_cursor, pulls = orjson.loads(payload)
+        if self.ring is not None:
+            self.ring.release(read_cursor)
+        for pull in pulls:
+            self._on_pull(Pull(*pull))
+        self._serve()
+
+    def _on_pull(self, pull: Pull) -> None:
+        key = (pull.topic_id, pull.partition)
+        self._early.pop(key, None)
+        self._close(key)
+        replica = self._replicas.get(key)
+        if pull.leader_epoch == WITHDRAWN or (replica and pull.leader_epoch < replica.state.leader_epoch):
+            return
+        leader = replica.leader if replica and pull.leader_epoch == replica.state.leader_epoch else None
+        if replica is None or leader is None or self.follower_id not in leader.followers:
+            self._early[key] = pull
+            return
+        log, opened = replica.log, _OpenPull(replica, leader, pull.offset)
+        if pull.last_epoch >= 0 and pull.offset >= log.log_start_offset:
+            epoch, end_offset = log.end_offset_for_epoch(pull.last_epoch)
+            if epoch < pull.last_epoch or end_offset < pull.offset:
+                # Its offset counts records that are not ours, so it acknowledges nothing.
+                return self._answer(opened, DIVERGED, epoch=epoch, end_offset=end_offset)
+        if not log.log_start_offset <= pull.offset <= log.log_end_offset:
+            return self._answer(opened, OUT_OF_RANGE, end_offset=log.log_end_offset)
+        self._open[key] = opened
+        if pull.offset < log.log_end_offset:
+            self._behind[key] = None
+        elif log.log_end_offset:
+            self.on_progress(replica)
+        replica.feeds[self.follower_id] = self
+        replica.on_pull(self.follower_id, self._follower_epoch, pull.offset, pull.log_start_offset)
+
+    def _close(self, key: LinkKey) -> None:
+        self._open.pop(key, None)
+        self._behind.pop(key, None)
+        self._uninformed.pop(key, None)
+
+    def _serve(self) -> None:
+        """Fill the ring from the segments, until it is full or no follower is behind."""
+        while (self._sending or self._behind) and not self._is_retry_scheduled:
+            if self._sending is None:
+                self._read_next()
+                continue
+            assert self.ring is not None
+            pull, data = self._sending
+            piece = data[: self.ring.capacity]
+            if len(piece) > self.ring.room:
+                return
+            rest = data[len(piece) :]
+            self._answer(pull, PIECE if rest else RECORDS, self.ring.write(piece), len(piece))
+            self._sending = (pull, rest) if rest else None
+
+    def _read_next(self) -> None:
+        key = next(iter(self._behind))
+        pull = self._open.get(key)
+        if pull is None or pull.leader is not pull.replica.leader:
+            return self._close(key)
+        log = pull.replica.log
+        if pull.offset < log.log_start_offset:
+            self._close(key)
+            return self._answer(pull, OUT_OF_RANGE, end_offset=log.log_end_offset)
+        try:
+            if self.ring is None:
+                self.ring = RingWriter(self.channel.create_memory(self._ring_bytes()))
+            data = log.read(
+                pull.offset, self.ring.capacity, end_offset=log.log_end_offset, at_least_one_batch=True
+            )
+        except OSError as error:
+            doing = "read" if self.ring else "get shared memory to replicate"
+            self._host.alarm.sound(pull.replica.key, error, doing)
+            self._behind[key] = self._behind.pop(key)
+            self._is_retry_scheduled = True
+            self._loop.call_later(RETRY_MS / 1000, self._retry)
+            return
+        self._close(key)
+        self._sending = pull, memoryview(data)
+
+    def _retry(self) -> None:
+        self._is_retry_scheduled = False
+        self._serve()
+
+    def _ring_bytes(self) -> int:
+        brokers = max(len(self._host.environment.image.brokers), 2)
+        share_bytes = ALL_RINGS_BYTES // (brokers * (brokers - 1))
+        return max(_PAGE_BYTES, min(MAX_RING_BYTES, share_bytes - share_bytes % _PAGE_BYTES))
+
+    def _send_progress(self) -> None:
+        self._is_progress_scheduled = False
+        for key in self._uninformed:
+            if (pull := self._open.get(key)) and pull.leader is pull.replica.leader:
+                self._answer(pull, PROGRESS)
+        self._uninformed.clear()
+
+    def _answer(
+        self,
+        pull: _OpenPull,
+        kind: int,
+        cursor: int = 0,
+        size_bytes: int = 0,
+        epoch: int = -1,
+        end_offset: int = -1,
+    ) -> None:
+        if not self._answers:
+            self._loop.call_soon(self._send_answers)  # One wake-up for all that this turn of the loop brings.
+        log, leader_epoch = pull.replica.log, pull.leader.state.leader_epoch
+        bounds = log.high_watermark, log.log_start_offset
+        self._answers.append(
+            Answer(
+                *pull.replica.link_key,
+                leader_epoch,
+                pull.offset,
+                kind,
+                *bounds,
+                cursor,
+                size_bytes,
+                epoch,
+                end_offset,
+            )
+        )
+
+    def _send_answers(self) -> None:
+        answers, self._answers = self._answers, []
+        self.channel.send(orjson.dumps(answers, default=list))

@@ -1,0 +1,126 @@
+"""The replicas that one broker holds, kept in step with the metadata."""
+
+from contextlib import suppress
+
+from mqhost.disk.log import Log
+from mqhost.disk.log_manager import LogManager
+from mqhost.metadata import nodes
+from mqhost.metadata.image import Delta
+from mqhost.metadata.nodes import TopicPartition
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.replication.environment import Environment
+from mqhost.replication.link_protocol import LinkKey, LinkTransport
+from mqhost.replication.links import Links
+from mqhost.replication.replica import Replica, ReplicaHost
+
+
+class ReplicaManager:
+    def __init__(
+        self, environment: Environment, logs: LogManager, transport: LinkTransport, address: str
+    ) -> None:
+        self.replicas: dict[TopicPartition, Replica] = {}
+        self._environment = environment
+        self._logs = logs
+        self._host = ReplicaHost(environment, logs)
+        self._by_link_key: dict[LinkKey, Replica] = {}
+        self._unmade: dict[TopicPartition, None] = {}  # Assigned here, but the disk had no room for them.
+        self.changed = self._host.changed
+        self.alarm = self._host.alarm
+        self.links = Links(self._host, self._by_link_key, transport, address)
+        logs.on_log_start_moved = self._on_log_start_moved
+
+    def find(self, topic: str, partition: int) -> Replica:
+        if replica := self.replicas.get((topic, partition)):
+            return replica
+        if (topic, partition) in self._unmade:
+            raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR)
+        if self._environment.image.partition(topic, partition):
+            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+
+    def find_leader(self, topic: str, partition: int) -> Replica:
+        replica = self.find(topic, partition)
+        replica.require_leader()
+        return replica
+
+    def of_topic(self, name: str) -> list[Replica]:
+        topic = self._environment.image.topics.get(name)
+        partitions = topic.partitions if topic else {}
+        return [self.replicas[name, index] for index in partitions if (name, index) in self.replicas]
+
+    def ring_fill(self) -> dict[int, float]:
+        return self.links.ring_fill()
+
+    def apply(self, delta: Delta) -> None:
+        for topic in delta.deleted_topics:
+            for index in topic.partitions:
+                self._remove((topic.name, index), ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+        touched = dict.fromkeys(delta.partitions)
+        if delta.touches(nodes.BROKERS) or delta.touches(nodes.BROKER_CONFIGS):
+            touched |= dict.fromkeys(self.replicas)
+        for path in delta.paths:
+            if path.startswith(nodes.TOPIC_CONFIGS):
+                touched |= {r.key: None for r in self.of_topic(path.removeprefix(nodes.TOPIC_CONFIGS))}
+        for key in touched:
+            self._update(key)
+        self.links.on_metadata_changed()
+
+    def delete_strays(self) -> None:
+        """Remove the logs of partitions that were deleted or moved away while this broker was down."""
+        for key, log in list(self._logs.logs.items()):
+            if key not in self.replicas:
+                self._logs.delete(log)
+
+    def on_tick(self) -> list[TopicPartition]:
+        """Look after whatever depends on time, and return the replicas that could only now be made."""
+        now_ms = self._environment.clock.now_ms()
+        for replica in list(self._host.unsettled):
+            replica.review(now_ms)
+        unmade = list(self._unmade)
+        for key in unmade:
+            self._update(key)
+        if made := [key for key in unmade if key in self.replicas]:
+            self.links.on_metadata_changed()
+        return made
+
+    def resign_all(self) -> None:
+        self.links.set_cut(True)
+        self._unmade.clear()
+        for replica in self.replicas.values():
+            replica.resign(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+
+    def _update(self, key: TopicPartition) -> None:
+        name, index = key
+        image = self._environment.image
+        state = image.partition(name, index)
+        if state is None or self._environment.broker_id not in state.replicas:
+            return self._remove(key, ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        config = self._environment.topic_config(name)
+        replica = self.replicas.get(key)
+        if replica is None:
+            try:
+                log = self._logs.create(name, index, image.topics[name].id, config)
+            except OSError as error:
+                self._unmade[key] = None
+                return self.alarm.sound(key, error, "create")
+            self._unmade.pop(key, None)
+            replica = self.replicas[key] = Replica(self._host, log, state)
+            self._by_link_key[replica.link_key] = replica
+        elif replica.log.config is not config:
+            replica.log.config = config
+        replica.take_state(state)
+        self.links.route(replica)
+
+    def _remove(self, key: TopicPartition, reason: ErrorCode) -> None:
+        self._unmade.pop(key, None)
+        if replica := self.replicas.pop(key, None):
+            del self._by_link_key[replica.link_key]
+            self.links.route(replica)
+            replica.resign(reason)
+            with suppress(OSError):  # Then it is a stray, and goes at the next start.
+                self._logs.delete(replica.log)
+
+    def _on_log_start_moved(self, log: Log) -> None:
+        if replica := self.replicas.get((log.topic, log.partition)):
+            replica.announce()

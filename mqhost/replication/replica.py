@@ -1,0 +1,254 @@
+"""One broker's copy of a partition: its log, its role, and whoever waits on either."""
+
+import asyncio
+import heapq
+from collections.abc import Callable
+from itertools import count
+from typing import Protocol
+
+from mqhost.disk.log import Appended, Log
+from mqhost.disk.log_manager import LogManager
+from mqhost.metadata.nodes import PartitionState, TopicPartition
+from mqhost.observe.events import Event
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.replication.environment import Environment
+from mqhost.replication.isr_proposer import IsrProposer
+from mqhost.replication.leader_state import LeaderState, Rules
+from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
+
+_waiter_numbers = count()
+
+
+class FollowerFeed(Protocol):
+    """A link on which a follower pulls from this replica."""
+
+    def on_append(self, replica: "Replica", base_offset: int, batch: memoryview) -> None: ...
+    def on_progress(self, replica: "Replica") -> None: ...
+
+
+class ReplicaHost:
+    """What the replicas of one broker share."""
+
+    def __init__(self, environment: Environment, logs: LogManager) -> None:
+        self.environment = environment
+        self.logs = logs
+        self.proposer = IsrProposer(environment)
+        self.alarm = StorageAlarm(environment)
+        self.changed: set[TopicPartition] = set()  # Offsets moved. Whoever reports them empties it.
+        self.unsettled: dict[Replica, None] = {}  # Leaders whose ISR may change as time passes.
+
+
+class Replica:
+    def __init__(self, host: ReplicaHost, log: Log, state: PartitionState) -> None:
+        self.key = (log.topic, log.partition)
+        self.link_key = (log.topic_id.hex(), log.partition)
+        self.log = log
+        self.state = state
+        self.leader: LeaderState | None = None
+        self.feeds: dict[int, FollowerFeed] = {}  # By follower.
+        # Called with this replica when what a reader may see, or the replica's role, has changed.
+        self.watchers: dict[Callable[[Replica], None], None] = {}
+        self.records_in = self.bytes_in = self.bytes_out = 0
+        self._host = host
+        self._clock = host.environment.clock
+        self._leading_since_epoch = 0
+        self._commit_waiters: list[tuple[int, int, asyncio.Future[ErrorCode]]] = []  # A heap, by offset.
+        self._flushing: asyncio.Task[None] | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.log.topic}-{self.log.partition}"
+
+    # Following the metadata
+
+    def take_state(self, state: PartitionState) -> None:
+        environment, now_ms = self._host.environment, self._clock.now_ms()
+        self.state = state
+        if state.leader != environment.broker_id:
+            self.resign(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+            return
+        rules = Rules(
+            self.log.config.min_insync_replicas,
+            environment.config.replica_lag_time_max_ms,
+            environment.config.replica_lag_max_messages,
+            environment.image.brokers,
+        )
+        if self.leader is None:
+            self._leading_since_epoch = state.leader_epoch
+        if self.leader is None or self.leader.state.leader_epoch != state.leader_epoch:
+            # The whole log is kept, and where followers stood under another epoch means nothing.
+            self.log.begin_epoch(state.leader_epoch)
+            self.leader = LeaderState(state, rules, self.log.log_end_offset, now_ms)
+            self.feeds.clear()
+        else:
+            self.leader.rules = rules
+            self.leader.update(state, now_ms)
+        self._host.unsettled[self] = None
+        self.flush_if_due()
+        self.review(now_ms)
+        self.announce()
+
+    def resign(self, reason: ErrorCode) -> None:
+        """Stop leading, if it did. The writes that were waiting may survive all the same."""
+        self.leader = None
+        self.feeds.clear()
+        self._host.unsettled.pop(self, None)
+        while self._commit_waiters:
+            _settle(heapq.heappop(self._commit_waiters)[2], reason)
+        self.announce()
+
+    def check_leader_epoch(self, claimed_epoch: int) -> None:
+        if claimed_epoch != self.state.leader_epoch and claimed_epoch != -1:
+            is_old = claimed_epoch < self.state.leader_epoch
+            raise ApiError(ErrorCode.FENCED_LEADER_EPOCH if is_old else ErrorCode.UNKNOWN_LEADER_EPOCH)
+
+    def require_leader(self) -> LeaderState:
+        if self.leader is None:
+            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        return self.leader
+
+    # Writing, as the leader
+
+    def append(
+        self, batch: memoryview, *, acks_all: bool, from_client: bool = True, transaction_version: int = 0
+    ) -> Appended:
+        leader, log = self.require_leader(), self.log
+        if acks_all and leader.is_under_min_isr:
+            raise ApiError(
+                ErrorCode.NOT_ENOUGH_REPLICAS,
+                f"{self.name} has {len(self.state.isr)} in-sync replicas, "
+                f"and min.insync.replicas is {leader.rules.min_insync_replicas}.",
+            )
+        try:
+            appended = log.append_as_leader(
+                batch,
+                self.state.leader_epoch,
+                self._clock.wall_ms(),
+                from_client=from_client,
+                transaction_version=transaction_version,
+            )
+        except OSError as error:
+            raise self._host.alarm.refusal(self.key, error) from None
+        if not appended.duplicate:
+            now_ms = self._clock.now_ms()
+            self.records_in += appended.last_offset - appended.base_offset + 1
+            self.bytes_in += len(batch)
+            self._host.changed.add(self.key)
+            self._host.unsettled[self] = None
+            leader.on_append(appended.base_offset, now_ms)
+            for feed in self.feeds.values():
+                feed.on_append(self, appended.base_offset, batch)
+            self.flush_if_due()
+            self._advance_high_watermark(leader, now_ms)
+        return appended
+
+    async def wait_until_committed(self, end_offset: int, leader_epoch: int, timeout_ms: int) -> None:
+        """Wait for the high watermark to reach the end of something appended in this epoch."""
+        if self.leader is None or leader_epoch < self._leading_since_epoch:
+            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        if self.log.high_watermark >= end_offset:
+            return
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[ErrorCode] = loop.create_future()
+        waiter = (end_offset, next(_waiter_numbers), outcome)
+        heapq.heappush(self._commit_waiters, waiter)
+        timer = loop.call_later(max(timeout_ms, 0) / 1000, self._time_out, waiter)
+        try:
+            if code := await outcome:
+                raise ApiError(code)
+        finally:
+            timer.cancel()
+
+    def _time_out(self, waiter: tuple[int, int, asyncio.Future[ErrorCode]]) -> None:
+        if not waiter[2].done():
+            self._commit_waiters.remove(waiter)
+            heapq.heapify(self._commit_waiters)
+            waiter[2].set_result(ErrorCode.REQUEST_TIMED_OUT)
+
+    def delete_records_before(self, offset: int) -> None:
+        try:
+            self.log.advance_log_start_offset(offset)
+        except OSError as error:
+            raise self._host.alarm.refusal(self.key, error) from None
+        self.announce()
+
+    # Flushing
+
+    def flush_if_due(self) -> asyncio.Task[None] | None:
+        """Start the flush that `flush.messages` asks for, if any, and return it."""
+        if self._flushing is None and self.log.needs_flush:
+            self._flushing = self._host.environment.bus.spawn(self._flush())
+        return self._flushing
+
+    async def _flush(self) -> None:
+        try:
+            await self._host.logs.flush(self.log)
+        except OSError as error:
+            self._host.alarm.sound(self.key, error)
+            await asyncio.sleep(RETRY_MS / 1000)
+        self._flushing = None
+        if self.leader is not None:
+            self.flush_if_due()
+            self._advance_high_watermark(self.leader, self._clock.now_ms())
+
+    # The high watermark and the ISR, as the leader
+
+    def on_pull(self, broker_id: int, broker_epoch: int, offset: int, log_start_offset: int) -> None:
+        leader, now_ms = self.require_leader(), self._clock.now_ms()
+        trimmed = log_start_offset != leader.followers[broker_id].log_start_offset
+        leader.on_pull(broker_id, broker_epoch, offset, log_start_offset, self.log.log_end_offset, now_ms)
+        if broker_id not in self.state.isr:
+            self._host.unsettled[self] = None
+            self._grow_isr(leader, now_ms)
+        self._advance_high_watermark(leader, now_ms)
+        if trimmed:
+            self._wake_watchers()
+
+    def review(self, now_ms: int) -> None:
+        """Act on whatever time or the metadata has changed."""
+        leader, end_offset = self.require_leader(), self.log.log_end_offset
+        if leader.propose_shrinking(end_offset, now_ms):
+            self._host.proposer.submit(self.log, leader)
+        self._grow_isr(leader, now_ms)
+        self._advance_high_watermark(leader, now_ms)
+        if leader.is_settled(end_offset) and not leader.proposal:
+            self._host.unsettled.pop(self, None)
+
+    def _grow_isr(self, leader: LeaderState, now_ms: int) -> None:
+        if leader.propose_growth(self.log.high_watermark, self.log.log_end_offset, now_ms):
+            self._host.proposer.submit(self.log, leader)
+
+    def _advance_high_watermark(self, leader: LeaderState, now_ms: int) -> None:
+        log = self.log
+        own_offset = log.recovery_point if log.needs_flush else log.log_end_offset
+        offset = leader.committed_offset(own_offset, log.log_end_offset, now_ms)
+        if offset > log.high_watermark:
+            log.set_high_watermark(offset)
+            while self._commit_waiters and self._commit_waiters[0][0] <= offset:
+                _settle(heapq.heappop(self._commit_waiters)[2], ErrorCode.NONE)
+            self.announce()
+
+    # Telling others
+
+    def announce(self) -> None:
+        """The log's bounds or the replica's role changed."""
+        self._host.changed.add(self.key)
+        for feed in self.feeds.values():
+            feed.on_progress(self)
+        self._wake_watchers()
+
+    def _wake_watchers(self) -> None:
+        for watcher in self.watchers:
+            watcher(self)
+
+    def report(self, kind: str, text: str, cause: str) -> None:
+        topic, partition = self.key
+        self._host.environment.emit(
+            Event(kind, f"{self.name}: {text}", cause, topic=topic, partition=partition)
+        )
+
+
+def _settle(outcome: asyncio.Future[ErrorCode], code: ErrorCode) -> None:
+    if not outcome.done():
+        outcome.set_result(code)
