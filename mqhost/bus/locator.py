@@ -13,7 +13,6 @@ LOCK_FILE = "lock"
 LOCATION_FILE = "running.json"
 STORE_FILE = "metadata.db"
 OUTPUT_DIR = "output"  # What each process printed: `controller.log`, `broker-1.log`.
-OWNER_SECRET_FILE = "owner.secret"
 
 
 class Location(NamedTuple):

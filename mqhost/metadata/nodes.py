@@ -17,6 +17,7 @@ INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)
 CLUSTER_ID = "/cluster/id"
 CLUSTER_CONFIG = "/cluster/config"  # What the cluster was started with.
 PLACEMENT = "/cluster/placement"  # The i of the next user partition, in (i + j) mod n.
+MEMBERS = "/cluster/brokers/"  # Each broker that belongs to the cluster, up or down, and its ports.
 BROKERS = "/brokers/ids/"
 TOPICS = "/brokers/topics/"
 TOPIC_CONFIGS = "/config/topics/"
@@ -68,7 +69,6 @@ class PartitionState(NamedTuple):
     last_known_eligible: tuple[int, ...] = ()
     adding_replicas: tuple[int, ...] = ()
     removing_replicas: tuple[int, ...] = ()
-    target_replicas: tuple[int, ...] = ()  # What `replicas` becomes when a reassignment ends.
 
     def to_node(self) -> dict[str, Any]:
         return {name: list(v) if isinstance(v, tuple) else v for name, v in self._asdict().items()}

@@ -1,0 +1,96 @@
+"""The controller's job as ZooKeeper and as Kafka's controller, put together. No process is known here."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from mqhost.bus.admin_calls import CreatePartitions, CreateTopics, DeleteTopics, Outcome, Reassign
+from mqhost.bus.calls import Call
+from mqhost.bus.metadata_calls import AlterIsr, WriteNodes
+from mqhost.config.broker import BrokerConfig
+from mqhost.controller import elections, isr, reassignments, topics
+from mqhost.controller.controller import Controller
+from mqhost.controller.draft import Draft
+from mqhost.controller.leadership import Leadership
+from mqhost.controller.sessions import Sessions
+from mqhost.errors import MqhostError
+from mqhost.metadata import nodes
+
+C = TypeVar("C", bound=Call[Any])
+
+
+class ControllerService:
+    def __init__(self, controller: Controller) -> None:
+        self.controller = controller
+        self.sessions = Sessions(controller)
+        self.leadership = Leadership(controller)
+        chance = controller.random
+        self._decides(
+            CreateTopics, lambda draft, call: topics.TopicChanges(draft, chance).create_topics(call)
+        )
+        self._decides(
+            CreatePartitions, lambda draft, call: topics.TopicChanges(draft, chance).create_partitions(call)
+        )
+        self._decides(Reassign, reassignments.reassign)
+        self._decides(WriteNodes, write_nodes)
+        controller.bus.serve(DeleteTopics, self.delete_topics)
+        controller.bus.serve(
+            AlterIsr,
+            lambda call: controller.decide(lambda draft: isr.alter_isr(draft, call), wait_for_brokers=False),
+        )
+
+    def _decides(self, kind: type[C], decision: Callable[[Draft, C], object]) -> None:
+        self.controller.bus.serve(
+            kind, lambda call: self.controller.decide(lambda draft: decision(draft, call))
+        )
+
+    async def run(self, on_tick: Callable[[], None] = lambda: None) -> None:
+        controller = self.controller
+        while True:
+            interval_ms = min(controller.config.broker_heartbeat_interval_ms, 500)
+            controller.clock.longest_gap_ms = 2 * interval_ms
+            await asyncio.sleep(interval_ms / 1000)
+            on_tick()
+            if not controller.is_paused:
+                controller.bus.spawn(self._tick())
+
+    async def _tick(self) -> None:
+        with suppress(MqhostError):  # The store is failing, which is an event already.
+            await self.sessions.expire()
+            await self.leadership.on_tick()
+
+    async def create_internal_topics(self) -> None:
+        """Make those that are missing. Groups and transactions then never wait for them."""
+
+        def create(draft: Draft) -> None:
+            missing = [t for t in topics.internal_topics(draft.config) if t.name not in draft.image.topics]
+            topics.TopicChanges(draft, self.controller.random).create_topics(CreateTopics(missing, ""))
+            draft.events.clear()
+
+        await self.controller.decide(create)
+
+    async def delete_topics(self, call: DeleteTopics) -> list[Outcome]:
+        outcomes = await self.controller.decide(lambda draft: topics.delete_topics(draft, call))
+        await self.create_internal_topics()  # Kafka lets them be deleted, and makes them again.
+        return outcomes
+
+
+def write_nodes(draft: Draft, call: WriteNodes) -> bool:
+    if any(draft.image.nodes.get(path) != node for path, node in call.expected.items()):
+        return False
+    draft.changes |= call.changes
+    draft.events += call.events
+    if nodes.DEFAULT_BROKER_CONFIG in call.changes:
+        old = draft.config
+        draft.config = BrokerConfig.resolve(
+            draft.image.nodes[nodes.CLUSTER_CONFIG]["settings"],
+            brokers=old.brokers,
+            timings=old.timings,
+            cluster_dynamic=call.changes[nodes.DEFAULT_BROKER_CONFIG] or {},
+        )
+    # A lower min.insync.replicas frees the high watermark, and with that nobody outside the ISR is eligible.
+    for key, state in draft.partitions():
+        if state.eligible_leaders or state.last_known_eligible or state.removing_replicas:
+            elections.settle(draft, key, state, "its settings changed")
+    return True

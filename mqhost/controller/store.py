@@ -1,0 +1,50 @@
+"""The metadata tree on disk: one SQLite row for each node."""
+
+import sqlite3
+from typing import Any
+
+import orjson
+
+from mqhost.errors import MqhostError
+from mqhost.metadata.nodes import Changes
+
+
+class SqliteStore:
+    """Used from one thread at a time, though not always the same one."""
+
+    def __init__(self, path: str, *, durable: bool) -> None:
+        self._path = path
+        try:
+            self._database = sqlite3.connect(path, check_same_thread=False)
+            self._database.executescript(f"""
+                PRAGMA synchronous = {"FULL" if durable else "OFF"};
+                PRAGMA locking_mode = EXCLUSIVE;
+                PRAGMA journal_mode = WAL;
+                CREATE TABLE IF NOT EXISTS nodes (path TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+                CREATE TABLE IF NOT EXISTS version (id INTEGER PRIMARY KEY, number INTEGER NOT NULL);
+            """)
+        except sqlite3.Error as error:
+            raise MqhostError(
+                f"Cannot open {path}: {error}. Restore it, or use another data directory."
+            ) from None
+
+    def load(self) -> tuple[int, dict[str, Any]]:
+        (version,) = self._database.execute("SELECT coalesce(max(number), 0) FROM version").fetchone()
+        rows = self._database.execute("SELECT path, value FROM nodes")
+        return version, {path: orjson.loads(value) for path, value in rows}
+
+    def save(self, version: int, changes: Changes) -> None:
+        written = [(path, orjson.dumps(node).decode()) for path, node in changes.items() if node is not None]
+        deleted = [(path,) for path, node in changes.items() if node is None]
+        try:
+            with self._database:
+                self._database.executemany("REPLACE INTO nodes VALUES (?, ?)", written)
+                self._database.executemany("DELETE FROM nodes WHERE path = ?", deleted)
+                self._database.execute("REPLACE INTO version VALUES (1, ?)", (version,))
+        except sqlite3.Error as error:
+            raise MqhostError(
+                f"The controller cannot write {self._path}: {error}. Free some space."
+            ) from None
+
+    def close(self) -> None:
+        self._database.close()
