@@ -33,6 +33,7 @@ NO_TIMESTAMP = -1
 NO_PRODUCER_ID = -1
 SEQUENCE_MASK = 0x7FFFFFFF  # Sequences wrap from 2^31 - 1 to 0.
 
+_LENGTH = struct.Struct(">8xI")
 _MARKER_KEY = struct.Struct(">hh")
 _MARKER_VALUE = struct.Struct(">hi")
 
@@ -120,6 +121,14 @@ def iter_batches(buffer: Bytes) -> Iterator[tuple[BatchHeader, memoryview]]:
             return
         yield header, view[position:end]
         position = end
+
+
+def offset_after(batches: Bytes) -> int:
+    """The offset that follows the last of one or more whole batches."""
+    position = 0
+    while (end := position + LOG_OVERHEAD_BYTES + _LENGTH.unpack_from(batches, position)[0]) < len(batches):
+        position = end
+    return read_header(batches, position).last_offset + 1
 
 
 def checksum(batch: Bytes) -> int:
