@@ -1,1 +1,1 @@
-"""TLS, logins and ACLs. `broker.BrokerSecurity` is the way in for a broker."""
+"""TLS, logins and ACLs."""

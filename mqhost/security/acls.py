@@ -79,6 +79,12 @@ class Acl(NamedTuple):
         except ValueError:
             return False  # Kafka stores a host name, and never resolves it.
 
+    def __str__(self) -> str:
+        names = "names starting with " * (self.pattern_type is PatternType.PREFIXED) + repr(self.name)
+        origin = "" if self.host == WILDCARD else f" from {self.host}"
+        grant = f"{word(self.permission)} {self.principal}{origin} to {word(self.operation)}"
+        return f"{grant} {word(self.resource_type)} {names}"
+
     @property
     def path(self) -> str:
         # Lengths keep one field from running into the next.
@@ -138,3 +144,8 @@ class AclFilter(NamedTuple):
 
 def stored_acls(image: MetadataImage) -> list[Acl]:
     return sorted(Acl.from_node(node) for node in image.children(ACLS).values())
+
+
+def word(member: IntEnum) -> str:
+    """How people read and type an operation or the like: describe-configs."""
+    return member.name.lower().replace("_", "-")

@@ -5,11 +5,14 @@ others a matching deny beats every allow, and without a matching allow the answe
 """
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from mqhost.config.broker import BrokerConfig
+from mqhost.metadata.image import Delta, MetadataImage
 from mqhost.observe.events import Event
-from mqhost.security.acls import WILDCARD, Acl, PatternType, Permission
+from mqhost.security.acls import ACLS, WILDCARD, Acl, PatternType, Permission, stored_acls, word
+from mqhost.security.refusals import Refusals
 from mqhost.security.resources import Operation, ResourceType
 
 # Every other principal is of type User, so no login or certificate can pass for this one.
@@ -33,18 +36,26 @@ OPERATIONS_ON = {
 
 
 class Authorizer:
-    def __init__(self, config: BrokerConfig, report: Callable[[Event], None] = lambda event: None) -> None:
-        self.is_enabled = bool(config.authorizer_class_name)
-        self._super_users = {OWNER, *(name.strip() for name in config.super_users.split(";"))}
-        self._allow_if_no_acl = config.allow_everyone_if_no_acl_found
-        self._report = report
-        self._by_pattern: dict[tuple[ResourceType, PatternType, str], list[Acl]] = {}
-        self._prefix_lengths: list[int] = []
+    def __init__(
+        self, image: MetadataImage, config: Callable[[], BrokerConfig], emit: Callable[[Event], None]
+    ) -> None:
+        self._image = image
+        self._config = config
+        self._refusals = Refusals(image, emit)
+        self._index()
 
-    def load(self, acls: Iterable[Acl]) -> None:
-        """Replace all ACLs. They are indexed so that a check costs the same however many there are."""
-        self._by_pattern = {}
-        for acl in acls:
+    @property
+    def is_enabled(self) -> bool:
+        return bool(self._config().authorizer_class_name)
+
+    def apply(self, delta: Delta) -> None:
+        if delta.touches(ACLS):
+            self._index()
+
+    def _index(self) -> None:
+        """A check then reads only the ACLs that cover its resource."""
+        self._by_pattern: dict[tuple[ResourceType, PatternType, str], list[Acl]] = {}
+        for acl in stored_acls(self._image):
             self._by_pattern.setdefault((acl.resource_type, acl.pattern_type, acl.name), []).append(acl)
         prefixes = (name for _, pattern, name in self._by_pattern if pattern is PatternType.PREFIXED)
         self._prefix_lengths = sorted({len(prefix) for prefix in prefixes})
@@ -59,15 +70,16 @@ class Authorizer:
         *,
         quietly: bool = False,
     ) -> bool:
-        if not self.is_enabled or principal in self._super_users:
+        config = self._config()
+        if not config.authorizer_class_name or principal in _super_users(config.super_users):
             return True
         on_resource = list(self._covering(kind, name))
         relevant = [acl for acl in on_resource if _bears_on(acl, operation) and acl.concerns(principal, host)]
         deny = next((acl for acl in relevant if acl.permission is Permission.DENY), None)
-        if deny is None and (relevant or (self._allow_if_no_acl and not on_resource)):
+        if deny is None and (relevant or (config.allow_everyone_if_no_acl_found and not on_resource)):
             return True
         if not quietly:
-            self._report(_denial(principal, operation, kind, name, deny))
+            self._refusals.report(_denial(principal, operation, kind, name, deny))
         return False
 
     def allows_any(self, principal: str, host: str, operation: Operation, kind: ResourceType) -> bool:
@@ -105,6 +117,11 @@ class Authorizer:
                 yield from self._by_pattern.get((kind, PatternType.PREFIXED, name[:length]), ())
 
 
+@cache
+def _super_users(setting: str) -> frozenset[str]:
+    return frozenset([OWNER, *(principal.strip() for principal in setting.split(";"))])
+
+
 def _bears_on(acl: Acl, operation: Operation) -> bool:
     if acl.operation in (operation, Operation.ALL):
         return True
@@ -117,8 +134,7 @@ def _denial(principal: str, operation: Operation, kind: ResourceType, name: str,
         command = ["mqhost", "acl", "create", "--allow-principal", principal, "--operation", word(operation)]
         cause = f"no ACL allows it; this would: {shlex.join(command + resource)}"
     else:
-        pattern = f"{word(deny.pattern_type)} {word(kind)} {deny.name!r}"
-        cause = f"an ACL denies {deny.principal} {word(deny.operation)} on {pattern}"
+        cause = f"of the ACL: {deny}"
     return Event(
         "access_denied",
         f"{principal} was denied {word(operation)} on {word(kind)} {name!r}",
@@ -126,8 +142,3 @@ def _denial(principal: str, operation: Operation, kind: ResourceType, name: str,
         topic=name if kind is ResourceType.TOPIC else None,
         group=name if kind is ResourceType.GROUP else None,
     )
-
-
-def word(member: Operation | ResourceType | PatternType | Permission) -> str:
-    """How people read and type it: describe-configs."""
-    return member.name.lower().replace("_", "-")

@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import re
 import ssl
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.listeners import LOOPBACKS
 from mqhost.errors import ConfigError
-
-if TYPE_CHECKING:
-    from mqhost.security.directory import SecurityDirectory
+from mqhost.security.directory import SecurityDirectory
+from mqhost.security.login import Login, Stage
 
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _CLIENT_AUTH = {"none": ssl.CERT_NONE, "requested": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
@@ -28,8 +27,7 @@ def prepare_tls(directory: SecurityDirectory, config: BrokerConfig, hosts: Seque
     needs_client_identity = config.ssl_client_auth != "none" and not config.ssl_truststore_location
     if needs_client_identity or not config.ssl_keystore_location:
         _issue(directory, hosts, with_client=needs_client_identity)
-    server_context(directory, config)
-    PrincipalRules(config.ssl_principal_mapping_rules)
+    BrokerTls(directory, config)
 
 
 def _issue(directory: SecurityDirectory, hosts: Sequence[str], *, with_client: bool) -> None:
@@ -62,7 +60,28 @@ def _issue(directory: SecurityDirectory, hosts: Sequence[str], *, with_client: b
         directory.write(directory.client_identity, identity("client", "client"))
 
 
-def server_context(directory: SecurityDirectory, config: BrokerConfig) -> ssl.SSLContext:
+class BrokerTls:
+    def __init__(self, directory: SecurityDirectory, config: BrokerConfig) -> None:
+        self.context = _server_context(directory, config)
+        self._rules = PrincipalRules(config.ssl_principal_mapping_rules)
+
+    def login_of(self, session: ssl.SSLObject, report_failure: Callable[[str], None]) -> Login:
+        """On a listener without SASL, a client is who its certificate says, or anonymous."""
+        certificate = session.getpeercert(binary_form=True)
+        if certificate is None:
+            return Login()
+        from cryptography import x509
+
+        subject = x509.load_der_x509_certificate(certificate).subject.rfc4514_string()
+        user = self._rules.user_of(subject)
+        login = Login(principal=f"User:{user}")
+        if user is None:
+            report_failure(f"none of ssl.principal.mapping.rules matches {subject!r}")
+            login.stage = Stage.REFUSED
+        return login
+
+
+def _server_context(directory: SecurityDirectory, config: BrokerConfig) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     versions = [_VERSIONS[name] for name in config.ssl_enabled_protocols]
     context.minimum_version, context.maximum_version = min(versions), max(versions)
@@ -126,10 +145,3 @@ def _expand(replacement: str, found: re.Match[str]) -> str:
         return (found[int(piece[1])] or "") if int(piece[1]) <= found.re.groups else piece[0]
 
     return re.sub(r"\$(\d)|\\(.)", fill, replacement)
-
-
-def subject_of(der_certificate: bytes) -> str:
-    """The distinguished name, such as CN=billing,O=Example."""
-    from cryptography import x509
-
-    return x509.load_der_x509_certificate(der_certificate).subject.rfc4514_string()

@@ -1,44 +1,60 @@
-"""The librdkafka settings that reach a cluster, for an app and for the cluster's owner."""
+"""The librdkafka settings that reach a running cluster, for an app and for the cluster's owner."""
 
-import os
-from collections.abc import Sequence
-
-from mqhost.config.broker import BrokerConfig
-from mqhost.config.listeners import OWNER_LISTENER, Listener
+from mqhost.config.listeners import OWNER_LISTENER, join_address
+from mqhost.errors import ConfigError
+from mqhost.metadata.image import MetadataImage
 from mqhost.security.directory import SecurityDirectory
+from mqhost.security.setup import SETUP
 
 
 def app_settings(
-    listeners: Sequence[Listener],
-    config: BrokerConfig,
-    data_dir: str | os.PathLike[str],
-    login: tuple[str, str] | None = None,
+    image: MetadataImage, login: tuple[str, str] | None = None, listener: str | None = None
 ) -> dict[str, str]:
-    """For one listener, given as each broker has it. `login` is a user and a password, where known."""
-    listener, directory = listeners[0], SecurityDirectory(data_dir)
-    settings = {"bootstrap.servers": ",".join(each.address for each in listeners)}
-    if listener.security_protocol != "PLAINTEXT":
-        settings["security.protocol"] = listener.security_protocol
-    if listener.uses_tls and not config.ssl_keystore_location:
-        settings["ssl.ca.location"] = str(directory.ca_certificate)
-    if listener.uses_tls and config.ssl_client_auth != "none" and not config.ssl_truststore_location:
-        settings["ssl.certificate.location"] = settings["ssl.key.location"] = str(directory.client_identity)
-    if listener.needs_login:
+    """For the named listener, or the first. `login` is a user and a password, where the caller knows one."""
+    protocols = _protocols(image)
+    protocols.pop(OWNER_LISTENER, None)
+    listener = listener.upper() if listener else next(iter(protocols))
+    if listener not in protocols:
+        raise ConfigError(f"There is no listener {listener!r}: choose from {', '.join(protocols)}.")
+    protocol, config, directory = protocols[listener], image.broker_config(), _directory(image)
+    settings = {"bootstrap.servers": _addresses(image, listener)}
+    if protocol != "PLAINTEXT":
+        settings["security.protocol"] = protocol
+    if protocol.endswith("SSL"):
+        if not config.ssl_keystore_location:
+            settings["ssl.ca.location"] = str(directory.ca_certificate)
+        if config.ssl_client_auth != "none" and not config.ssl_truststore_location:
+            settings["ssl.certificate.location"] = settings["ssl.key.location"] = str(
+                directory.client_identity
+            )
+    if protocol.startswith("SASL"):
         settings["sasl.mechanism"] = max(config.sasl_enabled_mechanisms)  # The strongest sorts last.
         if login:
             settings["sasl.username"], settings["sasl.password"] = login
     return settings
 
 
-def owner_settings(brokers: Sequence[Sequence[Listener]], data_dir: str | os.PathLike[str]) -> dict[str, str]:
-    """For mqhost's own clients, given every broker's listeners."""
-    own = [listener for listeners in brokers for listener in listeners if listener.name == OWNER_LISTENER]
-    if not own:
-        return {"bootstrap.servers": ",".join(listeners[0].address for listeners in brokers)}
+def owner_settings(image: MetadataImage) -> dict[str, str]:
+    """For mqhost's own clients, which no login, certificate or ACL keeps out."""
+    if OWNER_LISTENER not in _protocols(image):
+        return app_settings(image)
     return {
-        "bootstrap.servers": ",".join(listener.address for listener in own),
+        "bootstrap.servers": _addresses(image, OWNER_LISTENER),
         "security.protocol": "SASL_PLAINTEXT",
         "sasl.mechanism": "PLAIN",
         "sasl.username": "owner",
-        "sasl.password": SecurityDirectory(data_dir).owner_secret.read_text(),
+        "sasl.password": _directory(image).owner_secret.read_text(),
     }
+
+
+def _protocols(image: MetadataImage) -> dict[str, str]:
+    return {listener["name"]: listener["protocol"] for listener in image.nodes[SETUP]["listeners"]}
+
+
+def _directory(image: MetadataImage) -> SecurityDirectory:
+    return SecurityDirectory(image.nodes[SETUP]["storage_dir"])
+
+
+def _addresses(image: MetadataImage, listener: str) -> str:
+    endpoints = (broker.listeners.get(listener) for _, broker in sorted(image.brokers.items()))
+    return ",".join(join_address(*endpoint) for endpoint in endpoints if endpoint)

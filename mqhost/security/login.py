@@ -56,6 +56,11 @@ class Login:
         self._expires_ms: int | None = None
 
     @property
+    def is_open(self) -> bool:
+        """Whether requests need no `admit`: the connection is logged in, and stays so."""
+        return self.stage is Stage.LOGGED_IN and self._expires_ms is None
+
+    @property
     def wants_raw_token(self) -> bool:
         return self.stage is Stage.RAW_TOKENS
 
@@ -76,14 +81,11 @@ class Login:
             return 0
         return self._rules.config.connections_max_reauth_ms
 
-    def max_request_bytes(self, after_login: int) -> int:
-        if self._rules is None or self.stage is Stage.LOGGED_IN:
-            return after_login
-        return self._rules.config.sasl_server_max_receive_size
-
-    def admit(self, api_key: int) -> None:
+    def admit(self, api_key: int, size_bytes: int = 0) -> None:
         """Let a request through to its handler, or raise NotLoggedIn or ApiError."""
         rules = self._rules
+        if self.stage is Stage.REFUSED:
+            raise NotLoggedIn
         if rules is None:
             return
         if self.stage is Stage.LOGGED_IN:
@@ -91,13 +93,16 @@ class Login:
                 return
             self._refuse(f"the session of {self.principal} outlived connections.max.reauth.ms")
             raise NotLoggedIn
+        if size_bytes > rules.config.sasl_server_max_receive_size:
+            self._refuse("it sent more than sasl.server.max.receive.size before logging in")
+            raise NotLoggedIn
         if self.stage is Stage.TOKENS:
             if api_key != SASL_AUTHENTICATE:
                 self._refuse("it sent another request in the middle of its login")
                 raise ApiError(ErrorCode.ILLEGAL_SASL_STATE, "Finish logging in first.")
         elif self.stage is Stage.CONNECTED and api_key == API_VERSIONS:
             self.stage = Stage.VERSIONS_KNOWN
-        elif api_key != SASL_HANDSHAKE or self.stage is Stage.REFUSED:
+        elif api_key != SASL_HANDSHAKE:
             self._refuse("it sent a request before logging in; check its security.protocol")
             raise NotLoggedIn
 

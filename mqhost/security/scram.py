@@ -13,7 +13,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from mqhost.metadata.image import MetadataImage
-from mqhost.metadata.nodes import Changes
 
 USERS = "/security/users/"  # Each node holds one user's credentials, by mechanism.
 
@@ -65,16 +64,13 @@ class Credential(NamedTuple):
         return cls(**fields)
 
 
-def user_nodes(passwords: Mapping[str, str]) -> Changes:
-    """The metadata that lets these users log in with every mechanism."""
+def new_user_node(password: str) -> dict[str, Any]:
+    """The node of a user who can log in with every mechanism."""
     return {
-        USERS + user: {
-            mechanism: Credential.from_password(
-                mechanism, password.encode(), os.urandom(24), MIN_ITERATIONS
-            ).to_node()
-            for mechanism in DIGESTS
-        }
-        for user, password in passwords.items()
+        mechanism: Credential.from_password(
+            mechanism, password.encode(), os.urandom(24), MIN_ITERATIONS
+        ).to_node()
+        for mechanism in DIGESTS
     }
 
 

@@ -1,0 +1,74 @@
+"""Settings as DescribeConfigs and CreateTopics report them: each value with where it comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig, Candidate, Source
+from mqhost.config.group import GroupConfig
+from mqhost.config.setting import Settings, ValueType, setting_text
+from mqhost.config.topic import TopicConfig
+
+
+class Described(NamedTuple):
+    name: str
+    value: str | None
+    source: Source
+    value_type: ValueType
+    read_only: bool
+    candidates: list[Candidate]  # Every value on offer, strongest first. The wire calls them synonyms.
+
+
+def describe_topic(broker: BrokerConfig, overrides: Mapping[str, str]) -> list[Described]:
+    return _describe_inheriting(TopicConfig, Source.TOPIC, broker, overrides)
+
+
+def describe_group(broker: BrokerConfig, overrides: Mapping[str, str]) -> list[Described]:
+    return _describe_inheriting(GroupConfig, Source.GROUP, broker, overrides)
+
+
+def describe_broker(broker: BrokerConfig, broker_id: int) -> list[Described]:
+    described = [
+        Described(name, str(broker_id), Source.STATIC, ValueType.INT, True, [])
+        for name in ("broker.id", "node.id")
+    ]
+    for name, setting in BROKER_SETTINGS.items():
+        own = next(broker.candidates(name), None)
+        candidates = list(broker.candidates(*setting.options.get("synonyms", (name,))))
+        source = candidates[0].source if candidates else Source.DEFAULT
+        if source is not Source.DEFAULT or not setting.options.get("internal"):
+            value = setting_text(own.value) if own else None
+            read_only = not setting.options.get("dynamic")
+            described.append(Described(name, value, source, setting.value_type, read_only, candidates))
+    return described
+
+
+def describe_cluster_defaults(broker: BrokerConfig) -> list[Described]:
+    """Only what was set at run time for all brokers."""
+    described = []
+    for name, text in broker.layers[Source.CLUSTER_DYNAMIC].items():
+        setting = BROKER_SETTINGS[name]
+        synonyms = setting.options.get("synonyms", (name,))
+        candidates = [
+            each for each in broker.candidates(*synonyms) if each.source is not Source.BROKER_DYNAMIC
+        ]
+        described.append(Described(name, text, Source.CLUSTER_DYNAMIC, setting.value_type, False, candidates))
+    return described
+
+
+def _describe_inheriting(
+    kind: type[Settings], own_source: Source, broker: BrokerConfig, overrides: Mapping[str, str]
+) -> list[Described]:
+    values = broker.inherit(kind, overrides)
+    described = []
+    for name, setting in sorted(kind.DECLARED.items()):
+        value = values[setting.attribute]
+        candidates = list(broker.candidates(*setting.options.get("synonyms", ())))
+        if name in overrides:
+            candidates.insert(0, Candidate(name, value, own_source))
+        elif setting.options.get("internal"):
+            continue
+        source = candidates[0].source if candidates else Source.DEFAULT
+        described.append(Described(name, setting_text(value), source, setting.value_type, False, candidates))
+    return described

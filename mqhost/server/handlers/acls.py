@@ -1,0 +1,140 @@
+"""Creating, finding and deleting ACLs. Without an authorizer, each answers SECURITY_DISABLED."""
+
+from itertools import groupby
+from typing import Any
+
+from mqhost.observe.events import Event
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.create_acls import AclCreationResult, CreateAclsRequest, CreateAclsResponse
+from mqhost.protocol.messages.delete_acls import (
+    DeleteAclsFilter,
+    DeleteAclsFilterResult,
+    DeleteAclsMatchingAcl,
+    DeleteAclsRequest,
+    DeleteAclsResponse,
+)
+from mqhost.protocol.messages.describe_acls import (
+    AclDescription,
+    DescribeAclsRequest,
+    DescribeAclsResource,
+    DescribeAclsResponse,
+)
+from mqhost.security.acls import Acl, AclFilter, stored_acls
+from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.node_updates import NodeUpdate, update_nodes
+from mqhost.server.registry import CloseConnection, handles
+
+
+def _check_access(context: Context, operation: Operation) -> None:
+    context.require(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+    if not context.broker.authorizer.is_enabled:
+        raise ApiError(ErrorCode.SECURITY_DISABLED)
+
+
+def _understood(wanted: AclFilter) -> AclFilter:
+    """To Kafka, a request with a number that it does not know is malformed."""
+    if not wanted.is_understood:
+        raise CloseConnection("an ACL has an unknown resource type, pattern type, operation or permission")
+    return wanted
+
+
+def _filter_of(source: DescribeAclsRequest | DeleteAclsFilter) -> AclFilter:
+    return _understood(
+        AclFilter(
+            source.resource_type_filter,
+            source.resource_name_filter,
+            source.pattern_type_filter,
+            source.principal_filter,
+            source.host_filter,
+            source.operation,
+            source.permission_type,
+        )
+    )
+
+
+def _pattern_fields(acl: Acl) -> dict[str, Any]:
+    return {"resource_type": acl.resource_type, "resource_name": acl.name, "pattern_type": acl.pattern_type}
+
+
+def _entry_fields(acl: Acl) -> dict[str, Any]:
+    return {
+        "principal": acl.principal,
+        "host": acl.host,
+        "operation": acl.operation,
+        "permission_type": acl.permission,
+    }
+
+
+@handles(DescribeAclsRequest, versions=(1, 3))
+async def describe_acls(context: Context, request: DescribeAclsRequest) -> DescribeAclsResponse:
+    wanted = _filter_of(request)
+    _check_access(context, Operation.DESCRIBE)
+    return DescribeAclsResponse(
+        resources=[
+            DescribeAclsResource(**pattern, acls=[AclDescription(**_entry_fields(acl)) for acl in acls])
+            for pattern, acls in groupby(filter(wanted.matches, stored_acls(context.image)), _pattern_fields)
+        ]
+    )
+
+
+def _create_refused(request: CreateAclsRequest, code: int) -> CreateAclsResponse:
+    return CreateAclsResponse(results=[AclCreationResult(error_code=code) for _ in request.creations])
+
+
+@handles(CreateAclsRequest, versions=(1, 3), error_reply=_create_refused)
+async def create_acls(context: Context, request: CreateAclsRequest) -> CreateAclsResponse:
+    wanted = [
+        (
+            c.resource_type,
+            c.resource_name,
+            c.resource_pattern_type,
+            c.principal,
+            c.host,
+            c.operation,
+            c.permission_type,
+        )
+        for c in request.creations
+    ]
+    for fields in wanted:
+        _understood(AclFilter(*fields))
+    _check_access(context, Operation.ALTER)
+
+    def decide(update: NodeUpdate) -> list[AclCreationResult]:
+        results = []
+        for fields in wanted:
+            try:
+                acl = Acl.checked(*fields)
+                update.write(acl.path, acl.to_node(), Event("acl_created", f"New ACL: {acl}", context.cause))
+                results.append(AclCreationResult())
+            except ApiError as error:
+                results.append(AclCreationResult(error_code=error.code, error_message=error.message))
+        return results
+
+    return CreateAclsResponse(results=await update_nodes(context, decide))
+
+
+def _delete_refused(request: DeleteAclsRequest, code: int) -> DeleteAclsResponse:
+    return DeleteAclsResponse(
+        filter_results=[DeleteAclsFilterResult(error_code=code) for _ in request.filters]
+    )
+
+
+@handles(DeleteAclsRequest, versions=(1, 3), error_reply=_delete_refused)
+async def delete_acls(context: Context, request: DeleteAclsRequest) -> DeleteAclsResponse:
+    filters = [_filter_of(each) for each in request.filters]
+    _check_access(context, Operation.ALTER)
+
+    def decide(update: NodeUpdate) -> list[DeleteAclsFilterResult]:
+        stored = stored_acls(context.image)
+        results = []
+        for wanted in filters:
+            matching = []
+            for acl in filter(wanted.matches, stored):
+                update.write(acl.path, {}, Event("acl_deleted", f"Deleted ACL: {acl}", context.cause))
+                matching.append(DeleteAclsMatchingAcl(**_pattern_fields(acl), **_entry_fields(acl)))
+            results.append(DeleteAclsFilterResult(matching_acls=matching))
+        return results
+
+    return DeleteAclsResponse(filter_results=await update_nodes(context, decide))

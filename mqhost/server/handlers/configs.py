@@ -1,0 +1,307 @@
+"""Reading and changing the settings of topics, brokers and groups.
+
+There are no broker loggers and no client metrics subscriptions: they list and describe as empty.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+from mqhost.config import describe
+from mqhost.config.alter import Edit, EditKind, edit_broker, edit_group, edit_topic
+from mqhost.config.setting import quoted, setting_text
+from mqhost.config.topic import check_topic_name
+from mqhost.metadata import nodes
+from mqhost.metadata.image import MetadataImage
+from mqhost.observe.events import Event
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages import alter_configs as whole
+from mqhost.protocol.messages import incremental_alter_configs as incremental
+from mqhost.protocol.messages.describe_configs import (
+    DescribeConfigsRequest,
+    DescribeConfigsResource,
+    DescribeConfigsResourceResult,
+    DescribeConfigsResponse,
+    DescribeConfigsResult,
+    DescribeConfigsSynonym,
+)
+from mqhost.protocol.messages.list_config_resources import (
+    ConfigResource,
+    ListConfigResourcesRequest,
+    ListConfigResourcesResponse,
+)
+from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.node_updates import NodeUpdate, update_nodes
+from mqhost.server.registry import Resources, handles
+
+
+class Kind(IntEnum):
+    """What has settings. These numbers are not those of an ACL's resource types."""
+
+    TOPIC = 2
+    BROKER = 4
+    BROKER_LOGGER = 8
+    CLIENT_METRICS = 16
+    GROUP = 32
+
+
+AnyAlterRequest = whole.AlterConfigsRequest | incremental.IncrementalAlterConfigsRequest
+
+
+def _named_resources(request: DescribeConfigsRequest | AnyAlterRequest, image: MetadataImage) -> Resources:
+    return Resources(
+        topics=[each.resource_name for each in request.resources if each.resource_type == Kind.TOPIC],
+        groups=[each.resource_name for each in request.resources if each.resource_type == Kind.GROUP],
+    )
+
+
+def _outcome(resource: Any, error: ApiError | None) -> dict[str, Any]:
+    """The fields that every reply has for each resource."""
+    return {
+        "resource_type": resource.resource_type,
+        "resource_name": resource.resource_name,
+        "error_code": error.code if error else 0,
+        "error_message": error.message if error else None,
+    }
+
+
+def _authorize(context: Context, operation: Operation, kind: int, name: str) -> None:
+    if kind == Kind.TOPIC:
+        context.require(operation, ResourceType.TOPIC, name)
+    elif kind == Kind.GROUP:
+        context.require(operation, ResourceType.GROUP, name)
+    else:
+        context.require(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+
+
+def _check_is_this_broker(context: Context, name: str) -> None:
+    own_id = context.broker.environment.broker_id
+    if name != str(own_id):
+        raise _invalid(f"This is broker {own_id}: ask broker {quoted(name)} itself.")
+
+
+def _invalid(message: str) -> ApiError:
+    return ApiError(ErrorCode.INVALID_REQUEST, message)
+
+
+def _describe_refused(request: DescribeConfigsRequest, code: int) -> DescribeConfigsResponse:
+    error = ApiError(ErrorCode(code))
+    return DescribeConfigsResponse(
+        results=[DescribeConfigsResult(**_outcome(each, error)) for each in request.resources]
+    )
+
+
+@handles(DescribeConfigsRequest, versions=(1, 4), resources=_named_resources, error_reply=_describe_refused)
+async def describe_configs(context: Context, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
+    """v3 adds each setting's type, and documentation, which mqhost leaves out."""
+    if not all(each.resource_type in list(Kind) for each in request.resources):
+        raise _invalid("Unknown resource type.")
+    results, denied = [], []
+    for resource in request.resources:
+        try:
+            _authorize(context, Operation.DESCRIBE_CONFIGS, resource.resource_type, resource.resource_name)
+        except ApiError as error:
+            denied.append(DescribeConfigsResult(**_outcome(resource, error)))
+            continue
+        try:
+            wanted = set(resource.configuration_keys or ())
+            entries = [
+                _entry(each, with_synonyms=request.include_synonyms)
+                for each in _describe(context, resource)
+                if not wanted or each.name in wanted
+            ]
+            results.append(DescribeConfigsResult(**_outcome(resource, None), configs=entries))
+        except ApiError as error:
+            results.append(DescribeConfigsResult(**_outcome(resource, error)))
+    return DescribeConfigsResponse(results=results + denied)
+
+
+def _describe(context: Context, resource: DescribeConfigsResource) -> list[describe.Described]:
+    image, config, name = context.image, context.broker.environment.config, resource.resource_name
+    match resource.resource_type:
+        case Kind.TOPIC:
+            check_topic_name(name)
+            if name not in image.topics:
+                raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+            return describe.describe_topic(config, image.settings(nodes.TOPIC_CONFIGS + name))
+        case Kind.BROKER if not name:
+            return describe.describe_cluster_defaults(config)
+        case Kind.BROKER:
+            _check_is_this_broker(context, name)
+            return describe.describe_broker(config, context.broker.environment.broker_id)
+        case _ if not name:
+            raise _invalid("The resource's name is empty.")
+        case Kind.GROUP:
+            return describe.describe_group(config, image.settings(nodes.GROUP_CONFIGS + name))
+    return []
+
+
+def _entry(described: describe.Described, *, with_synonyms: bool) -> DescribeConfigsResourceResult:
+    return DescribeConfigsResourceResult(
+        name=described.name,
+        value=described.value,
+        read_only=described.read_only,
+        config_source=described.source,
+        config_type=described.value_type,
+        documentation=None,
+        synonyms=[
+            DescribeConfigsSynonym(name=name, value=setting_text(value), source=source)
+            for name, value, source in (described.candidates if with_synonyms else ())
+        ],
+    )
+
+
+def _whole_reply(request: AnyAlterRequest, errors: Sequence[ApiError | None]) -> whole.AlterConfigsResponse:
+    outcomes = map(_outcome, request.resources, errors)
+    return whole.AlterConfigsResponse(responses=[whole.AlterConfigsResourceResponse(**o) for o in outcomes])
+
+
+def _incremental_reply(
+    request: AnyAlterRequest, errors: Sequence[ApiError | None]
+) -> incremental.IncrementalAlterConfigsResponse:
+    outcomes = map(_outcome, request.resources, errors)
+    return incremental.IncrementalAlterConfigsResponse(
+        responses=[incremental.AlterConfigsResourceResponse(**outcome) for outcome in outcomes]
+    )
+
+
+def _all_refused(request: AnyAlterRequest, code: int) -> list[ApiError]:
+    return [ApiError(ErrorCode(code))] * len(request.resources)
+
+
+@handles(
+    whole.AlterConfigsRequest,
+    versions=(0, 2),
+    resources=_named_resources,
+    error_reply=lambda request, code: _whole_reply(request, _all_refused(request, code)),
+)
+async def alter_configs(context: Context, request: whole.AlterConfigsRequest) -> whole.AlterConfigsResponse:
+    """Replace all of a resource's own settings: those left out go back to their defaults."""
+    edits = [[Edit(c.name, EditKind.SET, c.value) for c in each.configs] for each in request.resources]
+    return _whole_reply(request, await _alter(context, request, edits, replace=True))
+
+
+@handles(
+    incremental.IncrementalAlterConfigsRequest,
+    versions=(0, 1),
+    resources=_named_resources,
+    error_reply=lambda request, code: _incremental_reply(request, _all_refused(request, code)),
+)
+async def incremental_alter_configs(
+    context: Context, request: incremental.IncrementalAlterConfigsRequest
+) -> incremental.IncrementalAlterConfigsResponse:
+    """Set, delete, append to or subtract from single settings (KIP-339)."""
+    edits = [[Edit(c.name, c.config_operation, c.value) for c in each.configs] for each in request.resources]
+    return _incremental_reply(request, await _alter(context, request, edits, replace=False))
+
+
+async def _alter(
+    context: Context, request: AnyAlterRequest, edits: list[list[Edit]], *, replace: bool
+) -> list[ApiError | None]:
+    """Each resource changes whole or not at all, whatever becomes of the others."""
+    targets = [(each.resource_type, each.resource_name) for each in request.resources]
+    mentions = Counter(targets)
+
+    def decide(update: NodeUpdate) -> list[ApiError | None]:
+        errors: list[ApiError | None] = []
+        for (kind, name), own_edits in zip(targets, edits, strict=True):
+            try:
+                if mentions[kind, name] > 1:
+                    raise _invalid("Each resource must appear at most once.")
+                _check_form(kind, own_edits)
+                _authorize(context, Operation.ALTER_CONFIGS, kind, name)
+                path = _settings_path(context, Kind(kind), name)
+                before = update.read(path)
+                after = _edited(context, update, Kind(kind), name, {} if replace else before, own_edits)
+                if not request.validate_only:
+                    update.write(path, after, _change_event(Kind(kind), name, before, after, context.cause))
+                errors.append(None)
+            except ApiError as error:
+                errors.append(error)
+        return errors
+
+    return await update_nodes(context, decide)
+
+
+def _check_form(kind: int, edits: list[Edit]) -> None:
+    if kind not in list(Kind):
+        raise _invalid(f"Unknown resource type {kind}.")
+    if len({edit.name for edit in edits}) < len(edits):
+        raise _invalid("Each setting must appear at most once.")
+    for edit in edits:
+        if edit.kind not in list(EditKind):
+            raise _invalid(f"Unknown operation {edit.kind}.")
+        if edit.value is None and edit.kind != EditKind.DELETE:
+            raise _invalid(f"The setting {quoted(edit.name)} needs a value.")
+
+
+def _settings_path(context: Context, kind: Kind, name: str) -> str:
+    match kind:
+        case Kind.BROKER if not name:
+            return nodes.DEFAULT_BROKER_CONFIG
+        case Kind.BROKER:
+            _check_is_this_broker(context, name)
+            return nodes.BROKER_CONFIGS + name
+        case _ if not name:
+            raise _invalid("The resource's name is empty.")
+        case Kind.TOPIC:
+            check_topic_name(name)
+            return nodes.TOPIC_CONFIGS + name
+        case Kind.GROUP:
+            return nodes.GROUP_CONFIGS + name
+    raise _invalid("mqhost has no broker loggers and no client metrics.")
+
+
+def _edited(
+    context: Context, update: NodeUpdate, kind: Kind, name: str, settings: dict[str, str], edits: list[Edit]
+) -> dict[str, str]:
+    config = context.broker.environment.config
+    if kind is Kind.BROKER:
+        return edit_broker(settings, edits, config, whole_cluster=not name)
+    if kind is Kind.GROUP:
+        return edit_group(settings, edits, config)
+    settings = edit_topic(settings, edits)
+    # Reading the topic's node also keeps these settings from landing on a namesake made meanwhile.
+    if not update.read(nodes.TOPICS + name):
+        raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"The topic {quoted(name)} does not exist.")
+    return settings
+
+
+def _change_event(kind: Kind, name: str, before: dict[str, str], after: dict[str, str], cause: str) -> Event:
+    changes = [f"{key}={text}" for key, text in after.items() if before.get(key) != text]
+    changes += [f"{key} unset" for key in before if key not in after]
+    owner = f"{kind.name.lower()} {name}" if name else "all brokers"
+    return Event(
+        "settings_changed",
+        f"Settings of {owner} changed: {', '.join(changes)}",
+        cause,
+        topic=name if kind is Kind.TOPIC else None,
+        group=name if kind is Kind.GROUP else None,
+    )
+
+
+@handles(ListConfigResourcesRequest, versions=(0, 1))
+async def list_config_resources(
+    context: Context, request: ListConfigResourcesRequest
+) -> ListConfigResourcesResponse:
+    """v0 lists only client metrics subscriptions. A group is listed if it has settings of its own."""
+    context.require(Operation.DESCRIBE_CONFIGS, ResourceType.CLUSTER, CLUSTER_NAME)
+    wanted = [Kind.CLIENT_METRICS] if context.version == 0 else request.resource_types or list(Kind)
+    if not all(kind in list(Kind) for kind in wanted):
+        raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
+    names = {
+        Kind.GROUP: list(context.image.children(nodes.GROUP_CONFIGS)),
+        Kind.BROKER: [str(broker.id) for broker in context.image.unfenced_brokers()],
+        Kind.TOPIC: sorted(context.image.topics),
+    }
+    return ListConfigResourcesResponse(
+        config_resources=[
+            ConfigResource(resource_name=name, resource_type=kind)
+            for kind in names
+            if kind in wanted
+            for name in names[kind]
+        ]
+    )

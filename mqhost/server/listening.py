@@ -1,0 +1,112 @@
+"""A broker's listening sockets: TLS, the limit on connections, and a login for each new one."""
+
+import asyncio
+import errno
+import resource
+import socket
+from collections.abc import Sequence
+from functools import partial
+
+from mqhost.broker.broker import Broker
+from mqhost.config.listeners import OWNER_LISTENER, Listener
+from mqhost.observe.events import Event
+from mqhost.security.directory import SecurityDirectory
+from mqhost.security.login import Login, LoginRules
+from mqhost.security.refusals import Refusals
+from mqhost.security.scram import credentials_of
+from mqhost.server.connection import Connection
+
+BACKLOG = 1024
+NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
+
+
+async def start_listeners(broker: Broker, listeners: Sequence[Listener]) -> list[asyncio.Server]:
+    """Call it once the broker has the metadata, since the settings for TLS and logins are read here."""
+    connections: set[Connection] = set()
+    servers = []
+    for listener in listeners:
+        acceptor = _Acceptor(broker, listener, connections)
+        for host in listener.bind_hosts:
+            try:
+                bound = _bind(host, listener.port)
+            except OSError as error:
+                if host == listener.bind_hosts[0] or error.errno not in NO_IPV6:
+                    raise
+                continue
+            servers.append(
+                await asyncio.get_running_loop().create_server(
+                    acceptor.accept, sock=bound, backlog=BACKLOG, ssl=acceptor.tls and acceptor.tls.context
+                )
+            )
+    return servers
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if bound.family == socket.AF_INET6:
+            bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        bound.bind((host, port))
+    except OSError:
+        bound.close()
+        raise
+    return bound
+
+
+class _Acceptor:
+    """Turns one listener's new sockets into connections."""
+
+    def __init__(self, broker: Broker, listener: Listener, connections: set[Connection]) -> None:
+        self._broker = broker
+        self._listener = listener
+        self._connections = connections
+        self._refusals = Refusals(broker.environment.image, broker.environment.emit)
+        # The other half is for segments, links and the bus.
+        self._files_for_connections = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+        directory = SecurityDirectory(broker.storage_dir)
+        self._owner_secret = directory.owner_secret.read_bytes() if listener.name == OWNER_LISTENER else None
+        self.tls = None
+        if listener.uses_tls:
+            from mqhost.security.certificates import BrokerTls
+
+            self.tls = BrokerTls(directory, broker.environment.config)
+
+    def accept(self) -> asyncio.BaseProtocol:
+        allowed = self._broker.environment.config.max_connections
+        if len(self._connections) >= self._files_for_connections:
+            cause = f"{len(self._connections)} are open, half the limit on open files; raise `ulimit -n`"
+        elif len(self._connections) >= allowed and self._listener.name != OWNER_LISTENER:
+            cause = f"max.connections is {allowed}"
+        else:
+            return Connection(self._broker, self._listener.name, self._new_login, self._connections)
+        self._refusals.report(Event("connection_refused", "A new connection was closed", cause))
+        return _HangUp()
+
+    def _new_login(self, transport: asyncio.BaseTransport) -> Login:
+        environment = self._broker.environment
+        report_failure = partial(self._report_failure, transport)
+        if self._listener.needs_login:
+            credentials = partial(credentials_of, environment.image)
+            return Login(
+                LoginRules(
+                    environment.config,
+                    credentials,
+                    environment.clock.now_ms,
+                    report_failure,
+                    self._owner_secret,
+                )
+            )
+        if self.tls is None:
+            return Login()
+        return self.tls.login_of(transport.get_extra_info("ssl_object"), report_failure)
+
+    def _report_failure(self, transport: asyncio.BaseTransport, cause: str) -> None:
+        host, *_ = transport.get_extra_info("peername") or ["an unknown address"]
+        text = f"A client at {host} failed to log in on listener {self._listener.name}"
+        self._refusals.report(Event("login_failed", text, cause))
+
+
+class _HangUp(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        transport.close()

@@ -1,0 +1,49 @@
+"""Changing metadata from a handler: decide on the broker's image, and let the controller compare and set."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from mqhost.bus.metadata_calls import WriteNodes
+from mqhost.metadata.image import MetadataImage
+from mqhost.observe.events import Event
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.server.context import Context
+
+R = TypeVar("R")
+
+# An attempt is lost only to another client's change, which reaches this broker within the pause.
+MAX_ATTEMPTS = 200
+PAUSE_SECONDS = 0.01
+
+
+class NodeUpdate:
+    """One attempt. It is carried out only if all that it read is still so."""
+
+    def __init__(self, image: MetadataImage) -> None:
+        self._image = image
+        self.call = WriteNodes({})
+
+    def read(self, path: str) -> dict[str, Any]:
+        """A copy of the node, empty if there is none."""
+        node = self.call.expected[path] = self._image.nodes.get(path)
+        return dict(node or {})
+
+    def write(self, path: str, node: dict[str, Any], event: Event) -> None:
+        """An empty node is deleted."""
+        if node != self.read(path):
+            self.call.changes[path] = node or None
+            self.call.events.append(event)
+
+
+async def update_nodes(context: Context, decide: Callable[[NodeUpdate], R]) -> R:
+    """Run `decide` until its writes are stored and every reachable broker has them, and return its result."""
+    for _ in range(MAX_ATTEMPTS):
+        update = NodeUpdate(context.image)
+        result = decide(update)
+        # Asked even with nothing to write: an isolated broker's image may only seem to need no change.
+        if not update.call.expected or await context.ask_controller(update.call):
+            return result
+        await asyncio.sleep(PAUSE_SECONDS)
+    raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "Other clients kept changing the same thing.")
