@@ -109,13 +109,14 @@ def _await_moves(cluster: Session, keys: Collection[TopicPartition]) -> Metadata
     with progress("Moving partitions") as report:
         while True:
             image = cluster.image()
-            moving = [state for key in keys if (state := image.partition(*key)) and state.target_replicas]
+            states = filter(None, (image.partition(*key) for key in keys))
+            moving = [state for state in states if state.adding_replicas or state.removing_replicas]
             if not moving:
                 return image
             total = max(total, len(moving))
             report(total - len(moving), total)
             awaited = {
-                broker for state in moving for broker in state.target_replicas if broker not in state.isr
+                broker for state in moving for broker in state.adding_replicas if broker not in state.isr
             }
             absent = [
                 each for each in cluster.overview().brokers if each.id in awaited and each.state != "up"

@@ -71,7 +71,7 @@ def healthy(session: Session, timeout_seconds: float) -> Wait[None]:
         for (topic, partition), state in image.partitions():
             if state.leader == NO_LEADER:
                 problems.append(f"{topic}-{partition} has no leader")
-            elif len(state.isr) < len(state.replicas) or state.target_replicas:
+            elif len(state.isr) < len(state.replicas) or state.removing_replicas:
                 problems.append(f"{topic}-{partition} has ISR {list(state.isr)} of {list(state.replicas)}")
         if problems:
             raise _some(sorted(problems, key=lambda problem: problem.startswith("__")))

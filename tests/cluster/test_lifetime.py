@@ -1,0 +1,85 @@
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+
+from mqhost import Cluster, ConfigError, MqhostError, NotRunningError
+from tests.cluster.support import Footprint
+
+# No `__main__` guard, started by a thread that then ends, and used inside an event loop.
+SCRIPT = """
+import asyncio, sys, threading
+from mqhost import Cluster
+
+cluster = Cluster(2)
+thread = threading.Thread(target=cluster.start)
+thread.start()
+thread.join()
+
+async def main():
+    cluster.produce("orders", "a")
+    await cluster.aio.wait_for_records("orders", 1)
+
+asyncio.run(main())
+print(cluster.data_dir, flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_cluster_leaves_nothing_behind_not_even_in_its_owner():
+    owner = psutil.Process()
+    before = owner.num_fds(), owner.num_threads(), threading.active_count()
+    with Cluster(2, topics=["orders"]) as cluster:
+        footprint = Footprint(cluster.data_dir)
+        cluster.produce("orders", "a")
+        cluster.records("orders")
+        cluster.broker(2).pause()
+        data_dir = cluster.data_dir
+    footprint.assert_released()
+    assert not data_dir.exists()
+    after = owner.num_fds(), owner.num_threads(), threading.active_count()
+    assert all(now <= then for now, then in zip(after, before, strict=True)), (before, after)
+    with pytest.raises(NotRunningError):
+        cluster.records("orders")
+
+
+@pytest.mark.parametrize("ending", ["exit", "kill"])
+def test_a_cluster_ends_with_its_owner(tmp_path, ending):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, tmp_path / "script.py"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as owner:
+        footprint = Footprint(owner.stdout.readline().strip())
+        if ending == "kill":
+            owner.kill()
+    footprint.assert_released()
+
+
+def test_a_records_file_is_loaded_once_and_a_data_dir_keeps_it(tmp_path):
+    (tmp_path / "mqhost.toml").write_text('brokers = 2\n[topics.orders]\nrecords_file = "orders.jsonl"\n')
+    (tmp_path / "orders.jsonl").write_text('{"key": "a", "value": {"id": 1}}\n')
+    cluster = Cluster(1, config_file=tmp_path / "mqhost.toml", data_dir=tmp_path / "data")
+    for _ in range(2):
+        with cluster:
+            assert len(cluster.brokers) == 1
+            assert [(each.key, each.value) for each in cluster.records("orders")] == [(b"a", b'{"id":1}')]
+    with cluster, pytest.raises(ConfigError, match="in use"):
+        Cluster(data_dir=tmp_path / "data").start()
+
+
+def test_a_records_file_that_fails_loads_nothing(tmp_path):
+    toml = '[topics.orders]\nrecords_file = "orders.jsonl"\nconfig = { "max.message.bytes" = 500 }\n'
+    (tmp_path / "mqhost.toml").write_text(toml)
+    cluster = Cluster(1, config_file=tmp_path / "mqhost.toml", data_dir=tmp_path / "data")
+    (tmp_path / "orders.jsonl").write_text('{"value": "a"}\n{"value": \n')
+    with pytest.raises(ConfigError, match=r"orders\.jsonl, line 2"):
+        cluster.start()
+    assert not (tmp_path / "data").exists()
+
+    (tmp_path / "orders.jsonl").write_text(f'{{"value": "a"}}\n{{"value": "{"b" * 600}"}}\n')
+    with pytest.raises(MqhostError, match=r"max\.message\.bytes"):
+        cluster.start()
+    (tmp_path / "orders.jsonl").write_text('{"value": "c"}\n')
+    with cluster:
+        assert [record.value for record in cluster.records("orders")] == [b"c"]
