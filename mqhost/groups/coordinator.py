@@ -7,9 +7,11 @@ from mqhost.coordinator.runtime import CoordinatorRuntime
 from mqhost.coordinator.shard import Producer, Shard
 from mqhost.groups.admin import list_groups
 from mqhost.groups.machine import GroupMachine
+from mqhost.groups.summary import summarize
 from mqhost.groups.turn import Turn
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import OFFSETS_TOPIC
+from mqhost.observe.snapshot import GroupInfo
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.list_groups import ListedGroup
@@ -57,6 +59,16 @@ class GroupCoordinator:
                 if error.code is not ErrorCode.NOT_COORDINATOR:  # Then its groups are another broker's.
                     raise
         return listed
+
+    def summaries(self) -> list[GroupInfo]:
+        stores = [shard.state.store for shard in self.runtime.shards.values() if shard.is_loaded]
+        image = self._environment.image
+        return [summarize(group, store.offsets, image) for store in stores for group in store.groups.values()]
+
+    def member_count(self, group_id: str) -> int:
+        shard = self.runtime.shards.get(self.runtime.partition_for(group_id))
+        group = shard.state.store.groups.get(group_id) if shard else None
+        return len(group.members) if group else 0
 
 
 async def _run(

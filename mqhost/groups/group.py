@@ -1,7 +1,7 @@
 """What offsets and admin calls need of a group, whichever protocol its members speak."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
@@ -34,6 +34,7 @@ class Group(ABC):
     TYPE: ClassVar[str]
     id: str
     protocol_type: str
+    members: Mapping[str, object]
 
     @property
     @abstractmethod
