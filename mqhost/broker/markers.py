@@ -1,0 +1,53 @@
+"""Appends the markers that end a transaction to the partitions that this broker leads."""
+
+from typing import TYPE_CHECKING
+
+from mqhost.bus.transaction_calls import WriteMarkers
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.records import build_marker
+from mqhost.replication.replica import Replica
+from mqhost.transactions.marker_sender import COMMIT_TIMEOUT_MS
+
+if TYPE_CHECKING:
+    from mqhost.broker.broker import Broker
+
+
+class MarkerWriter:
+    def __init__(self, broker: "Broker") -> None:
+        self._clock = broker.environment.clock
+        self._replicas = broker.replicas
+        broker.transactions.peers.serve(WriteMarkers, self.write)
+
+    async def write(self, call: WriteMarkers) -> list[int]:
+        """Append every marker before waiting for any, so that they replicate together."""
+        codes: list[int] = [ErrorCode.NONE] * len(call.partitions)
+        appended: list[tuple[int, Replica, int, int]] = []
+        for position, partition in enumerate(call.partitions):
+            try:
+                replica = self._replicas.find(*partition)
+                appended.append((position, replica, self._append(replica, call), replica.state.leader_epoch))
+            except ApiError as error:
+                codes[position] = error.code
+        deadline_ms = self._clock.now_ms() + COMMIT_TIMEOUT_MS
+        for position, replica, end_offset, leader_epoch in appended:
+            try:
+                await replica.wait_until_committed(
+                    end_offset, leader_epoch, deadline_ms - self._clock.now_ms()
+                )
+            except ApiError as error:
+                codes[position] = error.code
+        return codes
+
+    def _append(self, replica: Replica, call: WriteMarkers) -> int:
+        marker = build_marker(
+            call.producer_id,
+            call.producer_epoch,
+            call.committed,
+            call.coordinator_epoch,
+            self._clock.wall_ms(),
+        )
+        appended = replica.append(
+            memoryview(marker), acks_all=True, from_client=False, transaction_version=call.transaction_version
+        )
+        return appended.last_offset + 1

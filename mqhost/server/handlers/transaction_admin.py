@@ -1,0 +1,172 @@
+"""Looking into transactions: DescribeProducers, DescribeTransactions and ListTransactions."""
+
+from collections.abc import Callable
+
+from mqhost.config.topic import check_topic_name
+from mqhost.metadata.image import MetadataImage
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages import describe_transactions as described
+from mqhost.protocol.messages import list_transactions as listed
+from mqhost.protocol.messages.describe_producers import (
+    DescribeProducersRequest,
+    DescribeProducersResponse,
+    PartitionResponse,
+    ProducerState,
+    TopicRequest,
+    TopicResponse,
+)
+from mqhost.protocol.messages.describe_transactions import (
+    DescribeTransactionsRequest,
+    DescribeTransactionsResponse,
+)
+from mqhost.protocol.messages.list_transactions import ListTransactionsRequest, ListTransactionsResponse
+from mqhost.security.resources import Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.registry import Resources, handles
+from mqhost.transactions.records import by_topic
+from mqhost.transactions.transaction import State
+
+# Kafka also has words for two states that no transaction rests in.
+_STATE_WORDS = {state.word for state in State} | {"Dead", "PrepareEpochFence"}
+
+
+# DescribeProducers
+
+
+def _topics_of(request: DescribeProducersRequest, image: MetadataImage) -> Resources:
+    return Resources(topics=[topic.name for topic in request.topics])
+
+
+def _refuse_topic(topic: TopicRequest, code: int, message: str | None = None) -> TopicResponse:
+    partitions = [
+        PartitionResponse(partition_index=index, error_code=code, error_message=message)
+        for index in topic.partition_indexes
+    ]
+    return TopicResponse(name=topic.name, partitions=partitions)
+
+
+def _refuse_producers(request: DescribeProducersRequest, code: int) -> DescribeProducersResponse:
+    return DescribeProducersResponse(topics=[_refuse_topic(topic, code) for topic in request.topics])
+
+
+@handles(DescribeProducersRequest, versions=(0, 0), resources=_topics_of, error_reply=_refuse_producers)
+async def describe_producers(
+    context: Context, request: DescribeProducersRequest
+) -> DescribeProducersResponse:
+    """Followers answer too, since they keep the same producer state."""
+    return DescribeProducersResponse(topics=[_producers_of_topic(context, topic) for topic in request.topics])
+
+
+def _producers_of_topic(context: Context, topic: TopicRequest) -> TopicResponse:
+    try:
+        check_topic_name(topic.name)
+        context.require(Operation.READ, ResourceType.TOPIC, topic.name)
+    except ApiError as error:
+        return _refuse_topic(topic, error.code, error.message)
+    if topic.name not in context.image.topics:
+        return _refuse_topic(topic, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The topic does not exist.")
+    partitions = [_producers_of_partition(context, topic.name, index) for index in topic.partition_indexes]
+    return TopicResponse(name=topic.name, partitions=partitions)
+
+
+def _producers_of_partition(context: Context, topic: str, index: int) -> PartitionResponse:
+    try:
+        producers = context.broker.replicas.find(topic, index).log.producers
+    except ApiError as error:
+        return PartitionResponse(partition_index=index, error_code=error.code)
+    states = [
+        ProducerState(
+            producer_id=producer.producer_id,
+            producer_epoch=producer.epoch,
+            last_sequence=producer.last_sequence,
+            last_timestamp=producer.last_timestamp,
+            coordinator_epoch=producer.coordinator_epoch,
+            current_txn_start_offset=producer.transaction_first_offset,
+        )
+        for producer in producers
+    ]
+    return PartitionResponse(partition_index=index, active_producers=states)
+
+
+# DescribeTransactions
+
+
+def _refuse_description(request: DescribeTransactionsRequest, code: int) -> DescribeTransactionsResponse:
+    states = [
+        described.TransactionState(transactional_id=transactional_id, error_code=code)
+        for transactional_id in request.transactional_ids
+    ]
+    return DescribeTransactionsResponse(transaction_states=states)
+
+
+@handles(DescribeTransactionsRequest, versions=(0, 0), error_reply=_refuse_description)
+async def describe_transactions(
+    context: Context, request: DescribeTransactionsRequest
+) -> DescribeTransactionsResponse:
+    states = [await _describe(context, transactional_id) for transactional_id in request.transactional_ids]
+    return DescribeTransactionsResponse(transaction_states=states)
+
+
+async def _describe(context: Context, transactional_id: str) -> described.TransactionState:
+    try:
+        context.require(Operation.DESCRIBE, ResourceType.TRANSACTIONAL_ID, transactional_id)
+        transaction = await context.broker.transactions.describe(transactional_id)
+        if transaction is None:
+            raise ApiError(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND)
+    except ApiError as error:
+        return described.TransactionState(transactional_id=transactional_id, error_code=error.code)
+    return described.TransactionState(
+        transactional_id=transactional_id,
+        transaction_state=transaction.state.word,
+        transaction_timeout_ms=transaction.timeout_ms,
+        transaction_start_time_ms=transaction.started_ms,
+        producer_id=transaction.producer_id,
+        producer_epoch=transaction.epoch,
+        topics=[
+            described.TopicData(topic=name, partitions=indexes)
+            for name, indexes in by_topic(transaction.partitions).items()
+            if context.allows(Operation.DESCRIBE, ResourceType.TOPIC, name, quietly=True)
+        ],
+    )
+
+
+# ListTransactions
+
+
+@handles(ListTransactionsRequest, versions=(0, 2))
+async def list_transactions(context: Context, request: ListTransactionsRequest) -> ListTransactionsResponse:
+    """Only those that this broker coordinates. v1 filters by age, and v2 by a pattern."""
+    matches = _matcher(request.transactional_id_pattern)
+    words, producer_ids = set(request.state_filters), set(request.producer_id_filters)
+    wall_ms = context.broker.environment.clock.wall_ms()
+    states = [
+        listed.TransactionState(
+            transactional_id=transactional_id,
+            producer_id=transaction.producer_id,
+            transaction_state=transaction.state.word,
+        )
+        for transactional_id, transaction in (await context.broker.transactions.list_transactions()).items()
+        if (not words or transaction.state.word in words)
+        and (not producer_ids or transaction.producer_id in producer_ids)
+        and (request.duration_filter < 0 or wall_ms - transaction.started_ms > request.duration_filter)
+        and matches(transactional_id)
+        and context.allows(Operation.DESCRIBE, ResourceType.TRANSACTIONAL_ID, transactional_id, quietly=True)
+    ]
+    unknown_words = [word for word in dict.fromkeys(request.state_filters) if word not in _STATE_WORDS]
+    return ListTransactionsResponse(unknown_state_filters=unknown_words, transaction_states=states)
+
+
+def _matcher(pattern: str | None) -> Callable[[str], object]:
+    """RE2, as in Kafka: no pattern takes more than linear time."""
+    if not pattern:
+        return lambda transactional_id: True
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        matches: Callable[[str], object] = re2.compile(pattern, options).fullmatch
+    except re2.error:
+        raise ApiError(ErrorCode.INVALID_REGULAR_EXPRESSION) from None
+    return matches

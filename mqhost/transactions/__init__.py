@@ -1,0 +1,1 @@
+"""Producer ids, and the coordinator that makes writes to many partitions atomic."""

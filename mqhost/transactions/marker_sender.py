@@ -1,0 +1,64 @@
+"""Carries a transaction's outcome to each of its partitions, wherever their leaders move."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from mqhost.bus.calls import NoReplyError
+from mqhost.bus.transaction_calls import WriteMarkers
+from mqhost.metadata.nodes import TopicPartition
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.replication.environment import Environment
+from mqhost.transactions.peers import Peers
+from mqhost.transactions.transaction import State, Transaction
+
+COMMIT_TIMEOUT_MS = 5000  # How long a leader waits for its followers to take a marker.
+_CALL_TIMEOUT_MS = COMMIT_TIMEOUT_MS + 1000
+# A refusal mostly ends with a change of metadata. The wait is for those that do not, such as a full disk.
+_FIRST_BACKOFF_MS = 10
+_LONGEST_BACKOFF_MS = 1000
+# A partition that has seen a later epoch of the producer has had this marker before.
+_SETTLED = (ErrorCode.NONE, ErrorCode.INVALID_PRODUCER_EPOCH)
+
+
+class MarkerSender:
+    def __init__(self, environment: Environment, peers: Peers) -> None:
+        self._image = environment.image
+        self._peers = peers
+        self._metadata_changed = asyncio.Event()
+
+    def on_metadata_changed(self) -> None:
+        self._metadata_changed.set()
+        self._metadata_changed = asyncio.Event()
+
+    async def send(
+        self, ending: Transaction, coordinator_epoch: int, is_in_charge: Callable[[], bool]
+    ) -> None:
+        """Return once every marker is committed, or this coordinator is no longer in charge."""
+        remaining = list(ending.partitions)
+        backoff_ms = _FIRST_BACKOFF_MS
+        while remaining and is_in_charge():
+            metadata_changed = self._metadata_changed
+            by_leader: dict[int, list[TopicPartition]] = {}
+            for partition in remaining:
+                if state := self._image.partition(*partition):  # A deleted one needs no marker.
+                    by_leader.setdefault(state.leader, []).append(partition)
+            attempts = [self._ask(*share, ending, coordinator_epoch) for share in by_leader.items()]
+            remaining = [partition for failed in await asyncio.gather(*attempts) for partition in failed]
+            if remaining:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(backoff_ms / 1000):
+                        await metadata_changed.wait()
+                backoff_ms = min(2 * backoff_ms, _LONGEST_BACKOFF_MS)
+
+    async def _ask(
+        self, leader: int, partitions: list[TopicPartition], ending: Transaction, coordinator_epoch: int
+    ) -> list[TopicPartition]:
+        """Return the partitions that still need the marker."""
+        committed = ending.state is State.PREPARE_COMMIT
+        call = WriteMarkers(*ending.producer, committed, coordinator_epoch, ending.version, partitions)
+        try:
+            codes = await self._peers.call(leader, call, _CALL_TIMEOUT_MS)
+        except NoReplyError:
+            return partitions
+        return [partition for partition, code in zip(partitions, codes, strict=True) if code not in _SETTLED]

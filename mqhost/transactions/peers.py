@@ -1,0 +1,46 @@
+"""Calls to any broker, this one included, that end as soon as the callee is known to be gone."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from mqhost.bus.calls import Call, NoReplyError
+from mqhost.replication.environment import Environment
+
+R = TypeVar("R")
+C = TypeVar("C", bound=Call[Any])
+
+
+class Peers:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._own_handlers: dict[type, Callable[[Any], Awaitable[Any]]] = {}
+        self._waits: dict[asyncio.Timeout, tuple[int, str | None]] = {}
+
+    def serve(self, kind: type[C], handler: Callable[[C], Awaitable[Any]]) -> None:
+        self._own_handlers[kind] = handler
+        self._environment.bus.serve(kind, handler)
+
+    async def call(self, broker_id: int, call: Call[R], timeout_ms: int) -> R:
+        if broker_id == self._environment.broker_id:
+            reply: R = await self._own_handlers[type(call)](call)
+            return reply
+        wait = asyncio.timeout(None)
+        try:
+            async with wait:
+                self._waits[wait] = broker_id, self._address_of(broker_id)
+                return await self._environment.call_broker(broker_id, call, timeout_ms)
+        except TimeoutError:
+            raise NoReplyError(f"broker {broker_id} went away") from None
+        finally:
+            self._waits.pop(wait, None)
+
+    def on_brokers_changed(self) -> None:
+        for wait, (broker_id, address) in list(self._waits.items()):
+            if self._address_of(broker_id) != address:
+                del self._waits[wait]
+                wait.reschedule(0)
+
+    def _address_of(self, broker_id: int) -> str | None:
+        broker = self._environment.image.brokers.get(broker_id)
+        return broker.address if broker and not broker.fenced else None

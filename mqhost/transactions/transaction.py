@@ -1,0 +1,83 @@
+"""All that a coordinator knows of one transactional id, and the moves that it can make."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from mqhost.coordinator.shard import Producer
+from mqhost.metadata.nodes import TopicPartition
+from mqhost.protocol.records import NO_PRODUCER_ID
+
+NO_EPOCH = -1
+# The last that a producer may write with. The one above it is kept for the markers that fence it.
+LAST_EPOCH = 2**15 - 2
+
+# Transaction versions. The second (KIP-890) bumps the epoch at each ending, so that a request or
+# a marker that comes late cannot be taken for part of the next transaction.
+WITHOUT_EPOCH_BUMP = 0
+WITH_EPOCH_BUMP = 2
+
+
+class State(Enum):
+    """Numbered as in the log."""
+
+    EMPTY = 0
+    ONGOING = 1
+    PREPARE_COMMIT = 2  # Once a Prepare is replicated, the outcome is fixed. Only markers remain.
+    PREPARE_ABORT = 3
+    COMPLETE_COMMIT = 4
+    COMPLETE_ABORT = 5
+
+    @property
+    def word(self) -> str:
+        return self.name.title().replace("_", "")
+
+
+IDLE = (State.EMPTY, State.COMPLETE_COMMIT, State.COMPLETE_ABORT)
+ENDING = (State.PREPARE_COMMIT, State.PREPARE_ABORT)
+
+_MAY_FOLLOW = {
+    State.EMPTY: IDLE,
+    State.ONGOING: (State.ONGOING, *IDLE),
+    State.PREPARE_COMMIT: (State.ONGOING,),
+    State.PREPARE_ABORT: (State.ONGOING, *IDLE),
+    State.COMPLETE_COMMIT: (State.PREPARE_COMMIT,),
+    State.COMPLETE_ABORT: (State.PREPARE_ABORT,),
+}
+
+
+class Transaction(NamedTuple):
+    producer_id: int
+    epoch: int = NO_EPOCH
+    state: State = State.EMPTY
+    timeout_ms: int = 0
+    partitions: tuple[TopicPartition, ...] = ()
+    started_ms: int = -1
+    updated_ms: int = -1
+    version: int = WITHOUT_EPOCH_BUMP
+    previous_producer_id: int = NO_PRODUCER_ID  # The one that ran out of epochs, to recognise its retries.
+    next_producer_id: int = NO_PRODUCER_ID  # Takes over once the markers are written.
+    # A producer that holds this one missed the reply that bumped it. As in Kafka, it is not stored.
+    previous_epoch: int = NO_EPOCH
+
+    @property
+    def producer(self) -> Producer:
+        return Producer(self.producer_id, self.epoch)
+
+    @property
+    def next_producer(self) -> Producer:
+        """Who writes the next transaction."""
+        return (
+            self.producer if self.next_producer_id == NO_PRODUCER_ID else Producer(self.next_producer_id, 0)
+        )
+
+    def moved_to(self, state: State, wall_ms: int) -> "Transaction":
+        assert self.state in _MAY_FOLLOW[state], f"{state.word} cannot follow {self.state.word}"
+        return self._replace(state=state, updated_ms=wall_ms)
+
+    def under_new_id(self, producer_id: int) -> "Transaction":
+        return self._replace(
+            producer_id=producer_id,
+            epoch=0,
+            previous_producer_id=self.producer_id,
+            next_producer_id=NO_PRODUCER_ID,
+        )
