@@ -145,13 +145,14 @@ class _DecoderSource(_Source):
             self.line(f"{values[name]} = {field.default_source(self.constant(field.kind))}")
         self.line("if not data[position]: position += 1")
         with self.block("else:"):
-            starts, after = self.variable(), self.variable()
-            self.line(f"{starts}, {after} = read_tagged_fields(data, position)")
-            self.spend(f"len({starts})")
+            spans, after = self.variable(), self.variable()
+            self.line(f"{spans}, {after} = read_tagged_fields(data, position)")
+            self.spend(f"len({spans})")
             for name, field in self.tagged(layout):
-                with self.block(f"if {field.tag} in {starts}:"):
-                    self.line(f"position = {starts}[{field.tag}]")
+                with self.block(f"if {field.tag} in {spans}:"):
+                    self.line(f"position = {spans}[{field.tag}][0]")
                     self.value(field, values[name])
+                    self.refuse_if(f"position > {spans}[{field.tag}][1]", "a tagged field outruns its size")
             self.line(f"position = {after}")
 
     def spend(self, elements: str) -> None:

@@ -26,18 +26,18 @@ def write_unsigned_varint(out: bytearray, value: int) -> None:
     out.append(value)
 
 
-def read_tagged_fields(data: memoryview, position: int) -> tuple[dict[int, int], int]:
-    """Return where each tag's value starts, and the position after them all."""
-    starts = {}
+def read_tagged_fields(data: memoryview, position: int) -> tuple[dict[int, tuple[int, int]], int]:
+    """Return where each tag's value starts and ends, and the position after them all."""
+    spans = {}
     count, position = read_unsigned_varint(data, position)
     if count > 1024:
         raise MalformedMessageError(f"{count} tagged fields")
     for _ in range(count):
         tag, position = read_unsigned_varint(data, position)
         size, position = read_unsigned_varint(data, position)
-        starts[tag] = position
+        spans[tag] = position, position + size
         position += size
-    return starts, position
+    return spans, position
 
 
 def write_tagged_fields(out: bytearray, values: list[tuple[int, bytearray]]) -> None:
