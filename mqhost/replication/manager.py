@@ -57,7 +57,7 @@ class ReplicaManager:
             for index in topic.partitions:
                 self._remove((topic.name, index), ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         touched = dict.fromkeys(delta.partitions)
-        if delta.touches(nodes.BROKERS) or delta.touches(nodes.BROKER_CONFIGS):
+        if any(map(delta.touches, (nodes.BROKERS, nodes.BROKER_CONFIGS, nodes.CLUSTER_CONFIG))):
             touched |= dict.fromkeys(self.replicas)
         for path in delta.paths:
             if path.startswith(nodes.TOPIC_CONFIGS):

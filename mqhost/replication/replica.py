@@ -181,6 +181,14 @@ class Replica:
             self._flushing = self._host.environment.bus.spawn(self._flush())
         return self._flushing
 
+    async def wait_until_flushed(self, end_offset: int) -> None:
+        """Wait for the flush that `flush.messages` asks for, as a write with acks=1 must."""
+        for _ in range(2):  # The one under way may have begun before the write.
+            if self.log.recovery_point < end_offset and (flushing := self.flush_if_due()):
+                await asyncio.wait([flushing])
+        if self.log.recovery_point < end_offset and self.log.needs_flush:
+            raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, "The broker could not flush its log.")
+
     async def _flush(self) -> None:
         try:
             await self._host.logs.flush(self.log)

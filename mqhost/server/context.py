@@ -9,7 +9,8 @@ from mqhost.metadata.nodes import Endpoint
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.security.login import Login
-from mqhost.security.resources import DENIALS, Operation, ResourceType
+from mqhost.security.resources import CLUSTER_NAME, DENIALS, Operation, ResourceType
+from mqhost.server.fetch_session import FetchSession
 
 R = TypeVar("R")
 
@@ -19,8 +20,6 @@ _CONTROLLER_TIMEOUT_MS = 30_000
 class Context:
     """One for each connection. Requests run one at a time, so it also describes the current one."""
 
-    __slots__ = ("broker", "client_host", "client_id", "image", "listener", "login", "version")
-
     def __init__(self, broker: Broker, listener: str, client_host: str, login: Login) -> None:
         self.broker = broker
         self.image = broker.environment.image
@@ -29,6 +28,14 @@ class Context:
         self.login = login
         self.client_id = ""
         self.version = 0
+        self.fetch_session: FetchSession | None = None
+        self.has_hung_up = False
+
+    def hang_up(self) -> None:
+        """The client is gone, so nothing need wait for records on its behalf."""
+        self.has_hung_up = True
+        if self.fetch_session:
+            self.fetch_session.close()
 
     def allows(self, operation: Operation, kind: ResourceType, name: str, *, quietly: bool = False) -> bool:
         """A denial is an event, unless it is asked `quietly`, as when filtering a list."""
@@ -40,6 +47,9 @@ class Context:
     def require(self, operation: Operation, kind: ResourceType, name: str) -> None:
         if not self.allows(operation, kind, name):
             raise ApiError(DENIALS[kind])
+
+    def require_cluster(self, operation: Operation) -> None:
+        self.require(operation, ResourceType.CLUSTER, CLUSTER_NAME)
 
     def authorized_operations(self, kind: ResourceType, name: str) -> int:
         """The bit field that describe calls return on request."""

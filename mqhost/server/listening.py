@@ -4,7 +4,9 @@ import asyncio
 import errno
 import resource
 import socket
-from collections.abc import Sequence
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 
 from mqhost.broker.broker import Broker
@@ -12,7 +14,6 @@ from mqhost.config.listeners import OWNER_LISTENER, Listener
 from mqhost.observe.events import Event
 from mqhost.security.directory import SecurityDirectory
 from mqhost.security.login import Login, LoginRules
-from mqhost.security.refusals import Refusals
 from mqhost.security.scram import credentials_of
 from mqhost.server.connection import Connection
 
@@ -20,8 +21,9 @@ BACKLOG = 1024
 NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 
 
-async def start_listeners(broker: Broker, listeners: Sequence[Listener]) -> list[asyncio.Server]:
-    """Call it once the broker has the metadata, since the settings for TLS and logins are read here."""
+@asynccontextmanager
+async def listening(broker: Broker, listeners: Sequence[Listener]) -> AsyncIterator[None]:
+    """Enter it once the broker has the metadata, since the settings for TLS and logins are read here."""
     connections: set[Connection] = set()
     servers = []
     for listener in listeners:
@@ -35,16 +37,27 @@ async def start_listeners(broker: Broker, listeners: Sequence[Listener]) -> list
                 continue
             servers.append(
                 await asyncio.get_running_loop().create_server(
-                    acceptor.accept, sock=bound, backlog=BACKLOG, ssl=acceptor.tls and acceptor.tls.context
+                    acceptor.accept,
+                    sock=bound,
+                    backlog=BACKLOG,
+                    ssl=acceptor.tls.context if acceptor.tls else None,
                 )
             )
-    return servers
+    try:
+        yield
+    finally:
+        for server in servers:
+            server.close()
+        for connection in list(connections):
+            connection.abort()
 
 
 def _bind(host: str, port: int) -> socket.socket:
     bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if sys.platform == "darwin":  # There, sharing the controller's reservation needs this too.
+            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         if bound.family == socket.AF_INET6:
             bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
         bound.bind((host, port))
@@ -61,7 +74,7 @@ class _Acceptor:
         self._broker = broker
         self._listener = listener
         self._connections = connections
-        self._refusals = Refusals(broker.environment.image, broker.environment.emit)
+        self._refusals = broker.refusals
         # The other half is for segments, links and the bus.
         self._files_for_connections = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         directory = SecurityDirectory(broker.storage_dir)

@@ -1,0 +1,141 @@
+"""One broker's parts, put together and kept in step with the metadata. No process or socket is known here.
+
+It goes through `join`, `run` and `close`, in that order. Clients may be let in once it has joined.
+"""
+
+import asyncio
+from contextlib import suppress
+
+from mqhost.broker.markers import MarkerWriter
+from mqhost.broker.session import ControllerSession
+from mqhost.broker.statistics import Statistics
+from mqhost.bus.control_calls import RunCleanup, SetIsolated
+from mqhost.bus.metadata_calls import GetLogEnds, LogEnd, RegisterBroker
+from mqhost.disk.files import Files
+from mqhost.disk.log_manager import LogManager
+from mqhost.errors import MqhostError
+from mqhost.groups.coordinator import GroupCoordinator
+from mqhost.metadata import nodes
+from mqhost.metadata.image import Delta
+from mqhost.metadata.nodes import Endpoint
+from mqhost.replication.environment import Environment
+from mqhost.replication.link_protocol import LinkTransport
+from mqhost.replication.manager import ReplicaManager
+from mqhost.security.authorizer import Authorizer
+from mqhost.security.refusals import Refusals
+from mqhost.transactions.coordinator import TransactionCoordinator
+
+_LONGEST_TICK_MS = 500
+_LOAD_PATIENCE_MS = 1000  # After this, clients are told to retry while a coordinator loads.
+
+
+class Broker:
+    def __init__(
+        self,
+        environment: Environment,
+        files: Files,
+        transport: LinkTransport,
+        *,
+        address: str,
+        storage_dir: str,
+        durable: bool,
+    ) -> None:
+        self.environment = environment
+        self.files = files
+        self.storage_dir = storage_dir
+        self.logs = LogManager(
+            files,
+            log_directory(storage_dir, environment.broker_id),
+            lambda: environment.config,
+            environment.clock,
+            environment.emit,
+            durable=durable,
+        )
+        self.replicas = ReplicaManager(environment, self.logs, transport, address)
+        self.groups = GroupCoordinator(environment, self.replicas)
+        self.transactions = TransactionCoordinator(environment, self.replicas)
+        self.markers = MarkerWriter(self)
+        self.authorizer = Authorizer(environment.image, lambda: environment.config, environment.emit)
+        self.refusals = Refusals(environment.image, environment.emit)
+        self.statistics = Statistics(self)
+        self._address = address
+        self._session = ControllerSession(environment, self._apply, self._coordinators_loaded)
+        environment.bus.serve(GetLogEnds, self._log_ends)
+        environment.bus.serve(RunCleanup, self._run_cleanup)
+        environment.bus.serve(SetIsolated, self._set_isolated)
+
+    async def join(self, listeners: dict[str, Endpoint]) -> None:
+        """Recover the logs, register, and take up the replicas that the metadata assigns."""
+        clean_shutdown_epoch = await self.logs.open()
+        await self._session.register(
+            RegisterBroker(
+                self.environment.broker_id,
+                self._address,
+                listeners,
+                clean_shutdown_epoch,
+                list(self.logs.logs),
+            )
+        )
+        self.replicas.delete_strays()
+
+    async def run(self) -> None:
+        """Send heartbeats, the first of which gets this broker unfenced, and do what time calls for."""
+        await asyncio.gather(self.logs.run(), self._tick_forever())
+
+    async def close(self) -> None:
+        """Call it after `run` was cancelled. Nothing is written once the final flush has begun."""
+        self._session.end()
+        self.replicas.resign_all()
+        await self.logs.close(self.environment.broker_epoch)
+
+    async def _tick_forever(self) -> None:
+        environment = self.environment
+        while True:
+            self._session.on_tick()
+            if made := self.replicas.on_tick():
+                self._apply(Delta([], made, [], []))
+            config = environment.config
+            tick_ms = min(
+                config.broker_heartbeat_interval_ms, config.replica_lag_time_max_ms // 2 + 1, _LONGEST_TICK_MS
+            )
+            environment.clock.longest_gap_ms = 2 * tick_ms
+            await asyncio.sleep(tick_ms / 1000)
+
+    def _apply(self, delta: Delta) -> None:
+        environment = self.environment
+        if delta.touches(nodes.CLUSTER_CONFIG) or delta.touches(nodes.BROKER_CONFIGS):
+            environment.config = environment.image.broker_config(environment.broker_id)
+        self.authorizer.apply(delta)
+        self.replicas.apply(delta)
+        self.groups.apply(delta)
+        self.transactions.apply(delta)
+
+    async def _coordinators_loaded(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOAD_PATIENCE_MS / 1000):
+                await self.groups.runtime.wait_until_loaded()
+                await self.transactions.runtime.wait_until_loaded()
+
+    def _log_ends(self, call: GetLogEnds) -> list[LogEnd]:
+        logs = (self.logs.logs.get(key) for key in call.partitions)
+        return [LogEnd(log.latest_epoch, log.log_end_offset) if log else LogEnd(-1, -1) for log in logs]
+
+    async def _run_cleanup(self, call: RunCleanup) -> None:
+        for replica in self.replicas.of_topic(call.topic):
+            try:
+                if not replica.log.is_deleted:
+                    await self.logs.run_cleanup(replica.log)
+            except OSError as error:
+                raise MqhostError(
+                    f"Broker {self.environment.broker_id} cannot clean {replica.name}: {error.strerror}."
+                ) from None
+
+    async def _set_isolated(self, call: SetIsolated) -> None:
+        self.environment.bus.isolated = call.isolated
+        self.replicas.links.set_cut(call.isolated)
+        if not call.isolated:
+            await self._session.heartbeat()
+
+
+def log_directory(storage_dir: str, broker_id: int) -> str:
+    return f"{storage_dir}/broker-{broker_id}"

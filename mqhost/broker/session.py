@@ -1,0 +1,99 @@
+"""A broker's side of its session with the controller: registration, heartbeats and metadata changes.
+
+Changes are applied in the controller's order. Any of them may be lost: a gap, or a heartbeat's
+reply, shows that, and a full copy mends it.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from mqhost.bus.bus import CONTROLLER
+from mqhost.bus.calls import Call
+from mqhost.bus.metadata_calls import BrokerHeartbeat, FullCopy, GetFullCopy, MetadataChanged, RegisterBroker
+from mqhost.errors import MqhostError
+from mqhost.metadata import nodes
+from mqhost.metadata.image import Delta
+from mqhost.metadata.nodes import Changes
+from mqhost.replication.environment import Environment
+from mqhost.replication.storage_alarm import RETRY_MS
+
+R = TypeVar("R")
+
+
+class ControllerSession:
+    def __init__(
+        self,
+        environment: Environment,
+        apply: Callable[[Delta], None],
+        coordinators_loaded: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._environment = environment
+        self._image = environment.image
+        self._on_delta = apply
+        self._coordinators_loaded = coordinators_loaded
+        self._registered = asyncio.Event()
+        self._copying = asyncio.Lock()
+        self._last_heartbeat_ms: int | None = None
+        self._has_ended = False
+        environment.bus.serve(MetadataChanged, self._on_change)
+
+    async def register(self, call: RegisterBroker) -> None:
+        while True:
+            with suppress(MqhostError):
+                copy = await self._ask(call)
+                break
+            await asyncio.sleep(RETRY_MS / 1000)
+        self._environment.broker_epoch = copy.nodes[f"{nodes.BROKERS}{call.broker_id}"]["epoch"]
+        self._take(copy)
+        self._registered.set()
+
+    def on_tick(self) -> None:
+        environment, now_ms = self._environment, self._environment.clock.now_ms()
+        # A little early, or a tick that comes a millisecond too soon would double the interval.
+        interval_ms = environment.config.broker_heartbeat_interval_ms * 3 // 4
+        if self._last_heartbeat_ms is None or now_ms - self._last_heartbeat_ms >= interval_ms:
+            self._last_heartbeat_ms = now_ms
+            environment.bus.spawn(self.heartbeat())
+
+    def end(self) -> None:
+        self._has_ended = True
+
+    async def heartbeat(self) -> None:
+        environment = self._environment
+        if self._last_heartbeat_ms is not None and not self._has_ended:  # Else it serves no clients.
+            with suppress(MqhostError):  # The controller is paused or out of reach. Clients are still served.
+                beat = BrokerHeartbeat(environment.broker_id, environment.broker_epoch, self._image.version)
+                await self._catch_up(await self._ask(beat))
+
+    async def _on_change(self, call: MetadataChanged) -> None:
+        await self._registered.wait()
+        if call.version == self._image.version + 1:
+            self._apply(call.version, call.changes)
+        await self._catch_up(call.version)
+        if any(path.startswith(nodes.TOPICS + "__") for path in call.changes):
+            await self._coordinators_loaded()
+
+    async def _catch_up(self, version: int) -> None:
+        if self._image.version < version:
+            async with self._copying:
+                if self._image.version < version and not self._has_ended:
+                    self._take(await self._ask(GetFullCopy()))
+
+    def _take(self, copy: FullCopy) -> None:
+        if copy.version > self._image.version:
+            self._apply(copy.version, self._image.changes_to(copy.nodes))
+
+    def _apply(self, version: int, changes: Changes) -> None:
+        if self._has_ended:
+            return
+        delta = self._image.apply(version, changes)
+        self._on_delta(delta)
+        own = self._image.brokers.get(self._environment.broker_id)
+        if own and own.fenced and not own.shutting_down and f"{nodes.BROKERS}{own.id}" in changes:
+            self._environment.bus.spawn(self.heartbeat())  # It has seen its fencing, so it may come back.
+
+    async def _ask(self, call: Call[R]) -> R:
+        environment = self._environment
+        return await environment.bus.call(CONTROLLER, call, environment.config.broker_session_timeout_ms)

@@ -1,0 +1,96 @@
+"""The cluster as a whole: its brokers, and its controller in the terms of a KRaft quorum."""
+
+from mqhost.bus.metadata_calls import GetMetadataVersions
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.describe_cluster import (
+    DescribeClusterBroker,
+    DescribeClusterRequest,
+    DescribeClusterResponse,
+)
+from mqhost.protocol.messages.describe_quorum import (
+    DescribeQuorumRequest,
+    DescribeQuorumResponse,
+    Node,
+    ReplicaState,
+    ResponsePartitionData,
+    ResponseTopicData,
+)
+from mqhost.security.resources import Operation
+from mqhost.server.context import Context
+from mqhost.server.handlers.metadata import admin_broker, cluster_operations
+from mqhost.server.registry import handles
+
+CONTROLLER_ID = 0  # Brokers count from 1.
+_BROKER_ENDPOINT, _CONTROLLER_ENDPOINT = 1, 2
+_METADATA_TOPIC = "__cluster_metadata"
+
+
+@handles(DescribeClusterRequest, versions=(0, 2))
+async def describe_cluster(context: Context, request: DescribeClusterRequest) -> DescribeClusterResponse:
+    """v1 names the kind of endpoint that the client means, and v2 can list fenced brokers."""
+    if request.endpoint_type == _CONTROLLER_ENDPOINT:
+        raise ApiError(ErrorCode.MISMATCHED_ENDPOINT_TYPE, "This is a broker, not a controller.")
+    if request.endpoint_type != _BROKER_ENDPOINT:
+        raise ApiError(
+            ErrorCode.UNSUPPORTED_ENDPOINT_TYPE, f"There is no endpoint type {request.endpoint_type}."
+        )
+    response = DescribeClusterResponse(
+        cluster_id=context.image.cluster_id,
+        controller_id=admin_broker(context),
+        brokers=[
+            DescribeClusterBroker(broker_id=b.id, host=endpoint.host, port=endpoint.port, is_fenced=b.fenced)
+            for _, b in sorted(context.image.brokers.items())
+            if (endpoint := b.listeners.get(context.listener))
+            if request.include_fenced_brokers or not b.fenced
+        ],
+    )
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = cluster_operations(context)
+    return response
+
+
+@handles(DescribeQuorumRequest, versions=(0, 2))
+async def describe_quorum(context: Context, request: DescribeQuorumRequest) -> DescribeQuorumResponse:
+    """The controller is the one voter, brokers observe, and metadata versions stand for offsets."""
+    context.require_cluster(Operation.DESCRIBE)
+    asked = [(t.topic_name, each.partition_index) for t in request.topics for each in t.partitions]
+    if asked != [(_METADATA_TOPIC, 0)]:
+        unknown = [
+            ResponseTopicData(
+                topic_name=topic.topic_name,
+                partitions=[
+                    ResponsePartitionData(
+                        partition_index=each.partition_index, error_code=ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+                    )
+                    for each in topic.partitions
+                ],
+            )
+            for topic in request.topics
+        ]
+        return DescribeQuorumResponse(topics=unknown)
+    latest, by_broker = await context.ask_controller(GetMetadataVersions())
+    now_ms = context.broker.environment.clock.wall_ms()
+    quorum = ResponsePartitionData(
+        leader_id=CONTROLLER_ID,
+        leader_epoch=1,
+        high_watermark=latest,
+        current_voters=[_member(CONTROLLER_ID, latest, now_ms, is_current=True)],
+        observers=[
+            _member(broker_id, version, now_ms - silent_ms, is_current=version == latest)
+            for broker_id, (version, silent_ms) in sorted(by_broker.items())
+        ],
+    )
+    return DescribeQuorumResponse(
+        topics=[ResponseTopicData(topic_name=_METADATA_TOPIC, partitions=[quorum])],
+        nodes=[Node(node_id=CONTROLLER_ID)],
+    )
+
+
+def _member(node_id: int, version: int, heard_ms: int, *, is_current: bool) -> ReplicaState:
+    return ReplicaState(
+        replica_id=node_id,
+        log_end_offset=version,
+        last_fetch_timestamp=heard_ms,
+        last_caught_up_timestamp=heard_ms if is_current else -1,
+    )

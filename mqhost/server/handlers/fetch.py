@@ -1,0 +1,258 @@
+"""Fetch, for consumers: wait until enough is visible, then answer with stored bytes.
+
+Followers do not come this way. They pull over their links.
+"""
+
+from mqhost.metadata.image import MetadataImage
+from mqhost.metadata.nodes import Endpoint
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.fetch import (
+    AbortedTransaction,
+    EpochEndOffset,
+    FetchableTopicResponse,
+    FetchRequest,
+    FetchResponse,
+    LeaderIdAndEpoch,
+    NodeEndpoint,
+    PartitionData,
+)
+from mqhost.protocol.records import offset_after
+from mqhost.replication.replica import Replica
+from mqhost.security.resources import Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.fetch_session import MAX_PARTITIONS, FetchSession, Wanted
+from mqhost.server.partition_access import (
+    FIRST_VERSION_WITH_TOPIC_IDS,
+    leader_hint,
+    topic_name,
+    topics_named,
+)
+from mqhost.server.registry import Resources, handles
+
+_READ_COMMITTED = 1
+_OPEN_SESSION, _NO_SESSION = 0, -1
+_MAX_INT32 = 2**31 - 1
+_DEBUGGING_REPLICA = -2
+_REDIRECTS = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
+_SESSION_ERRORS = (
+    ErrorCode.FETCH_SESSION_ID_NOT_FOUND,
+    ErrorCode.INVALID_FETCH_SESSION_EPOCH,
+    ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR,
+)
+
+
+def _resources(request: FetchRequest, image: MetadataImage) -> Resources:
+    return topics_named(image, ((topic.topic, topic.topic_id) for topic in request.topics))
+
+
+def _error_reply(request: FetchRequest, code: int) -> FetchResponse:
+    if code in _SESSION_ERRORS:
+        return FetchResponse(error_code=code)
+    return FetchResponse(
+        responses=[
+            FetchableTopicResponse(
+                topic=topic.topic,
+                topic_id=topic.topic_id,
+                partitions=[
+                    PartitionData(partition_index=asked.partition, error_code=code, high_watermark=-1)
+                    for asked in topic.partitions
+                ],
+            )
+            for topic in request.topics
+        ]
+    )
+
+
+@handles(FetchRequest, versions=(4, 18), resources=_resources, error_reply=_error_reply)
+async def fetch(context: Context, request: FetchRequest) -> FetchResponse:
+    """v7 adds sessions, v9 epochs, v11 reading from followers, v13 topic ids and v16 leader hints."""
+    session = _session_for(context, request)
+    session.update(request)
+    try:
+        reading = _Reading(context, request, session)
+        await reading.wait()
+        return reading.respond()
+    finally:
+        if not session.id or len(session.wanted) > MAX_PARTITIONS or context.has_hung_up:
+            session.close()
+            context.fetch_session = None
+
+
+def _session_for(context: Context, request: FetchRequest) -> FetchSession:
+    session, uses_topic_ids = context.fetch_session, context.version >= FIRST_VERSION_WITH_TOPIC_IDS
+    if request.session_epoch in (_OPEN_SESSION, _NO_SESSION):
+        if session:
+            session.close()
+        opens = request.session_epoch == _OPEN_SESSION and any(topic.partitions for topic in request.topics)
+        session_id = context.broker.environment.random.randint(1, _MAX_INT32) if opens else 0
+        context.fetch_session = FetchSession(session_id, uses_topic_ids)
+        return context.fetch_session
+    if session is None or session.id != request.session_id:
+        raise ApiError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+    if session.next_epoch != request.session_epoch:
+        raise ApiError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
+    if session.uses_topic_ids != uses_topic_ids:
+        raise ApiError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
+    session.next_epoch = session.next_epoch % _MAX_INT32 + 1
+    return session
+
+
+class _Reading:
+    """One request under way."""
+
+    def __init__(self, context: Context, request: FetchRequest, session: FetchSession) -> None:
+        self._context = context
+        self._request = request
+        self._session = session
+        self._replica_id = request.replica_state.replica_id if request.replica_state else request.replica_id
+        self._reads_committed = request.isolation_level == _READ_COMMITTED
+        self._max_bytes = min(request.max_bytes, context.broker.environment.config.fetch_max_bytes)
+        self._read_bytes = 0
+        self._names: dict[tuple[str, bytes], str] = {}  # Of the topics that this client may read.
+        self._leaders: dict[int, Endpoint] = {}
+        self._examined: dict[Wanted, None] = {}
+
+    async def wait(self) -> None:
+        context, session = self._context, self._session
+        min_bytes = min(self._request.min_bytes, self._max_bytes)
+        if min_bytes <= 0 or not session.wanted:
+            return
+        clock = context.broker.environment.clock
+        deadline_ms = clock.now_ms() + self._request.max_wait_ms
+        visible_bytes: dict[Wanted, int] = {}
+        total_bytes = 0
+        while (left_ms := deadline_ms - clock.now_ms()) > 0 and not context.has_hung_up:
+            for wanted in list(session.unsettled):
+                try:
+                    replica = self._replica_of(wanted)
+                    if self._divergence(wanted, replica):
+                        return
+                    size_bytes = self._visible_bytes(wanted, replica, min_bytes)
+                except ApiError:
+                    return
+                total_bytes += size_bytes - visible_bytes.get(wanted, 0)
+                if total_bytes >= min_bytes:
+                    return
+                visible_bytes[wanted] = size_bytes
+                self._examined[wanted] = None
+                session.settle(wanted, replica)
+            await session.wait_for_news(left_ms / 1000)
+            self._names.clear()
+
+    def respond(self) -> FetchResponse:
+        session = self._session
+        session.unsettled = self._examined | session.unsettled
+        response = FetchResponse(session_id=session.id if session.wanted else 0)
+        topic: FetchableTopicResponse | None = None
+        for wanted in list(session.unsettled):
+            data = self._read(wanted)
+            bounds = (data.high_watermark, data.log_start_offset)
+            if data.records or data.error_code or data.diverging_epoch or bounds != wanted.reported_bounds:
+                wanted.reported_bounds = bounds
+                if topic is None or (topic.topic, topic.topic_id) != (wanted.topic, wanted.topic_id):
+                    topic = FetchableTopicResponse(topic=wanted.topic, topic_id=wanted.topic_id)
+                    response.responses.append(topic)
+                topic.partitions.append(data)
+            if data.records:  # To the back, so that no busy partition starves another.
+                session.unsettled[wanted] = session.unsettled.pop(wanted)
+        response.node_endpoints = [
+            NodeEndpoint(node_id=node_id, host=host, port=port)
+            for node_id, (host, port) in self._leaders.items()
+        ]
+        return response
+
+    def _replica_of(self, wanted: Wanted) -> Replica:
+        context, asked = self._context, wanted.asked
+        name = self._names.get((wanted.topic, wanted.topic_id))
+        if name is None:
+            name = topic_name(context, wanted.topic, wanted.topic_id)
+            context.require(Operation.READ, ResourceType.TOPIC, name)
+            self._names[wanted.topic, wanted.topic_id] = name
+        replica = context.broker.replicas.find(name, asked.partition)
+        replica.check_leader_epoch(asked.current_leader_epoch)
+        if self._replica_id >= 0:  # What Kafka tells a broker that holds no replica of the partition.
+            knows_epoch = asked.current_leader_epoch != -1
+            raise ApiError(
+                ErrorCode.UNKNOWN_LEADER_EPOCH if knows_epoch else ErrorCode.NOT_LEADER_OR_FOLLOWER
+            )
+        if context.version < 11 and self._replica_id != _DEBUGGING_REPLICA:
+            replica.require_leader()
+        return replica
+
+    def _divergence(self, wanted: Wanted, replica: Replica) -> EpochEndOffset | None:
+        """Where the client's view of the log parts from this one, if it does."""
+        asked, log = wanted.asked, replica.log
+        if asked.last_fetched_epoch < 0:
+            return None
+        epoch, end_offset = log.end_offset_for_epoch(asked.last_fetched_epoch)
+        if end_offset < 0 or asked.fetch_offset < log.log_start_offset:
+            raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
+        if epoch < asked.last_fetched_epoch or end_offset < asked.fetch_offset:
+            return EpochEndOffset(epoch=epoch, end_offset=end_offset)
+        return None
+
+    def _visible_end(self, replica: Replica) -> int:
+        return replica.log.last_stable_offset if self._reads_committed else replica.log.high_watermark
+
+    def _visible_bytes(self, wanted: Wanted, replica: Replica, min_bytes: int) -> int:
+        log, offset, end_offset = replica.log, wanted.asked.fetch_offset, self._visible_end(replica)
+        if not log.log_start_offset <= offset <= log.log_end_offset:
+            raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
+        if offset >= end_offset:
+            return 0
+        if min_bytes == 1:
+            return 1
+        return min(log.bytes_between(offset, end_offset), max(wanted.asked.partition_max_bytes, 1))
+
+    def _read(self, wanted: Wanted) -> PartitionData:
+        asked = wanted.asked
+        try:
+            replica = self._replica_of(wanted)
+            log, end_offset = replica.log, self._visible_end(replica)
+            data = PartitionData(
+                partition_index=asked.partition,
+                high_watermark=log.high_watermark,
+                last_stable_offset=log.last_stable_offset,
+                log_start_offset=log.log_start_offset,
+                diverging_epoch=self._divergence(wanted, replica),
+                aborted_transactions=[] if self._reads_committed else None,
+            )
+            if data.diverging_epoch is None:
+                self._fill(data, wanted, replica, end_offset)
+        except ApiError as error:
+            return self._refusal(wanted, error.code)
+        if self._session.id and asked.fetch_offset >= end_offset and data.diverging_epoch is None:
+            self._session.settle(wanted, replica)
+        return data
+
+    def _fill(self, data: PartitionData, wanted: Wanted, replica: Replica, end_offset: int) -> None:
+        offset = wanted.asked.fetch_offset
+        max_bytes = min(wanted.asked.partition_max_bytes, self._max_bytes - self._read_bytes)
+        try:
+            # The first batch comes whole whatever the limits, or a large one would block its reader for ever.
+            records = replica.log.read(
+                offset, max_bytes, end_offset=end_offset, at_least_one_batch=not self._read_bytes
+            )
+            if records and self._reads_committed:
+                data.aborted_transactions = [
+                    AbortedTransaction(producer_id=producer_id, first_offset=first_offset)
+                    for producer_id, first_offset in replica.log.aborted_transactions(
+                        offset, offset_after(records)
+                    )
+                ]
+        except OSError as error:
+            raise self._context.broker.replicas.alarm.refusal(replica.key, error, "read") from None
+        data.records = records
+        self._read_bytes += len(records)
+        replica.bytes_out += len(records)
+
+    def _refusal(self, wanted: Wanted, code: ErrorCode) -> PartitionData:
+        context, partition = self._context, wanted.asked.partition
+        if code is ErrorCode.KAFKA_STORAGE_ERROR and context.version < 6:  # Such a client would not retry it.
+            code = ErrorCode.NOT_LEADER_OR_FOLLOWER
+        data = PartitionData(partition_index=partition, error_code=code, high_watermark=-1)
+        if code in _REDIRECTS and context.version >= 16:
+            name = self._names[wanted.topic, wanted.topic_id]
+            data.current_leader = LeaderIdAndEpoch(**leader_hint(context, name, partition, self._leaders))
+        return data

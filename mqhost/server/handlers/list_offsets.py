@@ -1,0 +1,147 @@
+"""Finding offsets in a partition: by time or by position, and where a leader epoch ended."""
+
+from collections import Counter
+
+from mqhost.disk.log import TimestampedOffset
+from mqhost.metadata.image import MetadataImage
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.list_offsets import (
+    ListOffsetsPartition,
+    ListOffsetsPartitionResponse,
+    ListOffsetsRequest,
+    ListOffsetsResponse,
+    ListOffsetsTopicResponse,
+)
+from mqhost.protocol.messages.offset_for_leader_epoch import (
+    EpochEndOffset,
+    OffsetForLeaderEpochRequest,
+    OffsetForLeaderEpochResponse,
+    OffsetForLeaderPartition,
+    OffsetForLeaderTopicResult,
+)
+from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.partition_access import topics_by_name
+from mqhost.server.registry import Resources, handles
+
+LATEST, EARLIEST, MAX_TIMESTAMP, EARLIEST_LOCAL, LATEST_TIERED, EARLIEST_PENDING_UPLOAD = range(-1, -7, -1)
+_FIRST_VERSIONS = {
+    LATEST: 1,
+    EARLIEST: 1,
+    MAX_TIMESTAMP: 7,
+    EARLIEST_LOCAL: 8,
+    LATEST_TIERED: 9,
+    EARLIEST_PENDING_UPLOAD: 11,
+}
+_CONSUMER, _DEBUGGING_REPLICA = -1, -2
+
+
+def _offsets_error(request: ListOffsetsRequest, code: int) -> ListOffsetsResponse:
+    return ListOffsetsResponse(
+        topics=[
+            ListOffsetsTopicResponse(
+                name=topic.name,
+                partitions=[
+                    ListOffsetsPartitionResponse(partition_index=asked.partition_index, error_code=code)
+                    for asked in topic.partitions
+                ],
+            )
+            for topic in request.topics
+        ]
+    )
+
+
+@handles(ListOffsetsRequest, versions=(1, 11), resources=topics_by_name, error_reply=_offsets_error)
+async def list_offsets(context: Context, request: ListOffsetsRequest) -> ListOffsetsResponse:
+    """v2 adds the isolation level and v4 epochs. Later versions add the special timestamps above."""
+    counts = Counter((t.name, asked.partition_index) for t in request.topics for asked in t.partitions)
+    response = _offsets_error(request, ErrorCode.NONE)
+    for topic, answered in zip(request.topics, response.topics, strict=True):
+        for asked, result in zip(topic.partitions, answered.partitions, strict=True):
+            try:
+                context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic.name)
+                if counts[topic.name, asked.partition_index] > 1:
+                    raise ApiError(ErrorCode.INVALID_REQUEST)
+                if found := _look_up(context, request, topic.name, asked):
+                    result.timestamp, result.offset, result.leader_epoch = found
+            except ApiError as error:
+                result.error_code = error.code
+            except OSError:
+                result.error_code = ErrorCode.KAFKA_STORAGE_ERROR
+    return response
+
+
+def _look_up(
+    context: Context, request: ListOffsetsRequest, topic: str, asked: ListOffsetsPartition
+) -> TimestampedOffset | None:
+    timestamp = asked.timestamp
+    if timestamp < 0 and (timestamp not in _FIRST_VERSIONS or context.version < _FIRST_VERSIONS[timestamp]):
+        raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
+    replica = context.broker.replicas.find(topic, asked.partition_index)
+    replica.check_leader_epoch(asked.current_leader_epoch)
+    if request.replica_id != _DEBUGGING_REPLICA:
+        replica.require_leader()
+    log = replica.log
+    if timestamp in (EARLIEST, EARLIEST_LOCAL):
+        return TimestampedOffset(-1, log.log_start_offset, log.epoch_at(log.log_start_offset))
+    if timestamp in (LATEST_TIERED, EARLIEST_PENDING_UPLOAD):
+        return None  # No segment is ever in remote storage.
+    is_consumer = request.replica_id == _CONSUMER
+    end_offset = log.log_end_offset
+    if is_consumer:
+        end_offset = log.last_stable_offset if request.isolation_level else log.high_watermark
+    if timestamp != LATEST:
+        found = log.offset_for_timestamp(timestamp) if timestamp >= 0 else log.offset_of_max_timestamp()
+        if found and found.offset < end_offset:
+            return found
+    # A new leader's high watermark is stale. To tell it could make the end go backwards.
+    if is_consumer and log.high_watermark < replica.require_leader().epoch_start_offset:
+        is_known = context.version >= 5
+        raise ApiError(ErrorCode.OFFSET_NOT_AVAILABLE if is_known else ErrorCode.LEADER_NOT_AVAILABLE)
+    return TimestampedOffset(-1, end_offset, replica.state.leader_epoch) if timestamp == LATEST else None
+
+
+def _epoch_topics(request: OffsetForLeaderEpochRequest, image: MetadataImage) -> Resources:
+    return Resources([topic.topic for topic in request.topics])
+
+
+def _epoch_error(request: OffsetForLeaderEpochRequest, code: int) -> OffsetForLeaderEpochResponse:
+    return OffsetForLeaderEpochResponse(
+        topics=[
+            OffsetForLeaderTopicResult(
+                topic=topic.topic,
+                partitions=[EpochEndOffset(error_code=code, partition=p.partition) for p in topic.partitions],
+            )
+            for topic in request.topics
+        ]
+    )
+
+
+@handles(OffsetForLeaderEpochRequest, versions=(2, 4), resources=_epoch_topics, error_reply=_epoch_error)
+async def offset_for_leader_epoch(
+    context: Context, request: OffsetForLeaderEpochRequest
+) -> OffsetForLeaderEpochResponse:
+    """How a consumer finds out that records it has read were lost in an election (KIP-320)."""
+    return OffsetForLeaderEpochResponse(
+        topics=[
+            OffsetForLeaderTopicResult(
+                topic=topic.topic,
+                partitions=[_epoch_end(context, topic.topic, asked) for asked in topic.partitions],
+            )
+            for topic in request.topics
+        ]
+    )
+
+
+def _epoch_end(context: Context, topic: str, asked: OffsetForLeaderPartition) -> EpochEndOffset:
+    try:
+        if not context.allows(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True):
+            context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic)
+        replica = context.broker.replicas.find(topic, asked.partition)
+        replica.check_leader_epoch(asked.current_leader_epoch)
+        replica.require_leader()
+    except ApiError as error:
+        return EpochEndOffset(error_code=error.code, partition=asked.partition)
+    epoch, end_offset = replica.log.end_offset_for_epoch(asked.leader_epoch)
+    return EpochEndOffset(partition=asked.partition, leader_epoch=epoch, end_offset=end_offset)

@@ -1,0 +1,133 @@
+"""A broker's logs from outside: deleting their oldest records, and how much room they take."""
+
+import asyncio
+import shutil
+from contextlib import suppress
+
+from mqhost.metadata.image import MetadataImage
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsPartitionResult,
+    DeleteRecordsRequest,
+    DeleteRecordsResponse,
+    DeleteRecordsTopicResult,
+)
+from mqhost.protocol.messages.describe_log_dirs import (
+    DescribeLogDirsPartition,
+    DescribeLogDirsRequest,
+    DescribeLogDirsResponse,
+    DescribeLogDirsResult,
+    DescribeLogDirsTopic,
+)
+from mqhost.replication.replica import Replica
+from mqhost.security.resources import Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.partition_access import topics_by_name
+from mqhost.server.registry import Resources, handles
+
+_HIGH_WATERMARK = -1
+
+
+def _trim_error(request: DeleteRecordsRequest, code: int) -> DeleteRecordsResponse:
+    return DeleteRecordsResponse(
+        topics=[
+            DeleteRecordsTopicResult(
+                name=topic.name,
+                partitions=[
+                    DeleteRecordsPartitionResult(
+                        partition_index=p.partition_index, low_watermark=-1, error_code=code
+                    )
+                    for p in topic.partitions
+                ],
+            )
+            for topic in request.topics
+        ]
+    )
+
+
+@handles(DeleteRecordsRequest, versions=(0, 2), resources=topics_by_name, error_reply=_trim_error)
+async def delete_records(context: Context, request: DeleteRecordsRequest) -> DeleteRecordsResponse:
+    """Answered once every live follower has moved its log start too, so that no election undoes it."""
+    response = _trim_error(request, ErrorCode.REQUEST_TIMED_OUT)
+    trimmed = []
+    for topic, answered in zip(request.topics, response.topics, strict=True):
+        for asked, result in zip(topic.partitions, answered.partitions, strict=True):
+            try:
+                trimmed.append((*_trim(context, topic.name, asked), result))
+            except ApiError as error:
+                result.error_code = error.code
+    with suppress(TimeoutError):
+        async with asyncio.timeout(max(request.timeout_ms, 0) / 1000):
+            for replica, offset, _ in trimmed:
+                await _followers_reach(context, replica, offset)
+    for replica, offset, result in trimmed:
+        if replica.leader is None:
+            result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
+        elif (low_watermark := _low_watermark(context, replica)) >= offset:
+            result.error_code, result.low_watermark = ErrorCode.NONE, low_watermark
+    return response
+
+
+def _trim(context: Context, topic: str, asked: DeleteRecordsPartition) -> tuple[Replica, int]:
+    context.require(Operation.DELETE, ResourceType.TOPIC, topic)
+    if topic in context.image.topics and context.image.topics[topic].is_internal:
+        raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION)
+    replica = context.broker.replicas.find_leader(topic, asked.partition_index)
+    policy = replica.log.config.cleanup_policy
+    if policy and "delete" not in policy:
+        raise ApiError(ErrorCode.POLICY_VIOLATION)
+    offset = replica.log.high_watermark if asked.offset == _HIGH_WATERMARK else asked.offset
+    if offset < 0:
+        raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
+    replica.delete_records_before(offset)
+    return replica, offset
+
+
+def _low_watermark(context: Context, replica: Replica) -> int:
+    brokers = context.image.brokers
+    followers = replica.require_leader().followers.items()
+    live = [f.log_start_offset for id, f in followers if id in brokers and not brokers[id].fenced]
+    return min([replica.log.log_start_offset, *live])
+
+
+async def _followers_reach(context: Context, replica: Replica, offset: int) -> None:
+    changed = asyncio.Event()
+
+    def on_change(replica: Replica) -> None:
+        changed.set()
+
+    replica.watchers[on_change] = None
+    try:
+        while replica.leader is not None and _low_watermark(context, replica) < offset:
+            changed.clear()
+            await changed.wait()
+    finally:
+        del replica.watchers[on_change]
+
+
+def _listed_topics(request: DescribeLogDirsRequest, image: MetadataImage) -> Resources:
+    return Resources([topic.topic for topic in request.topics or ()])
+
+
+@handles(DescribeLogDirsRequest, versions=(1, 5), resources=_listed_topics)
+async def describe_log_dirs(context: Context, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse:
+    """A broker has one log directory. v4 adds the size of its volume."""
+    context.require_cluster(Operation.DESCRIBE)
+    logs, asked = context.broker.logs, request.topics
+    keys = logs.logs.keys() if asked is None else {(t.topic, index) for t in asked for index in t.partitions}
+    topics: dict[str, DescribeLogDirsTopic] = {}
+    for name, index in sorted(keys & logs.logs.keys()):
+        size = DescribeLogDirsPartition(
+            partition_index=index, partition_size=logs.logs[name, index].size_bytes
+        )
+        topics.setdefault(name, DescribeLogDirsTopic(name=name)).partitions.append(size)
+    volume = shutil.disk_usage(logs.directory)
+    result = DescribeLogDirsResult(
+        log_dir=logs.directory,
+        topics=list(topics.values()),
+        total_bytes=volume.total,
+        usable_bytes=volume.free,
+    )
+    return DescribeLogDirsResponse(results=[result])

@@ -1,0 +1,233 @@
+"""Where the brokers and partitions are: Metadata, and its paged form DescribeTopicPartitions."""
+
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from mqhost.bus.admin_calls import CreateTopics, NewTopic
+from mqhost.bus.bus import CONTROLLER
+from mqhost.config.topic import check_topic_name
+from mqhost.metadata.image import MetadataImage, Topic
+from mqhost.metadata.nodes import INTERNAL_TOPICS, NO_LEADER, Endpoint, PartitionState
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.describe_topic_partitions import (
+    DescribeTopicPartitionsRequest,
+    DescribeTopicPartitionsResponse,
+    DescribeTopicPartitionsResponsePartition,
+    DescribeTopicPartitionsResponseTopic,
+    ResponseCursor,
+)
+from mqhost.protocol.messages.metadata import (
+    MetadataRequest,
+    MetadataResponse,
+    MetadataResponseBroker,
+    MetadataResponsePartition,
+    MetadataResponseTopic,
+)
+from mqhost.protocol.schema import NO_UUID
+from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.partition_access import topics_by_name, topics_named
+from mqhost.server.registry import Resources, handles
+
+# A paused controller holds a client up no longer than this. Then the topic is unknown, and it retries.
+_CREATION_PATIENCE_MS = 1000
+
+
+def _resources(request: MetadataRequest, image: MetadataImage) -> Resources:
+    return topics_named(image, ((topic.name, topic.topic_id) for topic in request.topics or ()))
+
+
+def _error_reply(request: MetadataRequest, code: int) -> MetadataResponse:
+    topics = [
+        MetadataResponseTopic(error_code=code, name=topic.name or "", topic_id=topic.topic_id)
+        for topic in request.topics or ()
+    ]
+    return MetadataResponse(topics=topics, error_code=code)
+
+
+@handles(MetadataRequest, versions=(0, 13), resources=_resources, error_reply=_error_reply)
+async def metadata(context: Context, request: MetadataRequest) -> MetadataResponse:
+    """v4 makes auto-creation optional, v7 adds leader epochs, and from v12 topics can be asked for by id."""
+    image, asked = context.image, request.topics
+    if asked is None or (not asked and context.version == 0):
+        found: list[Topic | MetadataResponseTopic] = list(_visible_topics(context))
+    elif context.version < 12 and any(topic.name is None or topic.topic_id != NO_UUID for topic in asked):
+        raise ApiError(ErrorCode.INVALID_REQUEST)
+    elif topic_ids := dict.fromkeys(topic.topic_id for topic in asked if topic.topic_id != NO_UUID):
+        found = [_by_id(context, topic_id) for topic_id in topic_ids]
+    else:
+        names = list(dict.fromkeys(topic.name or "" for topic in asked))
+        found = await _by_name(context, names, request.allow_auto_topic_creation)
+    live = live_brokers(context)
+    response = MetadataResponse(
+        brokers=[MetadataResponseBroker(node_id=id, host=e.host, port=e.port) for id, e in live.items()],
+        cluster_id=image.cluster_id,
+        controller_id=admin_broker(context),
+        topics=[_describe(context, each, live) if isinstance(each, Topic) else each for each in found],
+    )
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = cluster_operations(context)
+    if request.include_topic_authorized_operations:
+        for topic in response.topics:
+            if topic.name is not None and topic.error_code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+                operations = context.authorized_operations(ResourceType.TOPIC, topic.name)
+                topic.topic_authorized_operations = operations
+    return response
+
+
+def live_brokers(context: Context) -> dict[int, Endpoint]:
+    endpoints = ((broker_id, context.endpoint_of(broker_id)) for broker_id in sorted(context.image.brokers))
+    return {broker_id: endpoint for broker_id, endpoint in endpoints if endpoint}
+
+
+def admin_broker(context: Context) -> int:
+    """Whom clients take for the controller. Any broker passes their calls on, and this one is answering."""
+    own_id = context.broker.environment.broker_id
+    return own_id if context.endpoint_of(own_id) else next(iter(live_brokers(context)), -1)
+
+
+def cluster_operations(context: Context) -> int:
+    if context.allows(Operation.DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME):
+        return context.authorized_operations(ResourceType.CLUSTER, CLUSTER_NAME)
+    return 0
+
+
+def _visible_topics(context: Context) -> list[Topic]:
+    return [
+        topic
+        for name, topic in context.image.topics.items()
+        if context.allows(Operation.DESCRIBE, ResourceType.TOPIC, name, quietly=True)
+    ]
+
+
+def _by_id(context: Context, topic_id: bytes) -> Topic | MetadataResponseTopic:
+    topic = context.image.topics_by_id.get(topic_id)
+    if topic and context.allows(Operation.DESCRIBE, ResourceType.TOPIC, topic.name):
+        return topic
+    code = ErrorCode.TOPIC_AUTHORIZATION_FAILED if topic else ErrorCode.UNKNOWN_TOPIC_ID
+    return MetadataResponseTopic(error_code=code, name=None, topic_id=topic_id)
+
+
+async def _by_name(
+    context: Context, names: list[str], may_create: bool
+) -> list[Topic | MetadataResponseTopic]:
+    image, environment = context.image, context.broker.environment
+    may_create = may_create and environment.config.auto_create_topics_enable
+    errors: dict[str, ErrorCode] = {}
+    missing = []
+    for name in names:
+        try:
+            context.require(Operation.DESCRIBE, ResourceType.TOPIC, name)
+            if name not in image.topics:
+                if may_create:
+                    require_creation(context, name)
+                check_topic_name(name)
+                if may_create and name not in INTERNAL_TOPICS:
+                    missing.append(NewTopic(name))
+        except ApiError as error:
+            errors[name] = error.code
+    if missing:
+        creation = CreateTopics(missing, f"client {context.client_id!r} used it before it existed")
+        if environment.config.timings == "kafka":  # Kafka answers first, so its clients have to ask again.
+            environment.bus.send(CONTROLLER, creation)
+        else:
+            with suppress(ApiError):
+                await context.ask_controller(creation, _CREATION_PATIENCE_MS)
+    return [
+        image.topics[name]
+        if name in image.topics and name not in errors
+        else MetadataResponseTopic(
+            error_code=errors.get(name, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION), name=name
+        )
+        for name in names
+    ]
+
+
+def require_creation(context: Context, topic: str) -> None:
+    if not context.allows(Operation.CREATE, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True):
+        context.require(Operation.CREATE, ResourceType.TOPIC, topic)
+
+
+def _placement(index: int, state: PartitionState, live: dict[int, Endpoint]) -> dict[str, Any]:
+    """The fields that both replies have for a partition."""
+    return {
+        "partition_index": index,
+        "leader_id": state.leader if state.leader in live else NO_LEADER,
+        "leader_epoch": state.leader_epoch,
+        "replica_nodes": state.replicas,
+        "isr_nodes": state.isr,
+        "offline_replicas": [broker_id for broker_id in state.replicas if broker_id not in live],
+    }
+
+
+def _describe(context: Context, topic: Topic, live: dict[int, Endpoint]) -> MetadataResponseTopic:
+    partitions = []
+    for index, state in topic.partitions.items():
+        partition = MetadataResponsePartition(**_placement(index, state, live))
+        if partition.leader_id == NO_LEADER:
+            partition.error_code = ErrorCode.LEADER_NOT_AVAILABLE
+        if context.version == 0 and partition.offline_replicas:  # It has no field for them.
+            partition.error_code = partition.error_code or ErrorCode.REPLICA_NOT_AVAILABLE
+            partition.replica_nodes = [broker_id for broker_id in state.replicas if broker_id in live]
+        partitions.append(partition)
+    return MetadataResponseTopic(
+        name=topic.name, topic_id=topic.id, is_internal=topic.is_internal, partitions=partitions
+    )
+
+
+def _page_error(request: DescribeTopicPartitionsRequest, code: int) -> DescribeTopicPartitionsResponse:
+    topics = [DescribeTopicPartitionsResponseTopic(error_code=code, name=t.name) for t in request.topics]
+    return DescribeTopicPartitionsResponse(topics=topics)
+
+
+@handles(DescribeTopicPartitionsRequest, versions=(0, 0), resources=topics_by_name, error_reply=_page_error)
+async def describe_topic_partitions(
+    context: Context, request: DescribeTopicPartitionsRequest
+) -> DescribeTopicPartitionsResponse:
+    names = {topic.name for topic in request.topics or _visible_topics(context)}
+    first_name, first_index = "", 0
+    if cursor := request.cursor:
+        first_name, first_index = cursor.topic_name, cursor.partition_index
+        if first_index < 0 or (request.topics and first_name not in names):
+            raise ApiError(ErrorCode.INVALID_REQUEST)
+    limit = context.broker.environment.config.max_request_partition_size_limit
+    room = max(1, min(request.response_partition_limit, limit))
+    response = DescribeTopicPartitionsResponse()
+    for name in sorted(name for name in names if name >= first_name):
+        if not room:
+            response.next_cursor = ResponseCursor(topic_name=name, partition_index=0)
+            break
+        start = first_index if name == first_name else 0
+        response.topics.append(page := _page(context, name, start, room))
+        room -= len(page.partitions)
+        end = start + len(page.partitions)
+        if not page.error_code and end < len(context.image.topics[name].partitions):
+            response.next_cursor = ResponseCursor(topic_name=name, partition_index=end)
+            break
+    return response
+
+
+def _page(context: Context, name: str, start: int, room: int) -> DescribeTopicPartitionsResponseTopic:
+    page, live = DescribeTopicPartitionsResponseTopic(name=name), live_brokers(context)
+    try:
+        context.require(Operation.DESCRIBE, ResourceType.TOPIC, name)
+        page.topic_authorized_operations = context.authorized_operations(ResourceType.TOPIC, name)
+        check_topic_name(name)
+        if name not in context.image.topics:
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+    except ApiError as error:
+        page.error_code = error.code
+        return page
+    topic = context.image.topics[name]
+    page.topic_id, page.is_internal = topic.id, topic.is_internal
+    page.partitions = [
+        DescribeTopicPartitionsResponsePartition(
+            **_placement(index, state, live),
+            eligible_leader_replicas=list(state.eligible_leaders),
+            last_known_elr=list(state.last_known_eligible),
+        )
+        for index, state in islice(topic.partitions.items(), start, start + room)
+    ]
+    return page

@@ -1,0 +1,141 @@
+"""Electing partitions' leaders and moving their replicas, by asking the controller."""
+
+from mqhost.bus.admin_calls import ElectLeaders, Reassign, Reassignment
+from mqhost.metadata.image import MetadataImage
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.alter_partition_reassignments import (
+    AlterPartitionReassignmentsRequest,
+    AlterPartitionReassignmentsResponse,
+    ReassignablePartitionResponse,
+    ReassignableTopicResponse,
+)
+from mqhost.protocol.messages.elect_leaders import (
+    ElectLeadersRequest,
+    ElectLeadersResponse,
+    PartitionResult,
+    ReplicaElectionResult,
+)
+from mqhost.protocol.messages.list_partition_reassignments import (
+    ListPartitionReassignmentsRequest,
+    ListPartitionReassignmentsResponse,
+    OngoingPartitionReassignment,
+    OngoingTopicReassignment,
+)
+from mqhost.security.resources import Operation
+from mqhost.server.context import Context
+from mqhost.server.partition_access import topics_by_name
+from mqhost.server.registry import Resources, handles
+
+_PREFERRED, _UNCLEAN = 0, 1
+
+
+def _election_topics(request: ElectLeadersRequest, image: MetadataImage) -> Resources:
+    return Resources([topic.topic for topic in request.topic_partitions or ()])
+
+
+def _election_error(request: ElectLeadersRequest, code: int) -> ElectLeadersResponse:
+    results = [
+        ReplicaElectionResult(
+            topic=topic.topic,
+            partition_result=[
+                PartitionResult(partition_id=index, error_code=code, error_message=None)
+                for index in topic.partitions
+            ],
+        )
+        for topic in request.topic_partitions or ()
+    ]
+    return ElectLeadersResponse(error_code=code, replica_election_results=results)
+
+
+@handles(ElectLeadersRequest, versions=(0, 2), resources=_election_topics, error_reply=_election_error)
+async def elect_leaders(context: Context, request: ElectLeadersRequest) -> ElectLeadersResponse:
+    """v1 adds unclean elections. With no list it means every partition, and reports those that needed one."""
+    context.require_cluster(Operation.ALTER)
+    if request.election_type not in (_PREFERRED, _UNCLEAN):
+        raise ApiError(ErrorCode.INVALID_REQUEST)
+    asked = request.topic_partitions
+    if asked is None:
+        topics = [(topic.name, list(topic.partitions)) for topic in context.image.topics.values()]
+    else:
+        topics = [(topic.topic, topic.partitions) for topic in asked]
+    keys = [(name, index) for name, indexes in topics for index in indexes]
+    call = ElectLeaders(keys, request.election_type == _UNCLEAN, context.cause)
+    outcomes = iter(await context.ask_controller(call, request.timeout_ms))
+    response = ElectLeadersResponse()
+    for name, indexes in topics:
+        results = [
+            PartitionResult(partition_id=index, error_code=code, error_message=message)
+            for index, (code, message) in zip(indexes, outcomes, strict=False)
+            if asked is not None or code != ErrorCode.ELECTION_NOT_NEEDED
+        ]
+        response.replica_election_results.append(ReplicaElectionResult(topic=name, partition_result=results))
+    return response
+
+
+def _move_error(
+    request: AlterPartitionReassignmentsRequest, code: int
+) -> AlterPartitionReassignmentsResponse:
+    return AlterPartitionReassignmentsResponse(
+        error_code=code,
+        error_message=None,
+        responses=[
+            ReassignableTopicResponse(
+                name=topic.name,
+                partitions=[
+                    ReassignablePartitionResponse(partition_index=each.partition_index, error_code=code)
+                    for each in topic.partitions
+                ],
+            )
+            for topic in request.topics
+        ],
+    )
+
+
+@handles(
+    AlterPartitionReassignmentsRequest, versions=(0, 1), resources=topics_by_name, error_reply=_move_error
+)
+async def alter_partition_reassignments(
+    context: Context, request: AlterPartitionReassignmentsRequest
+) -> AlterPartitionReassignmentsResponse:
+    """v1 can forbid a change of the replication factor."""
+    context.require_cluster(Operation.ALTER)
+    wanted = [
+        Reassignment(topic.name, each.partition_index, each.replicas)
+        for topic in request.topics
+        for each in topic.partitions
+    ]
+    call = Reassign(wanted, context.cause, request.allow_replication_factor_change)
+    outcomes = await context.ask_controller(call, request.timeout_ms)
+    response = _move_error(request, ErrorCode.NONE)
+    response.allow_replication_factor_change = request.allow_replication_factor_change
+    results = (result for topic in response.responses for result in topic.partitions)
+    for result, outcome in zip(results, outcomes, strict=True):
+        result.error_code, result.error_message = outcome
+    return response
+
+
+@handles(ListPartitionReassignmentsRequest, versions=(0, 0), resources=topics_by_name)
+async def list_partition_reassignments(
+    context: Context, request: ListPartitionReassignmentsRequest
+) -> ListPartitionReassignmentsResponse:
+    context.require_cluster(Operation.DESCRIBE)
+    image = context.image
+    if request.topics is None:
+        topics = [(topic.name, list(topic.partitions)) for topic in image.topics.values()]
+    else:
+        topics = [(topic.name, topic.partition_indexes) for topic in request.topics]
+    response = ListPartitionReassignmentsResponse(error_message=None)
+    for name, indexes in topics:
+        if moving := [
+            OngoingPartitionReassignment(
+                partition_index=index,
+                replicas=list(state.replicas),
+                adding_replicas=list(state.adding_replicas),
+                removing_replicas=list(state.removing_replicas),
+            )
+            for index in indexes
+            if (state := image.partition(name, index)) and (state.adding_replicas or state.removing_replicas)
+        ]:
+            response.topics.append(OngoingTopicReassignment(name=name, partitions=moving))
+    return response

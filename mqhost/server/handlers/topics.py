@@ -1,0 +1,192 @@
+"""Creating, growing and deleting topics. The controller decides; the reply waits until every broker knows."""
+
+from collections import Counter
+
+from mqhost.bus import admin_calls
+from mqhost.bus.admin_calls import CreatedTopic, NewPartitions, NewTopic
+from mqhost.config.describe import describe_topic
+from mqhost.metadata.image import MetadataImage
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.create_partitions import (
+    CreatePartitionsRequest,
+    CreatePartitionsResponse,
+    CreatePartitionsTopicResult,
+)
+from mqhost.protocol.messages.create_topics import (
+    CreatableTopic,
+    CreatableTopicConfigs,
+    CreatableTopicResult,
+    CreateTopicsRequest,
+    CreateTopicsResponse,
+)
+from mqhost.protocol.messages.delete_topics import (
+    DeletableTopicResult,
+    DeleteTopicsRequest,
+    DeleteTopicsResponse,
+)
+from mqhost.protocol.schema import NO_UUID
+from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.handlers.metadata import require_creation
+from mqhost.server.partition_access import topics_by_name, topics_named
+from mqhost.server.registry import Resources, handles
+
+_NAMED_TWICE = "The request names this topic more than once."
+
+
+def _creation_error(request: CreateTopicsRequest, code: int) -> CreateTopicsResponse:
+    return CreateTopicsResponse(
+        topics=[
+            CreatableTopicResult(name=t.name, error_code=code, error_message=None) for t in request.topics
+        ]
+    )
+
+
+@handles(CreateTopicsRequest, versions=(2, 7), resources=topics_by_name, error_reply=_creation_error)
+async def create_topics(context: Context, request: CreateTopicsRequest) -> CreateTopicsResponse:
+    """v5 answers with the topic's settings, and v7 with its id."""
+    counts = Counter(topic.name for topic in request.topics)
+    results = {name: CreatableTopicResult(name=name) for name in counts}
+    accepted = []
+    for topic in request.topics:
+        try:
+            if counts[topic.name] > 1:
+                raise ApiError(ErrorCode.INVALID_REQUEST, _NAMED_TWICE)
+            require_creation(context, topic.name)
+            accepted.append(_new_topic(topic))
+        except ApiError as error:
+            results[topic.name].error_code, results[topic.name].error_message = error.code, error.message
+    if accepted:
+        call = admin_calls.CreateTopics(accepted, context.cause, request.validate_only)
+        for new, created in zip(
+            accepted, await context.ask_controller(call, request.timeout_ms), strict=True
+        ):
+            _describe_created(context, results[new.name], new, created)
+    return CreateTopicsResponse(topics=list(results.values()))
+
+
+def _new_topic(topic: CreatableTopic) -> NewTopic:
+    if topic.name == "__cluster_metadata":
+        raise ApiError(ErrorCode.INVALID_REQUEST, "Kafka keeps that name for its own metadata.")
+    settings = {}
+    for setting in topic.configs:
+        if setting.value is None:
+            raise ApiError(ErrorCode.INVALID_CONFIG, f"{setting.name} has no value.")
+        settings[setting.name] = setting.value
+    assignments = [(each.partition_index, each.broker_ids) for each in topic.assignments]
+    return NewTopic(topic.name, topic.num_partitions, topic.replication_factor, assignments, settings)
+
+
+def _describe_created(
+    context: Context, result: CreatableTopicResult, new: NewTopic, created: CreatedTopic
+) -> None:
+    result.error_code, result.error_message = created.outcome
+    result.topic_id = created.id
+    if result.error_code:
+        return
+    if not context.allows(Operation.DESCRIBE_CONFIGS, ResourceType.TOPIC, new.name, quietly=True):
+        result.topic_config_error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        return
+    result.num_partitions, result.replication_factor = created.partitions, created.replication_factor
+    result.configs = [
+        CreatableTopicConfigs(name=each.name, value=each.value, config_source=each.source)
+        for each in describe_topic(context.broker.environment.config, new.settings)
+    ]
+
+
+def _growth_error(request: CreatePartitionsRequest, code: int) -> CreatePartitionsResponse:
+    return CreatePartitionsResponse(
+        results=[CreatePartitionsTopicResult(name=topic.name, error_code=code) for topic in request.topics]
+    )
+
+
+@handles(CreatePartitionsRequest, versions=(0, 3), resources=topics_by_name, error_reply=_growth_error)
+async def create_partitions(context: Context, request: CreatePartitionsRequest) -> CreatePartitionsResponse:
+    counts = Counter(topic.name for topic in request.topics)
+    results = {name: CreatePartitionsTopicResult(name=name) for name in counts}
+    accepted = []
+    for topic in request.topics:
+        result = results[topic.name]
+        if counts[topic.name] > 1:
+            result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, _NAMED_TWICE
+        elif not context.allows(Operation.ALTER, ResourceType.TOPIC, topic.name):
+            result.error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        else:
+            given = None if topic.assignments is None else [each.broker_ids for each in topic.assignments]
+            accepted.append(NewPartitions(topic.name, topic.count, given))
+    if accepted:
+        call = admin_calls.CreatePartitions(accepted, context.cause, request.validate_only)
+        for new, outcome in zip(
+            accepted, await context.ask_controller(call, request.timeout_ms), strict=True
+        ):
+            results[new.topic].error_code, results[new.topic].error_message = outcome
+    return CreatePartitionsResponse(results=list(results.values()))
+
+
+def _doomed(request: DeleteTopicsRequest) -> list[tuple[str | None, bytes]]:
+    by_name = [(name, NO_UUID) for name in request.topic_names]
+    return [*by_name, *((topic.name, topic.topic_id) for topic in request.topics)]
+
+
+def _deletion_resources(request: DeleteTopicsRequest, image: MetadataImage) -> Resources:
+    return topics_named(image, _doomed(request))
+
+
+def _deletion_error(request: DeleteTopicsRequest, code: int) -> DeleteTopicsResponse:
+    return DeleteTopicsResponse(
+        responses=[
+            DeletableTopicResult(name=name, topic_id=id, error_code=code) for name, id in _doomed(request)
+        ]
+    )
+
+
+@handles(DeleteTopicsRequest, versions=(1, 6), resources=_deletion_resources, error_reply=_deletion_error)
+async def delete_topics(context: Context, request: DeleteTopicsRequest) -> DeleteTopicsResponse:
+    """From v6 a topic may be named by its id."""
+    if not context.broker.environment.config.delete_topic_enable:
+        raise ApiError(
+            ErrorCode.TOPIC_DELETION_DISABLED if context.version >= 3 else ErrorCode.INVALID_REQUEST
+        )
+    response = DeleteTopicsResponse()
+    accepted: dict[bytes, DeletableTopicResult] = {}
+    for (name, topic_id), count in Counter(_doomed(request)).items():
+        result = DeletableTopicResult(name=name, topic_id=topic_id)
+        try:
+            if count > 1:
+                raise ApiError(ErrorCode.INVALID_REQUEST, _NAMED_TWICE)
+            _resolve_doomed(context, result)
+        except ApiError as error:
+            result.error_code, result.error_message = error.code, error.message
+        else:
+            if twin := accepted.pop(result.topic_id, None):  # Once by name and once by id.
+                twin.error_code, twin.error_message = ErrorCode.INVALID_REQUEST, _NAMED_TWICE
+                continue
+            accepted[result.topic_id] = result
+        response.responses.append(result)
+    if accepted:
+        call = admin_calls.DeleteTopics(list(accepted), context.cause)
+        outcomes = await context.ask_controller(call, request.timeout_ms)
+        for result, outcome in zip(accepted.values(), outcomes, strict=True):
+            result.error_code, result.error_message = outcome
+    return response
+
+
+def _resolve_doomed(context: Context, result: DeletableTopicResult) -> None:
+    """Fill in whichever of the name and the id was not given, as far as this client may know it."""
+    if (result.name is None) == (result.topic_id == NO_UUID):
+        raise ApiError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
+    image, name = context.image, result.name
+    if name is None:
+        if result.topic_id not in image.topics_by_id:
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID)
+        name = image.topics_by_id[result.topic_id].name
+    may_delete_any = context.allows(Operation.DELETE, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True)
+    if not may_delete_any:
+        context.require(Operation.DESCRIBE, ResourceType.TOPIC, name)
+    result.name = name
+    if name not in image.topics:
+        raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {name!r}.")
+    if not may_delete_any:
+        context.require(Operation.DELETE, ResourceType.TOPIC, name)
+    result.topic_id = image.topics[name].id
