@@ -100,7 +100,7 @@ class Bus:
             )
             return respond(dump([number, dump_failure(unknown), None]))
         kind, handler = self._handlers[name]
-        call = loader(kind)(fields)
+        call = loader(kind)(fields)  # type: ignore[arg-type]
         if self._passes(call):
             self.spawn(self._answer(handler, call, number, respond))
 

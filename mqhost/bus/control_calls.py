@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 
 from mqhost.bus.calls import Call
 from mqhost.config.cluster import ClusterSpec
+from mqhost.config.listeners import Listener
 from mqhost.observe.events import Event
 
 R = TypeVar("R")
@@ -37,6 +38,18 @@ class Launched:
 
 
 @dataclass
+class BrokerLaunch:
+    """What the supervisor tells a new broker process."""
+
+    broker_id: int
+    address: str
+    listeners: tuple[Listener, ...]
+    runtime_dir: str
+    storage_dir: str
+    durable: bool
+
+
+@dataclass
 class ApplySpec(ControlCall[list[str]]):
     """Bring a running cluster up to a description. The reply names the topics that this created."""
 
@@ -46,11 +59,6 @@ class ApplySpec(ControlCall[list[str]]):
 @dataclass
 class Detach(ControlCall[None]):
     """Outlive the owner."""
-
-
-@dataclass
-class ShutDown(ControlCall[None]):
-    """Stop cleanly. A broker or a cluster answers at once, and its process ends when it is done."""
 
 
 @dataclass
@@ -96,4 +104,6 @@ class RunCleanup(ControlCall[None]):
 
 @dataclass
 class SetIsolated(ControlCall[None]):
+    """A broker that is let back answers once it has caught up with the metadata."""
+
     isolated: bool

@@ -21,9 +21,13 @@ class Location(NamedTuple):
     storage_dir: str  # The data directory itself, unless the cluster is ephemeral.
 
 
-def is_locked(directory: str) -> bool:
+def output_path(storage_dir: str, process_name: str) -> str:
+    return os.path.join(storage_dir, OUTPUT_DIR, f"{process_name}.log")
+
+
+def is_locked(directory: str, lock_file: str = LOCK_FILE) -> bool:
     try:
-        with open(os.path.join(directory, LOCK_FILE), "rb") as lock:
+        with open(os.path.join(directory, lock_file), "rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True

@@ -33,6 +33,11 @@ class BrokerHeartbeat(Call[int]):
 
 
 @dataclass
+class GetMetadataVersions(Call[tuple[int, dict[int, tuple[int, int]]]]):
+    """The latest version; and for each broker the one that it last reported, and how many ms ago."""
+
+
+@dataclass
 class GetFullCopy(Call[FullCopy]):
     pass
 

@@ -7,9 +7,11 @@ import os
 import shutil
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from mqhost.bus.locator import LOCATION_FILE, LOCK_FILE, OUTPUT_DIR, STORE_FILE, is_locked, locate
+from mqhost.disk.log_manager import LOCK_FILE as BROKER_LOCK_FILE
 from mqhost.errors import ConfigError
 
 FORMAT_VERSION = 1
@@ -18,6 +20,7 @@ FORMAT_FILE = "format.json"
 _PREFIX = "mqhost-run-"
 _MAX_BASE_LENGTH = 40  # Socket paths end near 104 bytes.
 _LOCK_PATIENCE_S = 0.25  # Whoever checks whether a lock is held takes it for a moment.
+_ORPHAN_PATIENCE_S = 5.0
 _HARMLESS = {LOCK_FILE, LOCATION_FILE, ".gitignore", ".DS_Store", "lost+found"}
 
 
@@ -56,7 +59,8 @@ class DataDirectory:
         if FORMAT_FILE not in names:
             if strangers := sorted(names - _HARMLESS):
                 raise ConfigError(
-                    f"{self.path} holds other files, such as {strangers[0]!r}. Give mqhost a new or empty directory."
+                    f"{self.path} holds other files, such as {strangers[0]!r}. "
+                    "Give mqhost a new or empty directory."
                 )
         elif (version := self._format_version()) != FORMAT_VERSION:
             raise ConfigError(
@@ -65,6 +69,7 @@ class DataDirectory:
             )
         if LOCK_FILE in names:
             self._lock()
+        self._outwait_brokers(name for name in names if name.startswith("broker-"))
         if STORE_FILE not in names and any(name.startswith("broker-") for name in names):
             raise ConfigError(
                 f"{self.path} has logs but no {STORE_FILE}. Restore that file, or use another directory."
@@ -85,6 +90,15 @@ class DataDirectory:
             with suppress(FileNotFoundError):
                 os.remove(os.path.join(self.path, LOCATION_FILE))
             os.close(self._descriptor)
+
+    def _outwait_brokers(self, names: Iterable[str]) -> None:
+        """A killed controller's brokers take a moment to notice, and hold their ports until then."""
+        deadline = time.monotonic() + _ORPHAN_PATIENCE_S
+        for name in names:
+            while is_locked(os.path.join(self.path, name), BROKER_LOCK_FILE):
+                if time.monotonic() > deadline:
+                    raise ConfigError(f"A process still uses {self.path}/{name}. End it, and try again.")
+                time.sleep(0.01)
 
     def _format_version(self) -> object:
         with open(os.path.join(self.path, FORMAT_FILE), "rb") as file:

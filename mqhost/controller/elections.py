@@ -129,5 +129,6 @@ def elect_longest_log(
     # The winner's log is now the truth, so nobody else is known to have all of it.
     _store(draft, key, old, new._replace(eligible_leaders=(), last_known_eligible=()), unclean_cause)
     holders = listed(old.eligible_leaders + old.last_known_eligible)
-    text = f"broker {winner} leads though out of sync: offsets from {ends[winner].offset} on, held by {holders}, are lost"
+    lost = f"offsets from {ends[winner].offset} on, held by {holders}, are lost"
+    text = f"broker {winner} leads though out of sync: {lost}"
     draft.report("unclean_election", key, text, unclean_cause)

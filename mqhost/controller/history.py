@@ -16,10 +16,13 @@ class History:
     def __init__(self, clock: Clock) -> None:
         self.events: deque[Event] = deque(maxlen=MAX_EVENTS)
         self.last_number = 0
+        self.ignored_kinds: tuple[str, ...] = ()
         self._clock = clock
         self._grew = asyncio.Event()
 
     def record(self, event: Event) -> None:
+        if event.kind in self.ignored_kinds:
+            return
         self.last_number += 1
         self.events.append(
             replace(event, number=self.last_number, time_ms=event.time_ms or self._clock.wall_ms())

@@ -108,7 +108,8 @@ def drain(draft: Draft, broker_id: int) -> None:
             )
         if len(replicas) < (1 if key[0] in INTERNAL_TOPICS else len(current[key])):
             raise MqhostError(
-                f"{name} has {len(current[key])} replicas, and no other running broker can take broker {broker_id}'s. "
+                f"{name} has {len(current[key])} replicas, and no other running broker "
+                f"can take broker {broker_id}'s. "
                 "Add or start a broker first, or move the partition to fewer replicas."
             )
     _move(draft, assignments, f"broker {broker_id} is being removed")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from mqhost.bus.calls import NoReplyError
-from mqhost.bus.metadata_calls import BrokerHeartbeat, FullCopy, RegisterBroker
+from mqhost.bus.metadata_calls import BrokerHeartbeat, FullCopy, GetMetadataVersions, RegisterBroker
 from mqhost.controller import membership
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
@@ -18,6 +18,7 @@ class Sessions:
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._last_heard_ms: dict[int, int] = {}
+        self._reported_versions: dict[int, int] = {}
         self._changed_at_version: dict[int, int] = {}  # A broker must have seen its own fencing.
         self._ended: set[str] = set()  # The addresses of lives that are over.
         self._awaited: set[int] = set()
@@ -25,6 +26,7 @@ class Sessions:
         controller.on_applied.append(self._on_applied)
         controller.bus.serve(RegisterBroker, self._register)
         controller.bus.serve(BrokerHeartbeat, self._heartbeat)
+        controller.bus.serve(GetMetadataVersions, self._metadata_versions)
 
     async def begin(self, broker_ids: Collection[int]) -> None:
         """Fence what an earlier run left. These brokers will be let in together, each to lead its share."""
@@ -105,13 +107,21 @@ class Sessions:
         broker = controller.image.brokers.get(broker_id)
         if broker is not None and broker.epoch == call.broker_epoch:
             self._last_heard_ms[broker_id] = controller.clock.now_ms()
+            self._reported_versions[broker_id] = call.metadata_version
             if controller.is_paused:
                 raise NoReplyError("the controller is paused")
-            if broker.fenced and call.metadata_version >= self._changed_at_version[broker_id]:
+            if broker.fenced and call.metadata_version >= self._changed_at_version.get(broker_id, 0):
                 self._held.add(broker_id)
                 if self._held >= self._awaited:
                     await controller.decide(self._unfence_held, wait_for_brokers=False)
         return controller.image.version
+
+    def _metadata_versions(self, call: GetMetadataVersions) -> tuple[int, dict[int, tuple[int, int]]]:
+        image, now_ms = self._controller.image, self._controller.clock.now_ms()
+        reported = self._reported_versions.items()
+        return image.version, {
+            b: (v, now_ms - self._last_heard_ms[b]) for b, v in reported if b in image.brokers
+        }
 
     def _unfence_held(self, draft: Draft) -> None:
         ready = [

@@ -1,0 +1,91 @@
+"""A broker process, forked from the forkserver. SIGTERM stops it cleanly."""
+
+import asyncio
+import gc
+import logging
+import os
+import random
+import resource
+import signal
+import socket
+import sys
+
+import orjson
+import uvloop
+
+from mqhost.broker.broker import Broker
+from mqhost.bus.bus import Bus
+from mqhost.bus.calls import loader
+from mqhost.bus.control_calls import BrokerLaunch
+from mqhost.bus.locator import output_path
+from mqhost.bus.zeromq import ZeroMqTransport
+from mqhost.clock import Clock
+from mqhost.config.broker import BrokerConfig
+from mqhost.controller import forkserver
+from mqhost.disk.files import DiskFiles
+from mqhost.errors import MqhostError
+from mqhost.metadata.nodes import Endpoint
+from mqhost.replication.environment import Environment
+from mqhost.replication.unix_links import UnixLinkTransport
+from mqhost.server.listening import listening
+from mqhost.server.registry import served_apis
+
+_WANTED_OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536  # macOS refuses more.
+
+
+def preload() -> None:
+    """Do before forking what every broker needs. The collector then leaves those shared pages alone."""
+    served_apis()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_OPEN_FILES, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    gc.freeze()
+
+
+def log_to(path: str) -> None:
+    forkserver.redirect_standard_streams(path)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+
+
+def run(request: bytes, lifeline: int) -> None:
+    launch: BrokerLaunch = loader(BrokerLaunch)(orjson.loads(request))
+    forkserver.name_process(f"mqhost-broker-{launch.broker_id}")
+    log_to(output_path(launch.storage_dir, f"broker-{launch.broker_id}"))
+    try:
+        uvloop.new_event_loop().run_until_complete(_live(launch, lifeline))
+    except (MqhostError, OSError) as error:
+        logging.error("%s", error)
+        os._exit(1)
+
+
+async def _live(launch: BrokerLaunch, lifeline: int) -> None:
+    loop = asyncio.get_running_loop()
+    # Without a controller there is no cluster. What was acknowledged is with the kernel already.
+    loop.add_reader(lifeline, os._exit, 1)
+    bus = Bus(ZeroMqTransport(launch.runtime_dir, launch.address))
+    broker = Broker(
+        Environment(launch.broker_id, Clock(), random.Random(), bus, BrokerConfig.resolve()),
+        DiskFiles(),
+        UnixLinkTransport(launch.runtime_dir),
+        address=launch.address,
+        storage_dir=launch.storage_dir,
+        durable=launch.durable,
+    )
+    await broker.join(
+        {each.name: Endpoint(each.advertised_host, each.advertised_port) for each in launch.listeners}
+    )
+    async with listening(broker, launch.listeners):
+        addresses = ", ".join(f"{each.name} at {each.address}" for each in launch.listeners)
+        logging.info("Broker %d (pid %d) listens: %s", launch.broker_id, os.getpid(), addresses)
+        running = bus.spawn(broker.run())
+        loop.add_signal_handler(signal.SIGTERM, running.cancel)
+        await asyncio.wait([running])
+        if not running.cancelled():
+            running.result()
+    await broker.close()
+    logging.info("Broker %d stopped cleanly", launch.broker_id)
+
+
+if __name__ == "__main__":  # To replace a forkserver that was killed.
+    preload()
+    forkserver.serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), run)

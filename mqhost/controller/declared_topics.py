@@ -1,0 +1,71 @@
+"""Bringing topics up to their description: make what is missing, and add to what is there."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+from mqhost.bus.admin_calls import (
+    CreatePartitions,
+    CreateTopics,
+    NewPartitions,
+    NewTopic,
+    Outcome,
+    Reassign,
+    Reassignment,
+)
+from mqhost.config.cluster import TopicSpec
+from mqhost.controller.draft import Draft
+from mqhost.controller.reassignments import reassign
+from mqhost.controller.topics import TopicChanges
+from mqhost.errors import ConfigError
+from mqhost.metadata import nodes
+from mqhost.observe.events import Event
+
+_CAUSE = "the cluster's description has it"
+
+
+def create_and_grow(draft: Draft, topics: Sequence[TopicSpec], chance: random.Random) -> list[str]:
+    """Return the names of those that were created. If any is refused, none changes."""
+    known = draft.image.topics
+    missing = [
+        NewTopic(topic.name, topic.partitions or -1, topic.replication_factor or -1, settings=topic.config)
+        for topic in topics
+        if topic.name not in known
+    ]
+    growing = [
+        NewPartitions(topic.name, topic.partitions, None)
+        for topic in topics
+        if topic.name in known and topic.partitions and topic.partitions > len(known[topic.name].partitions)
+    ]
+    changes = TopicChanges(draft, chance)
+    _check(created.outcome for created in changes.create_topics(CreateTopics(missing, _CAUSE)))
+    _check(changes.create_partitions(CreatePartitions(growing, _CAUSE)))
+    for topic in topics:
+        path = nodes.TOPIC_CONFIGS + topic.name
+        settings = draft.image.settings(path)
+        if topic.name in known and settings | topic.config != settings:
+            draft.changes[path] = settings | topic.config
+            text = f"The settings of topic {topic.name} changed"
+            draft.events.append(
+                Event("settings_changed", text, "the cluster's description did", topic=topic.name)
+            )
+    return [topic.name for topic in missing]
+
+
+def add_replicas(draft: Draft, topics: Sequence[TopicSpec]) -> None:
+    broker_ids, moves = sorted(draft.brokers), []
+    for topic in topics:
+        partitions = draft.image.topics[topic.name].partitions if topic.name in draft.image.topics else {}
+        for index, state in partitions.items():
+            replicas = [b for b in state.replicas if b not in state.removing_replicas]
+            if topic.replication_factor and len(replicas) < topic.replication_factor:
+                # The brokers that follow its last replica, as if it had been placed so from the start.
+                following = sorted(broker_ids, key=lambda b: (b <= replicas[-1], b))
+                replicas += [b for b in following if b not in replicas]
+                moves.append(Reassignment(topic.name, index, replicas[: topic.replication_factor]))
+    _check(reassign(draft, Reassign(moves, "the cluster's description asks for more replicas")))
+
+
+def _check(outcomes: Iterable[Outcome]) -> None:
+    for code, message in outcomes:
+        if code:
+            raise ConfigError(message)

@@ -1,0 +1,177 @@
+"""The process that brokers are forked from.
+
+The controller forks it first of all, with every module loaded and no thread, lock or socket yet.
+So a broker starts in milliseconds, even once ZeroMQ has threads, and all share their code's memory.
+It tells the controller how each child ended, once the child has let go of everything.
+"""
+
+import asyncio
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import traceback
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+# Gets one request, and a descriptor that becomes readable when the controller is gone.
+RunChild = Callable[[bytes, int], None]
+
+_ORPHAN_CHECK_S = 0.05
+
+
+class Child:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        # The exit status, or minus the signal that ended it. None if its forkserver died first.
+        self.ended: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
+
+    def signal(self, *numbers: int) -> None:
+        for number in numbers:
+            if not self.ended.done():
+                with suppress(ProcessLookupError):
+                    os.kill(self.pid, number)
+
+
+class Forkserver:
+    """The controller's end. Make it before any thread or event loop."""
+
+    def __init__(self, run_child: RunChild) -> None:
+        self._lifeline, held_open = os.pipe()
+        self._socket, theirs = socket.socketpair()
+        self._pid = os.fork()
+        if self._pid == 0:
+            os.close(held_open)
+            self._socket.close()
+            _exit_after(lambda: serve(theirs, self._lifeline, run_child))
+        theirs.close()
+        self._requests: deque[asyncio.Future[Child]] = deque()
+        self._reading: asyncio.Task[None] | None = None
+        self._watching_orphans: set[asyncio.Task[None]] = set()
+
+    async def fork(self, request: bytes) -> Child:
+        """Raises OSError if no process could be made."""
+        if self._reading is None:
+            self._reading = asyncio.create_task(self._read_forever())
+        self._socket.sendall(request + b"\n")
+        child: asyncio.Future[Child] = asyncio.get_running_loop().create_future()
+        self._requests.append(child)
+        return await child
+
+    def close(self) -> None:
+        """Call it once every child has ended."""
+        if self._reading:
+            self._reading.cancel()
+        os.kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
+
+    async def _read_forever(self) -> None:
+        while True:
+            children: dict[int, Child] = {}
+            reader, writer = await asyncio.open_unix_connection(sock=self._socket)
+            with suppress(ConnectionError):
+                async for line in reader:
+                    kind, pid, number = line.split()
+                    if kind == b"ended":
+                        children.pop(int(pid)).ended.set_result(int(number))
+                    elif kind == b"started":
+                        children[int(pid)] = Child(int(pid))
+                        self._requests.popleft().set_result(children[int(pid)])
+                    else:
+                        self._requests.popleft().set_exception(OSError(int(number), os.strerror(int(number))))
+            writer.close()
+            self._replace(list(children.values()))
+
+    def _replace(self, orphans: list[Child]) -> None:
+        """Somebody killed the forkserver. Its children live on, and a fresh interpreter takes its place."""
+        os.waitpid(self._pid, 0)
+        while self._requests:
+            self._requests.popleft().set_exception(OSError(0, "the forkserver died"))
+        self._watching_orphans.update(asyncio.create_task(_watch_orphan(child)) for child in orphans)
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            descriptors = (theirs.fileno(), self._lifeline)
+            command = [sys.executable, "-P", "-m", "mqhost.broker_proc", *map(str, descriptors)]
+            self._process = subprocess.Popen(command, pass_fds=descriptors)
+        self._pid = self._process.pid
+
+
+async def _watch_orphan(child: Child) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        while True:
+            os.kill(child.pid, 0)
+            await asyncio.sleep(_ORPHAN_CHECK_S)
+    child.ended.set_result(None)
+
+
+def serve(control: socket.socket, lifeline: int, run_child: RunChild) -> None:
+    """The forkserver's whole life, which ends with the controller's."""
+    name_process("mqhost-fork")
+    redirect_standard_streams(os.devnull)
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.signal(signal.SIGCHLD, lambda number, frame: None)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+
+    def become_child(request: bytes) -> None:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        # A paused broker cannot watch the lifeline. But alone in its group, it gets SIGHUP when orphaned.
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        os.setpgid(0, 0)
+        for descriptor in (woken, wake, control.detach()):
+            os.close(descriptor)
+        run_child(request, lifeline)
+
+    unread = b""
+    while True:
+        if woken in select.select([control.fileno(), woken], [], [])[0]:
+            os.read(woken, 4096)
+            with suppress(ChildProcessError):
+                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                    control.sendall(b"ended %d %d\n" % (ended[0], os.waitstatus_to_exitcode(ended[1])))
+            continue
+        if not (data := control.recv(65536)):
+            return
+        *requests, unread = (unread + data).split(b"\n")
+        for request in requests:
+            control.sendall(_fork(become_child, request))
+
+
+def _fork(become_child: Callable[[bytes], None], request: bytes) -> bytes:
+    try:
+        pid = os.fork()
+    except OSError as error:
+        return b"failed 0 %d\n" % (error.errno or 0)
+    if pid == 0:
+        _exit_after(lambda: become_child(request))
+    return b"started %d 0\n" % pid
+
+
+def _exit_after(work: Callable[[], None]) -> NoReturn:
+    """A forked process must never return into its parent's code."""
+    status = 1
+    try:
+        work()
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def redirect_standard_streams(output_path: str) -> None:
+    """Let go of the launcher's pipes, which it reads until they close."""
+    with open(os.devnull, "rb") as nothing, open(output_path, "ab") as output:
+        for source, target in ((nothing, 0), (output, 1), (output, 2)):
+            os.dup2(source.fileno(), target)
+
+
+def name_process(name: str) -> None:
+    """Forks share a command line. On Linux, `top` and `ps -e` show this instead."""
+    with suppress(OSError), open("/proc/self/comm", "w") as comm:
+        comm.write(name)

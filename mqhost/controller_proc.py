@@ -1,0 +1,137 @@
+"""The controller process. It reads a `Launch`, answers with one line, and runs until it is told to stop."""
+
+import asyncio
+import os
+import random
+import shutil
+import signal
+import sys
+from contextlib import ExitStack
+from typing import BinaryIO
+
+import orjson
+import uvloop
+
+from mqhost import broker_proc
+from mqhost.bus import locator
+from mqhost.bus.bus import CONTROLLER, Bus
+from mqhost.bus.calls import dump, dump_failure, loader
+from mqhost.bus.control_calls import Detach, Launch, Launched
+from mqhost.bus.zeromq import ZeroMqTransport
+from mqhost.clock import Clock
+from mqhost.config.listeners import exposure_warning
+from mqhost.controller.blueprint import Blueprint
+from mqhost.controller.controller import Controller
+from mqhost.controller.directories import DataDirectory, make_runtime_dir, sweep_beside
+from mqhost.controller.failures import Failures
+from mqhost.controller.forkserver import Forkserver, name_process
+from mqhost.controller.lifecycle import Lifecycle, reserve
+from mqhost.controller.observer import Observer
+from mqhost.controller.service import ControllerService
+from mqhost.controller.store import SqliteStore
+from mqhost.controller.supervisor import SupervisedBroker, Supervisor
+from mqhost.errors import MqhostError
+from mqhost.metadata.image import MetadataImage
+
+
+class ControllerProcess:
+    def __init__(self, launch: Launch, forkserver: Forkserver, answer: BinaryIO, cleanup: ExitStack) -> None:
+        self._launch = launch
+        self._forkserver = forkserver
+        self._answer = answer
+        self._cleanup = cleanup
+        self._must_stop = asyncio.Event()
+        self._durable = launch.data_dir is not None and not launch.ephemeral
+        runtime_dir = make_runtime_dir()
+        cleanup.callback(shutil.rmtree, runtime_dir, ignore_errors=True)
+        temporary_dir = os.path.join(runtime_dir, "data")
+        self._data_dir = os.path.abspath(launch.data_dir or temporary_dir)
+        storage_dir = self._data_dir if self._durable else temporary_dir
+        self._location = locator.Location(os.getpid(), runtime_dir, storage_dir)
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            loop.add_signal_handler(number, self._must_stop.set)
+        blueprint, brokers, store = self._prepare()
+        bus = Bus(ZeroMqTransport(self._location.runtime_dir, CONTROLLER))
+        service = ControllerService(Controller(store, bus, Clock(), random.Random()))
+        supervisor = Supervisor(service, self._forkserver, self._location, durable=self._durable)
+        lifecycle = Lifecycle(service, supervisor)
+        Failures(service, supervisor)
+        Observer(service.controller, supervisor, self._data_dir)
+        bus.serve(Detach, lambda call: setattr(self._launch, "owner_pid", None))
+        ticking = bus.spawn(service.run(self._check_owner))
+        starting = bus.spawn(lifecycle.start(blueprint, brokers))
+        stopping = bus.spawn(self._must_stop.wait())
+        try:
+            await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
+            if starting.done():
+                warning = exposure_warning(blueprint.listeners(1), blueprint.config)
+                self._report_ready(Launched(self._data_dir, starting.result(), [warning] if warning else []))
+                await loop.run_in_executor(None, sweep_beside, self._location.runtime_dir)
+                await asyncio.wait([ticking, stopping], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            ticking.cancel()
+            await (supervisor.stop_all() if self._durable else supervisor.kill_all())
+
+    def _prepare(self) -> tuple[Blueprint, dict[int, SupervisedBroker], SqliteStore]:
+        """Check the description and hold the ports. Only then is anything created."""
+        home = DataDirectory(self._data_dir)
+        self._cleanup.callback(home.withdraw)
+        home.inspect()
+        storage = (
+            home if self._location.storage_dir == home.path else DataDirectory(self._location.storage_dir)
+        )
+        store_path = os.path.join(storage.path, locator.STORE_FILE)
+        image, store = MetadataImage(), None
+        if os.path.exists(store_path):
+            store = SqliteStore(store_path, durable=self._durable)
+            image.apply(*store.load())
+        blueprint = Blueprint.draw(self._launch.spec, image)
+        brokers = reserve(blueprint, list(blueprint.broker_ids), image)
+        for broker in brokers.values():
+            self._cleanup.callback(broker.release_ports)
+        home.claim()
+        storage.claim()
+        storage.prepare_for_storage(durable=self._durable)
+        store = store or SqliteStore(store_path, durable=self._durable)
+        self._cleanup.callback(store.close)
+        broker_proc.log_to(locator.output_path(storage.path, CONTROLLER))
+        return blueprint, brokers, store
+
+    def _report_ready(self, launched: Launched) -> None:
+        locator.publish(self._data_dir, self._location)
+        with self._answer:
+            self._answer.write(dump([None, launched]) + b"\n")
+
+    def _check_owner(self) -> None:
+        """Forks of the owner inherit its pipes, so only its pid shows that it is gone."""
+        if self._launch.owner_pid not in (None, os.getppid()):
+            self._must_stop.set()
+
+
+def main() -> None:
+    launch: Launch = loader(Launch)(orjson.loads(sys.stdin.buffer.read()))
+    broker_proc.preload()
+    forkserver = Forkserver(broker_proc.run)
+    name_process("mqhost-control")
+    answer = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
+    try:
+        with ExitStack() as cleanup:
+            process = ControllerProcess(launch, forkserver, answer, cleanup)
+            cleanup.callback(forkserver.close)
+            uvloop.new_event_loop().run_until_complete(process.run())
+    except (MqhostError, OSError) as error:
+        if answer.closed:
+            raise
+        if isinstance(error, OSError):
+            error = MqhostError(
+                f"Cannot use {error.filename or 'a file'}: {error.strerror}. Check --data-dir."
+            )
+        answer.write(dump([dump_failure(error), None]) + b"\n")
+    os._exit(0)  # All is stored and removed. Tearing the interpreter down would only take time.
+
+
+if __name__ == "__main__":
+    main()
