@@ -1,0 +1,53 @@
+# Each target does its own set-up, in .venv. Pass more arguments with ARGS="...".
+PYTHON ?= python3
+BIN := .venv/bin
+
+# Without cached bytecode, every cluster would compile the package as it starts.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: up test lint interop simulate soak bench clean
+
+up: .venv/.run
+	@$(BIN)/mqhost up $(ARGS)
+
+test: .venv/.test
+	$(BIN)/pytest -n 3 --dist loadfile --ignore tests/interop $(ARGS)
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# Needs Java 17, Maven, Go and Node.
+interop: .venv/.test
+	$(BIN)/pytest tests/interop $(ARGS)
+
+simulate: .venv/.test
+	$(BIN)/python -m tests.simulation $(ARGS)
+
+soak: .venv/.test
+	$(BIN)/python -m tests.soak $(ARGS)
+
+# Needs Java 17 and Maven, and a machine that is doing nothing else.
+bench: .venv/.test
+	$(BIN)/python -m bench $(ARGS)
+
+clean:
+	rm -rf .venv
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mqhost needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[test]'
+	@touch $@ .venv/.run
+
+.venv/.lint: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	@touch $@ .venv/.test .venv/.run
