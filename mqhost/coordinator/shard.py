@@ -86,6 +86,11 @@ class Shard(Generic[S]):
         reply.add_done_callback(lambda _: self._parked.pop(ticket, None))
         return ticket, reply
 
+    def catch_up(self) -> None:
+        """Replay the transaction markers that others have appended."""
+        while self._replay_slice():
+            pass
+
     def unload(self) -> None:
         self.is_loaded = False
         self.loading.cancel()
@@ -102,8 +107,7 @@ class Shard(Generic[S]):
     def _decide(self, decide: Callable[[S, Now], Decision[T]], transaction: Producer | None) -> Decision[T]:
         if not self.is_loaded:
             raise ApiError(ErrorCode.NOT_COORDINATOR)
-        while self._replay_slice():  # Transaction markers are appended by others.
-            pass
+        self.catch_up()
         now = self._now()
         try:
             decision = decide(self.state, now)

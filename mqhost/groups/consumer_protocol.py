@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from mqhost.protocol.codec import MalformedMessageError, decode, encode
+from mqhost.protocol.codec import decode, encode
 from mqhost.protocol.messages.consumer_protocol import (
     ConsumerProtocolAssignment,
     ConsumerProtocolAssignmentTopicPartition,
     ConsumerProtocolSubscription,
 )
 from mqhost.protocol.schema import Message
+from mqhost.protocol.wire import MalformedMessageError
 
 M = TypeVar("M", bound=Message)
 

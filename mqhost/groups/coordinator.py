@@ -17,6 +17,7 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.list_groups import ListedGroup
 from mqhost.replication.environment import Environment
 from mqhost.replication.manager import ReplicaManager
+from mqhost.security.acls import ACLS
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ class GroupCoordinator:
 
     def apply(self, delta: Delta) -> None:
         self.runtime.apply(delta)
-        if delta.resized_topics or delta.deleted_topics:
+        if delta.resized_topics or delta.deleted_topics or delta.touches(ACLS):
             for shard in self.runtime.shards.values():
                 shard.run_in_background(lambda machine, now: machine.on_metadata(now, delta))
 
@@ -61,9 +62,13 @@ class GroupCoordinator:
         return listed
 
     def summaries(self) -> list[GroupInfo]:
-        stores = [shard.state.store for shard in self.runtime.shards.values() if shard.is_loaded]
-        image = self._environment.image
-        return [summarize(group, store.offsets, image) for store in stores for group in store.groups.values()]
+        summaries = []
+        for shard in self.runtime.shards.values():
+            if shard.is_loaded:
+                shard.catch_up()
+                store, image = shard.state.store, self._environment.image
+                summaries += [summarize(group, store.offsets, image) for group in store.groups.values()]
+        return summaries
 
     def member_count(self, group_id: str) -> int:
         shard = self.runtime.shards.get(self.runtime.partition_for(group_id))

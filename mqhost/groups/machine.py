@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 from mqhost.coordinator.decision import Decision, Now
 from mqhost.groups.classic import rebalance
 from mqhost.groups.classic.group import ClassicGroup
+from mqhost.groups.consumer import membership
+from mqhost.groups.consumer.group import ConsumerGroup
 from mqhost.groups.offsets.expiry import forget_deleted_topics, keep_checking
 from mqhost.groups.records import decode_record
 from mqhost.groups.store import GroupStore
@@ -62,10 +64,15 @@ def _resume(turn: Turn) -> None:
     for group in list(turn.groups.values()):
         if isinstance(group, ClassicGroup):
             rebalance.resume(turn, group)
+        elif isinstance(group, ConsumerGroup):
+            membership.resume(turn, group)
     forget_deleted_topics(turn)  # Some may have gone while the partition had no coordinator.
 
 
 def _follow_topics(turn: Turn, delta: Delta) -> None:
+    for group in turn.groups.values():
+        if isinstance(group, ConsumerGroup):
+            group.is_stale = True
     if delta.deleted_topics:
         forget_deleted_topics(turn, dict.fromkeys(topic.name for topic in delta.deleted_topics))
 

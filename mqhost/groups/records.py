@@ -8,19 +8,17 @@ from mqhost.protocol.schema import Message
 GroupRecord = tuple[Message, Message | None]  # No value makes it a tombstone.
 
 _PREFIX_BYTES = 2
-_LAYOUTS: dict[int, tuple[type[Message], type[Message]]] = {
-    key.API_KEY: (key, value)
-    for key, value in [
-        (stored.OffsetCommitKey, stored.OffsetCommitValue),
-        (stored.GroupMetadataKey, stored.GroupMetadataValue),
-        (stored.ConsumerGroupMetadataKey, stored.ConsumerGroupMetadataValue),
-        (stored.ConsumerGroupMemberMetadataKey, stored.ConsumerGroupMemberMetadataValue),
-        (stored.ConsumerGroupTargetAssignmentMetadataKey, stored.ConsumerGroupTargetAssignmentMetadataValue),
-        (stored.ConsumerGroupTargetAssignmentMemberKey, stored.ConsumerGroupTargetAssignmentMemberValue),
-        (stored.ConsumerGroupCurrentMemberAssignmentKey, stored.ConsumerGroupCurrentMemberAssignmentValue),
-        (stored.ConsumerGroupRegularExpressionKey, stored.ConsumerGroupRegularExpressionValue),
-    ]
-}
+_KINDS: list[tuple[type[Message], type[Message]]] = [
+    (stored.OffsetCommitKey, stored.OffsetCommitValue),
+    (stored.GroupMetadataKey, stored.GroupMetadataValue),
+    (stored.ConsumerGroupMetadataKey, stored.ConsumerGroupMetadataValue),
+    (stored.ConsumerGroupMemberMetadataKey, stored.ConsumerGroupMemberMetadataValue),
+    (stored.ConsumerGroupTargetAssignmentMetadataKey, stored.ConsumerGroupTargetAssignmentMetadataValue),
+    (stored.ConsumerGroupTargetAssignmentMemberKey, stored.ConsumerGroupTargetAssignmentMemberValue),
+    (stored.ConsumerGroupCurrentMemberAssignmentKey, stored.ConsumerGroupCurrentMemberAssignmentValue),
+    (stored.ConsumerGroupRegularExpressionKey, stored.ConsumerGroupRegularExpressionValue),
+]
+_LAYOUTS = {key.API_KEY: (key, value) for key, value in _KINDS}
 
 
 def encode_record(key: Message, value: Message | None) -> KeyValue:

@@ -1,6 +1,7 @@
 """The groups and offsets of one partition of __consumer_offsets, and how each record changes them."""
 
 from mqhost.groups.classic.group import ClassicGroup
+from mqhost.groups.consumer.group import ConsumerGroup
 from mqhost.groups.group import Group
 from mqhost.groups.offsets.table import OffsetTable
 from mqhost.protocol.messages import group_records as stored
@@ -27,4 +28,18 @@ class GroupStore:
                 if not (isinstance(group, ClassicGroup) and group.to_record() == value):
                     self.groups[key.group] = ClassicGroup.from_record(key.group, value)
             case stored.GroupMetadataKey(), None:
-                self.groups.pop(key.group, None)
+                if isinstance(self.groups.get(key.group), ClassicGroup):
+                    del self.groups[key.group]
+            case _:
+                self._replay_consumer_group(vars(key)["group_id"], key, value)
+
+    def _replay_consumer_group(self, group_id: str, key: Message, value: Message | None) -> None:
+        group = self.groups.get(group_id)
+        if not isinstance(group, ConsumerGroup):
+            if value is None:  # Compaction has already removed what it deletes.
+                return
+            group = self.groups[group_id] = ConsumerGroup(group_id)
+        if isinstance(key, stored.ConsumerGroupMetadataKey) and value is None:
+            del self.groups[group_id]
+        else:
+            group.replay(key, value)

@@ -1,6 +1,8 @@
 """A group as snapshots and the dashboard show it."""
 
 from mqhost.groups.classic.group import ClassicGroup
+from mqhost.groups.consumer.group import ConsumerGroup
+from mqhost.groups.consumer.member import by_name
 from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE, read_assignment, read_subscribed_topics
 from mqhost.groups.group import Group
 from mqhost.groups.offsets.table import OffsetTable
@@ -9,8 +11,11 @@ from mqhost.observe.snapshot import GroupInfo, GroupOffset, MemberInfo
 
 
 def summarize(group: Group, offsets: OffsetTable, image: MetadataImage) -> GroupInfo:
-    assert isinstance(group, ClassicGroup)
-    epoch, members = group.generation, _classic_members(group)
+    if isinstance(group, ClassicGroup):
+        epoch, members = group.generation, _classic_members(group)
+    else:
+        assert isinstance(group, ConsumerGroup)
+        epoch, members = group.epoch, _consumer_members(group, image)
     committed = tuple(
         GroupOffset(*partition, commit.value.offset)
         for partition, commit in offsets.committed(group.id).items()
@@ -23,9 +28,7 @@ def _classic_members(group: ClassicGroup) -> list[MemberInfo]:
     members = []
     is_readable = group.protocol_type == CONSUMER_PROTOCOL_TYPE
     for member in group.members.values():
-        # Until a protocol is elected, a member's favourite says what it subscribes to.
-        subscription = group.metadata_of(member) or next(iter(member.protocols.values()), b"")
-        topics = read_subscribed_topics(subscription) if is_readable else None
+        topics = read_subscribed_topics(group.subscription_of(member)) if is_readable else None
         assignment = read_assignment(member.assignment) if is_readable else None
         assigned = assignment.assigned_partitions if assignment else ()
         members.append(
@@ -36,6 +39,23 @@ def _classic_members(group: ClassicGroup) -> list[MemberInfo]:
                 tuple(sorted(topics or ())),
                 tuple(sorted((topic.topic, index) for topic in assigned for index in topic.partitions)),
                 member.instance_id,
+            )
+        )
+    return members
+
+
+def _consumer_members(group: ConsumerGroup, image: MetadataImage) -> list[MemberInfo]:
+    members = []
+    for member in group.members.values():
+        assigned = by_name(image, member.progress.held)
+        members.append(
+            MemberInfo(
+                member.id,
+                member.profile.client_id,
+                member.profile.client_host.removeprefix("/"),
+                tuple(sorted(group.topics_of(member))),
+                tuple(sorted((topic, index) for topic, indexes in assigned.items() for index in indexes)),
+                member.profile.instance_id,
             )
         )
     return members

@@ -77,6 +77,15 @@ class Turn:
     def schedule(self, timer: Timer, delay_ms: int, action: Action) -> None:
         self.timers.schedule(timer, self.now.monotonic_ms + delay_ms, action)
 
+    def schedule_for(self, group: Group, timer: Timer, delay_ms: int, action: Action) -> None:
+        """The action is dropped if by then the group has been deleted, or has changed its protocol."""
+
+        def run(turn: Turn) -> None:
+            if turn.groups.get(group.id) is group:
+                action(turn)
+
+        self.schedule(timer, delay_ms, run)
+
 
 def duration(time_ms: int) -> str:
     return f"{time_ms / 1000:g} s" if time_ms >= 1000 else f"{time_ms} ms"

@@ -174,6 +174,10 @@ class ClassicGroup(Group):
     def metadata_of(self, member: Member) -> bytes:
         return member.protocols.get(self.protocol or "", b"")
 
+    def subscription_of(self, member: Member) -> bytes:
+        """Until a protocol that it offers is elected, its favourite speaks for it."""
+        return self.metadata_of(member) or next(iter(member.protocols.values()), b"")
+
     def supports(self, protocol_type: str, protocols: Protocols) -> bool:
         if self.is_empty:
             return bool(protocol_type and protocols)

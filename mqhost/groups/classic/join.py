@@ -22,6 +22,7 @@ from mqhost.protocol.messages.join_group import JoinGroupRequest, JoinGroupRespo
 
 MEMBER_ID_REQUIRED_VERSION = 4  # KIP-394: a client that retries leaves no ghost member behind.
 _SKIP_ASSIGNMENT_VERSION = 9  # KIP-814
+_MAX_ID_PREFIX = 8000  # Characters. With its suffix, any id then fits a Kafka string.
 
 
 def join(
@@ -59,7 +60,7 @@ def _join_without_id(
 ) -> JoinGroupResponse | None:
     instance_id = request.group_instance_id
     suffix = uuid.UUID(int=turn.random.getrandbits(128), version=4)
-    member_id = f"{client.id if instance_id is None else instance_id}-{suffix}"
+    member_id = f"{(client.id if instance_id is None else instance_id)[:_MAX_ID_PREFIX]}-{suffix}"
     if instance_id is not None and instance_id in group.static_members:
         predecessor = group.members[group.static_members[instance_id]]
         return _replace_static_member(turn, group, predecessor, member_id, request, client, ticket)

@@ -50,7 +50,7 @@ def extend_session(turn: Turn, group: ClassicGroup, member: Member) -> None:
             dismiss(turn, group, member)
             rebalance(turn, group, f"a member missed its {duration(timeout_ms)} session timeout")
 
-    _schedule(turn, group, _session(group, member.id), timeout_ms, expire)
+    turn.schedule_for(group, _session(group, member.id), timeout_ms, expire)
 
 
 def expect_member(turn: Turn, group: ClassicGroup, member_id: str, timeout_ms: int) -> None:
@@ -61,7 +61,7 @@ def expect_member(turn: Turn, group: ClassicGroup, member_id: str, timeout_ms: i
         end_join_phase_if_ready(turn, group)
 
     group.pending_ids.add(member_id)
-    _schedule(turn, group, _session(group, member_id), timeout_ms, give_up)
+    turn.schedule_for(group, _session(group, member_id), timeout_ms, give_up)
 
 
 def dismiss(
@@ -110,17 +110,9 @@ def _session(group: ClassicGroup, member_id: str) -> Timer:
     return Timer("classic session", group.id, member_id)
 
 
-def _schedule(turn: Turn, group: ClassicGroup, timer: Timer, delay_ms: int, action: Action) -> None:
-    def run(turn: Turn) -> None:
-        if turn.groups.get(group.id) is group:  # Else it was deleted or converted.
-            action(turn)
-
-    turn.schedule(timer, delay_ms, run)
-
-
 def _end_phase_in(turn: Turn, group: ClassicGroup, delay_ms: int, action: Action) -> None:
     """A group is in one phase at a time, so this replaces the timeout of the last."""
-    _schedule(turn, group, Timer("classic phase", group.id), delay_ms, action)
+    turn.schedule_for(group, Timer("classic phase", group.id), delay_ms, action)
 
 
 def _start_join_phase(turn: Turn, group: ClassicGroup, cause: str) -> None:

@@ -1,5 +1,7 @@
 """The classic group protocol: JoinGroup, SyncGroup, Heartbeat and LeaveGroup."""
 
+from functools import partial
+
 from mqhost.groups import classic_requests
 from mqhost.groups.group import Client
 from mqhost.protocol.api_error import ApiError
@@ -49,8 +51,10 @@ async def _join(context: Context, request: JoinGroupRequest) -> JoinGroupRespons
     ):
         return JoinGroupResponse(error_code=ErrorCode.INVALID_SESSION_TIMEOUT, member_id=request.member_id)
     client = Client(context.client_id, f"/{context.client_host}", context.version)
+    may_describe = partial(context.allows, Operation.DESCRIBE, ResourceType.TOPIC, quietly=True)
     return await context.broker.groups.run_or_park(
-        request.group_id, lambda turn, ticket: classic_requests.join(turn, request, client, ticket)
+        request.group_id,
+        lambda turn, ticket: classic_requests.join(turn, request, client, may_describe, ticket),
     )
 
 

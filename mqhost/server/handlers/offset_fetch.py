@@ -1,5 +1,6 @@
 """OffsetFetch. v2 can ask for all topics, v8 for many groups, v9 as a member, and v10 by topic id."""
 
+from copy import copy
 from functools import partial
 
 from mqhost.groups.offsets.requests import NO_OFFSET, fetch_offsets
@@ -89,7 +90,8 @@ async def _fetch_group(
         context.require(Operation.DESCRIBE, ResourceType.GROUP, request.group_id)
         allowed, refused = _screen(context, request.topics or [])
         if request.topics is not None:
-            request = OffsetFetchRequestGroup(**vars(request) | {"topics": allowed})
+            request = copy(request)
+            request.topics = allowed
         fetch = partial(fetch_offsets, request=request, require_stable=require_stable)
         topics = await context.broker.groups.run(request.group_id, fetch)
     except ApiError as error:

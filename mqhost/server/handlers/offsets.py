@@ -149,7 +149,12 @@ async def _store(context: Context, request: CommitRequest, offsets: list[NewOffs
     replica = groups.runtime.shard_for(group_id).replica
     try:
         check = await context.broker.transactions.verify(
-            replica, request.transactional_id, *producer, add_partition=context.version >= 5, header=None
+            replica,
+            request.transactional_id,
+            *producer,
+            add_partition=context.version >= 5,
+            header=None,
+            knows_abortable=context.version >= 4,
         )
     except ApiError as error:
         raise client_error(error) from None
