@@ -136,18 +136,17 @@ class Statistics:
 
 def _first_error(api_key: int, response: Any) -> int:
     """The two busiest APIs are spelt out, which is several times quicker than the general search."""
-    code: int
     if api_key == _PRODUCE:
         for topic in response.responses:
             for partition in topic.partition_responses:
-                if code := partition.error_code:
-                    return code
+                if partition.error_code:
+                    return int(partition.error_code)
         return 0
     if api_key == _FETCH:
         for topic in response.responses:
             for partition in topic.partitions:
-                if code := partition.error_code:
-                    return code
+                if partition.error_code:
+                    return int(partition.error_code)
         return int(response.error_code)
     return next(error_codes(response), 0)
 

@@ -5,7 +5,7 @@ only counts what it misses, and one that nobody reads ends by itself.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from mqhost.bus.trace_calls import ReadTrace, TracedRequest, TraceFilter, TracePage
@@ -29,8 +29,8 @@ class Resources(Protocol):
 @dataclass
 class _Trace:
     filter: TraceFilter
+    page: TracePage
     expires_ms: int = 0
-    page: TracePage = field(default_factory=lambda: TracePage([], 0))
 
 
 class Tracer:
@@ -40,7 +40,8 @@ class Tracer:
         environment.bus.serve(ReadTrace, self._read)
 
     def _read(self, call: ReadTrace) -> TracePage:
-        trace = self.traces.setdefault(call.trace_id, _Trace(call.filter))
+        fresh = _Trace(call.filter, TracePage([], 0, lapsed=call.resumed))
+        trace = self.traces.setdefault(call.trace_id, fresh)
         trace.expires_ms = self._environment.clock.now_ms() + _LEASE_MS
         page, trace.page = trace.page, TracePage([], 0)
         if call.last:

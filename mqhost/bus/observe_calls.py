@@ -27,6 +27,7 @@ class SnapshotUpdate:
 class GetSnapshotUpdate(ControlCall[SnapshotUpdate]):
     after_revision: int = 0
     after_event: int = 0
+    wait_ms: int = 0  # How long to hold the answer, unless an event comes first.
 
 
 @dataclass

@@ -43,6 +43,7 @@ class TracedRequest:
 class TracePage:
     requests: list[TracedRequest]
     dropped: int
+    lapsed: bool = False  # The trace had to be started again.
 
 
 @dataclass
@@ -51,4 +52,5 @@ class ReadTrace(ControlCall[TracePage]):
 
     trace_id: str
     filter: TraceFilter
+    resumed: bool = False  # This is not the first call.
     last: bool = False  # Then end it.

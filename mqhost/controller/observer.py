@@ -82,14 +82,17 @@ class Observer:
         return self._snapshot()
 
     async def _get_update(self, call: GetSnapshotUpdate) -> SnapshotUpdate:
+        history = self._controller.history
+        await history.after(call.after_event, call.wait_ms)
         if await self._refresh(_WATCHER_PATIENCE_MS, thorough=not call.after_revision):
             self._conclude()
+        events = await history.after(call.after_event, 0)
         picture, whole = self._picture, self._snapshot()
         changes = replace(
             whole,
             topics=tuple(picture.topics_changed_after(call.after_revision)),
             groups=tuple(picture.groups_changed_after(call.after_revision)),
-            events=tuple(event for event in whole.events if event.number > call.after_event),
+            events=tuple(events),
         )
         partition_counts = {topic.name: len(topic.partitions) for topic in whole.topics}
         return SnapshotUpdate(picture.revision, changes, partition_counts, list(picture.groups))
@@ -162,7 +165,7 @@ class Observer:
         answers = await asyncio.gather(*(self._ask(source, call, _LATE_AFTER_MS) for source in sources))
         pages = [page for page in answers if page]
         requests = sorted((request for page in pages for request in page.requests), key=lambda r: r.time_ms)
-        return TracePage(requests, sum(page.dropped for page in pages))
+        return TracePage(requests, sum(page.dropped for page in pages), any(page.lapsed for page in pages))
 
     def _conclude(self) -> None:
         views = [self._picture.broker(broker_id) for broker_id in sorted(self._supervisor.brokers)]

@@ -1,6 +1,18 @@
 """Things that happened, each with its cause."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Tone = Literal["bad", "warning", "good", "plain"]
+
+_KINDS: dict[Tone, str] = {
+    "bad": "broker_killed broker_died partition_offline unclean_election storage_failed access_denied "
+    "login_failed connection_refused",
+    "warning": "broker_stopped broker_paused broker_isolated broker_fenced controller_paused isr_shrunk "
+    "log_truncated log_recovered log_set_aside",
+    "good": "broker_ready broker_resumed broker_healed controller_resumed isr_expanded",
+}
+_TONES = {kind: tone for tone, kinds in _KINDS.items() for kind in kinds.split()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,3 +34,8 @@ class Event:
 
     def __str__(self) -> str:
         return f"{self.text}, because {self.cause}" if self.cause else self.text
+
+
+def tone_of(event: Event) -> Tone:
+    """Whether it is bad news, for choosing a colour."""
+    return _TONES.get(event.kind, "plain")

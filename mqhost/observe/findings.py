@@ -130,7 +130,8 @@ def skipped_records(case: Case) -> Iterator[Finding]:
         yield Finding(
             "skipped_records",
             f"{who} started at the end of {topic} and skipped {counted(count, 'record')}.",
-            f"With no committed offset to go by, client {client_id!r} asked for the latest one and fetched there.",
+            f"With no committed offset to go by, client {client_id!r} asked for the latest one "
+            "and fetched there.",
             f"Set auto.offset.reset=earliest.{rewind}",
             topic,
             group,
@@ -214,8 +215,8 @@ def idle_members(case: Case) -> Iterator[Finding]:
             yield Finding(
                 "idle_members",
                 f"Group {group.name!r} has more members than partitions, so {idle} will get nothing.",
-                f"{len(group.members)} members share {counted(partitions, 'partition')} of {', '.join(names)}, "
-                "and a partition goes to one member only.",
+                f"{len(group.members)} members share {counted(partitions, 'partition')} "
+                f"of {', '.join(names)}, and a partition goes to one member only.",
                 "Add partitions with `mqhost topic add-partitions`, or run fewer members. "
                 "If each should see every record, give each its own group.id.",
                 names[0],
@@ -307,8 +308,9 @@ def open_transaction(case: Case) -> Iterator[Finding]:
                 "open_transaction",
                 f"Transaction {transaction.transactional_id!r} holds back read_committed consumers "
                 f"of {held[0].topic}.",
-                f"It has been open for {age_ms // 1000} s. They stop at offset {held[0].last_stable_offset:,} "
-                f"of {held[0].name}, and cannot see {counted(count, 'record')} in all.",
+                f"It has been open for {age_ms // 1000} s. They stop at offset "
+                f"{held[0].last_stable_offset:,} of {held[0].name}, "
+                f"and cannot see {counted(count, 'record')} in all.",
                 "Commit or abort it. Failing that, it is aborted when transaction.timeout.ms "
                 f"({transaction.timeout_ms / 1000:g} s) runs out.",
                 held[0].topic,
@@ -329,7 +331,7 @@ def not_enough_replicas(case: Case) -> Iterator[Finding]:
                 f"{refusal.in_sync} in sync, and min.insync.replicas is {topic.min_insync_replicas}.",
                 f"Bring the brokers back ({', '.join(away)}), or lower min.insync.replicas."
                 if away
-                else "To survive the loss of a broker, keep min.insync.replicas below the replication factor.",
+                else "To survive losing a broker, keep min.insync.replicas below the replication factor.",
                 topic.name,
                 client_id=refusal.client_id,
             )

@@ -23,7 +23,8 @@ def error_name(code: int) -> str:
 
 def error_codes(message: Struct) -> Iterator[int]:
     """Every error in a reply, however deep."""
-    codes, nested = _places_of_errors(type(message))
+    layout: Any = type(message)
+    codes, nested = _places_of_errors(layout)
     for name in codes:
         if code := getattr(message, name):
             yield code
@@ -33,7 +34,7 @@ def error_codes(message: Struct) -> Iterator[int]:
 
 
 @cache
-def _places_of_errors(layout: type[Struct]) -> tuple[list[str], list[str]]:
+def _places_of_errors(layout: Any) -> tuple[list[str], list[str]]:
     fields = layout.FIELDS.items()
     return (
         [name for name, _ in fields if name.endswith("error_code")],
@@ -47,7 +48,7 @@ def _places_of_errors(layout: type[Struct]) -> tuple[list[str], list[str]]:
 
 def describe(message: Struct, version: int, topic_names: Mapping[bytes, Any]) -> dict[str, Any]:
     """The fields that this version has. `topic_names` maps a topic's id to something with a `name`."""
-    described = {}
+    described: dict[str, Any] = {}
     for name, declared in message.FIELDS.items():
         if version not in _versions(declared.versions):
             continue

@@ -1,5 +1,6 @@
 """Other people's text (records, client ids, group names), made fit for a terminal."""
 
+import time
 import unicodedata
 
 # Controls, invisible formatting (which can reorder a line), lone surrogates and line separators.
@@ -39,3 +40,9 @@ def cell_width(text: str) -> int:
 def counted(number: int, noun: str) -> str:
     """`1 record`, `2,000 records`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def clock_time(time_ms: int, *, milliseconds: bool = False) -> str:
+    """The local time of day, as `14:03:07` or `14:03:07.250`."""
+    text = time.strftime("%H:%M:%S", time.localtime(time_ms // 1000))
+    return f"{text}.{time_ms % 1000:03}" if milliseconds else text

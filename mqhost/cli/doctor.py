@@ -1,0 +1,32 @@
+"""`mqhost doctor`."""
+
+from argparse import Namespace
+
+from mqhost.bus.observe_calls import GetSnapshot
+from mqhost.cli.output import Styled, note, print_json, print_line
+from mqhost.cli.parser import Parser
+from mqhost.cli.target import session
+
+
+def define(parser: Parser) -> None:
+    parser.runs(doctor, example="mqhost doctor\nmqhost doctor --check --json", json=True)
+    parser.add_argument("--check", action="store_true", help="exit with status 1 if there is any finding")
+
+
+def doctor(arguments: Namespace) -> int:
+    snapshot = session(arguments).call(GetSnapshot())
+    if arguments.json:
+        print_json(snapshot.findings)
+    for index, finding in enumerate(() if arguments.json else snapshot.findings):
+        if index:
+            print()
+        print_line(Styled(f"{finding.name}:", "yellow"), Styled(finding.summary, "bold"))
+        print_line(Styled("  Evidence:", "dim"), finding.evidence)
+        print_line(Styled("  Fix:", "dim"), finding.fix)
+    if not (snapshot.findings or arguments.json):
+        note("Found no likely mistake. `mqhost trace` shows what clients ask, and what they are told.")
+    for broker in snapshot.brokers:
+        if broker.stale:
+            state = "not answering" if broker.state == "up" else broker.state
+            note(f"Broker {broker.id} is {state}, so what it saw last may be missing.")
+    return int(arguments.check and bool(snapshot.findings))

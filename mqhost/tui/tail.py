@@ -1,0 +1,140 @@
+"""Reads one topic for the Records view, on its own thread, and holds a bounded window of it."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from mqhost.client.positions import Position
+from mqhost.client.reader import Reader
+from mqhost.client.records import Record
+from mqhost.errors import MqhostError
+
+_MAX_RECORDS = 2000
+_MAX_BYTES = 32 * 1024 * 1024
+_BATCH_RECORDS = 250
+_READ_AHEAD_RECORDS = 200
+_FULL_BATCHES_BEFORE_SKIPPING = 20
+_SETTINGS = {
+    "client.id": "mqhost-dashboard",
+    "queued.max.messages.kbytes": 4096,
+    "fetch.wait.max.ms": 500,
+    "fetch.queue.backoff.ms": 50,
+}
+
+
+class Query(NamedTuple):
+    topic: str
+    partitions: tuple[int, ...]
+    start: Position | None  # None: the latest few, and skip ahead rather than fall behind.
+    search: str
+
+
+class Held(NamedTuple):
+    """Sorts by time across partitions, but never against the order within one."""
+
+    time_ms: int
+    number: int
+    record: Record
+
+
+class Tail:
+    def __init__(
+        self, query: Query, settings: Callable[[], Mapping[str, str]], wake: Callable[[], None]
+    ) -> None:
+        self.query = query
+        self.records: Sequence[Held] = ()  # Replaced, never changed, so the screen needs no lock.
+        self.problem = ""
+        self.read_count = 0
+        self.has_caught_up = self.has_skipped = False
+        self.looking_at: Held | None = None  # Reading waits a little ahead of it. None follows the end.
+        self.is_following = query.start is None
+        self._settings = settings
+        self._wake = wake
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def close(self, wait_seconds: float = 0) -> None:
+        self._closing.set()
+        self._thread.join(wait_seconds)
+
+    def _run(self) -> None:
+        query = self.query
+        start = query.start or Position("before_end", max(1, _BATCH_RECORDS // len(query.partitions)))
+        while not self._closing.wait(0.05):  # Flicking through topics connects to none of them.
+            try:
+                settings = {**_SETTINGS, **self._settings()}
+                with Reader(
+                    settings, [query.topic], start=start, partitions=query.partitions, timeout_seconds=5
+                ) as reader:
+                    self.problem = ""
+                    self._read(reader)
+            except MqhostError as error:
+                self.problem = str(error).splitlines()[0]
+                self._wake()
+                self._closing.wait(1)
+
+    def _read(self, reader: Reader) -> None:
+        held: list[Held] = []
+        latest_ms: dict[int, int] = {}
+        numbers = count()
+        self.read_count = full_batches = 0
+        while not self._closing.is_set():
+            if self._is_far_enough_ahead(held):
+                self._closing.wait(0.1)
+                continue
+            batch = reader.poll(0.25, _BATCH_RECORDS)
+            self.read_count += len(batch)
+            self.has_caught_up = len(batch) < _BATCH_RECORDS and (
+                self.has_caught_up or not batch or bool(self.read_count)
+            )
+            new = []
+            for record in batch:
+                if _matches(record, self.query.search):
+                    latest_ms[record.partition] = max(record.timestamp, latest_ms.get(record.partition, 0))
+                    new.append(Held(latest_ms[record.partition], next(numbers), record))
+            if new:
+                is_browsing = self.looking_at is not None and self.looking_at != held[0] if held else False
+                self.records = held = self._trimmed(held + sorted(new) if is_browsing else sorted(held + new))
+                self._wake()
+            if self.query.start is None:
+                full_batches = full_batches + 1 if self.is_following and not self.has_caught_up else 0
+                if full_batches == _FULL_BATCHES_BEFORE_SKIPPING:
+                    self.has_skipped = True
+                    return
+            if new and self.is_following:
+                self._closing.wait(0.1 if self.query.start is None else 0.01)
+
+    def _is_far_enough_ahead(self, held: list[Held]) -> bool:
+        if self.is_following:
+            return False
+        ahead = held[held.index(self.looking_at) + 1 :] if self.looking_at in held else held
+        return (
+            len(ahead) >= _READ_AHEAD_RECORDS or sum(_size(each.record) for each in ahead) > _MAX_BYTES // 2
+        )
+
+    def _trimmed(self, held: list[Held]) -> list[Held]:
+        """Drop the oldest, but never the one that is being looked at."""
+        size_bytes = sum(_size(each.record) for each in held)
+        dropped = 0
+        while dropped < len(held) - 1 and (len(held) - dropped > _MAX_RECORDS or size_bytes > _MAX_BYTES):
+            if not self.is_following and self.looking_at in (None, held[dropped]):
+                break
+            size_bytes -= _size(held[dropped].record)
+            dropped += 1
+        return held[dropped:]
+
+
+def _size(record: Record) -> int:
+    return sum(map(len, _fields(record)))
+
+
+def _fields(record: Record) -> list[bytes]:
+    headers = (name.encode(errors="replace") + b"=" + (value or b"") for name, value in record.headers)
+    return [record.key or b"", record.value or b"", *headers]
+
+
+def _matches(record: Record, search: str) -> bool:
+    wanted = search.casefold()
+    return not wanted or any(wanted in field.decode(errors="replace").casefold() for field in _fields(record))

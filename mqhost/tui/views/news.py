@@ -1,0 +1,91 @@
+"""Events and findings as lines, for the views that show them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mqhost.observe.events import Event, tone_of
+from mqhost.observe.snapshot import Finding
+from mqhost.observe.text import clock_time
+from mqhost.tui.lines import Line, dim, join, text, wrap
+from mqhost.tui.views.view import Scene
+
+_MARKS = {
+    "bad": ("✗", "bold red"),
+    "warning": ("▼", "yellow"),
+    "good": ("▲", "green"),
+    "plain": ("•", "cyan"),
+}
+_SUMMARIES = {
+    "leader_changed": "New leaders for {}",
+    "isr_shrunk": "The ISR shrank in {}",
+    "isr_expanded": "The ISR grew in {}",
+    "partition_offline": "No leader for {}",
+}
+_MOST_TOLD_APART = 2
+_BURST_MS = 500
+
+
+def is_shown(event: Event, scene: Scene) -> bool:
+    """What happens to an internal topic stays out of the way, unless it is bad."""
+    return scene.shows_internal or event.topic not in scene.internal_topics or tone_of(event) == "bad"
+
+
+def event_lead(event: Event) -> Line:
+    return join(dim(f" {clock_time(event.time_ms)} "), text(*_MARKS[tone_of(event)]), " ")
+
+
+def event_words(event: Event) -> Line:
+    is_about_broker = event.kind.startswith(("broker_", "controller_"))
+    return join(
+        text(event.text, "bold" if is_about_broker else ""),
+        event.cause and dim(", because ") + text(event.cause),
+    )
+
+
+def latest_events(scene: Scene, width: int, height: int) -> list[Line]:
+    """The last that fit, oldest first."""
+    lines: list[Line] = []
+    for event in _summarised(scene):
+        told = wrap(event_words(event), width, first=event_lead(event))[:3]
+        if lines and len(lines) + len(told) > height:
+            break
+        lines[:0] = told
+    return lines[:height] or [dim(" Nothing has happened yet.")]
+
+
+def _summarised(scene: Scene) -> Iterator[Event]:
+    """Newest first. One death touches many partitions, and those are told as one, or they would bury it."""
+    burst: dict[tuple[str, str], list[Event]] = {}
+    newest_ms = 0
+    for event in reversed(scene.snapshot.events):
+        if not is_shown(event, scene):
+            continue
+        if event.kind not in _SUMMARIES or newest_ms - event.time_ms > _BURST_MS:
+            yield from _told(burst)
+            burst = {}
+        if event.kind in _SUMMARIES:
+            newest_ms = newest_ms if burst else event.time_ms
+            burst.setdefault((event.kind, event.cause), []).append(event)
+        else:
+            yield event
+    yield from _told(burst)
+
+
+def _told(burst: dict[tuple[str, str], list[Event]]) -> Iterator[Event]:
+    # Elections are the rarer news, so they come last, where they stay in sight longest.
+    for (kind, _), alike in sorted(burst.items(), key=lambda entry: entry[0][0].startswith("isr")):
+        if len(alike) <= _MOST_TOLD_APART:
+            yield from alike
+        else:
+            topics = {event.topic for event in alike}
+            where = alike[0].topic if len(topics) == 1 else f"{len(topics)} topics"
+            number = len({(event.topic, event.partition) for event in alike})
+            yield replace(alike[0], text=_SUMMARIES[kind].format(f"{number:,} partitions of {where}"))
+
+
+def finding_lines(finding: Finding, width: int, *, in_full: bool = True) -> list[Line]:
+    lines = wrap(text(finding.summary, "bold" if in_full else ""), width, first=text(" ! ", "bold yellow"))
+    if in_full:
+        lines += wrap(text(finding.evidence), width, first="   ")
+        lines += wrap(text(finding.fix), width, first=text("   Fix: ", "green"))
+    return lines

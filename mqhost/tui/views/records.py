@@ -1,0 +1,199 @@
+"""A topic's records as they arrive, or from any position, with the chosen one laid out in full."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from mqhost.client.positions import END, START, Position, parse_position
+from mqhost.client.records import Record
+from mqhost.observe.snapshot import TopicInfo
+from mqhost.observe.text import clock_time, counted
+from mqhost.tui.figures import offset_width, size
+from mqhost.tui.lines import Line, beside, block, dim, join, rule, text, width_of, wrap
+from mqhost.tui.payload import lay_out, preview
+from mqhost.tui.source import Source
+from mqhost.tui.table import Column, Cursor, Scroll, Table
+from mqhost.tui.views.topic import topic_title
+from mqhost.tui.views.view import WIDE, Focus, Prompt, Scene, View
+
+if TYPE_CHECKING:
+    from mqhost.tui.tail import Tail
+
+_LAST_TIME_MS = 253_402_128_000_000  # The year 9999. A producer may send any number.
+_MAX_HEADERS = 200
+
+
+class RecordsView(View):
+    name = "Records"
+    keys = (
+        ("←→", "topic"),
+        ("⏎", "open"),
+        ("/", "search"),
+        ("s", "seek"),
+        ("p", "partition"),
+        ("f", "follow"),
+    )
+    filter_label = "search"
+
+    def __init__(self, focus: Focus, source: Source, wake: Callable[[], None]) -> None:
+        super().__init__(focus)
+        self._source = source
+        self._wake = wake
+        self._tail: Tail | None = None
+        self._run_number = 0
+        self._start: Position | None = None
+        self._has_one_partition = False
+        self._cursor = Cursor(follows=True)
+        self._opened: Scroll | None = None
+        self._laid_out: tuple[Record, int, list[Line]] | None = None
+
+    def hide(self, *, for_good: bool = False) -> None:
+        if self._tail is not None:
+            self._tail.close(wait_seconds=1 if for_good else 0)
+        self._tail = self._opened = None
+
+    def press(self, key: str, scene: Scene) -> Prompt | bool:
+        if self._opened is not None:
+            if key in ("enter", "escape"):
+                self._opened = None
+            return self._opened is None or self._opened.press(key)
+        topic = self.focus.topic_in(list(scene.topics.values()), {"left": -1, "right": 1}.get(key, 0))
+        match key:
+            case "left" | "right":
+                self._start, self._has_one_partition = None, False
+            case "enter" if self._tail and self._tail.records:
+                self._opened, self._cursor.is_following = Scroll(), False
+            case "s":
+                return Prompt(
+                    "seek", self._seek, "start, end, an offset, -N from the end, @-5m or @2026-01-31T09:30"
+                )
+            case "p" if topic:
+                following = self.focus.partition + 1 if self._has_one_partition else self.focus.partition
+                self._has_one_partition = following < len(topic.partitions)
+                self.focus.partition = following if self._has_one_partition else 0
+            case "f":
+                self._seek("end")
+            case _:
+                return self._cursor.press(key)
+        return True
+
+    def _seek(self, typed: str) -> None:
+        position = parse_position(typed.strip())
+        self._start = None if position == END else position
+        self.hide()
+
+    def draw(self, scene: Scene, width: int, height: int) -> list[Line]:
+        topics = list(scene.topics.values())
+        if (topic := self.focus.topic_in(topics)) is None:
+            self.hide()
+            return [rule("Records", width), dim(" No topics yet.")]
+        title = topic_title(topic, topics, width // 3)
+        title += dim(f"  partition {self.focus.partition}" if self._has_one_partition else "")
+        if (tail := self._tail_of(topic)) is None:
+            return [rule(title, width), text(" There is no leader to read from.", "red")]
+        held = tail.records
+        list_width, list_height = (width * 3 // 5, height) if width >= WIDE else (width, height * 3 // 5)
+        shown = self._cursor.place([each.number for each in held], list_height - 2)
+        tail.is_following = self._cursor.is_following
+        if not held:
+            nothing = "No record matches." if self.filter else "No records here yet. New ones will appear."
+            return [
+                rule(title, width, self._status(tail)),
+                dim(f" {nothing if tail.has_caught_up else 'Reading…'}"),
+            ]
+        tail.looking_at = held[self._cursor.index]
+        chosen = tail.looking_at.record
+        if self._opened is not None:
+            return self._details(chosen, width, height)
+        listed = _list([held[index].record for index in shown], chosen, list_width)
+        lines = block([rule(title, list_width, self._status(tail)), *listed], list_height)
+        if width >= WIDE:
+            return beside(lines, self._details(chosen, width - list_width - 2, height), list_width)
+        return lines + self._details(chosen, width, height - list_height)
+
+    def _tail_of(self, topic: TopicInfo) -> Tail | None:
+        from mqhost.tui.tail import Query, Tail  # It brings the Kafka client, which only this view needs.
+
+        partitions = tuple(
+            partition.index
+            for partition in topic.partitions
+            if partition.leader is not None
+            and (not self._has_one_partition or partition.index == self.focus.partition)
+        )
+        query = Query(topic.name, partitions, self._start or (START if self.filter else None), self.filter)
+        if self._tail is None or (self._tail.query, self._run_number) != (query, self._source.run_number):
+            self.hide()
+            self._run_number = self._source.run_number
+            self._cursor = Cursor(follows=True)
+            self._cursor.is_following = query.start is None
+            self._tail = Tail(query, self._source.client_settings, self._wake) if partitions else None
+        return self._tail
+
+    def _status(self, tail: Tail) -> Line:
+        if tail.problem:
+            return text(tail.problem[:40], "red")
+        searched = dim(f"searched {counted(tail.read_count, 'record')}, ") if self.filter else []
+        if self._cursor.is_following:
+            return join(
+                searched, text("● live", "green"), dim(", too fast to show all") if tail.has_skipped else ""
+            )
+        return join(searched, dim(self._cursor.position() + ("" if tail.has_caught_up else "+")))
+
+    def _details(self, record: Record, width: int, height: int) -> list[Line]:
+        if self._laid_out is None or self._laid_out[0] is not record or self._laid_out[1] != width:
+            self._laid_out = record, width, _record_lines(record, width)
+        lines = self._laid_out[2]
+        title = f"Partition {record.partition}, offset {record.offset:,}"
+        if self._opened is not None:
+            lines, note = self._opened.window(lines, height - 1)
+            return [rule(title, width, f"{note}  Esc goes back".strip(), focused=True), *lines]
+        note = "no value: a tombstone" if record.value is None else size(len(record.value))
+        return [
+            rule(title, width, f"{note}, ⏎ shows all" if len(lines) >= height else note),
+            *lines[: height - 1],
+        ]
+
+
+def _list(records: list[Record], chosen: Record, width: int) -> list[Line]:
+    keys = [preview(record.key, 32) for record in records]
+    table = Table(
+        width,
+        Column("OFFSET", offset_width(max(record.offset for record in records), "") - 1, True),
+        Column("#", 3, True),
+        Column("TIME", 12, spare=1),
+        Column("KEY", 6, most=min(width // 6, max(map(width_of, keys)))),
+        Column("VALUE", 24, most=width),
+    )
+    rows = (
+        table.row(
+            f"{record.offset:,}",
+            str(record.partition),
+            dim(
+                clock_time(record.timestamp, milliseconds=True)
+                if 0 <= record.timestamp < _LAST_TIME_MS
+                else "-"
+            ),
+            key,
+            preview(record.value, table.width(4)),
+            chosen=record is chosen,
+        )
+        for record, key in zip(records, keys, strict=True)
+    )
+    return [table.heading(), *rows]
+
+
+def _record_lines(record: Record, width: int) -> list[Line]:
+    when = str(record.timestamp)
+    if 0 <= record.timestamp < _LAST_TIME_MS:
+        when = datetime.fromtimestamp(record.timestamp / 1000).astimezone().isoformat(" ", "milliseconds")
+    lines = wrap(preview(record.key, 256), width, first=dim(" key     "))
+    lines.append(dim(" time    ") + text(when))
+    for name, value in record.headers[:_MAX_HEADERS]:
+        lines += wrap(
+            join(text(name[:256], "cyan"), dim("="), preview(value, 256)), width, first=dim(" header  ")
+        )
+    if len(record.headers) > _MAX_HEADERS:
+        lines.append(dim(f" … and {len(record.headers) - _MAX_HEADERS:,} more headers"))
+    return lines + lay_out(record.value, width)

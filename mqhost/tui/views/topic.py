@@ -1,0 +1,188 @@
+"""One topic: its traffic, its partitions, each replica of the chosen partition, and its settings."""
+
+from mqhost.observe.snapshot import PartitionInfo, TopicInfo
+from mqhost.observe.text import counted
+from mqhost.tui.figures import bar, chart, count, figure, offset_width, size
+from mqhost.tui.lines import ACCENT, Line, beside, dim, fit, join, rule, shorten, text, wrap
+from mqhost.tui.table import Column, Cursor, Table
+from mqhost.tui.views.replicas import LEGEND, explain, role_of
+from mqhost.tui.views.view import WIDE, Focus, Scene, View
+
+
+class TopicView(View):
+    name = "Topic"
+    keys = (
+        ("←→", "topic"),
+        ("↑↓", "partition"),
+        ("⏎", "records"),
+        ("/", "filter topics"),
+        ("a", "internal topics"),
+    )
+    opens = "Records"
+
+    def __init__(self, focus: Focus) -> None:
+        super().__init__(focus)
+        self._cursor = Cursor()
+
+    def _topics(self, scene: Scene) -> list[TopicInfo]:
+        return [topic for topic in scene.topics.values() if topic.partitions and self.matches(topic.name)]
+
+    def press(self, key: str, scene: Scene) -> bool:
+        if key in ("left", "right"):
+            self.focus.topic_in(self._topics(scene), 1 if key == "right" else -1)
+        elif self._cursor.press(key):
+            self.focus.partition = self._cursor.index
+        else:
+            return False
+        return True
+
+    def draw(self, scene: Scene, width: int, height: int) -> list[Line]:
+        topics = self._topics(scene)
+        if (topic := self.focus.topic_in(topics)) is None:
+            return [rule("Topic", width), dim(" No topic matches." if scene.topics else " No topics yet.")]
+        self.focus.partition = min(self.focus.partition, len(topic.partitions) - 1)
+        partition = topic.partitions[self.focus.partition]
+        shape = f"{counted(len(topic.partitions), 'partition')}, replication factor {len(partition.replicas)}"
+        lines = [rule(topic_title(topic, topics, width // 2), width, shape)]
+        lines += _traffic(topic, scene, width, 1 if height < 32 else height // 12)
+        if width >= WIDE:
+            half = width * 3 // 5
+            below = beside(
+                _replicas(partition, topic, scene, half),
+                _settings(topic, width - half - 2, height // 4),
+                half,
+            )
+        else:
+            below = _replicas(partition, topic, scene, width) + _settings(topic, width, 1 + height // 12)
+        return lines + self._partitions(topic, scene, width, max(4, height - len(lines) - len(below))) + below
+
+    def _partitions(self, topic: TopicInfo, scene: Scene, width: int, height: int) -> list[Line]:
+        self._cursor.choose(self.focus.partition)
+        shown = self._cursor.place(range(len(topic.partitions)), height - 2)
+        offsets = offset_width(max(partition.end_offset for partition in topic.partitions), "")
+        own = 0 if scene.is_mqhost else -1
+        each_width = len(str(max(scene.brokers))) + (9 if scene.is_mqhost else 3)
+        replicas_width = each_width * max(len(partition.replicas) for partition in topic.partitions)
+        table = Table(
+            width,
+            Column("#", max(2, len(str(len(topic.partitions) - 1))), True),
+            Column(
+                "REPLICAS AND THEIR LAG" if scene.is_mqhost else "REPLICAS",
+                min(max(replicas_width, 22), 30),
+                most=replicas_width,
+            ),
+            Column("EPOCH", 5, True, spare=own or 5),
+            Column("START", offsets, True, spare=2),
+            Column("STABLE", offsets, True, spare=own or 4),
+            Column("WATERMARK", max(9, offsets), True),
+            Column("END", offsets, True, spare=own),
+            Column("SIZE", 9, True, spare=own or 1),
+            Column("RECORDS/S", 9, True, spare=3),
+            Column("RECORDS IN", 10, most=120, spare=6),
+        )
+
+        def row(partition: PartitionInfo) -> Line:
+            stale = scene.is_stale or partition.stale
+            replicas = []
+            for log in partition.logs:
+                role = role_of(partition, log.broker, scene)
+                lag = figure(f"-{count(log.lag)}", stale, "yellow") if log.lag else []
+                replicas += fit(
+                    join(text(role.symbol, role.style), str(log.broker), lag, gap=" "), each_width
+                )
+            size_bytes = max((log.size_bytes or 0 for log in partition.logs), default=0)
+            return table.row(
+                str(partition.index),
+                replicas,
+                figure(partition.leader_epoch, scene.is_stale),
+                figure(partition.start_offset, stale),
+                figure(partition.last_stable_offset, stale),
+                figure(partition.high_watermark, stale),
+                figure(partition.end_offset, stale),
+                figure(size(size_bytes), stale),
+                figure(count(partition.records_in_per_second), stale),
+                *chart(scene.trends.of("partition", topic.name, partition.index), table.width(9)),
+                chosen=partition.index == self.focus.partition,
+            )
+
+        title = join(text("Partitions ", "bold"), dim(self._cursor.position()))
+        return [
+            rule(title, width, LEGEND),
+            table.heading(),
+            *(row(topic.partitions[index]) for index in shown),
+        ]
+
+
+def topic_title(topic: TopicInfo, topics: list[TopicInfo], width: int) -> Line:
+    place = [each.name for each in topics].index(topic.name) + 1
+    return join(
+        text(shorten(topic.name, width), f"bold {ACCENT}"),
+        dim(f" ◂ {place} of {len(topics)} ▸") if len(topics) > 1 else "",
+    )
+
+
+def _traffic(topic: TopicInfo, scene: Scene, width: int, height: int) -> list[Line]:
+    rates = topic.rates
+    stale = scene.is_stale or all(partition.stale for partition in topic.partitions)
+    kinds = [
+        ("records in", count, rates.records_in_per_second, ACCENT),
+        ("bytes in", size, rates.bytes_in_per_second, "green"),
+        ("bytes out", size, rates.bytes_out_per_second, "magenta"),
+    ][: 3 if scene.is_mqhost else 1]
+    each_width = (width - 2 * len(kinds)) // len(kinds)
+    lines: list[Line] = [[] for _ in range(height + 1)]
+    for label, written, now, style in kinds:
+        series = scene.trends.of(label, topic.name)[-each_width:]
+        peak = dim(f"  peak {written(max(series))}/s") if series and each_width >= 38 else []
+        heading = join(dim(f"{label} "), figure(f"{written(now)}/s", stale, "bold"), peak)
+        for line, part in zip(lines, [heading, *chart(series, each_width, height, style)], strict=True):
+            line += join(" ", fit(part, each_width), " ")
+    return lines
+
+
+def _replicas(partition: PartitionInfo, topic: TopicInfo, scene: Scene, width: int) -> list[Line]:
+    title = rule(f"Replicas of partition {partition.index}", width)
+    meaning = wrap(dim(explain(partition, topic, scene)), width)
+    if not scene.is_mqhost:
+        return [title, *meaning]
+    offsets = offset_width(partition.end_offset, "")
+    table = Table(
+        width,
+        Column("BROKER", 6),
+        Column("ROLE", 9),
+        Column("END", offsets, True),
+        Column("LAG", offsets, True),
+        Column("SIZE", 9, True, spare=2),
+        Column("SEGMENTS", 8, True, spare=3),
+        Column("RING FILL", 12, most=26, spare=1),
+    )
+    rings = scene.brokers[partition.leader].ring_fill if partition.leader in scene.brokers else {}
+    lines = [title, table.heading()]
+    for log in partition.logs:
+        role, stale = role_of(partition, log.broker, scene), scene.is_stale or log.stale
+        fill = rings.get(log.broker)
+        ring = (
+            dim("-")
+            if fill is None
+            else bar(fill, table.width(6) - 6)
+            + fit(figure(f"{fill:.0%}", scene.is_stale or partition.stale), 6, right=True)
+        )
+        lines.append(
+            table.row(
+                str(log.broker),
+                text(f"{role.symbol} {role.word}", role.style),
+                figure(log.end_offset, stale),
+                figure(log.lag, scene.is_stale or partition.stale, "yellow"),
+                figure(None if log.size_bytes is None else size(log.size_bytes), stale),
+                figure(log.segments, stale),
+                ring,
+            )
+        )
+    return lines + meaning
+
+
+def _settings(topic: TopicInfo, width: int, height: int) -> list[Line]:
+    settings = {"min.insync.replicas": str(topic.min_insync_replicas)} | topic.config
+    lines = wrap(join(*(dim(f"{name}=") + text(value) for name, value in settings.items()), gap="  "), width)
+    rest = "`mqhost topic describe --all` lists " + ("the rest" if len(lines) > height else "the defaults")
+    return [rule("Settings", width, rest), *lines[:height]]

@@ -1,0 +1,97 @@
+"""What every view is given, and what it must offer."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from mqhost.observe.snapshot import BrokerInfo, Snapshot, TopicInfo
+from mqhost.tui.figures import Trends
+from mqhost.tui.lines import Line
+
+WIDE = 150  # From this many columns on, panes stand side by side.
+
+
+@dataclass
+class Scene:
+    """One frame's worth of facts."""
+
+    snapshot: Snapshot
+    trends: Trends
+    is_mqhost: bool
+    is_stale: bool  # The whole snapshot is, as its source has gone quiet.
+    shows_internal: bool
+
+    @cached_property
+    def now_ms(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    @cached_property
+    def brokers(self) -> dict[int, BrokerInfo]:
+        return {broker.id: broker for broker in self.snapshot.brokers}
+
+    @cached_property
+    def internal_topics(self) -> set[str]:
+        return {topic.name for topic in self.snapshot.topics if topic.internal}
+
+    @cached_property
+    def topics(self) -> dict[str, TopicInfo]:
+        """Those to show, with any internal ones last."""
+        ordered = sorted(self.snapshot.topics, key=lambda topic: topic.internal)
+        return {topic.name: topic for topic in ordered if self.shows_internal or not topic.internal}
+
+
+@dataclass
+class Focus:
+    """What is chosen. Views share it, so moving from one to another keeps the subject."""
+
+    broker: int | None = None
+    topic: str | None = None
+    partition: int = 0
+
+    def topic_in(self, topics: Sequence[TopicInfo], step: int = 0) -> TopicInfo | None:
+        names = [topic.name for topic in topics]
+        if not names:
+            return None
+        index = (names.index(self.topic) + step) % len(names) if self.topic in names else 0
+        if names[index] != self.topic:
+            self.topic, self.partition = names[index], 0
+        return topics[index]
+
+
+@dataclass
+class Prompt:
+    """A line of input in the footer. `accept` may raise MqhostError to have it corrected."""
+
+    label: str
+    accept: Callable[[str], None]
+    hint: str = ""
+    typed: str = ""
+    is_live: bool = False  # It is accepted after every key, and Escape accepts it empty.
+
+
+class View(ABC):
+    name: str
+    keys: Sequence[tuple[str, str]]  # For the footer, the most useful first.
+    filter_label = "filter"
+    opens: str | None = None  # The view to which Enter leads.
+
+    def __init__(self, focus: Focus) -> None:
+        self.focus = focus
+        self.filter = ""
+
+    @abstractmethod
+    def draw(self, scene: Scene, width: int, height: int) -> list[Line]: ...
+
+    @abstractmethod
+    def press(self, key: str, scene: Scene) -> Prompt | bool:
+        """Whether the key meant anything here, or a question that it raises."""
+
+    def hide(self, *, for_good: bool = False) -> None:  # noqa: B027
+        """Let go of whatever only drawing needs."""
+
+    def matches(self, description: str) -> bool:
+        """Every word of the filter must be in it."""
+        folded = description.casefold()
+        return all(word in folded for word in self.filter.casefold().split())
