@@ -5,6 +5,7 @@ None means "not given", so that one description can be laid over another.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -24,6 +25,7 @@ T = TypeVar("T")
 DEFAULT_BROKERS = 3
 MAX_BROKERS = 32  # Each is a process, with a link to every other.
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state")
+PATH_SETTINGS = ("ssl.keystore.location", "ssl.truststore.location")
 REPLICA_COUNTS = (
     "default.replication.factor",
     "offsets.topic.replication.factor",
@@ -84,8 +86,14 @@ class ClusterSpec:
     config: dict[str, str] = field(default_factory=dict)
     timings: str | None = None
     advertise: str | None = None
-    tls: bool = False
+    tls: bool | None = None
     users: dict[str, str] = field(default_factory=dict, repr=False)  # Passwords, by name.
+
+    def __post_init__(self) -> None:
+        # Settings are remembered, and the next start may be from another directory.
+        paths = {name: self.config[name] for name in PATH_SETTINGS if self.config.get(name)}
+        absolute = {name: os.path.abspath(os.path.expanduser(path)) for name, path in paths.items()}
+        object.__setattr__(self, "config", self.config | absolute)
 
     def overlay(self, other: ClusterSpec) -> ClusterSpec:
         """This description with whatever `other` gives on top. Topics, settings and users merge by name."""
@@ -148,12 +156,12 @@ class ClusterSpec:
                 )
         self._check_topic_names_differ()
         listeners = plan_listeners(
-            config, broker_id=1, port=self.port, advertise=self.advertise, tls=self.tls
+            config, broker_id=1, port=self.port, advertise=self.advertise, tls=bool(self.tls)
         )
         check_listeners(listeners, brokers)
         if not any(listener.uses_tls for listener in listeners):
-            for name in self.config:
-                if name.startswith("ssl."):
+            for name, setting in BrokerConfig.DECLARED.items():
+                if name.startswith("ssl.") and getattr(config, setting.attribute) != setting.default:
                     raise ConfigError(f"{name} has no effect, as no listener uses TLS: add --tls.")
 
     def _check_topic_names_differ(self) -> None:

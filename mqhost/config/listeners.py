@@ -172,6 +172,8 @@ def _from_settings(config: BrokerConfig) -> list[Listener]:
         )
     for name in advertised:
         raise ConfigError(f"advertised.listeners names {name}, but listeners does not: add it there.")
+    if config.listener_security_protocol_map and not listeners:
+        raise ConfigError("listener.security.protocol.map has no effect without listeners: set both.")
     return listeners
 
 

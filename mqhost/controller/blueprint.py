@@ -55,7 +55,7 @@ class Blueprint:
             broker_id=broker_id,
             port=spec.port,
             advertise=spec.advertise,
-            tls=spec.tls,
+            tls=bool(spec.tls),
             has_users=self.has_users,
         )
 

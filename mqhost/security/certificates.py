@@ -18,6 +18,7 @@ from mqhost.security.login import Login, Stage
 
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _CLIENT_AUTH = {"none": ssl.CERT_NONE, "requested": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "HTTP_REQUEST", "PACKET_LENGTH_TOO_LONG", "RECORD_LAYER_FAILURE")
 _PART = r"(?:\\.|[^\\/])*"
 _RULE = re.compile(rf"\s*(?:DEFAULT|RULE:({_PART})/({_PART})/([LU]?))\s*(?:,\s*|$)")
 
@@ -33,6 +34,7 @@ def prepare_tls(directory: SecurityDirectory, config: BrokerConfig, hosts: Seque
 def _issue(directory: SecurityDirectory, hosts: Sequence[str], *, with_client: bool) -> None:
     """The CA lasts, as clients trust it. The brokers' certificate is new at each start: names change."""
     import trustme
+    from cryptography.hazmat.primitives import serialization
 
     if directory.ca_certificate.exists() and directory.ca_key.exists():
         try:
@@ -52,7 +54,11 @@ def _issue(directory: SecurityDirectory, hosts: Sequence[str], *, with_client: b
             )
         except ValueError as error:
             raise ConfigError(f"No certificate can name {', '.join(hosts)} ({error}): rename it.") from None
-        return leaf.private_key_and_cert_chain_pem.bytes()
+        # Java reads a key only in the PKCS #8 form.
+        key = serialization.load_pem_private_key(leaf.private_key_pem.bytes(), None).private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        return key + b"".join(certificate.bytes() for certificate in leaf.cert_chain_pems)
 
     names = dict.fromkeys([*hosts, "localhost", *LOOPBACKS])
     directory.write(directory.broker_identity, identity("broker", *names))
@@ -64,6 +70,29 @@ class BrokerTls:
     def __init__(self, directory: SecurityDirectory, config: BrokerConfig) -> None:
         self.context = _server_context(directory, config)
         self._rules = PrincipalRules(config.ssl_principal_mapping_rules)
+
+    def on_failed_handshake(self, report: Callable[[str], None]) -> None:
+        """Say why to the cluster's owner, and to the client. Event loops would close without a word."""
+
+        class Session(ssl.SSLObject):
+            failure: ssl.SSLError | None = None
+
+            def do_handshake(self) -> None:
+                if self.failure:
+                    raise self.failure
+                try:
+                    super().do_handshake()
+                except ssl.SSLError as error:
+                    if error.errno != ssl.SSL_ERROR_SSL:
+                        raise  # It is only waiting for bytes.
+                    report(_why_refused(error))
+                    if error.reason in _NOT_TLS:
+                        raise
+                    # Seeming to wait makes the loop send the alert, on which a client hangs up.
+                    self.failure = error
+                    raise ssl.SSLWantReadError from None
+
+        self.context.sslobject_class = Session
 
     def login_of(self, session: ssl.SSLObject, report_failure: Callable[[str], None]) -> Login:
         """On a listener without SASL, a client is who its certificate says, or anonymous."""
@@ -79,6 +108,19 @@ class BrokerTls:
             report_failure(f"none of ssl.principal.mapping.rules matches {subject!r}")
             login.stage = Stage.REFUSED
         return login
+
+
+def _why_refused(error: ssl.SSLError) -> str:
+    if error.reason in _NOT_TLS:
+        return "it spoke no TLS; check its security.protocol"
+    if error.reason == "PEER_DID_NOT_RETURN_A_CERTIFICATE":
+        return "it showed no certificate, and ssl.client.auth is required"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted here ({error.verify_message})"
+    words = str(error.reason).lower().replace("_", " ")
+    if "alert" in words and ("certificate" in words or "unknown ca" in words):
+        return f"it does not trust the broker's certificate ({words}); check its CA and the broker's name"
+    return f"of a TLS error ({words})"
 
 
 def _server_context(directory: SecurityDirectory, config: BrokerConfig) -> ssl.SSLContext:

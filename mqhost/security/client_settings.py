@@ -4,6 +4,7 @@ from mqhost.config.listeners import OWNER_LISTENER, join_address
 from mqhost.errors import ConfigError
 from mqhost.metadata.image import MetadataImage
 from mqhost.security.directory import SecurityDirectory
+from mqhost.security.scram import credentials_of
 from mqhost.security.setup import SETUP
 
 
@@ -24,11 +25,13 @@ def app_settings(
         if not config.ssl_keystore_location:
             settings["ssl.ca.location"] = str(directory.ca_certificate)
         if config.ssl_client_auth != "none" and not config.ssl_truststore_location:
-            settings["ssl.certificate.location"] = settings["ssl.key.location"] = str(
-                directory.client_identity
-            )
+            for name in ("ssl.certificate.location", "ssl.key.location"):
+                settings[name] = str(directory.client_identity)
     if protocol.startswith("SASL"):
-        settings["sasl.mechanism"] = max(config.sasl_enabled_mechanisms)  # The strongest sorts last.
+        # A user who was made through the API may have a credential for only one mechanism.
+        own = {"PLAIN", *credentials_of(image, login[0])} if login else set()
+        enabled = set(config.sasl_enabled_mechanisms)
+        settings["sasl.mechanism"] = max(enabled & own or enabled)  # The strongest sorts last.
         if login:
             settings["sasl.username"], settings["sasl.password"] = login
     return settings

@@ -78,6 +78,10 @@ def credentials_of(image: MetadataImage, user: str) -> dict[str, Credential]:
     return {name: Credential.from_node(node) for name, node in image.nodes.get(USERS + user, {}).items()}
 
 
+def has_password(image: MetadataImage, user: str, password: str) -> bool:
+    return any(each.matches(name, password.encode()) for name, each in credentials_of(image, user).items())
+
+
 class ScramExchange:
     """Two rounds: `challenge` answers the client's first message, and `verify` its last."""
 

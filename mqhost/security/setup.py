@@ -35,7 +35,7 @@ def prepare(
     changes: Changes = {
         USERS + user: new_user_node(password)
         for user, password in spec.users.items()
-        if not _has_password(image, user, password)
+        if not _is_current(image, user, password)
     }
     setup = {
         "storage_dir": os.fspath(storage_dir),
@@ -50,6 +50,6 @@ def has_users(image: MetadataImage) -> bool:
     return bool(image.nodes.get(SETUP, {}).get("has_users"))
 
 
-def _has_password(image: MetadataImage, user: str, password: str) -> bool:
+def _is_current(image: MetadataImage, user: str, password: str) -> bool:
     stored = credentials_of(image, user)
     return all(name in stored and stored[name].matches(name, password.encode()) for name in DIGESTS)

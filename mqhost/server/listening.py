@@ -25,9 +25,11 @@ NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 async def listening(broker: Broker, listeners: Sequence[Listener]) -> AsyncIterator[None]:
     """Enter it once the broker has the metadata, since the settings for TLS and logins are read here."""
     connections: set[Connection] = set()
+    loop = asyncio.get_running_loop()
     servers = []
     for listener in listeners:
         acceptor = _Acceptor(broker, listener, connections)
+        tls = acceptor.tls.context if acceptor.tls else None
         for host in listener.bind_hosts:
             try:
                 bound = _bind(host, listener.port)
@@ -35,14 +37,7 @@ async def listening(broker: Broker, listeners: Sequence[Listener]) -> AsyncItera
                 if host == listener.bind_hosts[0] or error.errno not in NO_IPV6:
                     raise
                 continue
-            servers.append(
-                await asyncio.get_running_loop().create_server(
-                    acceptor.accept,
-                    sock=bound,
-                    backlog=BACKLOG,
-                    ssl=acceptor.tls.context if acceptor.tls else None,
-                )
-            )
+            servers.append(await loop.create_server(acceptor.accept, sock=bound, backlog=BACKLOG, ssl=tls))
     try:
         yield
     finally:
@@ -84,6 +79,7 @@ class _Acceptor:
             from mqhost.security.certificates import BrokerTls
 
             self.tls = BrokerTls(directory, broker.environment.config)
+            self.tls.on_failed_handshake(self._report_failed_handshake)
 
     def accept(self) -> asyncio.BaseProtocol:
         allowed = self._broker.environment.config.max_connections
@@ -117,6 +113,10 @@ class _Acceptor:
     def _report_failure(self, transport: asyncio.BaseTransport, cause: str) -> None:
         host, *_ = transport.get_extra_info("peername") or ["an unknown address"]
         text = f"A client at {host} failed to log in on listener {self._listener.name}"
+        self._refusals.report(Event("login_failed", text, cause))
+
+    def _report_failed_handshake(self, cause: str) -> None:
+        text = f"A client failed the TLS handshake on listener {self._listener.name}"
         self._refusals.report(Event("login_failed", text, cause))
 
 

@@ -1,0 +1,101 @@
+"""`mqhost env`: the settings with which an app reaches the cluster."""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+
+from mqhost.cli.output import note, print_json
+from mqhost.cli.parser import Parser
+from mqhost.cli.target import session
+from mqhost.config.cluster import parse_user, password_variable
+from mqhost.config.data_dir import find_config_file
+from mqhost.config.file import read_config_file
+from mqhost.config.setting import quoted
+from mqhost.errors import ConfigError
+from mqhost.metadata.image import MetadataImage
+from mqhost.security import client_formats
+from mqhost.security.client_settings import app_settings
+from mqhost.security.scram import USERS, has_password
+
+Settings = Mapping[str, str]
+# How each format names the settings, and how it writes them.
+FORMATS: dict[str, tuple[Callable[[Settings], Settings], Callable[[Settings], list[str]]]] = {
+    "shell": (client_formats.environment_variables, client_formats.shell_lines),
+    "librdkafka": (dict, client_formats.librdkafka_lines),
+    "java": (client_formats.java_settings, client_formats.java_lines),
+}
+
+
+def define(parser: Parser) -> None:
+    parser.runs(
+        env,
+        example='eval "$(mqhost env)"\nmqhost env --format java --user alice > client.properties\n'
+        "mqhost env --format librdkafka --listener container --json",
+        json=True,
+    )
+    add = parser.add_argument
+    add("-f", "--format", choices=list(FORMATS), default="shell", help="whose names to use (default: shell)")
+    add("--listener", metavar="NAME", help="such as container, which --advertise adds (default: the first)")
+    add(
+        "--user",
+        metavar="NAME[:PASSWORD]",
+        help="who logs in; NAME alone reads $MQHOST_PASSWORD_NAME or mqhost.toml "
+        "(default: a user whose password is in one of those)",
+    )
+
+
+def env(arguments: Namespace) -> None:
+    image = session(arguments).image()
+    settings = app_settings(image, listener=arguments.listener)
+    if "sasl.mechanism" in settings:
+        login = _given_login(image, arguments.user) if arguments.user else _any_login(image)
+        settings = app_settings(image, login, arguments.listener)
+        if login is None:
+            note("The login is left out, as the cluster keeps no passwords. Add --user NAME:PASSWORD.")
+    elif arguments.user:
+        raise ConfigError("This listener asks for no login: leave --user out.")
+    if settings.get("security.protocol", "").endswith("SSL"):
+        config = image.broker_config()
+        if config.ssl_keystore_location:
+            note("The brokers use your own certificate. Add its CA, unless clients trust that already.")
+        if config.ssl_client_auth == "required" and config.ssl_truststore_location:
+            note("Add a client certificate from a CA in ssl.truststore.location.")
+
+    rename, write = FORMATS[arguments.format]
+    named = rename(settings)
+    if arguments.json:
+        print_json(named)
+        return
+    for name, value in named.items():
+        if not value.isprintable():
+            raise ConfigError(f"The value of {name} holds a control character: use --json.")
+    print(*write(named), sep="\n")
+
+
+def _given_login(image: MetadataImage, text: str) -> tuple[str, str]:
+    name = text.partition(":")[0]
+    if name not in image.children(USERS):
+        raise ConfigError(f"There is no user {quoted(name)}. Declare one with `mqhost up --user`.")
+    known = None if ":" in text else _known_password(name)
+    _, password = (name, known) if known else parse_user(text, os.environ)
+    if not has_password(image, name, password):
+        raise ConfigError(
+            f"That is not the password of user {quoted(name)}. `mqhost up --user` sets a new one."
+        )
+    return name, password
+
+
+def _any_login(image: MetadataImage) -> tuple[str, str] | None:
+    for name in [*_declared_users(), *sorted(image.children(USERS))]:
+        if (password := _known_password(name)) and has_password(image, name, password):
+            return name, password
+    return None
+
+
+def _known_password(name: str) -> str | None:
+    return os.environ.get(password_variable(name)) or _declared_users().get(name)
+
+
+def _declared_users() -> dict[str, str]:
+    path = find_config_file()
+    return read_config_file(path).users if path else {}
