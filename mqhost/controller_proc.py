@@ -22,7 +22,7 @@ from mqhost.clock import Clock
 from mqhost.config.listeners import exposure_warning
 from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.controller import Controller
-from mqhost.controller.directories import DataDirectory, make_runtime_dir, sweep_beside
+from mqhost.controller.directories import DataDirectory, hold, make_runtime_dir, sweep_beside
 from mqhost.controller.failures import Failures
 from mqhost.controller.forkserver import Forkserver, name_process
 from mqhost.controller.lifecycle import Lifecycle, reserve
@@ -35,15 +35,15 @@ from mqhost.metadata.image import MetadataImage
 
 
 class ControllerProcess:
-    def __init__(self, launch: Launch, forkserver: Forkserver, answer: BinaryIO, cleanup: ExitStack) -> None:
+    def __init__(
+        self, launch: Launch, runtime_dir: str, forkserver: Forkserver, answer: BinaryIO, cleanup: ExitStack
+    ) -> None:
         self._launch = launch
         self._forkserver = forkserver
         self._answer = answer
         self._cleanup = cleanup
         self._must_stop = asyncio.Event()
         self._durable = launch.data_dir is not None and not launch.ephemeral
-        runtime_dir = make_runtime_dir()
-        cleanup.callback(shutil.rmtree, runtime_dir, ignore_errors=True)
         temporary_dir = os.path.join(runtime_dir, "data")
         self._data_dir = os.path.abspath(launch.data_dir or temporary_dir)
         storage_dir = self._data_dir if self._durable else temporary_dir
@@ -114,13 +114,16 @@ class ControllerProcess:
 def main() -> None:
     launch: Launch = loader(Launch)(orjson.loads(sys.stdin.buffer.read()))
     broker_proc.preload()
-    forkserver = Forkserver(broker_proc.run)
+    runtime_dir = make_runtime_dir()
+    forkserver = Forkserver(broker_proc.run, runtime_dir)
     name_process("mqhost-control")
     answer = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
     try:
         with ExitStack() as cleanup:
-            process = ControllerProcess(launch, forkserver, answer, cleanup)
+            cleanup.callback(shutil.rmtree, runtime_dir, ignore_errors=True)
             cleanup.callback(forkserver.close)
+            hold(runtime_dir)
+            process = ControllerProcess(launch, runtime_dir, forkserver, answer, cleanup)
             uvloop.new_event_loop().run_until_complete(process.run())
     except (MqhostError, OSError) as error:
         if answer.closed:

@@ -25,16 +25,18 @@ _HARMLESS = {LOCK_FILE, LOCATION_FILE, ".gitignore", ".DS_Store", "lost+found"}
 
 
 def make_runtime_dir() -> str:
-    """A private directory, locked for as long as this process lives."""
     base = tempfile.gettempdir()
-    directory = tempfile.mkdtemp(
+    return tempfile.mkdtemp(
         prefix=_PREFIX, dir=base if len(os.fsencode(base)) <= _MAX_BASE_LENGTH else "/tmp"
     )
-    # It gets its name only once it is held, so that no sweep can find it free.
+
+
+def hold(directory: str) -> None:
+    """Lock a runtime directory for as long as this process lives."""
+    # The lock gets its name only once it is held, so that no sweep can find it free.
     lock_path = os.path.join(directory, LOCK_FILE)
     fcntl.flock(os.open(lock_path + ".new", os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
     os.rename(lock_path + ".new", lock_path)
-    return directory
 
 
 def sweep_beside(runtime_dir: str) -> None:

@@ -8,6 +8,7 @@ It tells the controller how each child ended, once the child has let go of every
 import asyncio
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -40,14 +41,15 @@ class Child:
 class Forkserver:
     """The controller's end. Make it before any thread or event loop."""
 
-    def __init__(self, run_child: RunChild) -> None:
+    def __init__(self, run_child: RunChild, runtime_dir: str) -> None:
+        self._runtime_dir = runtime_dir
         self._lifeline, held_open = os.pipe()
         self._socket, theirs = socket.socketpair()
         self._pid = os.fork()
         if self._pid == 0:
             os.close(held_open)
             self._socket.close()
-            _exit_after(lambda: serve(theirs, self._lifeline, run_child))
+            _exit_after(lambda: serve(theirs, self._lifeline, run_child, runtime_dir))
         theirs.close()
         self._requests: deque[asyncio.Future[Child]] = deque()
         self._reading: asyncio.Task[None] | None = None
@@ -95,7 +97,14 @@ class Forkserver:
         self._socket, theirs = socket.socketpair()
         with theirs:
             descriptors = (theirs.fileno(), self._lifeline)
-            command = [sys.executable, "-P", "-m", "mqhost.broker_proc", *map(str, descriptors)]
+            command = [
+                sys.executable,
+                "-P",
+                "-m",
+                "mqhost.broker_proc",
+                *map(str, descriptors),
+                self._runtime_dir,
+            ]
             self._process = subprocess.Popen(command, pass_fds=descriptors)
         self._pid = self._process.pid
 
@@ -108,10 +117,22 @@ async def _watch_orphan(child: Child) -> None:
     child.ended.set_result(None)
 
 
-def serve(control: socket.socket, lifeline: int, run_child: RunChild) -> None:
-    """The forkserver's whole life, which ends with the controller's."""
+def serve(control: socket.socket, lifeline: int, run_child: RunChild, runtime_dir: str) -> None:
+    """The forkserver's whole life. It outlasts only a controller that was killed, and clears up for it."""
     name_process("mqhost-fork")
     redirect_standard_streams(os.devnull)
+    children: set[int] = set()
+    with suppress(ConnectionError):
+        _answer_controller(control, lifeline, run_child, children)
+    for pid in children:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+    shutil.rmtree(runtime_dir, ignore_errors=True)
+
+
+def _answer_controller(
+    control: socket.socket, lifeline: int, run_child: RunChild, children: set[int]
+) -> None:
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.signal(signal.SIGCHLD, lambda number, frame: None)
@@ -133,22 +154,24 @@ def serve(control: socket.socket, lifeline: int, run_child: RunChild) -> None:
             os.read(woken, 4096)
             with suppress(ChildProcessError):
                 while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                    children.remove(ended[0])
                     control.sendall(b"ended %d %d\n" % (ended[0], os.waitstatus_to_exitcode(ended[1])))
             continue
         if not (data := control.recv(65536)):
             return
         *requests, unread = (unread + data).split(b"\n")
         for request in requests:
-            control.sendall(_fork(become_child, request))
+            control.sendall(_fork(become_child, request, children))
 
 
-def _fork(become_child: Callable[[bytes], None], request: bytes) -> bytes:
+def _fork(become_child: Callable[[bytes], None], request: bytes, children: set[int]) -> bytes:
     try:
         pid = os.fork()
     except OSError as error:
         return b"failed 0 %d\n" % (error.errno or 0)
     if pid == 0:
         _exit_after(lambda: become_child(request))
+    children.add(pid)
     return b"started %d 0\n" % pid
 
 

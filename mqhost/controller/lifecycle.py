@@ -117,7 +117,7 @@ class Lifecycle:
             not _fits(blueprint.listeners(broker.id), broker.listeners) for broker in running.values()
         ):
             raise ConfigError(
-                "The running cluster has other ports, listeners or security, and they are set when it starts. "
+                "The running cluster has other ports, listeners or security, which are set at its start. "
                 "Stop it with `mqhost down`, then try again."
             )
         added = reserve(blueprint, [b for b in blueprint.broker_ids if b not in running], image)

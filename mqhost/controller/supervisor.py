@@ -5,7 +5,6 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Literal
 
 from mqhost.bus.calls import dump
@@ -82,7 +81,6 @@ class Supervisor:
         self._forkserver = forkserver
         self._runtime_dir = location.runtime_dir
         self._durable = durable
-        self._lives = count(1)
         self._is_closing = False
         self._controller.on_applied.append(self._on_applied)
 
@@ -110,7 +108,9 @@ class Supervisor:
             if broker.process is not None:
                 return
             broker.cancel_restart()
-            address = f"broker-{broker.id}.{next(self._lives)}"
+            address = (
+                f"broker-{broker.id}.{self._controller.random.getrandbits(48):x}"  # Unique across runs too.
+            )
             launch = BrokerLaunch(
                 broker.id, address, broker.listeners, self._runtime_dir, self.storage_dir, self._durable
             )
