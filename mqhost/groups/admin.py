@@ -42,7 +42,7 @@ def describe_classic_group(turn: Turn, group_id: str) -> describe_groups.Describ
     group = turn.group(group_id)
     if not isinstance(group, ClassicGroup):
         raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {group_id} is not a classic group.")
-    is_stable = group.state is State.STABLE  # Else subscriptions and assignments are in flux.
+    is_stable = group.state is State.STABLE  # Else the protocol may be about to change.
     return describe_groups.DescribedGroup(
         group_id=group_id,
         group_state=group.state,
@@ -55,7 +55,7 @@ def describe_classic_group(turn: Turn, group_id: str) -> describe_groups.Describ
                 client_id=member.client_id,
                 client_host=member.client_host,
                 member_metadata=group.metadata_of(member) if is_stable else b"",
-                member_assignment=member.assignment if is_stable else b"",
+                member_assignment=member.assignment,
             )
             for member in group.members.values()
         ],

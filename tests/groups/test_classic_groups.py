@@ -1,7 +1,8 @@
 import pytest
 
+from mqhost.groups.admin import describe_classic_group
 from mqhost.protocol.error_codes import ErrorCode
-from tests.groups.desk import REBALANCE_MS, SESSION_MS, Classic, Desk, code_of, form_classic_group
+from tests.groups.desk import GROUP, REBALANCE_MS, SESSION_MS, Classic, Desk, code_of, form_classic_group
 
 
 @pytest.fixture
@@ -77,6 +78,13 @@ def test_a_cooperative_member_starts_the_second_round_by_rejoining_with_less(des
     assert bob.join() is None
     assert ann.heartbeat() == ErrorCode.REBALANCE_IN_PROGRESS
     assert [member.metadata for member in ann.join().members] == [ann.subscription, bob.subscription]
+
+
+def test_a_group_that_is_rebalancing_describes_the_last_assignment_but_no_subscriptions(desk, pair):
+    ann, bob = pair
+    bob.leave()
+    (member,) = desk.run(lambda turn: describe_classic_group(turn, GROUP)).members
+    assert (member.member_metadata, member.member_assignment) == (b"", ann.synced.assignment)
 
 
 def test_a_silent_member_is_removed_and_the_event_says_why(desk, pair):
