@@ -4,6 +4,7 @@ import logging
 import random
 import threading
 import time
+from concurrent.futures import Future
 from itertools import count
 
 from confluent_kafka import (
@@ -188,8 +189,8 @@ class Processor(Client):
                 self._rewind()
                 while not self.stopping.is_set() and self._transact(producer):
                     pass
-            except KafkaException as error:  # A transaction that times out takes its producer with it.
-                logging.info("%s starts again after %s", self.name, error)
+            except (KafkaException, TimeoutError) as error:  # It was fenced for timing out, or it hung.
+                logging.info("%s starts again after %r", self.name, error)
             producer.purge()
         self._polling.consumer.close()
 
@@ -229,7 +230,7 @@ class Processor(Client):
         positions = {read.partition: read.offset + 1 for read in operation.reads}
         offsets = [TopicPartition(*partition, offset) for partition, offset in positions.items()]
         membership = self._polling.consumer.consumer_group_metadata()
-        _insist(lambda seconds: producer.send_offsets_to_transaction(offsets, membership, seconds))
+        _with_watchdog(lambda seconds: producer.send_offsets_to_transaction(offsets, membership, seconds))
         operation.outcome = "unknown"
         _insist(producer.commit_transaction)
         operation.outcome = "ok"
@@ -258,3 +259,17 @@ def _insist(call):
         except KafkaException as error:
             if not error.args[0].retriable():
                 raise
+
+
+def _with_watchdog(call):
+    """librdkafka 2.16 can wait for ever for a group coordinator that it has cached and since seen die."""
+    outcome = Future()
+
+    def attempt():
+        try:
+            outcome.set_result(_insist(call))
+        except KafkaException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    outcome.result(TRANSACTION_TIMEOUT_MS / 1000)

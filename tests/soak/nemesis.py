@@ -9,7 +9,7 @@ from mqhost.bus.admin_calls import Reassign, Reassignment
 from mqhost.cluster.session import check_outcomes
 
 SESSION_TIMEOUT_MS = 1500
-RECOVERY_TIMEOUT_SECONDS = 90
+RECOVERY_TIMEOUT_SECONDS = 60
 _MOST_TROUBLED_BROKERS = 2
 _WEIGHTS = {
     "kill": 5,

@@ -1,5 +1,7 @@
 """One soak: start a cluster and its clients, inflict the faults, let all settle, and judge what is left."""
 
+import faulthandler
+import pprint
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -110,6 +112,9 @@ class Soak:
         try:
             until(look, lambda found: not found, RECOVERY_TIMEOUT_SECONDS)
         except TimeoutError as error:
+            with open(self._data_dir / "stuck.txt", "a") as evidence:
+                faulthandler.dump_traceback(evidence)
+                pprint.pprint(self.cluster.snapshot(), evidence)
             raise TimeoutError(f"waiting for {wanted}: {error}") from None
 
     def _expect(self, wanted, obstacles):
@@ -225,6 +230,12 @@ class Soak:
         (self._data_dir / "events.txt").write_text(
             "".join(f"{event.time_ms} {event.kind}: {event}\n" for event in self._events.values())
         )
+        for event in self._events.values():
+            if event.kind in ("broker_died", "unclean_election"):
+                self._found(event.kind.replace("_", "-"), str(event))
+        for output in sorted((self._data_dir / "output").glob("*.log*")):
+            if b"Traceback" in output.read_bytes():
+                self._found("exception", f"see {output}")
 
 
 def _successes(team):
