@@ -7,12 +7,12 @@ class Clock:
     def __init__(self) -> None:
         # The owner reads the clock at least this often, so a longer gap means that it was not running.
         self.longest_gap_ms = 1000
-        self._last_read_ms = time.monotonic_ns() // 1_000_000
+        self._last_read_ms = self._read_ms()
         self._now_ms = 0
 
     def now_ms(self) -> int:
         """Monotonic time without this process's own stalls: waking from a pause makes no peer late."""
-        read_ms = time.monotonic_ns() // 1_000_000
+        read_ms = self._read_ms()
         self._now_ms += min(read_ms - self._last_read_ms, self.longest_gap_ms)
         self._last_read_ms = read_ms
         return self._now_ms
@@ -20,3 +20,6 @@ class Clock:
     def wall_ms(self) -> int:
         """Time since the Unix epoch, for whatever is stored or shown."""
         return time.time_ns() // 1_000_000
+
+    def _read_ms(self) -> int:
+        return time.monotonic_ns() // 1_000_000

@@ -1,0 +1,1 @@
+"""The production brokers and controller over a simulated clock, disk and network."""

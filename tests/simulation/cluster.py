@@ -1,0 +1,220 @@
+"""A simulated cluster, with a verb for each fault. A verb starts something; time moves only when asked."""
+
+import logging
+import traceback
+from collections import defaultdict
+from contextlib import suppress
+
+from mqhost.bus.admin_calls import CreateTopics, ElectLeaders, NewTopic, Reassign, Reassignment
+from mqhost.bus.bus import CONTROLLER, Bus
+from mqhost.bus.control_calls import ActOnBroker, SetControllerPaused
+from mqhost.bus.metadata_calls import WriteNodes
+from mqhost.config.cluster import ClusterSpec
+from mqhost.errors import MqhostError
+from mqhost.metadata import nodes
+from tests.simulation.checker import Checker
+from tests.simulation.network import BusTransport
+from tests.simulation.processes import STORAGE_DIR, ControllerProcess, Disk, MemoryStore
+from tests.simulation.world import Process, Violation, World
+
+HEARTBEAT_MS, SESSION_MS, LAG_MS = 400, 1500, 1000
+PATIENCE_MS = 40_000  # Above the longest back-off before a restart.
+_SETTINGS = {
+    "broker.heartbeat.interval.ms": HEARTBEAT_MS,
+    "broker.session.timeout.ms": SESSION_MS,
+    "replica.lag.time.max.ms": LAG_MS,
+    "auto.leader.rebalance.enable": "false",
+    "log.retention.check.interval.ms": 1000,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.num.partitions": 1,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+}
+
+
+def _as_text(settings):
+    return {name: str(value) for name, value in settings.items()}
+
+
+class _FailOnError(logging.Handler):
+    """The bus logs a handler's exception and carries on."""
+
+    def __init__(self, world):
+        super().__init__(logging.ERROR)
+        self._world = world
+
+    def emit(self, record):
+        self._world.fail(f"{record.getMessage()}\n{traceback.format_exc()}")
+
+
+class SimulatedCluster:
+    def __init__(self, seed=0, *, brokers=3, settings=None, timings="fast", ring_bytes=4096):
+        self.world = World(seed)
+        self.checker = Checker(self.world)
+        self.broker_ids = list(range(1, brokers + 1))
+        self.store = MemoryStore()
+        self.disks = defaultdict(Disk)
+        self.events = []
+        self.outside = Process(self.world, "outside")  # Clients and the operator run here.
+        self.spec = ClusterSpec(brokers, config=_as_text(_SETTINGS | (settings or {})), timings=timings)
+        self._ring_bytes = ring_bytes
+        self._log_handler = _FailOnError(self.world)
+
+    def __enter__(self):
+        logging.getLogger().addHandler(self._log_handler)
+        return self
+
+    def __exit__(self, *exception):
+        self.world.close()
+        logging.getLogger().removeHandler(self._log_handler)
+
+    # Time
+
+    def advance(self, ms):
+        self.world.run_until(lambda: False, ms)
+
+    def until(self, condition, within_ms=PATIENCE_MS):
+        if not self.world.run_until(condition, within_ms):
+            raise Violation(f"no progress in {within_ms} ms: {dict(self.image.partitions())}")
+
+    def wait(self, task):
+        self.until(task.done)
+        return task.result()
+
+    # Looking
+
+    @property
+    def image(self):
+        return self.run.controller.image
+
+    @property
+    def network(self):
+        return self.run.network
+
+    def process(self, broker_id):
+        process = self.run.brokers.get(broker_id)
+        return process if process and not process.is_dead else None
+
+    def replica(self, broker_id, key):
+        process = self.process(broker_id)
+        return process.broker.replicas.replicas.get(key) if process and process.broker else None
+
+    def events_of(self, kind):
+        return [event for event in self.events if event.kind == kind]
+
+    # The whole cluster
+
+    def up(self):
+        self.world.note("the cluster starts")
+        self.run = ControllerProcess(
+            self.world, self.store, self.disks, self._ring_bytes, self.checker.watch_broker
+        )
+        self.checker.watch_controller(self.run.controller)
+        self.run.controller.history.record = self._record
+        self._bus = Bus(BusTransport(self.network, self.outside, "outside"))
+        return self.run.create_task(self.run.start(self.spec))
+
+    def down(self):
+        self.world.note("the cluster stops")
+        self.run.create_task(self.run.stop())
+
+    def crash_all(self):
+        self.world.note("every process is killed")
+        self.run.kill()
+
+    def _record(self, event):
+        self.events.append(event)
+        self.world.note(f"  {event}" + f" (broker {event.broker})" * bool(event.broker and event.topic))
+
+    # Faults
+
+    def act(self, action, broker_id):
+        """One of `mqhost broker`'s: stop, kill, start, pause, resume, isolate or heal."""
+        self.world.note(f"{action} broker {broker_id}")
+        return self._supervise(self.run.failures.act, ActOnBroker(broker_id, action))
+
+    def pause_controller(self, paused=True):
+        return self._supervise(self.run.failures.set_controller_paused, SetControllerPaused(paused))
+
+    def crash(self, broker_id):
+        """It dies unasked, so the supervisor starts it again."""
+        if process := self.process(broker_id):
+            self.world.note(f"broker {broker_id} crashes")
+            process.kill()
+
+    def cut_power(self, broker_id, chance=None):
+        self.crash(broker_id)
+        self.world.note(f"broker {broker_id} loses power")
+        self.disks[broker_id].power_cut(chance)
+        self.checker.on_damage(broker_id)
+
+    def lose_directory(self, broker_id):
+        self.crash(broker_id)
+        self.world.note(f"broker {broker_id} loses its directory")
+        self.disks[broker_id].remove(STORAGE_DIR)
+        self.checker.on_damage(broker_id)
+
+    def stall(self, sender, receiver, duration_ms):
+        self.world.note(f"messages from {sender} to {receiver} stall for {duration_ms} ms")
+        self.network.stall(sender, receiver, duration_ms)
+
+    def _supervise(self, handler, call):
+        async def supervise():
+            with suppress(MqhostError):  # As when a broker that is down is told to pause.
+                await handler(call)
+
+        return self.run.create_task(supervise())
+
+    # Administration. Each task's result is None if the controller did not answer.
+
+    def create_topic(self, name, assignments, settings=None):
+        topic = NewTopic(name, assignments=list(enumerate(assignments)), settings=_as_text(settings or {}))
+        return self._ask(CreateTopics([topic], "the simulation asked"))
+
+    def alter_topic(self, name, settings):
+        self.world.note(f"alter {name}: {settings}")
+        path = nodes.TOPIC_CONFIGS + name
+        return self._ask(WriteNodes({path: self.image.settings(path) | _as_text(settings)}))
+
+    def move(self, key, replicas):
+        """None cancels the move that is under way."""
+        self.world.note(f"move {key[0]}-{key[1]} to {replicas}")
+        return self._ask(Reassign([Reassignment(*key, replicas)], "the simulation asked"))
+
+    def elect(self, keys, *, unclean=False):
+        return self._ask(ElectLeaders(keys, unclean, "the simulation asked"))
+
+    def _ask(self, call):
+        async def ask():
+            with suppress(MqhostError):
+                return await self._bus.call(CONTROLLER, call, 4 * SESSION_MS)
+
+        return self.outside.create_task(ask())
+
+    # Clients
+
+    def request(self, broker_id, request, version, timeout_ms):
+        """A future for the response, or for None if the connection fails or the time runs out."""
+        world, reply, process = self.world, self.outside.create_future(), self.process(broker_id)
+
+        def settle(response=None):
+            if not reply.done():
+                timer.cancel()
+                reply.set_result(response)
+
+        def send_back(response=None):
+            world.schedule(world.now_ms + self.network.delay_ms(), self.outside, settle, response)
+
+        async def serve():
+            response = await process.handle(request, version) if process.is_listening else None
+            if not process.is_dead:
+                process.on_death.remove(send_back)
+                send_back(response)
+
+        timer = self.outside.call_later(timeout_ms / 1000, settle)
+        if process and process.is_listening:
+            process.on_death.append(send_back)
+            arrival_ms = self.network.departure_ms("outside", broker_id) + self.network.delay_ms()
+            world.schedule(arrival_ms, process, lambda: process.create_task(serve()))
+        else:
+            send_back()
+        return reply

@@ -1,0 +1,177 @@
+"""What `broker_proc` and `controller_proc` do, with simulated parts in place of the real ones."""
+
+import asyncio
+import random
+import signal
+from contextlib import suppress
+
+import orjson
+
+from mqhost.broker.broker import Broker
+from mqhost.bus.bus import CONTROLLER, Bus
+from mqhost.bus.locator import Location
+from mqhost.config.broker import BrokerConfig
+from mqhost.controller.blueprint import Blueprint
+from mqhost.controller.controller import Controller
+from mqhost.controller.failures import Failures
+from mqhost.controller.lifecycle import Lifecycle
+from mqhost.controller.service import ControllerService
+from mqhost.controller.supervisor import SupervisedBroker, Supervisor
+from mqhost.errors import MqhostError
+from mqhost.protocol.api_error import ApiError
+from mqhost.replication.environment import Environment
+from mqhost.security.login import Login
+from mqhost.server.context import Context
+from mqhost.server.registry import served_apis
+from tests.simulation.network import BusTransport, LinkTransport, Network
+from tests.simulation.world import Process, SimulatedClock
+from tests.support.memory_files import Crash, MemoryFiles
+
+STORAGE_DIR = "/simulated"
+_BEFORE_METADATA = BrokerConfig.resolve()
+
+
+class Disk(MemoryFiles):
+    """A crash in the middle of a write takes the writing process with it."""
+
+    owner = None
+
+    def _step(self):
+        try:
+            super()._step()
+        except Crash:
+            self.owner.kill()
+            raise
+
+
+class MemoryStore:
+    def __init__(self):
+        self.full = False
+        self._version, self._nodes = 0, {}
+
+    def load(self):
+        return self._version, {path: orjson.loads(node) for path, node in sorted(self._nodes.items())}
+
+    def save(self, version, changes):
+        if self.full:
+            raise MqhostError("The controller's disk is full.")
+        self._version = version
+        for path, node in changes.items():
+            if node is None:
+                self._nodes.pop(path, None)
+            else:
+                self._nodes[path] = orjson.dumps(node)
+
+
+class BrokerProcess(Process):
+    """One life of a broker. To the supervisor it is a `Child`."""
+
+    pid = 0
+
+    def __init__(self, network, disk, broker_id, address):
+        super().__init__(network.world, broker_id)
+        self.address = address
+        self.broker = None
+        self.is_listening = False
+        self.ended = asyncio.get_running_loop().create_future()
+        self._network = network
+        self._disk = disk
+        self._bus = Bus(BusTransport(network, self, address))
+        self._running = None
+        self._status = -signal.SIGKILL
+        self.on_death.append(lambda: self.ended.set_result(self._status))
+        disk.owner = self
+        self.create_task(self._live())
+
+    def signal(self, *numbers):
+        for number in numbers:
+            if number == signal.SIGSTOP:
+                self.pause()
+            elif number == signal.SIGCONT:
+                self.resume()
+            elif number == signal.SIGTERM and self._running:
+                self.call_soon(self._running.cancel)
+            else:
+                self.kill()
+
+    def unwind(self):
+        self._disk.steps_until_crash = 0
+        super().unwind()
+        self._disk.kill()
+        self.is_listening = False
+
+    async def handle(self, request, version):
+        api = served_apis()[request.API_KEY]
+        context = Context(self.broker, "PLAINTEXT", "127.0.0.1", Login())
+        context.version = version
+        try:
+            return await api.handler(context, request)
+        except ApiError as error:
+            return api.error_reply(request, error.code)
+
+    async def _live(self):
+        chance = random.Random(self.world.random.random())
+        environment = Environment(self.name, SimulatedClock(self.world), chance, self._bus, _BEFORE_METADATA)
+        self.broker = Broker(
+            environment,
+            self._disk,
+            LinkTransport(self._network, self),
+            address=self.address,
+            storage_dir=STORAGE_DIR,
+            durable=True,
+        )
+        try:
+            await self.broker.join({})
+            self.is_listening = True
+            self._running = self.create_task(self.broker.run())
+            with suppress(asyncio.CancelledError):
+                await self._running
+            self.is_listening = False
+            await self.broker.close()
+            self._status = 0
+        except OSError:
+            if not self._disk.full:
+                raise
+            self._status = 1
+        self.kill()
+
+
+class ControllerProcess(Process):
+    """One run of the cluster. It stands in for the forkserver too."""
+
+    def __init__(self, world, store, disks, ring_bytes, on_fork):
+        super().__init__(world, CONTROLLER)
+        self.network = Network(world, ring_bytes)
+        self.brokers = {}  # The latest life of each.
+        self._disks = disks
+        self._on_fork = on_fork
+        bus, chance = Bus(BusTransport(self.network, self)), random.Random(world.random.random())
+        self.controller = Controller(store, bus, SimulatedClock(world), chance)
+        self.service = ControllerService(self.controller)
+        self.supervisor = Supervisor(self.service, self, Location(0, "", STORAGE_DIR), durable=True)
+        self.lifecycle = Lifecycle(self.service, self.supervisor)
+        self.failures = Failures(self.service, self.supervisor)
+        self.on_death.append(self._end_brokers)
+        self._ticking = self.create_task(self.service.run())
+
+    async def start(self, spec):
+        blueprint = Blueprint.draw(spec, self.controller.image)
+        await self.lifecycle.start(blueprint, {b: SupervisedBroker(b, []) for b in blueprint.broker_ids})
+
+    async def stop(self):
+        self._ticking.cancel()
+        await self.supervisor.stop_all()
+        self.kill()
+
+    async def fork(self, request):
+        launch = orjson.loads(request)
+        await asyncio.sleep(self.network.delay_ms() / 1000)
+        broker_id = launch["broker_id"]
+        process = BrokerProcess(self.network, self._disks[broker_id], broker_id, launch["address"])
+        self.brokers[broker_id] = process
+        self._on_fork(process)
+        return process
+
+    def _end_brokers(self):
+        for process in self.brokers.values():
+            process.kill()

@@ -1,0 +1,151 @@
+"""One seed: a cluster of some shape works through faults, is healed, and must then be whole."""
+
+import random
+import traceback
+from typing import NamedTuple
+
+from tests.simulation.checker import read_log
+from tests.simulation.clients import CarelessProducer, Consumer, IdempotentProducer, TransactionalProducer
+from tests.simulation.cluster import PATIENCE_MS, SimulatedCluster
+from tests.simulation.nemesis import Nemesis, Promise
+from tests.simulation.world import Violation
+
+_FAULTS_MS = 5000
+_LOOK_INTERVAL_MS = 100
+_KEYS = [("orders", 0), ("orders", 1)]
+
+
+class Outcome(NamedTuple):
+    seed: int
+    failure: str  # Empty if it passed.
+    journal: list
+    steps: int
+    committed_records: int
+
+    def __str__(self):
+        verdict = f"failed: {self.failure}" if self.failure else "passed"
+        return f"Seed {self.seed} {verdict}\nReplay it with: python -m tests.simulation --seed {self.seed}"
+
+
+def simulate(seed, *, promise=None, faults=None):
+    chance = random.Random(f"shape {seed}")
+    promise = promise or chance.choices(list(Promise), (3, 4, 3, 1))[0]
+    with _shape_cluster(seed, chance, promise) as cluster:
+        failure = ""
+        try:
+            _play(cluster, chance, promise, faults)
+        except Violation as violation:
+            failure = str(violation)
+        except Exception:
+            failure = traceback.format_exc()
+        committed = sum(len(history.committed) for history in cluster.checker.histories.values())
+        return Outcome(seed, failure, list(cluster.world.journal), cluster.world.steps, committed)
+
+
+def _shape_cluster(seed, chance, promise):
+    settings = {
+        "min.insync.replicas": 2 if promise in (Promise.ONE_DISK, Promise.FLUSHED) else chance.randint(1, 2),
+        "replica.lag.max.messages": chance.choice((-1, -1, -1, 4)),
+        "auto.leader.rebalance.enable": chance.choice(("true", "false")),
+        "leader.imbalance.check.interval.seconds": 2,
+    }
+    if promise is Promise.FLUSHED:
+        settings["log.flush.interval.messages"] = 1
+    if promise is Promise.NOTHING:
+        settings["unclean.leader.election.enable"] = "true"
+    shape = {
+        "brokers": chance.choice((3, 3, 4)),
+        "timings": chance.choice(("fast", "fast", "fast", "kafka")),
+        "ring_bytes": chance.choice((256, 1024, 16384)),
+    }
+    cluster = SimulatedCluster(seed, settings=settings, **shape)
+    cluster.checker.is_strict = promise is not Promise.NOTHING
+    cluster.world.note(f"{promise.value}; {shape}; {settings}")
+    return cluster
+
+
+def _play(cluster, chance, promise, faults):
+    cluster.wait(cluster.up())
+    settings = chance.choice(({}, {"internal.segment.bytes": 1000}))
+    if settings and chance.random() < 0.6:
+        settings["retention.bytes"] = chance.choice((0, 1500))
+    replicas = chance.choice((2, 3, 3, 3))
+    cluster.world.note(f"the topic has {settings}")
+    assignments = [chance.sample(cluster.broker_ids, replicas) for _ in _KEYS]
+    cluster.wait(cluster.create_topic("orders", assignments, settings))
+
+    start = cluster.outside.create_task
+    producers = [IdempotentProducer(cluster, f"idempotent-{index}", 250) for _, index in _KEYS]
+    writing = [start(producer.run(key)) for producer, key in zip(producers, _KEYS, strict=True)]
+    writing.append(start(CarelessProducer(cluster, "careless", 250).run(_KEYS)))
+    transactors = []
+    if cluster.checker.is_strict and chance.random() < 0.6:
+        transactors = [TransactionalProducer(cluster, "transactor", 300, bumps_epoch=chance.random() < 0.6)]
+        writing.append(start(transactors[0].run(_KEYS)))
+    consumers = [
+        Consumer(cluster, "consumer", 300, key, read_committed=chance.random() < 0.7) for key in _KEYS
+    ]
+    for consumer in consumers:
+        start(consumer.run())
+
+    nemesis = Nemesis(cluster, promise, faults)
+    nemesis.run(_FAULTS_MS)
+    nemesis.heal()
+
+    _await(cluster, lambda: _unsettled(cluster))
+    before = {producer: producer.acknowledged for producer in producers}
+    _await(cluster, lambda: [f"{p.name} cannot write" for p in producers if p.acknowledged == before[p]])
+    for task in writing:
+        task.cancel()
+    _await(cluster, lambda: _unsettled(cluster) or _unequal(cluster) or _unread(cluster, consumers))
+    for transactor in transactors:
+        _check_atomic(cluster, transactor.transactions)
+
+
+def _await(cluster, complaints):
+    deadline_ms = cluster.world.now_ms + PATIENCE_MS
+    while found := complaints():
+        if cluster.world.now_ms > deadline_ms:
+            raise Violation(f"{PATIENCE_MS} ms after healing, " + "; ".join(found))
+        cluster.advance(_LOOK_INTERVAL_MS)
+
+
+def _unsettled(cluster):
+    return [
+        f"{key} is not whole: {state}"
+        for key, state in cluster.image.partitions()
+        if len(state.isr) < len(state.replicas) or state.adding_replicas or state.removing_replicas
+    ]
+
+
+def _unequal(cluster):
+    """Every replica has the same records, all of them committed, and no transaction is open."""
+    for key, state in cluster.image.partitions():
+        replicas = [cluster.replica(broker_id, key) for broker_id in state.replicas]
+        if not all(replicas):
+            return [f"{key} lacks a replica"]
+        logs = [replica.log for replica in replicas]
+        ends = [(log.last_stable_offset, log.high_watermark, log.log_end_offset) for log in logs]
+        if len({offset for offsets in ends for offset in offsets}) > 1:
+            return [f"the stable offsets, high watermarks and ends of {key} on {state.replicas} are {ends}"]
+        start_offset = max(log.log_start_offset for log in logs)
+        first, *others = (read_log(log, start_offset) for log in logs)
+        if any(other != first for other in others):
+            return [f"the replicas of {key} differ"]
+    coordinators = (p.broker.transactions for p in cluster.run.brokers.values() if p.is_listening)
+    return [f"{summary} is left open" for each in coordinators for summary in each.summaries()]
+
+
+def _unread(cluster, consumers):
+    return [
+        f"the consumer of {consumer.key} is stuck at offset {consumer.offset}"
+        for consumer in consumers
+        if consumer.offset < len(cluster.checker.history(consumer.key).committed)
+    ]
+
+
+def _check_atomic(cluster, transactions):
+    for transaction in transactions:
+        visible = {cluster.checker.history(k).is_visible.get(value, False) for k, value in transaction.writes}
+        if len(visible) > 1 or not visible <= set(transaction.outcomes):
+            raise Violation(f"read_committed sees {visible} of {transaction}")
