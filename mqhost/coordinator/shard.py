@@ -86,6 +86,11 @@ class Shard(Generic[S]):
         reply.add_done_callback(lambda _: self._parked.pop(ticket, None))
         return ticket, reply
 
+    def check_writable(self) -> None:
+        """For a request that is sure to write: a refusal after its decision would cost a reload."""
+        if self.replica.leader and self.replica.leader.is_under_min_isr:
+            raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
+
     def catch_up(self) -> None:
         """Replay the transaction markers that others have appended."""
         while self._replay_slice():

@@ -186,7 +186,7 @@ def test_a_pattern_matches_whole_names_that_the_member_may_describe(desk):
     assert not desk.group.is_subscribed_to("orders-eu")
 
 
-@pytest.mark.parametrize("pattern", ["(", r"(a)\1", "(?=a)", "(a{1000}){1000}", r"\pL{999}" * 20])
+@pytest.mark.parametrize("pattern", ["(", r"(a)\1", "(?=a)", r"\C", "(a{1000}){1000}", r"\pL{999}" * 20])
 def test_a_pattern_that_is_malformed_or_too_large_changes_nothing(desk, pattern):
     code = Consumer(desk, "ann").join([], subscribed_topic_regex=pattern)
     assert (code, desk.log) == (ErrorCode.INVALID_REGULAR_EXPRESSION, [])

@@ -67,6 +67,15 @@ def test_a_static_member_changes_protocol_both_ways_without_a_rebalance(desk):
     assert (desk.group.TYPE, downgraded.owned, ann.heartbeat()) == ("classic", bob.owned, ErrorCode.NONE)
 
 
+def test_members_can_still_commit_when_a_downgrade_starts_a_rebalance(desk):
+    ann, _ = form_classic_group(desk, Classic(desk, "ann"), Classic(desk, "bob", "pod-1"))
+    Consumer(desk, "upgraded", "pod-1").join()
+    downgraded = Classic(desk, "downgraded", "pod-1")
+    downgraded.topics = ["refunds"]
+    downgraded.join()
+    assert (ann.heartbeat(), ann.commit(5)) == (ErrorCode.REBALANCE_IN_PROGRESS, ErrorCode.NONE)
+
+
 def test_an_upgrade_answers_the_joins_that_were_waiting(desk):
     ann, bob = form_classic_group(desk, Classic(desk, "ann"), Classic(desk, "bob"))
     ann.join()

@@ -57,6 +57,7 @@ def join(
     if instance_id is not None:
         profile.instance_id = instance_id
     describe_classic_member(profile, subscription, request.session_timeout_ms, protocols)
+    epoch = group.epoch
     member = membership.update_profile(turn, group, member, profile, may_describe)
 
     is_last_step = was_of_new_protocol and may_downgrade(turn, group)
@@ -74,7 +75,7 @@ def join(
     membership.discharge(turn, group, member, membership.REJOIN)
     membership.discharge(turn, group, member, membership.SYNC)
     if is_last_step:
-        downgrade(turn, group, rebalance_cause=group.rebalance_cause if is_outdated else "")
+        downgrade(turn, group, epoch, group.rebalance_cause if is_outdated else "")
     else:
         membership.extend_session(turn, group, member)
         membership.demand(turn, group, member, membership.SYNC, "ask for its assignment")

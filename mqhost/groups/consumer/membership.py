@@ -99,7 +99,7 @@ def remove(turn: Turn, group: ConsumerGroup, members: Collection[Member], cause:
         _erase(turn, group, member)
         patterns.forget_if_unused(turn, group, member.profile.subscribed_topic_regex)
     if may_downgrade(turn, group):
-        downgrade(turn, group, rebalance_cause=cause)
+        downgrade(turn, group, group.epoch, cause)
         return
     target.raise_epoch(turn, group, cause)
     if group.is_empty:

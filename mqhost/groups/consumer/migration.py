@@ -56,10 +56,13 @@ def may_downgrade(turn: Turn, group: ConsumerGroup) -> bool:
     return are_all_classic and _policy_allows(turn, "downgrade")
 
 
-def downgrade(turn: Turn, old: ConsumerGroup, rebalance_cause: str) -> None:
-    """With no cause for a rebalance, the group is stable at once."""
+def downgrade(turn: Turn, old: ConsumerGroup, generation: int, rebalance_cause: str) -> None:
+    """With no cause for a rebalance, the group is stable at once.
+
+    The generation is an epoch that members may already have, so that they can still commit.
+    """
     group = ClassicGroup(old.id)
-    group.protocol_type, group.generation = CONSUMER_PROTOCOL_TYPE, old.epoch - 1
+    group.protocol_type, group.generation = CONSUMER_PROTOCOL_TYPE, generation - 1
     for member in old.members.values():
         group.add(_as_classic(member))
     group.move_to(classic.State.PREPARING, turn.now.wall_ms)

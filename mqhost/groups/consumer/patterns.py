@@ -4,6 +4,7 @@ As in Kafka they are RE2's, which cannot backtrack: a match takes at most the le
 times the size of the pattern. One decision does only so much of that, and the next goes on.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ MayDescribe = Callable[[str], bool]  # Whether the client at hand may know of a 
 _MAX_PATTERN_MEMORY_BYTES = 2 * MIB  # Room for the longest list of names that a request can carry.
 _STEPS_PER_DECISION = 2_000_000
 _STEPS_PER_CALL = 500
+_ESCAPES = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.", re.DOTALL)
 
 
 def compile_pattern(pattern: str) -> Any:
@@ -27,6 +29,8 @@ def compile_pattern(pattern: str) -> Any:
     options = re2.Options()
     options.max_mem, options.never_capture, options.log_errors = _MAX_PATTERN_MEMORY_BYTES, True, False
     try:
+        if r"\C" in _ESCAPES.findall(pattern):  # "Any byte" is not in RE2 for Java, which Kafka uses.
+            raise re2.error(rb"invalid escape sequence: \C")
         return re2.compile(pattern, options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")

@@ -137,19 +137,20 @@ async def _store(context: Context, request: CommitRequest, offsets: list[NewOffs
         isinstance(request, TxnOffsetCommitRequest),
         context.version,
     )
+    if not group_id and committer.is_transactional:
+        raise ApiError(ErrorCode.INVALID_GROUP_ID)
+    shard = groups.runtime.shard_for(group_id)
+    shard.check_writable()
     if isinstance(request, OffsetCommitRequest):
         retention_ms = request.retention_time_ms
         return await groups.run(
             group_id,
             lambda turn: commit_offsets(turn, group_id, committer, offsets, retention_ms=retention_ms),
         )
-    if not group_id:
-        raise ApiError(ErrorCode.INVALID_GROUP_ID)
     producer = Producer(request.producer_id, request.producer_epoch)
-    replica = groups.runtime.shard_for(group_id).replica
     try:
         check = await context.broker.transactions.verify(
-            replica,
+            shard.replica,
             request.transactional_id,
             *producer,
             add_partition=context.version >= 5,
