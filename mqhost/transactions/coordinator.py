@@ -64,7 +64,7 @@ class TransactionCoordinator:
         """Decide a producer's request, once the transaction before it is out of the way."""
         shard = self._shard_for(transactional_id)
         earlier = shard.state.table.open.get(transactional_id)
-        if earlier and earlier.state in ENDING and self._environment.config.timings != "kafka":
+        if earlier and earlier.state in ENDING and self._waits_for_markers:
             await self._wait_for_markers(shard, transactional_id)
         return await _run(shard, action)
 
@@ -77,7 +77,7 @@ class TransactionCoordinator:
         try:
             return await self.run(transactional_id, init)
         except ApiError as error:
-            if error.code is not ErrorCode.CONCURRENT_TRANSACTIONS:
+            if error.code is not ErrorCode.CONCURRENT_TRANSACTIONS or not self._waits_for_markers:
                 raise
         return await self.run(transactional_id, init)  # The first try aborted what was left open.
 
@@ -111,6 +111,10 @@ class TransactionCoordinator:
             if shard.is_loaded
             for transactional_id, transaction in shard.state.table.open.items()
         ]
+
+    @property
+    def _waits_for_markers(self) -> bool:
+        return self._environment.config.timings != "kafka"
 
     def _shard_for(self, transactional_id: str) -> TransactionShard:
         if not transactional_id:

@@ -72,23 +72,17 @@ def end_transaction(
     turn: Turn, transactional_id: str, producer: Producer, *, commit: bool, version: int
 ) -> Producer:
     """Fix the outcome, and return the id and epoch for the next transaction."""
-    if version == WITH_EPOCH_BUMP:
-        current = _known(turn, transactional_id)
-        may_be_retry = _is_one_ending_behind(current, producer)
-        if not may_be_retry:
-            _check_producer(current, producer)
-            if current.state in ENDING:  # Nobody was told this epoch before the ending began.
-                raise ApiError(ErrorCode.PRODUCER_FENCED)
-        # A producer cannot know whether a failed write added its partition, so it may abort nothing.
-        if not may_be_retry and (current.state is State.ONGOING or not commit):
-            return prepare_end(turn, transactional_id, current, commit=commit, version=version)
-    else:
-        current = _known(turn, transactional_id)
+    current, bumps = _known(turn, transactional_id), version == WITH_EPOCH_BUMP
+    is_behind = bumps and _is_one_ending_behind(current, producer)
+    if not is_behind:
         _check_producer(current, producer)
-        may_be_retry = True
-        if current.state is State.ONGOING:
+        if bumps and current.state in ENDING:  # Its epoch is that of the next transaction.
+            raise ApiError(ErrorCode.PRODUCER_FENCED)
+        # A producer cannot know whether a failed write added its partition, so it may abort nothing.
+        if current.state is State.ONGOING or (bumps and not commit):
             return prepare_end(turn, transactional_id, current, commit=commit, version=version)
 
+    may_be_retry = is_behind or not bumps
     if may_be_retry and current.state is (State.COMPLETE_COMMIT if commit else State.COMPLETE_ABORT):
         return current.producer
     if current.state is (State.PREPARE_COMMIT if commit else State.PREPARE_ABORT):

@@ -141,6 +141,7 @@ class Soak:
 
     def _settle(self):
         self._say("settling")
+        self._expect("retention and compaction to have run", self._uncleaned)
         self._stop(self._writers)
         self._expect("the processors to catch up", self._unprocessed)
         self._stop(self._processors)
@@ -153,6 +154,11 @@ class Soak:
         self._expect("every replica to catch up", self._unsettled)
         self.cluster.wait_until_healthy(timeout=RECOVERY_TIMEOUT_SECONDS)
         return self.cluster.snapshot()
+
+    def _uncleaned(self):
+        self._note_events()
+        seen = {(event.kind, event.topic) for event in self._events.values()}
+        return sorted({("segments_deleted", EXPIRING), ("log_compacted", COMPACTED)} - seen)
 
     def _unprocessed(self):
         seen = set(self._readers[0].values)

@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import pytest
 
+from mqhost import Cluster
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.create_topics import CreateTopicsRequest
 from mqhost.protocol.messages.describe_producers import DescribeProducersRequest
@@ -11,7 +12,7 @@ from mqhost.protocol.messages.incremental_alter_configs import IncrementalAlterC
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest
 from mqhost.protocol.messages.list_transactions import ListTransactionsRequest
 from mqhost.protocol.messages.write_txn_markers import WriteTxnMarkersRequest
-from tests.support.wire import TRANSACTION, make, until
+from tests.support.wire import TRANSACTION, Client, make, until
 from tests.transactions.support import WireProducer, committed_values
 
 NONE = ErrorCode.NONE
@@ -188,3 +189,29 @@ def test_a_commit_is_finished_though_its_coordinator_dies_before_the_markers(clu
     assert producer.describe().transaction_state == "CompleteCommit"
     cluster.broker(coordinator).start()
     cluster.wait_until_healthy()
+
+
+def test_a_marker_follows_the_leadership_away_from_a_paused_broker():
+    """With one replica of its own log, the coordinator sends markers before the pause is noticed."""
+    settings = {
+        "broker.session.timeout.ms": 1000,
+        "broker.heartbeat.interval.ms": 100,
+        "transaction.state.log.replication.factor": 1,
+        "transaction.state.log.min.isr": 1,
+    }
+    with Cluster(topics=["orders:3"], config=settings) as cluster, Client(cluster.bootstrap_servers) as wire:
+        producer = begun(wire, "orders", True, b"a", b"b", b"c")
+        paused = cluster.broker(3 if wire.coordinator_id("orders", TRANSACTION) == 2 else 2)
+        paused.pause()
+        assert producer.end(commit=True) is NONE
+        until(lambda: producer.describe().transaction_state == "CompleteCommit")
+        paused.resume()
+        assert committed_values(cluster, "orders") == [b"a", b"b", b"c"]
+
+
+def test_with_kafkas_timings_a_successor_has_to_ask_twice():
+    with Cluster(1, topics=["orders"], timings="kafka") as cluster, Client(cluster.bootstrap_servers) as wire:
+        begun(wire, "orders", True, b"a")
+        successor = WireProducer(wire, "orders", bumps=True)
+        assert successor.init() is ErrorCode.CONCURRENT_TRANSACTIONS
+        until(successor.init, lambda code: code is NONE)

@@ -1,8 +1,7 @@
 """Looking into transactions: DescribeProducers, DescribeTransactions and ListTransactions."""
 
-from collections.abc import Callable
-
 from mqhost.config.topic import check_topic_name
+from mqhost.groups.consumer.patterns import compile_pattern
 from mqhost.metadata.image import MetadataImage
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -137,7 +136,7 @@ async def _describe(context: Context, transactional_id: str) -> described.Transa
 @handles(ListTransactionsRequest, versions=(0, 2))
 async def list_transactions(context: Context, request: ListTransactionsRequest) -> ListTransactionsResponse:
     """Only those that this broker coordinates. v1 filters by age, and v2 by a pattern."""
-    matches = _matcher(request.transactional_id_pattern)
+    pattern = compile_pattern(request.transactional_id_pattern) if request.transactional_id_pattern else None
     words, producer_ids = set(request.state_filters), set(request.producer_id_filters)
     wall_ms = context.broker.environment.clock.wall_ms()
     states = [
@@ -150,23 +149,8 @@ async def list_transactions(context: Context, request: ListTransactionsRequest) 
         if (not words or transaction.state.word in words)
         and (not producer_ids or transaction.producer_id in producer_ids)
         and (request.duration_filter < 0 or wall_ms - transaction.started_ms > request.duration_filter)
-        and matches(transactional_id)
+        and (pattern is None or pattern.fullmatch(transactional_id))
         and context.allows(Operation.DESCRIBE, ResourceType.TRANSACTIONAL_ID, transactional_id, quietly=True)
     ]
     unknown_words = [word for word in dict.fromkeys(request.state_filters) if word not in _STATE_WORDS]
     return ListTransactionsResponse(unknown_state_filters=unknown_words, transaction_states=states)
-
-
-def _matcher(pattern: str | None) -> Callable[[str], object]:
-    """RE2, as in Kafka: no pattern takes more than linear time."""
-    if not pattern:
-        return lambda transactional_id: True
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        matches: Callable[[str], object] = re2.compile(pattern, options).fullmatch
-    except re2.error:
-        raise ApiError(ErrorCode.INVALID_REGULAR_EXPRESSION) from None
-    return matches
