@@ -74,6 +74,7 @@ async def _live(launch: BrokerLaunch, lifeline: int) -> None:
     await broker.join(
         {each.name: Endpoint(each.advertised_host, each.advertised_port) for each in launch.listeners}
     )
+    await broker.faults.follow()
     async with listening(broker, launch.listeners):
         addresses = ", ".join(f"{each.name} at {each.address}" for each in launch.listeners)
         logging.info("Broker %d (pid %d) listens: %s", launch.broker_id, os.getpid(), addresses)

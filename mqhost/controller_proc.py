@@ -24,9 +24,11 @@ from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.controller import Controller
 from mqhost.controller.directories import DataDirectory, hold, make_runtime_dir, sweep_beside
 from mqhost.controller.failures import Failures
+from mqhost.controller.faults import Faults
 from mqhost.controller.forkserver import Forkserver, name_process
 from mqhost.controller.lifecycle import Lifecycle, reserve
 from mqhost.controller.observer import Observer
+from mqhost.controller.reset import Resetter
 from mqhost.controller.service import ControllerService
 from mqhost.controller.store import SqliteStore
 from mqhost.controller.supervisor import SupervisedBroker, Supervisor
@@ -43,6 +45,7 @@ class ControllerProcess:
         self._answer = answer
         self._cleanup = cleanup
         self._must_stop = asyncio.Event()
+        self._owner_pid: int | None = launch.owner_pid or os.getppid()  # Until it is ready, even if detached.
         self._durable = launch.data_dir is not None and not launch.ephemeral
         temporary_dir = os.path.join(runtime_dir, "data")
         self._data_dir = os.path.abspath(launch.data_dir or temporary_dir)
@@ -58,9 +61,10 @@ class ControllerProcess:
         service = ControllerService(Controller(store, bus, Clock(), random.Random()))
         supervisor = Supervisor(service, self._forkserver, self._location, durable=self._durable)
         lifecycle = Lifecycle(service, supervisor)
-        Failures(service, supervisor)
+        failures, faults = Failures(service, supervisor), Faults(service.controller, supervisor)
+        Resetter(service.controller, supervisor, lifecycle, failures, faults)
         Observer(service.controller, supervisor, self._data_dir)
-        bus.serve(Detach, lambda call: setattr(self._launch, "owner_pid", None))
+        bus.serve(Detach, lambda call: setattr(self, "_owner_pid", None))
         ticking = bus.spawn(service.run(self._check_owner))
         starting = bus.spawn(lifecycle.start(blueprint, brokers))
         stopping = bus.spawn(self._must_stop.wait())
@@ -102,12 +106,13 @@ class ControllerProcess:
 
     def _report_ready(self, launched: Launched) -> None:
         locator.publish(self._data_dir, self._location)
+        self._owner_pid = self._launch.owner_pid
         with self._answer:
             self._answer.write(dump([None, launched]) + b"\n")
 
     def _check_owner(self) -> None:
         """Forks of the owner inherit its pipes, so only its pid shows that it is gone."""
-        if self._launch.owner_pid not in (None, os.getppid()):
+        if self._owner_pid not in (None, os.getppid()):
             self._must_stop.set()
 
 

@@ -6,6 +6,7 @@ It goes through `join`, `run` and `close`, in that order. Clients may be let in 
 import asyncio
 from contextlib import suppress
 
+from mqhost.broker.faults import ArmedFaults
 from mqhost.broker.markers import MarkerWriter
 from mqhost.broker.session import ControllerSession
 from mqhost.broker.statistics import Statistics
@@ -57,6 +58,7 @@ class Broker:
         self.markers = MarkerWriter(self)
         self.authorizer = Authorizer(environment.image, lambda: environment.config, environment.emit)
         self.refusals = Refusals(environment.image, environment.emit)
+        self.faults = ArmedFaults(environment, files, self.replicas.links)
         self.statistics = Statistics(self)
         self._address = address
         self._session = ControllerSession(environment, self._apply, self._coordinators_loaded)

@@ -1,7 +1,7 @@
 """The options that describe a cluster, which `up` and `run` share."""
 
 import os
-from argparse import Namespace
+from argparse import BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from mqhost.cli.parser import Parser, integer
@@ -27,7 +27,7 @@ def add_cluster_options(parser: Parser) -> None:
     add("--config-file", type=Path, metavar="FILE", help="read this instead of the nearest mqhost.toml")
     add("--timings", choices=["fast", "kafka"], help="kafka brings back Kafka's own waits (default: fast)")
     add("--advertise", metavar="HOST", help="add a listener that containers reach by this name")
-    add("--tls", action="store_true", help="require TLS, with certificates from a private CA")
+    add("--tls", action=BooleanOptionalAction, help="require TLS, with certificates from a private CA")
     add(
         "--user",
         dest="users",

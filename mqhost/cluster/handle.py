@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
     from mqhost.client.groups import Group
     from mqhost.cluster.aio import AsyncWaits
+    from mqhost.cluster.injection import Injection
+    from mqhost.faults import Fault
 
 _CAUSE = "a Cluster asked for it"
 
@@ -54,7 +56,7 @@ class Cluster:
         config_file: str | os.PathLike[str] | None = None,
         timings: Literal["fast", "kafka"] | None = None,
         advertise: str | None = None,
-        tls: bool = False,
+        tls: bool | None = None,
         users: Users | None = None,
     ) -> None:
         """Describe a cluster. `with` or `start()` starts it.
@@ -183,6 +185,32 @@ class Cluster:
 
     def resume_controller(self) -> None:
         self._session.call(SetControllerPaused(False))
+
+    def inject(self, fault: Fault) -> Injection:
+        """Arm one of `mqhost.faults`, until the end of a `with` block, its `clear()`, or a reset.
+
+        with cluster.inject(faults.LostReply(api="Produce", times=1)) as fault:
+            app.place_order(43)
+        assert fault.hits == 1
+        """
+        from mqhost.cluster.injection import Injection
+
+        return Injection(self._session, fault)
+
+    def clear_faults(self) -> None:
+        """Disarm every fault."""
+        from mqhost.bus.fault_calls import ClearFaults
+
+        self._session.call(ClearFaults())
+
+    def reset(self) -> None:
+        """Bring back the state just after start, at a fraction of the cost of a restart.
+
+        The topics of that moment come back holding only their `records_file`. Other topics, groups,
+        transactions, faults, events, and changes to settings, users and ACLs are gone, and the same
+        brokers are up. Clients are disconnected; for those that must carry on, use `clear_records()`.
+        """
+        launch.reset(self._session)
 
     def create_topic(
         self,

@@ -18,6 +18,8 @@ from mqhost.bus.admin_calls import DeleteTopics
 from mqhost.bus.calls import dump, loader
 from mqhost.bus.control_calls import ApplySpec, Launch, Launched
 from mqhost.bus.locator import is_locked, locate
+from mqhost.bus.observe_calls import ForgetObservations
+from mqhost.bus.reset_calls import GetDeclaredTopics, Reset
 from mqhost.client.record_files import read_records_file
 from mqhost.client.records import NewRecord
 from mqhost.cluster.session import Session
@@ -48,6 +50,7 @@ def launch(spec: ClusterSpec, data_dir: str | None, *, ephemeral: bool, detached
             stdout=subprocess.PIPE,
             stderr=early_output,
             start_new_session=True,
+            env={name: text for name, text in os.environ.items() if not name.startswith("MQHOST_PASSWORD_")},
         )
         try:
             launched = _exchange(process, request)
@@ -84,6 +87,15 @@ def apply(session: Session, spec: ClusterSpec) -> list[str]:
     spec.check_each_part()
     fixtures = read_fixtures(spec)
     return load_fixtures(session, fixtures, session.call(ApplySpec(spec), 120))
+
+
+def reset(session: Session) -> list[str]:
+    """Bring back the state just after start. Returns warnings."""
+    fixtures = read_fixtures(ClusterSpec(topics=session.call(GetDeclaredTopics())))
+    session.call(Reset(), 120)
+    warnings = load_fixtures(session, fixtures, session.image().topics if fixtures else ())
+    session.call(ForgetObservations())
+    return warnings
 
 
 def read_fixtures(spec: ClusterSpec) -> Fixtures:

@@ -107,7 +107,7 @@ class ClusterSpec:
             config=self.config | other.config,
             timings=_given(other.timings, self.timings),
             advertise=_given(other.advertise, self.advertise),
-            tls=self.tls or other.tls,
+            tls=_given(other.tls, self.tls),
             users=self.users | other.users,
         )
 

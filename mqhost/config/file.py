@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mqhost.config.cluster import ClusterSpec, TopicSpec, parse_user
+from mqhost.config.cluster import PATH_SETTINGS, ClusterSpec, TopicSpec, parse_user
 from mqhost.config.data_dir import find_config_file
 from mqhost.config.setting import quoted, setting_text, suggestion
 from mqhost.errors import ConfigError
@@ -19,7 +19,6 @@ T = TypeVar("T")
 
 CLUSTER_KEYS = ("brokers", "port", "timings", "advertise", "tls", "config", "topics", "users")
 TOPIC_KEYS = ("partitions", "replication_factor", "config", "records_file")
-PATH_SETTINGS = ("ssl.keystore.location", "ssl.truststore.location")
 TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false", dict: "a table"}
 
 
@@ -53,7 +52,7 @@ def _cluster(document: dict[str, Any], directory: Path) -> ClusterSpec:
         config=config,
         timings=_value(document, "timings", str),
         advertise=_value(document, "advertise", str),
-        tls=bool(_value(document, "tls", bool)),
+        tls=_value(document, "tls", bool),
         users=_users(document),
     )
 

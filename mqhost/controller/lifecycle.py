@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -55,7 +56,8 @@ class Lifecycle:
         self._service = service
         self._controller = controller = service.controller
         self._supervisor = supervisor
-        self._reshaping = asyncio.Lock()
+        self.reshaping = asyncio.Lock()
+        self.on_up: list[Callable[[ClusterSpec], None]] = []  # Called once a description is met.
         controller.bus.serve(ApplySpec, lambda call: self.apply(call.spec))
         controller.bus.serve(AddBroker, self._add_broker)
         controller.bus.serve(RemoveBroker, lambda call: self.remove_broker(call.broker_id))
@@ -79,6 +81,8 @@ class Lifecycle:
         controller.history.ignored_kinds = ()
         text = f"The cluster is ready, with {len(brokers)} broker{'s' * (len(brokers) > 1)}"
         controller.history.record(Event("cluster_ready", text))
+        for listener in self.on_up:
+            listener(blueprint.spec)
         return created
 
     async def wait_for_full_isr(self) -> None:
@@ -94,9 +98,12 @@ class Lifecycle:
         await controller.announced()
 
     async def apply(self, spec: ClusterSpec) -> list[str]:
-        async with self._reshaping:
+        async with self.reshaping:
             await self._reshape(spec)
-            return await self.declare_topics(spec)
+            created = await self.declare_topics(spec)
+            for listener in self.on_up:
+                listener(spec)
+            return created
 
     async def declare_topics(self, spec: ClusterSpec) -> list[str]:
         controller = self._controller
@@ -155,7 +162,7 @@ class Lifecycle:
         supervisor.brokers |= added
 
     async def _add_broker(self, call: AddBroker) -> int:
-        async with self._reshaping:
+        async with self.reshaping:
             (broker_id,) = await self._reshape(ClusterSpec(brokers=len(self._supervisor.brokers) + 1))
             return broker_id
 
@@ -183,7 +190,7 @@ class Lifecycle:
         while supervisor.brokers.get(broker_id) is broker:
             await controller.decide(lambda draft: reassignments.drain(draft, broker_id))
             await controller.wait_until(lambda: not is_draining())
-            async with self._reshaping:
+            async with self.reshaping:
                 if holds_replicas() or supervisor.brokers.get(broker_id) is not broker:
                     continue
                 await supervisor.stop(broker, f"broker {broker_id} is being removed")

@@ -35,7 +35,8 @@ class FollowerLink:
         self._ring: RingReader | None = None
         self._pieces = bytearray()
         self._due: dict[LinkKey, None] = {}  # Partitions whose next pull has not been sent.
-        self._is_send_scheduled = self._is_closed = False
+        self._scheduled_send: asyncio.TimerHandle | None = None
+        self._is_closed = False
         self._connect()
 
     def follow(self, replica: Replica) -> None:
@@ -46,6 +47,14 @@ class FollowerLink:
     def unfollow(self, replica: Replica) -> None:
         del self.replicas[replica.link_key]
         self._pull_soon(replica.link_key)
+
+    def set_delay(self, delay_ms: int) -> None:
+        """A pull that is being held back waits only for the new delay."""
+        earlier_ms, self.delay_ms = self.delay_ms, delay_ms
+        if self._scheduled_send and delay_ms < earlier_ms:
+            self._scheduled_send.cancel()
+            self._scheduled_send = None
+            self._send_soon()
 
     def close(self) -> None:
         self._is_closed = True
@@ -118,12 +127,11 @@ class FollowerLink:
         self._send_soon()
 
     def _send_soon(self) -> None:
-        if not self._is_send_scheduled:
-            self._is_send_scheduled = True
-            self._loop.call_later(self.delay_ms / 1000, self._send_scheduled)
+        if self._scheduled_send is None:
+            self._scheduled_send = self._loop.call_later(self.delay_ms / 1000, self._send_scheduled)
 
     def _send_scheduled(self) -> None:
-        self._is_send_scheduled = False
+        self._scheduled_send = None
         self._send()
 
     def _send(self) -> None:

@@ -61,7 +61,7 @@ class Links:
     def set_pull_delay(self, delay_ms: int) -> None:
         self._pull_delay_ms = delay_ms
         for link in self._to_leaders.values():
-            link.delay_ms = delay_ms
+            link.set_delay(delay_ms)
 
     def ring_fill(self) -> dict[int, float]:
         return {link.follower_id: link.ring.fill for link in self._from_followers if link.ring}

@@ -1,4 +1,4 @@
-"""The one way through for every request: authenticate, decode, handle, encode, observe."""
+"""The one way through for every request: authenticate, decode, faults, handle, encode, observe."""
 
 import logging
 from time import perf_counter_ns
@@ -12,6 +12,7 @@ from mqhost.protocol.schema import Message, Request
 from mqhost.protocol.wire import MalformedMessageError
 from mqhost.server.authentication import screen
 from mqhost.server.context import Context
+from mqhost.server.faults import handle_under_faults
 from mqhost.server.registry import Api, CloseConnection, served_apis
 
 
@@ -29,7 +30,10 @@ async def dispatch(context: Context, frame: memoryview) -> list[Buffer] | None:
     request = decode(api.request, version, frame, body_position(frame, position, api.request, version))
     response = reply = None
     try:
-        response = await _handle(context, api, request)
+        if context.broker.faults.on_requests:
+            response = await handle_under_faults(context, api, request, _handle)
+        else:
+            response = await _handle(context, api, request)
         if response is not None:
             reply = frame_response(response, version, correlation_id)
         return reply

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from mqhost.broker.broker import Broker
+from mqhost.bus.reset_calls import DropConnections
 from mqhost.config.listeners import OWNER_LISTENER, Listener
 from mqhost.observe.events import Event
 from mqhost.security.directory import SecurityDirectory
@@ -27,6 +28,12 @@ async def listening(broker: Broker, listeners: Sequence[Listener]) -> AsyncItera
     connections: set[Connection] = set()
     loop = asyncio.get_running_loop()
     servers = []
+
+    def drop_connections() -> None:
+        for connection in list(connections):
+            connection.abort()
+
+    broker.environment.bus.serve(DropConnections, lambda call: drop_connections())
     for listener in listeners:
         acceptor = _Acceptor(broker, listener, connections)
         tls = acceptor.tls.context if acceptor.tls else None
@@ -43,8 +50,7 @@ async def listening(broker: Broker, listeners: Sequence[Listener]) -> AsyncItera
     finally:
         for server in servers:
             server.close()
-        for connection in list(connections):
-            connection.abort()
+        drop_connections()
 
 
 def _bind(host: str, port: int) -> socket.socket:

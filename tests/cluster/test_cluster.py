@@ -24,7 +24,7 @@ def consumer(cluster, group):
 
 def test_the_public_names():
     promised = {"Cluster", "ConfigError", "MqhostError", "NotRunningError", "Record", "WaitTimeoutError"}
-    assert set(mqhost.__all__) - {"faults"} == promised
+    assert set(mqhost.__all__) == promised | {"faults"}
     assert all(getattr(mqhost, name) for name in mqhost.__all__)
 
 

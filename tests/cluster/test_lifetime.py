@@ -71,8 +71,8 @@ def test_a_records_file_is_loaded_once_and_a_data_dir_keeps_it(tmp_path):
 def test_a_records_file_that_fails_loads_nothing(tmp_path):
     toml = '[topics.orders]\nrecords_file = "orders.jsonl"\nconfig = { "max.message.bytes" = 500 }\n'
     (tmp_path / "mqhost.toml").write_text(toml)
-    cluster = Cluster(1, config_file=tmp_path / "mqhost.toml", data_dir=tmp_path / "data")
     (tmp_path / "orders.jsonl").write_text('{"value": "a"}\n{"value": \n')
+    cluster = Cluster(1, config_file=tmp_path / "mqhost.toml", data_dir=tmp_path / "data")
     with pytest.raises(ConfigError, match=r"orders\.jsonl, line 2"):
         cluster.start()
     assert not (tmp_path / "data").exists()

@@ -1,0 +1,68 @@
+"""One broker's copy of the armed faults. It applies those of its disk and links; `server.faults` the rest."""
+
+import asyncio
+from contextlib import suppress
+from math import ceil
+
+from mqhost.bus.bus import CONTROLLER
+from mqhost.bus.fault_calls import ClaimHits, FaultList, GetFaults, SetFaults
+from mqhost.disk.files import Files
+from mqhost.errors import MqhostError
+from mqhost.faults import DiskFull, SlowReplica, _RequestFault
+from mqhost.replication.environment import Environment
+from mqhost.replication.links import Links
+
+
+class ArmedFaults:
+    def __init__(self, environment: Environment, files: Files, links: Links) -> None:
+        self.on_requests: dict[int, _RequestFault] = {}  # By id, oldest first: those that may still hit here.
+        self._environment = environment
+        self._files = files
+        self._links = links
+        self._version = 0
+        self._cleared: dict[int, asyncio.Event] = {}  # For every armed fault, spent or not.
+
+    async def follow(self) -> None:
+        """Call it after recovery, which a full disk must not fail, and before clients are let in."""
+        bus = self._environment.bus
+        bus.serve(SetFaults, lambda call: self._take(call.armed))
+        while True:
+            with suppress(MqhostError):
+                return self._take(await bus.call(CONTROLLER, GetFaults(), self._timeout_ms))
+
+    async def claim(self, ids: list[int], api: str, client_id: str) -> list[int]:
+        """Which of these faults hit a request that passes their filters."""
+        call = ClaimHits(ids, self._environment.broker_id, api, client_id)
+        with suppress(MqhostError):  # The controller's process hangs, which must stop no client.
+            return await self._environment.bus.call(CONTROLLER, call, self._timeout_ms)
+        return []
+
+    async def hold(self, fault_id: int, seconds: float) -> None:
+        """Wait that long, or until the fault is cleared."""
+        if fault_id in self._cleared:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._cleared[fault_id].wait()
+
+    @property
+    def _timeout_ms(self) -> int:
+        return self._environment.config.broker_session_timeout_ms
+
+    def _take(self, armed: FaultList) -> None:
+        if armed.version <= self._version:
+            return
+        self._version = armed.version
+        earlier = self._cleared
+        self._cleared = {each.id: earlier.pop(each.id, asyncio.Event()) for each in armed.faults}
+        for cleared in earlier.values():
+            cleared.set()
+        own = {
+            each.id: each.fault.load()
+            for each in armed.faults
+            if each.fault.arguments["broker"] in (None, self._environment.broker_id) and not each.is_spent
+        }
+        self.on_requests = {id: fault for id, fault in own.items() if isinstance(fault, _RequestFault)}
+        self._files.full = any(isinstance(fault, DiskFull) for fault in own.values())
+        self._links.set_pull_delay(
+            ceil(1000 * sum(fault.seconds for fault in own.values() if isinstance(fault, SlowReplica)))
+        )

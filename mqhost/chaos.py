@@ -1,0 +1,164 @@
+"""A seeded schedule of failures, and the thread that carries it out.
+
+The schedule depends only on the seed, the kinds, the interval and the brokers' ids. One failure happens
+at a time, and the next waits until the cluster is healthy, so the default kinds lose no acknowledged
+`acks=all` write and leave nothing that a client cannot retry.
+"""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from mqhost import faults
+from mqhost.cluster.handle import Cluster
+from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
+
+_REQUEST_RATE = 0.2
+_LATENESS_SECONDS = 0.3
+_PATIENCE_SECONDS = 10  # A cluster that is unhealthy for longer is worth a word.
+
+# What each kind does to the broker that it picks.
+SURVIVABLE = {
+    "kill": "kill broker {}",
+    "stop": "stop broker {} cleanly",
+    "pause": "pause broker {}",
+    "isolate": "isolate broker {}",
+    "slow-replica": "slow the replicas of broker {}",
+    "delay": "delay some replies of broker {}",
+    "disconnect": "drop some connections to broker {} as they produce or fetch",
+    "lost-reply": "lose some of broker {}'s replies to Produce",
+    "error-reply": "refuse some writes to broker {} with NOT_ENOUGH_REPLICAS",
+}
+HARSH = {
+    "disk-full": "fill the disk of broker {}",
+    "power-cut": "cut the power of every broker, starting with broker {}",
+}
+KINDS = SURVIVABLE | HARSH
+
+
+@dataclass(frozen=True)
+class Step:
+    """One line of `mqhost chaos --json`, so its fields are public."""
+
+    number: int
+    kind: str
+    broker: int
+    after_seconds: float  # Of calm before it.
+    seconds: float  # Until it is undone.
+
+    def __str__(self) -> str:
+        return f"{KINDS[self.kind].format(self.broker)}, for {self.seconds:g} s"
+
+
+def schedule(seed: int, broker_ids: Sequence[int], kinds: Sequence[str], interval: float) -> Iterator[Step]:
+    """Endless. Each kind comes once in every round, so that even a short run meets several."""
+    # Python promises the same numbers in every release only for `random()`.
+    draw = random.Random(seed).random
+    number = 0
+    while True:
+        for kind in sorted(sorted(set(kinds)), key=lambda _: draw()):
+            number += 1
+            broker_id = broker_ids[int(draw() * len(broker_ids))]
+            # With the default interval, about a third of the pauses outlast the broker's session.
+            calm, lasting = interval * (0.25 + draw() / 2), interval * (0.5 + 1.5 * draw())
+            yield Step(number, kind, broker_id, round(calm, 2), round(lasting, 2))
+
+
+class Chaos(threading.Thread):
+    """Carries steps out until `end()`, and undoes the one under way. `failure` is what cut it short."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        steps: Iterator[Step],
+        on_step: Callable[[Step], None],
+        on_note: Callable[[str], None],
+    ) -> None:
+        super().__init__(name="mqhost-chaos", daemon=True)
+        self.failure: Exception | None = None
+        self._cluster = cluster
+        self._steps = steps
+        self._on_step = on_step
+        self._on_note = on_note
+        self._must_end = threading.Event()
+
+    def end(self) -> None:
+        """Ask it to finish. `join()` waits until it has."""
+        self._must_end.set()
+
+    def run(self) -> None:
+        try:
+            for step in self._steps:
+                if self._must_end.wait(step.after_seconds) or not self._await_health():
+                    return
+                self._carry_out(step)
+                self._await_health()
+        except Exception as error:
+            self.failure = error
+
+    def _carry_out(self, step: Step) -> None:
+        try:
+            with ExitStack() as undo:
+                self._on_step(step)
+                self._begin(step, undo)
+                self._must_end.wait(step.seconds)
+        except NotRunningError:
+            raise
+        except MqhostError as error:  # Somebody else stopped or removed that broker.
+            self._on_note(f"Failure {step.number} did not go as planned: {error}")
+
+    def _begin(self, step: Step, undo: ExitStack) -> None:
+        cluster, broker = self._cluster, self._cluster.broker(step.broker)
+        match step.kind:
+            case "kill" | "stop":
+                undo.callback(broker.start)
+                broker.kill() if step.kind == "kill" else broker.stop()
+            case "pause":
+                undo.callback(broker.resume)
+                broker.pause()
+            case "isolate":
+                undo.callback(broker.heal)
+                broker.isolate()
+            case "power-cut":
+                for each in sorted(cluster.brokers, key=lambda each: each.id != broker.id):
+                    undo.callback(each.start)
+                    each.kill(lose_unflushed=True)
+            case _:
+                for fault in _faults_of(step):
+                    undo.enter_context(cluster.inject(fault))
+
+    def _await_health(self) -> bool:
+        """False if it was told to end first."""
+        complain_at: float | None = time.monotonic() + _PATIENCE_SECONDS
+        while not self._must_end.is_set():
+            try:
+                self._cluster.wait_until_healthy(timeout=0)
+                return True
+            except WaitTimeoutError as error:
+                if complain_at and time.monotonic() > complain_at:
+                    complain_at = None
+                    seen = str(error).partition("Last seen: ")[2]
+                    self._on_note(f"No more failures until the cluster is healthy: {seen}")
+                self._must_end.wait(0.1)
+        return False
+
+
+def _faults_of(step: Step) -> list[faults.Fault]:
+    """Only Produce and Fetch fail, as every client retries those by itself."""
+    broker, rate, seed = step.broker, _REQUEST_RATE, step.number
+    of_kind: dict[str, list[faults.Fault]] = {
+        "slow-replica": [faults.SlowReplica(broker, _LATENESS_SECONDS)],
+        "delay": [faults.Delay(_LATENESS_SECONDS, broker=broker, rate=rate, seed=seed)],
+        "disconnect": [
+            faults.Disconnect(api=api, broker=broker, rate=rate, seed=seed) for api in ("Produce", "Fetch")
+        ],
+        "lost-reply": [faults.LostReply(api="Produce", broker=broker, rate=rate, seed=seed)],
+        "error-reply": [
+            faults.ErrorReply("NOT_ENOUGH_REPLICAS", api="Produce", broker=broker, rate=rate, seed=seed)
+        ],
+        "disk-full": [faults.DiskFull(broker)],
+    }
+    return of_kind[step.kind]

@@ -1,0 +1,156 @@
+"""Back to the state just after start, without ending any process that can stay.
+
+All that clients leave behind is in topics or in the metadata: groups and transactions are records in
+the internal topics. So a reset deletes every topic, puts the metadata back, and makes the topics anew.
+Between the two steps no coordinator runs, so nothing of the old state can write into the new.
+"""
+
+import asyncio
+import shutil
+import signal
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from mqhost.broker.broker import log_directory
+from mqhost.bus.admin_calls import CreateTopics, DeleteTopics, NewTopic
+from mqhost.bus.control_calls import ActOnBroker, SetControllerPaused
+from mqhost.bus.fault_calls import ClearFaults
+from mqhost.bus.reset_calls import DropConnections, GetDeclaredTopics, Reset
+from mqhost.config.cluster import ClusterSpec
+from mqhost.controller import membership, topics
+from mqhost.controller.blueprint import Blueprint
+from mqhost.controller.controller import Controller
+from mqhost.controller.draft import Draft
+from mqhost.controller.failures import Failures
+from mqhost.controller.faults import Faults
+from mqhost.controller.lifecycle import Lifecycle, reserve
+from mqhost.controller.supervisor import SupervisedBroker, Supervisor
+from mqhost.errors import MqhostError
+from mqhost.metadata import nodes
+from mqhost.metadata.image import MetadataImage
+from mqhost.observe.events import Event
+
+_CAUSE = "the cluster was reset"
+_ATTEMPTS = 3  # A broker may die during a reset, or have died unnoticed just before it.
+
+
+class Resetter:
+    def __init__(
+        self,
+        controller: Controller,
+        supervisor: Supervisor,
+        lifecycle: Lifecycle,
+        failures: Failures,
+        faults: Faults,
+    ) -> None:
+        self._controller = controller
+        self._supervisor = supervisor
+        self._lifecycle = lifecycle
+        self._failures = failures
+        self._faults = faults
+        self._declared = ClusterSpec()
+        self._broker_ids: list[int] = []
+        self._topics: list[NewTopic] = []
+        self._nodes: dict[str, Any] = {}
+        lifecycle.on_up.append(self._remember)
+        controller.bus.serve(GetDeclaredTopics, lambda call: self._declared.topics)
+        controller.bus.serve(Reset, self._reset)
+
+    def _remember(self, spec: ClusterSpec) -> None:
+        """An `up` on a running cluster counts as a start, as it would after a `down`."""
+        image = self._controller.image
+        self._declared = self._declared.overlay(ClusterSpec(topics=spec.topics))
+        self._broker_ids = sorted(self._supervisor.brokers)
+        self._nodes = {path: node for path, node in image.nodes.items() if _is_restored(path)}
+        self._topics = [
+            NewTopic(
+                topic.name,
+                assignments=[
+                    (index, [b for b in state.replicas if b not in state.removing_replicas])
+                    for index, state in topic.partitions.items()
+                ],
+                settings=image.settings(nodes.TOPIC_CONFIGS + topic.name),
+            )
+            for topic in image.topics.values()
+        ]
+
+    async def _reset(self, call: Reset) -> None:
+        controller = self._controller
+        await self._faults.clear(ClearFaults())
+        await self._failures.set_controller_paused(SetControllerPaused(False))
+        async with self._lifecycle.reshaping:
+            for _ in range(_ATTEMPTS):
+                for broker in self._supervisor.brokers.values():
+                    if broker.process and not broker.is_paused:
+                        broker.process.signal(signal.SIGCONT)  # In case of a SIGSTOP that was not ours.
+                await controller.decide(self._clear)
+                await self._restore_brokers()
+                await asyncio.gather(*map(self._drop_connections, self._supervisor.brokers.values()))
+                if await controller.decide(self._create_topics) and self._is_whole():
+                    controller.history.events.clear()
+                    return controller.history.record(Event("cluster_reset", "The cluster was reset"))
+        raise MqhostError("A broker keeps dying, so the reset is incomplete. See `mqhost broker logs`.")
+
+    def _clear(self, draft: Draft) -> None:
+        image = draft.image
+        topics.delete_topics(draft, DeleteTopics(list(image.topics_by_id), _CAUSE))
+        draft.changes |= {
+            path: None for path in image.nodes if _is_restored(path) and path not in self._nodes
+        }
+        draft.changes |= {path: node for path, node in self._nodes.items() if image.nodes.get(path) != node}
+        # Under Kafka's timings, a dead broker's successor would wait for its session to time out.
+        for broker in image.unfenced_brokers():
+            if broker.address not in self._controller.live_addresses:
+                draft.set_broker(broker._replace(fenced=True))
+
+    async def _restore_brokers(self) -> None:
+        image, supervisor = self._controller.image, self._supervisor
+        for broker in [b for b in supervisor.brokers.values() if b.id not in self._broker_ids]:
+            directory = log_directory(supervisor.storage_dir, broker.id)
+            await supervisor.kill(broker, _CAUSE, partial(shutil.rmtree, directory, True))
+            await self._controller.decide(partial(membership.unregister, broker_id=broker.id))
+            supervisor.brokers.pop(broker.id).release_ports()
+        if removed := [broker_id for broker_id in self._broker_ids if broker_id not in supervisor.brokers]:
+            supervisor.brokers |= reserve(Blueprint.draw(ClusterSpec(), image), removed, image)
+        await asyncio.gather(*(self._mend(b) for b in supervisor.brokers.values() if not self._serves(b)))
+
+    async def _mend(self, broker: SupervisedBroker) -> None:
+        with suppress(MqhostError):  # It died meanwhile, and the next attempt starts it.
+            await self._failures.act(ActOnBroker(broker.id, "resume"))
+            await self._failures.act(ActOnBroker(broker.id, "heal"))
+            await self._failures.act(ActOnBroker(broker.id, "start"))
+            await self._controller.wait_until(lambda: broker.state != "up" or self._serves(broker))
+
+    async def _drop_connections(self, broker: SupervisedBroker) -> None:
+        if self._serves(broker):
+            with suppress(MqhostError):
+                await self._controller.ask(self._controller.image.brokers[broker.id], DropConnections())
+
+    def _create_topics(self, draft: Draft) -> bool:
+        if not self._is_whole():
+            return False
+        # A client that still runs may have had topics made meanwhile. They go in this same decision.
+        self._clear(draft)
+        blank = Draft(MetadataImage(), draft.config)
+        blank.brokers = draft.brokers
+        changes = topics.TopicChanges(blank, self._controller.random)
+        for each in changes.create_topics(CreateTopics(self._topics, _CAUSE)):
+            if each.outcome.error_code:
+                raise MqhostError(f"The reset cannot make a topic again: {each.outcome.message}")
+        draft.changes |= blank.changes
+        return True
+
+    def _is_whole(self) -> bool:
+        return all(map(self._serves, self._supervisor.brokers.values()))
+
+    def _serves(self, broker: SupervisedBroker) -> bool:
+        registration = self._controller.image.brokers.get(broker.id)
+        return (
+            broker.state == "up" and not broker.expected_end and bool(registration and registration.is_active)
+        )
+
+
+def _is_restored(path: str) -> bool:
+    """Brokers' registrations describe living processes, and topics are made anew."""
+    return not path.startswith((nodes.BROKERS, nodes.TOPICS, nodes.TOPIC_CONFIGS))

@@ -1,0 +1,138 @@
+"""The pytest plugin: `kafka_cluster`, `kafka_cluster_session` and the `mqhost` marker.
+
+Every pytest run on the machine imports this, so the rest of mqhost loads only when a fixture is used.
+Clusters take free ports and temporary directories, so each pytest-xdist worker simply has its own.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from mqhost.errors import ConfigError, MqhostError
+
+if TYPE_CHECKING:
+    from mqhost.cluster.handle import Cluster
+    from mqhost.config.cluster import ClusterSpec
+
+__all__ = ["kafka_cluster", "kafka_cluster_session"]
+
+_MARKER_ARGUMENTS = ("brokers", "topics", "config", "timings", "advertise", "tls", "users")
+_KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
+_REPORTED_EVENTS = 40
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", f"mqhost({', '.join(_MARKER_ARGUMENTS)}): the shape of this test's kafka_cluster"
+    )
+
+
+@pytest.fixture
+def kafka_cluster(request: pytest.FixtureRequest, _mqhost_clusters: dict[str, Cluster]) -> Cluster:
+    """A running `mqhost.Cluster`, as it was just after its start.
+
+    It has the topics and settings of the project's mqhost.toml, under those of `@pytest.mark.mqhost`.
+    """
+    from mqhost.cluster.handle import Cluster
+
+    spec = _spec(request.config, list(request.node.iter_markers("mqhost")))
+    shape = repr((spec, spec.users))
+    cluster = _mqhost_clusters[shape] = _mqhost_clusters.pop(shape, Cluster._from_spec(spec))
+    while len(_mqhost_clusters) > _KEPT_CLUSTERS:
+        _mqhost_clusters.pop(next(iter(_mqhost_clusters))).stop()
+    try:
+        cluster.reset()
+    except MqhostError:  # It is new, or the last test stopped it or broke it beyond a reset.
+        cluster.stop()
+    return _started(cluster)
+
+
+@pytest.fixture(scope="session")
+def kafka_cluster_session(pytestconfig: pytest.Config) -> Iterator[Cluster]:
+    """A running `mqhost.Cluster` that is never reset, for an app that lives across tests."""
+    from mqhost.cluster.handle import Cluster
+
+    with _started(Cluster._from_spec(_spec(pytestconfig, []))) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def _mqhost_clusters() -> Iterator[dict[str, Cluster]]:
+    clusters: dict[str, Cluster] = {}
+    yield clusters
+    for cluster in clusters.values():
+        cluster.stop()
+
+
+def _spec(config: pytest.Config, markers: list[pytest.Mark]) -> ClusterSpec:
+    """The file, then the markers of the module, the class and the test, each over the one before."""
+    from mqhost.cluster.handle import Cluster
+    from mqhost.config.cluster import ClusterSpec
+    from mqhost.config.file import find_config_file, read_config_file
+    from mqhost.config.setting import suggestion
+
+    try:
+        path = find_config_file(config.rootpath)
+        spec = (read_config_file(path) if path else ClusterSpec()).on_free_ports()
+        for marker in reversed(markers):
+            if marker.args:
+                raise ConfigError("Name the arguments of pytest.mark.mqhost, as in brokers=5.")
+            for name in marker.kwargs:
+                if name not in _MARKER_ARGUMENTS:
+                    advice = suggestion(
+                        name, _MARKER_ARGUMENTS, otherwise=f"Use {', '.join(_MARKER_ARGUMENTS)}."
+                    )
+                    raise ConfigError(f"pytest.mark.mqhost takes no '{name}'. {advice}")
+            spec = spec.overlay(Cluster(**marker.kwargs)._spec)
+        return spec
+    except ConfigError as error:
+        raise _without_traceback(error) from None
+
+
+def _started(cluster: Cluster) -> Cluster:
+    try:
+        return cluster.start()
+    except MqhostError as error:
+        raise _without_traceback(error) from None
+
+
+def _without_traceback(error: MqhostError) -> BaseException:
+    return pytest.fail.Exception(f"mqhost: {error}", pytrace=False)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    """Add what happened in the cluster to a failed test's report, whichever fixture gave the cluster."""
+    report: pytest.TestReport = (yield).get_result()
+    if report.failed and (handle := sys.modules.get("mqhost.cluster.handle")):
+        fixtures = getattr(item, "funcargs", None) or {}
+        clusters = {value: name for name, value in fixtures.items() if isinstance(value, handle.Cluster)}
+        for cluster, name in clusters.items():
+            report.sections += _sections(cluster, name)
+
+
+def _sections(cluster: Cluster, name: str) -> list[tuple[str, str]]:
+    from mqhost.bus.observe_calls import GetSnapshot
+    from mqhost.observe.text import clock_time, safe_text
+
+    try:
+        snapshot = cluster._session.call(GetSnapshot(), 5)
+    except MqhostError as error:
+        return [(f"mqhost events ({name})", str(error))]
+    # A broker's death changes every internal partition too, which would crowd the app's own out.
+    events = [event for event in cluster.events() if not (event.topic or "").startswith("__")]
+    lines = {
+        "events": [
+            f"{clock_time(event.time_ms, milliseconds=True)}  {event}" for event in events[-_REPORTED_EVENTS:]
+        ],
+        "findings": list(map(str, snapshot.findings)),
+    }
+    return [
+        (f"mqhost {title} ({name})", safe_text("\n".join(own), keep="\n"))
+        for title, own in lines.items()
+        if own
+    ]
