@@ -1,6 +1,7 @@
 """The state machine over one partition of __consumer_offsets. It has no clock, socket or file."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from mqhost.coordinator.decision import Decision, Now
@@ -9,12 +10,13 @@ from mqhost.groups.classic.group import ClassicGroup
 from mqhost.groups.consumer import membership
 from mqhost.groups.consumer.group import ConsumerGroup
 from mqhost.groups.offsets.expiry import forget_deleted_topics, keep_checking
-from mqhost.groups.records import decode_record
+from mqhost.groups.records import decode_key, decode_value
 from mqhost.groups.store import GroupStore
 from mqhost.groups.timers import Timers
 from mqhost.groups.turn import Action, Surroundings, Turn
 from mqhost.metadata.image import Delta
 from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.messages.group_records import OffsetCommitKey
 from mqhost.protocol.records import BatchHeader, Marker, Record
 
 T = TypeVar("T")
@@ -25,6 +27,7 @@ class GroupMachine:
         self.store = GroupStore()
         self._timers: Timers[Action] = Timers()
         self._surroundings = surroundings
+        self._decode_key = cache(decode_key)  # A log repeats few keys many times.
 
     def decide(self, now: Now, action: Callable[[Turn], T]) -> Decision[T | ApiError]:
         """A refusal is a reply like any other: it may rest on records that are not yet committed."""
@@ -41,13 +44,17 @@ class GroupMachine:
         return cast(Decision[None], self.decide(now, action))
 
     def replay(self, header: BatchHeader, record: Record) -> None:
-        if decoded := decode_record(record.key or b"", record.value):
-            self.store.replay(*decoded, header.producer_id)
+        key, value = self._decode_key(bytes(record.key or b"")), record.value
+        if isinstance(key, OffsetCommitKey) and value is not None:
+            self.store.replay_offset(key, bytes(value), header.producer_id)
+        elif key is not None:
+            self.store.replay(key, None if value is None else decode_value(key, value))
 
     def replay_marker(self, header: BatchHeader, marker: Marker) -> None:
         self.store.offsets.end_transaction(header.producer_id, committed=marker.committed)
 
     def on_loaded(self, now: Now) -> Decision[None]:
+        self._decode_key.cache_clear()
         return self.act(now, _resume)
 
     def on_metadata(self, now: Now, delta: Delta) -> Decision[None]:

@@ -1,11 +1,13 @@
 """The records of __consumer_offsets. A key starts with its type, and a value with its version."""
 
+from typing import TypeVar
+
 from mqhost.coordinator.decision import KeyValue
 from mqhost.protocol.codec import decode, encode
 from mqhost.protocol.messages import group_records as stored
 from mqhost.protocol.schema import Message
 
-GroupRecord = tuple[Message, Message | None]  # No value makes it a tombstone.
+M = TypeVar("M", bound=Message)
 
 _PREFIX_BYTES = 2
 _KINDS: list[tuple[type[Message], type[Message]]] = [
@@ -29,15 +31,22 @@ def encode_record(key: Message, value: Message | None) -> KeyValue:
     return key_bytes, version.to_bytes(_PREFIX_BYTES) + encode(value, version)
 
 
-def decode_record(key: bytes, value: bytes | None) -> GroupRecord | None:
-    """Like Kafka, skip a type of record that this release does not know."""
+def decode_key(key: bytes) -> Message | None:
+    """None for a type of record that this release does not know. Like Kafka, it skips those."""
     layouts = _LAYOUTS.get(int.from_bytes(key[:_PREFIX_BYTES]))
-    if layouts is None:
-        return None
-    key_message = decode(layouts[0], 0, key, _PREFIX_BYTES)
-    if value is None:
-        return key_message, None
-    return key_message, decode(layouts[1], int.from_bytes(value[:_PREFIX_BYTES]), value, _PREFIX_BYTES)
+    return decode(layouts[0], 0, key, _PREFIX_BYTES) if layouts else None
+
+
+def decode_value(key: Message, value: bytes) -> Message:
+    return _decode_versioned(_LAYOUTS[key.API_KEY][1], value)
+
+
+def decode_offset(value: bytes) -> stored.OffsetCommitValue:
+    return _decode_versioned(stored.OffsetCommitValue, value)
+
+
+def _decode_versioned(layout: type[M], value: bytes) -> M:
+    return decode(layout, int.from_bytes(value[:_PREFIX_BYTES]), value, _PREFIX_BYTES)
 
 
 def _version_of(value: Message) -> int:

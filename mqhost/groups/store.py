@@ -17,9 +17,7 @@ class GroupStore:
     def replay(self, key: Message, value: Message | None, producer_id: int = NO_PRODUCER_ID) -> None:
         match key, value:
             case stored.OffsetCommitKey(), stored.OffsetCommitValue():
-                if key.group not in self.groups:  # One that only keeps offsets has no record of its own.
-                    self.groups[key.group] = ClassicGroup(key.group)
-                self.offsets.put(key.group, (key.topic, key.partition), value, producer_id)
+                self.replay_offset(key, value, producer_id)
             case stored.OffsetCommitKey(), None:
                 self.offsets.delete(key.group, (key.topic, key.partition))
             case stored.GroupMetadataKey(), stored.GroupMetadataValue():
@@ -32,6 +30,13 @@ class GroupStore:
                     del self.groups[key.group]
             case _:
                 self._replay_consumer_group(vars(key)["group_id"], key, value)
+
+    def replay_offset(
+        self, key: stored.OffsetCommitKey, value: stored.OffsetCommitValue | bytes, producer_id: int
+    ) -> None:
+        if key.group not in self.groups:  # One that only keeps offsets has no record of its own.
+            self.groups[key.group] = ClassicGroup(key.group)
+        self.offsets.put(key.group, (key.topic, key.partition), value, producer_id)
 
     def _replay_consumer_group(self, group_id: str, key: Message, value: Message | None) -> None:
         group = self.groups.get(group_id)

@@ -30,11 +30,11 @@ def keep_checking(turn: Turn) -> None:
 def forget_deleted_topics(turn: Turn, names: Collection[str] = ()) -> None:
     """Offsets know their topic's id, but for those of old clients, which go by the `names` just deleted."""
     for group_id in turn.groups:
-        for partition, (value, _) in turn.offsets.committed_or_pending(group_id).items():
-            if value.topic_id == NO_UUID:
+        for partition, commit in turn.offsets.committed_or_pending(group_id).items():
+            if commit.value.topic_id == NO_UUID:
                 is_gone = partition[0] in names or partition[0] not in turn.image.topics
             else:
-                is_gone = value.topic_id not in turn.image.topics_by_id
+                is_gone = commit.value.topic_id not in turn.image.topics_by_id
             if not is_gone:
                 continue
             if turn.is_full:

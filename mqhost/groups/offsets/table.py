@@ -5,16 +5,27 @@ last record, so a transaction that commits late must not overwrite what was writ
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from mqhost.groups.records import decode_offset
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.protocol.messages.group_records import OffsetCommitValue
 from mqhost.protocol.records import NO_PRODUCER_ID
 
 
-class Commit(NamedTuple):
-    value: OffsetCommitValue
-    order: int  # Grows with its record's place in the log.
+class Commit:
+    """Most of those in a log are overwritten further on, so one is decoded only when it is read."""
+
+    __slots__ = ("_value", "order")
+
+    def __init__(self, value: OffsetCommitValue | bytes, order: int) -> None:
+        self._value = value
+        self.order = order  # Grows with its record's place in the log.
+
+    @property
+    def value(self) -> OffsetCommitValue:
+        if isinstance(self._value, bytes):
+            self._value = decode_offset(self._value)
+        return self._value
 
 
 Commits = dict[TopicPartition, Commit]
@@ -40,7 +51,7 @@ class OffsetTable:
         return found | self._committed.get(group_id, {})
 
     def put(
-        self, group_id: str, partition: TopicPartition, value: OffsetCommitValue, producer_id: int
+        self, group_id: str, partition: TopicPartition, value: OffsetCommitValue | bytes, producer_id: int
     ) -> None:
         self._records_seen += 1
         if producer_id == NO_PRODUCER_ID:
