@@ -22,6 +22,7 @@ from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 
 MAX_PARTITIONS = 10_000  # In the whole cluster. Each replica is a directory and some memory.
+_NO_ROOM = f"A cluster holds at most {MAX_PARTITIONS} partitions: ask for fewer, or delete a topic."
 
 
 def internal_topics(config: BrokerConfig) -> list[NewTopic]:
@@ -63,6 +64,9 @@ class TopicChanges:
         self._next_index: int = draft.image.nodes.get(nodes.PLACEMENT, {}).get("next_index", 0)
 
     def create_topics(self, call: CreateTopics) -> list[CreatedTopic]:
+        asked = sum(len(topic.assignments) or max(topic.partitions, 1) for topic in call.topics)
+        if asked > MAX_PARTITIONS:  # Kafka too refuses such a request whole.
+            return [CreatedTopic(Outcome(ErrorCode.POLICY_VIOLATION, _NO_ROOM))] * len(call.topics)
         results = []
         for topic in call.topics:
             try:
@@ -181,10 +185,7 @@ class TopicChanges:
 
     def _check_room(self, partitions: int) -> None:
         if self._partition_count + partitions > MAX_PARTITIONS:
-            message = (
-                f"A cluster holds at most {MAX_PARTITIONS} partitions: ask for fewer, or delete a topic."
-            )
-            raise ApiError(ErrorCode.POLICY_VIOLATION, message)
+            raise ApiError(ErrorCode.POLICY_VIOLATION, _NO_ROOM)
 
     def _check_assignments(self, assignments: list[list[int]], replica_count: int) -> None:
         self._check_room(len(assignments))

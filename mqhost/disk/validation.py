@@ -15,7 +15,6 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.records import (
     CODEC_MASK,
     CONTROL_FLAG,
-    DELETE_HORIZON_FLAG,
     HEADER_BYTES,
     LOG_APPEND_TIME_FLAG,
     LOG_OVERHEAD_BYTES,
@@ -40,6 +39,10 @@ _FIRST_ZSTD_PRODUCE_VERSION = 7
 _SMALLEST_LEGACY_RECORD_BYTES = 14
 _LAST_CODEC = int(Codec.ZSTD)
 _CODECS = {"uncompressed": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
+
+
+class FramingError(ApiError):
+    """The bytes are not one batch that this version of Produce may carry, whatever the topic."""
 
 
 class InvalidRecordsError(ApiError):
@@ -82,11 +85,10 @@ def validate_produced(
         _check_record_sizes(data, config.max_decompressed_message_bytes)
 
     target_codec = _CODECS.get(config.compression_type, codec)
-    if (
-        target_codec == codec
-        and is_numbered
-        and not header.attributes & (LOG_APPEND_TIME_FLAG | DELETE_HORIZON_FLAG)
-    ):
+    if not is_numbered and codec and target_codec == codec:
+        raise _invalid("The offsets inside a compressed batch must count up from 0.")
+    highest_ms = max(highest_ms, NO_TIMESTAMP)
+    if target_codec == codec and is_numbered and not header.attributes & LOG_APPEND_TIME_FLAG:
         if header.max_timestamp != highest_ms:
             set_max_timestamp(batch, highest_ms, log_append_time=False)
         return batch
@@ -115,6 +117,10 @@ def _invalid(message: str) -> ApiError:
     return ApiError(ErrorCode.INVALID_RECORD, message)
 
 
+def _misframed(message: str) -> ApiError:
+    return FramingError(ErrorCode.INVALID_RECORD, message)
+
+
 def _batch_size(data: memoryview) -> int:
     """The size of the batch at the start, or 0 if it is cut short."""
     if len(data) < LOG_OVERHEAD_BYTES:
@@ -129,12 +135,12 @@ def _batch_size(data: memoryview) -> int:
 
 def _only_batch(records: memoryview | None) -> memoryview:
     if records is None or not (size_bytes := _batch_size(records)):
-        raise _invalid("A produce request needs one whole batch for each partition.")
+        raise _misframed("A produce request needs one whole batch for each partition.")
     if records[MAGIC_POSITION] != MAGIC:
-        raise _invalid(f"Only batches of format version {MAGIC} are accepted.")
+        raise _misframed(f"Only batches of format version {MAGIC} are accepted.")
     if size_bytes < len(records):
         if _batch_size(records[size_bytes:]):
-            raise _invalid("A produce request may carry only one batch for each partition.")
+            raise _misframed("A produce request may carry only one batch for each partition.")
         records = records[:size_bytes]
     if size_bytes < HEADER_BYTES:
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than its header.")
@@ -152,7 +158,7 @@ def _check_size(size_bytes: int, config: TopicConfig) -> None:
 def _check_header(header: BatchHeader, batch: memoryview, config: TopicConfig, produce_version: int) -> None:
     codec = header.attributes & CODEC_MASK
     if codec == _LAST_CODEC and produce_version < _FIRST_ZSTD_PRODUCE_VERSION:
-        raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
+        raise FramingError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
     if header.base_offset != 0:
         raise _invalid(f"The batch's base offset is {header.base_offset}, and must be 0.")
     _check_size(len(batch), config)

@@ -19,6 +19,7 @@ class Wanted:
     topic: str  # Either this or the id is given, by the request's version.
     topic_id: bytes
     asked: FetchPartition
+    known_name: str | None = None  # Outlives the topic, so that a session can tell what became of it.
     replica: Replica | None = None  # The one being watched.
     reported_bounds: tuple[int, int] | None = None  # The high watermark and log start last sent.
 

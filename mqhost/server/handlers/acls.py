@@ -20,7 +20,7 @@ from mqhost.protocol.messages.describe_acls import (
     DescribeAclsResource,
     DescribeAclsResponse,
 )
-from mqhost.security.acls import Acl, AclFilter, stored_acls
+from mqhost.security.acls import ANY, MATCH, Acl, AclFilter, stored_acls
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
@@ -33,15 +33,19 @@ def _check_access(context: Context, operation: Operation) -> None:
         raise ApiError(ErrorCode.SECURITY_DISABLED)
 
 
-def _understood(wanted: AclFilter) -> AclFilter:
-    """To Kafka, a request with a number that it does not know is malformed."""
-    if not wanted.is_understood:
+def _numbers(wanted: AclFilter) -> tuple[int, ...]:
+    return wanted.resource_type, wanted.pattern_type, wanted.operation, wanted.permission
+
+
+def _well_formed(wanted: AclFilter) -> AclFilter:
+    """0 stands for "unknown" on the wire, and to Kafka a request that says so is malformed."""
+    if 0 in _numbers(wanted):
         raise CloseConnection("an ACL has an unknown resource type, pattern type, operation or permission")
     return wanted
 
 
 def _filter_of(source: DescribeAclsRequest | DeleteAclsFilter) -> AclFilter:
-    return _understood(
+    return _well_formed(
         AclFilter(
             source.resource_type_filter,
             source.resource_name_filter,
@@ -97,15 +101,20 @@ async def create_acls(context: Context, request: CreateAclsRequest) -> CreateAcl
         )
         for c in request.creations
     ]
-    for fields in wanted:
-        _understood(AclFilter(*fields))
+    as_filters = [_well_formed(AclFilter(*fields)) for fields in wanted]
     _check_access(context, Operation.ALTER)
+    if any(ANY in _numbers(each) or each.pattern_type == MATCH for each in as_filters):
+        raise ApiError(ErrorCode.INVALID_REQUEST, "Only a filter may say 'any' or 'match'.")
 
     def decide(update: NodeUpdate) -> list[AclCreationResult]:
         results = []
         for fields in wanted:
             try:
                 acl = Acl.checked(*fields)
+                if not acl.host:
+                    raise ApiError(
+                        ErrorCode.INVALID_REQUEST, "Invalid ACL: the host is empty; * is any host."
+                    )
                 update.write(acl.path, acl.to_node(), Event("acl_created", f"New ACL: {acl}", context.cause))
                 results.append(AclCreationResult())
             except ApiError as error:
@@ -134,7 +143,8 @@ async def delete_acls(context: Context, request: DeleteAclsRequest) -> DeleteAcl
             for acl in filter(wanted.matches, stored):
                 update.write(acl.path, {}, Event("acl_deleted", f"Deleted ACL: {acl}", context.cause))
                 matching.append(DeleteAclsMatchingAcl(**_pattern_fields(acl), **_entry_fields(acl)))
-            results.append(DeleteAclsFilterResult(matching_acls=matching))
+            code = ErrorCode.NONE if wanted.is_understood else ErrorCode.INVALID_REQUEST
+            results.append(DeleteAclsFilterResult(error_code=code, matching_acls=matching))
         return results
 
     return DeleteAclsResponse(filter_results=await update_nodes(context, decide))

@@ -15,8 +15,13 @@ from mqhost.protocol.messages.produce import ProduceRequest
 from mqhost.server.context import Context
 from mqhost.server.registry import handles, served_apis
 
-# The Java client uses the KIP-890 form of transactions only if it finds that feature at 2.
-FEATURE_LEVELS = {"eligible.leader.replicas.version": 1, "group.version": 1, "transaction.version": 2}
+# The lowest level of each feature that Kafka 4.4 knows, and the one in force.
+FEATURE_LEVELS = {
+    "eligible.leader.replicas.version": (0, 1),
+    "group.version": (0, 1),
+    "metadata.version": (7, 33),  # Tools tell a broker's release by it.
+    "transaction.version": (0, 2),  # Below 2, the Java client would not use the KIP-890 form.
+}
 _SOFTWARE = re.compile(r"[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
 
@@ -42,13 +47,13 @@ async def api_versions(context: Context, request: ApiVersionsRequest) -> ApiVers
             for key, api in served_apis().items()
         ],
         supported_features=[
-            SupportedFeatureKey(name=name, min_version=0, max_version=level)
-            for name, level in FEATURE_LEVELS.items()
-            if context.version >= 4  # Older clients reject a feature that starts at 0.
+            SupportedFeatureKey(name=name, min_version=lowest, max_version=level)
+            for name, (lowest, level) in FEATURE_LEVELS.items()
+            if lowest or context.version >= 4  # Older clients reject a feature that starts at 0.
         ],
         finalized_features_epoch=context.image.version,
         finalized_features=[
             FinalizedFeatureKey(name=name, min_version_level=level, max_version_level=level)
-            for name, level in FEATURE_LEVELS.items()
+            for name, (_, level) in FEATURE_LEVELS.items()
         ],
     )

@@ -19,7 +19,7 @@ from mqhost.protocol.messages.fetch import (
 )
 from mqhost.protocol.records import offset_after
 from mqhost.replication.replica import Replica
-from mqhost.security.resources import Operation, ResourceType
+from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.fetch_session import MAX_PARTITIONS, FetchSession, Wanted
 from mqhost.server.partition_access import (
@@ -30,11 +30,17 @@ from mqhost.server.partition_access import (
 )
 from mqhost.server.registry import Resources, handles
 
-_READ_COMMITTED = 1
+_READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _OPEN_SESSION, _NO_SESSION = 0, -1
 _MAX_INT32 = 2**31 - 1
 _DEBUGGING_REPLICA = -2
 _REDIRECTS = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
+# Kafka finds these before it turns to any log, and lists them last.
+_TOPIC_ERRORS = (
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    ErrorCode.UNKNOWN_TOPIC_ID,
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+)
 _SESSION_ERRORS = (
     ErrorCode.FETCH_SESSION_ID_NOT_FOUND,
     ErrorCode.INVALID_FETCH_SESSION_EPOCH,
@@ -67,8 +73,16 @@ def _error_reply(request: FetchRequest, code: int) -> FetchResponse:
 @handles(FetchRequest, versions=(4, 18), resources=_resources, error_reply=_error_reply)
 async def fetch(context: Context, request: FetchRequest) -> FetchResponse:
     """v7 adds sessions, v9 epochs, v11 reading from followers, v13 topic ids and v16 leader hints."""
+    if request.isolation_level not in (_READ_UNCOMMITTED, _READ_COMMITTED):
+        code = ErrorCode.UNKNOWN_SERVER_ERROR
+        refusal = (
+            _error_reply(request, code).responses if context.version < FIRST_VERSION_WITH_TOPIC_IDS else []
+        )
+        return FetchResponse(error_code=code, responses=refusal)
     session = _session_for(context, request)
     session.update(request)
+    if not session.wanted and request.session_epoch != _OPEN_SESSION:
+        session.id = 0  # It has forgotten every partition, which ends it.
     try:
         reading = _Reading(context, request, session)
         await reading.wait()
@@ -84,7 +98,7 @@ def _session_for(context: Context, request: FetchRequest) -> FetchSession:
     if request.session_epoch in (_OPEN_SESSION, _NO_SESSION):
         if session:
             session.close()
-        opens = request.session_epoch == _OPEN_SESSION and any(topic.partitions for topic in request.topics)
+        opens = request.session_epoch == _OPEN_SESSION
         session_id = context.broker.environment.random.randint(1, _MAX_INT32) if opens else 0
         context.fetch_session = FetchSession(session_id, uses_topic_ids)
         return context.fetch_session
@@ -143,19 +157,23 @@ class _Reading:
     def respond(self) -> FetchResponse:
         session = self._session
         session.unsettled = self._examined | session.unsettled
-        response = FetchResponse(session_id=session.id if session.wanted else 0)
-        topic: FetchableTopicResponse | None = None
+        news: list[tuple[Wanted, PartitionData]] = []
+        unknown: list[tuple[Wanted, PartitionData]] = []
         for wanted in list(session.unsettled):
             data = self._read(wanted)
             bounds = (data.high_watermark, data.log_start_offset)
             if data.records or data.error_code or data.diverging_epoch or bounds != wanted.reported_bounds:
                 wanted.reported_bounds = bounds
-                if topic is None or (topic.topic, topic.topic_id) != (wanted.topic, wanted.topic_id):
-                    topic = FetchableTopicResponse(topic=wanted.topic, topic_id=wanted.topic_id)
-                    response.responses.append(topic)
-                topic.partitions.append(data)
-            if data.records:  # To the back, so that no busy partition starves another.
-                session.unsettled[wanted] = session.unsettled.pop(wanted)
+                (unknown if data.error_code in _TOPIC_ERRORS else news).append((wanted, data))
+            if data.records and self._request.session_epoch > _OPEN_SESSION:
+                session.unsettled[wanted] = session.unsettled.pop(wanted)  # So that it starves no other.
+        response = FetchResponse(session_id=session.id)
+        topic: FetchableTopicResponse | None = None
+        for wanted, data in news + unknown:
+            if topic is None or (topic.topic, topic.topic_id) != (wanted.topic, wanted.topic_id):
+                topic = FetchableTopicResponse(topic=wanted.topic, topic_id=wanted.topic_id)
+                response.responses.append(topic)
+            topic.partitions.append(data)
         response.node_endpoints = [
             NodeEndpoint(node_id=node_id, host=host, port=port)
             for node_id, (host, port) in self._leaders.items()
@@ -166,11 +184,10 @@ class _Reading:
         context, asked = self._context, wanted.asked
         name = self._names.get((wanted.topic, wanted.topic_id))
         if name is None:
-            name = topic_name(context, wanted.topic, wanted.topic_id)
-            context.require(Operation.READ, ResourceType.TOPIC, name)
-            self._names[wanted.topic, wanted.topic_id] = name
+            name = self._names[wanted.topic, wanted.topic_id] = self._readable_name(wanted)
+        wanted.known_name = name
         replica = context.broker.replicas.find(name, asked.partition)
-        replica.check_leader_epoch(asked.current_leader_epoch)
+        replica.check_leader_epoch(max(asked.current_leader_epoch, -1))
         if self._replica_id >= 0:  # What Kafka tells a broker that holds no replica of the partition.
             knows_epoch = asked.current_leader_epoch != -1
             raise ApiError(
@@ -179,6 +196,24 @@ class _Reading:
         if context.version < 11 and self._replica_id != _DEBUGGING_REPLICA:
             replica.require_leader()
         return replica
+
+    def _readable_name(self, wanted: Wanted) -> str:
+        context = self._context
+        if self._replica_id >= 0 and not context.allows(
+            Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME
+        ):
+            raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+        try:
+            name = topic_name(context, wanted.topic, wanted.topic_id)
+        except ApiError:
+            if wanted.known_name is None:
+                raise
+            if wanted.known_name in context.image.topics:
+                raise ApiError(ErrorCode.INCONSISTENT_TOPIC_ID) from None
+            raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) from None
+        if self._replica_id < 0:
+            context.require(Operation.READ, ResourceType.TOPIC, name)
+        return name
 
     def _divergence(self, wanted: Wanted, replica: Replica) -> EpochEndOffset | None:
         """Where the client's view of the log parts from this one, if it does."""
@@ -228,6 +263,8 @@ class _Reading:
 
     def _fill(self, data: PartitionData, wanted: Wanted, replica: Replica, end_offset: int) -> None:
         offset = wanted.asked.fetch_offset
+        if wanted.asked.partition_max_bytes < 0:
+            raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR)
         max_bytes = min(wanted.asked.partition_max_bytes, self._max_bytes - self._read_bytes)
         try:
             # The first batch comes whole whatever the limits, or a large one would block its reader for ever.
@@ -252,6 +289,8 @@ class _Reading:
         if code is ErrorCode.KAFKA_STORAGE_ERROR and context.version < 6:  # Such a client would not retry it.
             code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         data = PartitionData(partition_index=partition, error_code=code, high_watermark=-1)
+        if code not in _TOPIC_ERRORS:
+            data.aborted_transactions = None
         if code in _REDIRECTS and context.version >= 16:
             name = self._names[wanted.topic, wanted.topic_id]
             data.current_leader = LeaderIdAndEpoch(**leader_hint(context, name, partition, self._leaders))

@@ -20,6 +20,7 @@ from mqhost.protocol.messages.offset_for_leader_epoch import (
     OffsetForLeaderPartition,
     OffsetForLeaderTopicResult,
 )
+from mqhost.protocol.records import NO_TIMESTAMP
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import topics_by_name
@@ -56,6 +57,8 @@ def _offsets_error(request: ListOffsetsRequest, code: int) -> ListOffsetsRespons
 async def list_offsets(context: Context, request: ListOffsetsRequest) -> ListOffsetsResponse:
     """v2 adds the isolation level and v4 epochs. Later versions add the special timestamps above."""
     counts = Counter((t.name, asked.partition_index) for t in request.topics for asked in t.partitions)
+    if request.isolation_level not in (0, 1):
+        raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR)
     response = _offsets_error(request, ErrorCode.NONE)
     for topic, answered in zip(request.topics, response.topics, strict=True):
         for asked, result in zip(topic.partitions, answered.partitions, strict=True):
@@ -69,6 +72,7 @@ async def list_offsets(context: Context, request: ListOffsetsRequest) -> ListOff
                 result.error_code = error.code
             except OSError:
                 result.error_code = ErrorCode.KAFKA_STORAGE_ERROR
+        answered.partitions = list({each.partition_index: each for each in answered.partitions}.values())
     return response
 
 
@@ -92,7 +96,10 @@ def _look_up(
     if is_consumer:
         end_offset = log.last_stable_offset if request.isolation_level else log.high_watermark
     if timestamp != LATEST:
-        found = log.offset_for_timestamp(timestamp) if timestamp >= 0 else log.offset_of_max_timestamp()
+        if timestamp == MAX_TIMESTAMP:  # Among records that have no timestamp, the first wins.
+            found = log.offset_of_max_timestamp() or log.offset_for_timestamp(NO_TIMESTAMP)
+        else:
+            found = log.offset_for_timestamp(timestamp)
         if found and found.offset < end_offset:
             return found
     # A new leader's high watermark is stale. To tell it could make the end go backwards.

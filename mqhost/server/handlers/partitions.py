@@ -115,7 +115,22 @@ async def alter_partition_reassignments(
     return response
 
 
-@handles(ListPartitionReassignmentsRequest, versions=(0, 0), resources=topics_by_name)
+def _listing_error(
+    request: ListPartitionReassignmentsRequest, code: int
+) -> ListPartitionReassignmentsResponse:
+    topics = [
+        OngoingTopicReassignment(
+            name=topic.name,
+            partitions=[OngoingPartitionReassignment(partition_index=i) for i in topic.partition_indexes],
+        )
+        for topic in request.topics or ()
+    ]
+    return ListPartitionReassignmentsResponse(error_code=code, error_message=None, topics=topics)
+
+
+@handles(
+    ListPartitionReassignmentsRequest, versions=(0, 0), resources=topics_by_name, error_reply=_listing_error
+)
 async def list_partition_reassignments(
     context: Context, request: ListPartitionReassignmentsRequest
 ) -> ListPartitionReassignmentsResponse:

@@ -3,7 +3,7 @@
 import asyncio
 from typing import NamedTuple, cast
 
-from mqhost.disk.validation import InvalidRecordsError, validate_produced
+from mqhost.disk.validation import FramingError, InvalidRecordsError, validate_produced
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import INTERNAL_TOPICS, Endpoint
 from mqhost.protocol.api_error import ApiError
@@ -26,6 +26,14 @@ from mqhost.server.registry import CloseConnection, Resources, handles
 
 _ALL = -1
 _FIRST_VERSION_OF_KIP_890 = 12
+# Any other refusal by a log tells where it starts, from which a producer learns that its records are gone.
+_WITHOUT_LOG_START = {
+    ErrorCode.CORRUPT_MESSAGE,
+    ErrorCode.KAFKA_STORAGE_ERROR,
+    ErrorCode.MESSAGE_TOO_LARGE,
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.RECORD_LIST_TOO_LARGE,
+}
 
 
 class _Write(NamedTuple):
@@ -97,11 +105,14 @@ class _Production:
     def append_all(self) -> None:
         context = self._context
         for topic in self._request.topic_data:
+            if not topic.partition_data:
+                continue
             results: list[PartitionProduceResponse] = []
             self.response.responses.append(
                 TopicProduceResponse(name=topic.name, topic_id=topic.topic_id, partition_responses=results)
             )
-            for data in topic.partition_data:
+            # As in Kafka, the last of several batches for one partition is the only one taken.
+            for data in {data.index: data for data in topic.partition_data}.values():
                 results.append(result := PartitionProduceResponse(index=data.index, base_offset=-1))
                 name = topic.name
                 try:
@@ -119,8 +130,10 @@ class _Production:
             raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Only brokers write to {topic}.")
         replica = context.broker.replicas.find_leader(topic, result.index)
         wall_ms = context.broker.environment.clock.wall_ms()
+        result.log_start_offset = replica.log.log_start_offset
         batch = validate_produced(records, replica.log.config, wall_ms, context.version)
-        if _is_transactional(batch):
+        if _is_transactional(batch) and read_header(batch).producer_id >= 0:
+            result.log_start_offset = -1  # Until its coordinator lets it reach the log.
             self.unverified.append((replica, batch, result))
         else:
             self._append(replica, batch, result)
@@ -183,6 +196,8 @@ class _Production:
         self.has_failed = True
         version = self._context.version
         result.error_code, result.error_message = error.code, error.message
+        if result.base_offset < 0 and (error.code in _WITHOUT_LOG_START or isinstance(error, FramingError)):
+            result.log_start_offset = -1
         if error.code is ErrorCode.KAFKA_STORAGE_ERROR and version < 4:  # Such a client would not retry it.
             result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         if isinstance(error, InvalidRecordsError):

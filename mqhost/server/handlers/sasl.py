@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from typing import Any
 
 from mqhost.observe.events import Event
 from mqhost.protocol.api_error import ApiError
@@ -118,11 +119,12 @@ async def alter_user_scram_credentials(
         for user, alterations in _alterations(request).items():
             result = AlterUserScramCredentialsResult(user=user, error_message=None)
             try:
+                node, change = _altered(update, alterations[0])
                 if len(alterations) > 1:
                     raise ApiError(
                         ErrorCode.DUPLICATE_RESOURCE, "Change each user at most once in a request."
                     )
-                _alter(update, alterations[0], context.cause)
+                update.write(USERS + user, node, Event("user_changed", change, context.cause))
             except ApiError as error:
                 result.error_code, result.error_message = error.code, error.message
             results.append(result)
@@ -131,7 +133,8 @@ async def alter_user_scram_credentials(
     return AlterUserScramCredentialsResponse(results=await update_nodes(context, decide))
 
 
-def _alter(update: NodeUpdate, alteration: Alteration, cause: str) -> None:
+def _altered(update: NodeUpdate, alteration: Alteration) -> tuple[dict[str, Any], str]:
+    """The user's credentials after an alteration, and the change in words."""
     if not alteration.name:
         raise ApiError(ErrorCode.UNACCEPTABLE_CREDENTIAL, "The user's name is empty.")
     mechanism = MECHANISM_NAMES.get(alteration.mechanism)
@@ -150,5 +153,4 @@ def _alter(update: NodeUpdate, alteration: Alteration, cause: str) -> None:
             ErrorCode.UNACCEPTABLE_CREDENTIAL, f"Use {MIN_ITERATIONS} to {MAX_ITERATIONS} iterations."
         )
     change = "set" if mechanism in node else "deleted"
-    text = f"The {mechanism} credential of user {alteration.name!r} was {change}"
-    update.write(USERS + alteration.name, node, Event("user_changed", text, cause))
+    return node, f"The {mechanism} credential of user {alteration.name!r} was {change}"

@@ -38,6 +38,7 @@ mechanism"""
 
 _PREFIX = re.compile(r"j[0-9a-f]{7}-")
 _CLASSIC_MEMBER_ID = re.compile(r"(.*)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_CONSUMER_MEMBER_ID = re.compile(r"[\w-]{22}")
 _NEAR_MS = 1_000_000
 
 
@@ -82,6 +83,8 @@ class Transcript:
             fields = [n for n, f in value.FIELDS.items() if version in parse_versions(f.versions)]
             value = {field: getattr(value, field) for field in fields if field not in PROSE}
         if isinstance(value, dict):
+            if value.get("name") and value.get("topic_id", NO_UUID) != NO_UUID:
+                self.alias(value["topic_id"], value["name"].removeprefix(self.prefix))
             return {key: self._plain(inner, api, version, key, blur) for key, inner in value.items()}
         if name in blur or name in PICKED:
             return _blurred(value, name)
@@ -115,6 +118,8 @@ class Transcript:
                 return self.alias(value, name)
             case str() if member := _CLASSIC_MEMBER_ID.fullmatch(value):
                 return self.alias(value, member[1].replace(self.prefix, "~"))
+            case str() if name == "member_id" and _CONSUMER_MEMBER_ID.fullmatch(value):
+                return self.alias(value, name)
             case str():
                 return self._aliases.get(value) or value.replace(self.prefix, "~")
             case int() if name.endswith("error_code"):

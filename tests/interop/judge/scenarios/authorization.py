@@ -71,8 +71,8 @@ def describing_topics(s):
         metadata(s, topic.name, missing.name)
         s.ask("Metadata", topics=None)
         s.ask("Metadata", topics=[{"topic_id": t.id, "name": None} for t in (topic, missing)], version=12)
-        s.ask("DescribeTopicPartitions", topics=[{"name": topic.name}, {"name": missing.name}])
-        s.ask("DescribeTopicPartitions")
+        for asked in ([{"name": topic.name}], [{"name": missing.name}], []):
+            s.ask("DescribeTopicPartitions", topics=asked)
         list_offsets(s, topic, LATEST)
         list_offsets(s, missing, LATEST)
         s.ask("OffsetForLeaderEpoch", topics=epochs)
@@ -268,7 +268,10 @@ def looking_at_transactions(s):
 @scenario(secured=True)
 def what_brokers_ask_of_each_other(s):
     topic = s.topic()
-    verification = {"transactional_id": s.name("transaction"), "topics": [{"name": topic.name, "partitions": [0]}]}
+    verification = {
+        "transactional_id": s.name("transaction"),
+        "topics": [{"name": topic.name, "partitions": [0]}],
+    }
     marker = {"producer_id": 5, "topics": [{"name": topic.name, "partition_indexes": [0]}]}
     epochs = [{"topic": topic.name, "partitions": [{"partition": 0, "leader_epoch": 0}]}]
     for _ in each_grant(s, acl(CLUSTER_ACTION, CLUSTER), lesser=[acl(ALTER, CLUSTER)]):

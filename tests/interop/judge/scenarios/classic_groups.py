@@ -22,6 +22,11 @@ def is_in_state(state):
     return lambda reply: reply.groups[0].group_state == state
 
 
+def exists(reply):
+    """Kafka answers a first join before the new group can be described."""
+    return reply.groups[0].group_state != "Dead"
+
+
 def list_groups(s, group, **arguments):
     s.ask("ListGroups", to=s.coordinator(group), **arguments)
 
@@ -56,7 +61,7 @@ def the_life_of_one_member(s):
     for step in (member.join, lambda: member.sync({member: b"share"}), member.leave):
         step()
         member.heartbeat()
-        describe_group(s, member.group, include_authorized_operations=True)
+        describe_group(s, member.group, include_authorized_operations=True, wait_for=exists)
         list_groups(s, member.group)
     delete_group(s, member.group)
     describe_group(s, member.group)
@@ -70,11 +75,11 @@ def joins_that_are_refused(s):
         {"session_timeout_ms": 99},
         {"session_timeout_ms": 1_800_001},
         {"member_id": "stranger"},
-        {"protocol_type": ""},
-        {"protocols": []},
     ]:
         member.ask_to_join(**fields)
         describe_group(s, member.group)
+    member.ask_to_join(protocol_type="")
+    member.ask_to_join(protocols=[])
 
 
 @scenario
@@ -222,7 +227,7 @@ def several_members_leave_at_once(s):
 def a_member_that_has_only_its_id(s):
     member = ClassicMember(s)
     member.ask_to_join()
-    describe_group(s, member.group)
+    describe_group(s, member.group, wait_for=exists)
     member.heartbeat()
     member.leave()
     member.ask_to_join()

@@ -83,7 +83,7 @@ def heartbeats_that_are_refused(s):
 
 @scenario
 def a_member_that_brings_no_id(s):
-    Consumer(s, member_id="").join(s.topic(), blur=("member_id",))
+    Consumer(s, member_id="").join(s.topic())
 
 
 @scenario

@@ -50,6 +50,7 @@ def three_epochs(s):
 
 def fetch_session(s, *topics, **arguments):
     """Open a session, and return a function that sends its next request."""
+    arguments["to"] = s.connect()
     session_id = s.ask("Fetch", topics=list(topics), session_epoch=0, **arguments).session_id
     epochs = iter(range(1, 100))
 
@@ -265,6 +266,11 @@ def a_session_that_forgets_everything_ends(s):
 
 
 @scenario(once=True)
+def a_session_on_another_connection(s):
+    fetch_session(s, wanted(s.topic(), 0))(to=s.connect())
+
+
+@scenario(once=True)
 def a_session_outlives_its_topic(s):
     topic = s.topic()
     sessions = [fetch_session(s, wanted(topic, 0), version=version) for version in (12, s.version("Fetch"))]
@@ -278,9 +284,9 @@ def a_session_outlives_its_topic(s):
 
 @scenario(once=True)
 def a_parked_session_wakes_for_a_partition_that_it_did_not_name(s):
-    topic = s.topic()
-    session_id = s.ask("Fetch", topics=[wanted(topic, 0)], session_epoch=0).session_id
-    parked = s.send("Fetch", s.connect(), session_id=session_id, session_epoch=1, **LONG_WAIT)
+    topic, connection = s.topic(), s.connect()
+    session_id = s.ask("Fetch", to=connection, topics=[wanted(topic, 0)], session_epoch=0).session_id
+    parked = s.send("Fetch", connection, session_id=session_id, session_epoch=1, **LONG_WAIT)
     s.ask("Produce", **produce_fields(topic, batch(s)))
     s.receive(parked)
 

@@ -162,6 +162,11 @@ def credentials_that_are_refused(s):
     ]:
         s.ask("AlterUserScramCredentials", upsertions=upsertions)
     deletion = {"name": user, "mechanism": SHA_256}
+    s.ask("AlterUserScramCredentials", upsertions=[credential(s.name("known"))])
+    known = {"name": s.name("known"), "mechanism": SHA_256}
+    s.ask("AlterUserScramCredentials", upsertions=[credential(s.name("known"))], deletions=[known])
     s.ask("AlterUserScramCredentials", upsertions=[credential(user)], deletions=[deletion])
+    s.ask("AlterUserScramCredentials", upsertions=[credential(user), credential(user, iterations=1)])
+    s.ask("AlterUserScramCredentials", upsertions=[credential(user, iterations=1), credential(user)])
     s.ask("AlterUserScramCredentials", deletions=[deletion | {"mechanism": 0}, deletion | {"name": ""}])
     describe_users(s, "alice", "alice", user)

@@ -159,13 +159,16 @@ def a_header_that_miscounts(s):
 
 @scenario
 def offsets_chosen_by_the_client(s):
-    topic = s.topic()
+    topic, recompressing = s.topic(), s.topic("recompressing", compression_type="lz4")
     produce(s, topic, batch(s, base_offset=5))
     produce(s, topic, batch(s, leader_epoch=9))
     for codec in PLAIN_AND_COMPRESSED:
         for deltas in [(0, 2), (1, 0), (0, 0)]:
-            produce(s, topic, batch(s, *[Record(d, s.time(), None, b"v") for d in deltas], codec=codec))
+            misnumbered = batch(s, *[Record(delta, s.time(), None, b"v") for delta in deltas], codec=codec)
+            produce(s, topic, misnumbered)
+            produce(s, recompressing, misnumbered)
     fetch(s, topic)
+    fetch(s, recompressing)
 
 
 @scenario

@@ -1,0 +1,98 @@
+"""The differences from Kafka that are meant. docs/compatibility.md lists them, from here."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tests.interop.judge.transcript import ABSENT, Difference
+
+ABSENT_APIS = {
+    "Share groups": [76, 77, 78, 79, 83, 84, 85, 86, 87, 90, 91, 92],
+    "Streams groups": [88, 89, 93, 94],
+    "Quotas": [48, 49],
+    "Delegation tokens": [38, 39, 40, 41],
+    "Changing the quorum, brokers' registrations or feature levels": [57, 64, 80, 81],
+    "Moving a replica between log directories": [34],
+}
+_ABSENT_KEYS = "|".join(str(key) for keys in ABSENT_APIS.values() for key in keys)
+
+
+class Allowed(NamedTuple):
+    what: str
+    why: str
+    where: str  # A pattern for "scenario:age/step.Api.version/field/...".
+    only_if: Callable[[Difference], bool] = lambda difference: True
+
+
+def _is_absent(difference):
+    return difference.mqhost == ABSENT
+
+
+ALLOWED = [
+    Allowed(
+        "ApiVersions leaves out the absent APIs, and the features `share.version`, `streams.version` and "
+        "`kraft.version`.",
+        "Nothing is advertised that does not work.",
+        rf"ApiVersions.v\d/(api_keys/({_ABSENT_KEYS})|\w+_features/(share|streams|kraft)\.version)$",
+        _is_absent,
+    ),
+    Allowed(
+        "A Metadata request that creates a topic already describes it. Kafka first answers "
+        "`UNKNOWN_TOPIC_OR_PARTITION`.",
+        "Less waiting. `--timings kafka` brings back Kafka's answer.",
+        r"(asking_for_a_topic_creates_it:\w+/1|by_asking_for_them:\w+/[48])\.Metadata.v\d+/topics/~",
+    ),
+    Allowed(
+        "Some malformed requests get `INVALID_RECORD`, `CORRUPT_MESSAGE` or `INVALID_REQUEST` where Kafka "
+        "gives `UNKNOWN_SERVER_ERROR`.",
+        "Both refuse them. Kafka does so by an uncaught exception.",
+        r"(Produce|CreateAcls|IncrementalAlterConfigs)\.v.*/error_code$",
+        lambda difference: (
+            difference.kafka == "UNKNOWN_SERVER_ERROR"
+            and difference.mqhost in ("INVALID_RECORD", "CORRUPT_MESSAGE", "INVALID_REQUEST")
+        ),
+    ),
+    Allowed(
+        "Records of an uncompressed batch whose offset deltas do not count up from 0 are renumbered. Kafka "
+        "stores them as they came.",
+        "Two records never share an offset.",
+        r"offsets_chosen_by_the_client:.*/records/[123]/rows/\d/offset$",
+    ),
+    Allowed(
+        "A fetch that meets a byte limit ends with a whole batch. Kafka adds part of the next one, and may "
+        "list aborted transactions that begin beyond it.",
+        "Clients discard both.",
+        r"the_limit_on_a_\w+:.*/records/[1-9]$|interleaved_transactions:.*/aborted_transactions/producer_id#2$",
+        _is_absent,
+    ),
+    Allowed(
+        "A fetch session ends with its connection, and a connection has one at a time. Any other gets "
+        "`FETCH_SESSION_ID_NOT_FOUND`.",
+        "No cache to size. Kafka too may drop a session at any time, so clients open a new one.",
+        r"a_session_on_another_connection:\w+/2\.Fetch.v\d+/(error_code|session_id)$",
+    ),
+    Allowed(
+        "A setting that would do nothing is refused, and a broker does not describe it. There are no broker "
+        "loggers and no client metrics subscriptions.",
+        "Accepting one would promise an effect.",
+        r"settings_that_would_do_nothing:|listing_what_has_settings:.*/config_resources/\d'$",
+    ),
+    Allowed(
+        "Some broker settings have other defaults, and `min.insync.replicas` is described as a default. "
+        "Kafka stores it as a cluster-wide setting at its first start.",
+        "The defaults save waiting or fit the number of brokers.",
+        r"/configs/(min\.insync\.replicas(/config_source|/synonyms/0/source|/synonyms/1)?"
+        r"|(default\.replication\.factor|consumer\.heartbeat\.interval\.ms)/synonyms/1/value)$",
+    ),
+    Allowed(
+        "DescribeQuorum shows one voter with id 0 and no listeners, and the brokers as observers.",
+        "One controller process stands in for the Raft quorum.",
+        r"describing_the_quorum:\w+/1\..*/(leader_id|(current_voters|observers|nodes)/\d)$",
+    ),
+]
+
+
+def excuse(case_name, difference):
+    """The entry that allows a difference, if any."""
+    place = f"{case_name}/{difference.path}"
+    return next((a for a in ALLOWED if re.search(a.where, place) and a.only_if(difference)), None)
