@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 _MAX_COUNTERS = 1000  # Past this, the one that was made first is dropped.
 _SAMPLE_INTERVAL_MS = 2000
-_PRODUCE, _FETCH = 0, 1
+_PRODUCE, _FETCH, _SASL_AUTHENTICATE = 0, 1, 36
 
 
 class Statistics:
@@ -70,6 +70,8 @@ class Statistics:
         response_bytes: int,
     ) -> None:
         api_key, _, _, client_id = header
+        if api_key == _SASL_AUTHENTICATE:
+            request_bytes = 0  # It would tell the length of a password.
         counter = self._counters.get((client_id, api_key)) or self._new_counter(header, request)
         counter.requests += 1
         counter.request_bytes += request_bytes

@@ -19,7 +19,7 @@ V = TypeVar("V")
 
 _MAX_ENTRIES = 500
 _LATEST, _EARLIEST = -1, -2
-_FETCH_FOLLOWS_WITHIN_MS = 5000
+_FETCH_FOLLOWS_WITHIN_MS = 35_000  # A fetch is seen when it is answered, which may be after a long poll.
 _TELLING_REFUSALS = (
     ErrorCode.NOT_ENOUGH_REPLICAS,
     ErrorCode.MESSAGE_TOO_LARGE,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from mqhost.bus.calls import dump
 from mqhost.bus.trace_calls import ReadTrace, TracedRequest, TraceFilter, TracePage
 from mqhost.observe.messages import describe, error_codes, error_name
 from mqhost.observe.reports import OWN_CLIENT_PREFIX
@@ -15,7 +16,7 @@ from mqhost.protocol.framing import RequestHeader
 from mqhost.protocol.schema import Message, Request
 from mqhost.replication.environment import Environment
 
-_MAX_UNREAD_REQUESTS = 500
+_MAX_UNREAD_BYTES = 512 * 1024  # As JSON: some 700 ordinary requests.
 _LEASE_MS = 10_000
 
 
@@ -30,6 +31,7 @@ class Resources(Protocol):
 class _Trace:
     filter: TraceFilter
     page: TracePage
+    unread_bytes: int = 0
     expires_ms: int = 0
 
 
@@ -44,6 +46,7 @@ class Tracer:
         trace = self.traces.setdefault(call.trace_id, fresh)
         trace.expires_ms = self._environment.clock.now_ms() + _LEASE_MS
         page, trace.page = trace.page, TracePage([], 0)
+        trace.unread_bytes = 0
         if call.last:
             del self.traces[call.trace_id]
         return page
@@ -73,7 +76,7 @@ class Tracer:
             errors = list(dict.fromkeys(error_codes(response))) if response else []
             if wanted.errors_only and not errors:
                 continue
-            if len(trace.page.requests) >= _MAX_UNREAD_REQUESTS:
+            if trace.unread_bytes >= _MAX_UNREAD_BYTES:
                 trace.page.dropped += 1
                 continue
             topics = environment.image.topics_by_id
@@ -96,6 +99,7 @@ class Tracer:
                     describe(response, header.version, topics) if response else None,
                 )
             )
+            trace.unread_bytes += len(dump(trace.page.requests[-1]))
 
 
 def _is_wanted(wanted: TraceFilter, client_id: str, api: str) -> bool:

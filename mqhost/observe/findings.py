@@ -17,6 +17,7 @@ _REMEMBERED_MS = 10 * 60_000  # How long a finding outlasts the request that it 
 _RESET_FOLLOWS_WITHIN_MS = 5000
 _COMMIT_EXPECTED_WITHIN_MS = 8000  # Clients commit by themselves every 5 s.
 _LAG_WINDOW_MS = 10_000
+_STREAMS_COMMIT_WITHIN_MS = 35_000  # Kafka Streams commits every 30 s.
 _CHURN_WINDOW_MS = 60_000
 _LONG_TRANSACTION_MS = 5000
 _HOT_SHARE = 0.8
@@ -67,7 +68,7 @@ class Doctor:
         earlier, self._lag_samples = self._lag_samples, {}
         for group in groups:
             if group.members and not group.stale and (sample := _lag_sample(time_ms, group)):
-                samples = self._lag_samples[group.name] = earlier.get(group.name) or deque(maxlen=30)
+                samples = self._lag_samples[group.name] = earlier.get(group.name) or deque(maxlen=60)
                 samples.append(sample)
 
     def examine(
@@ -85,6 +86,11 @@ class Doctor:
 
 def _is_our_own(group: GroupInfo) -> bool:
     return bool(group.members) and all(m.client_id.startswith(OWN_CLIENT_PREFIX) for m in group.members)
+
+
+def _patience_ms(group: GroupInfo, usual_ms: int) -> int:
+    is_streams = any("-StreamThread-" in member.client_id for member in group.members)
+    return _STREAMS_COMMIT_WITHIN_MS if is_streams else usual_ms
 
 
 def _lag_sample(time_ms: int, group: GroupInfo) -> LagSample | None:
@@ -262,7 +268,7 @@ def no_commits(case: Case) -> Iterator[Finding]:
             if (read.client_id, read.topic) == (asked.client_id, asked.topic)
             and read.last_ms >= asked.time_ms
         ]
-        if reads and (age_ms := case.age_ms(min(reads))) >= _COMMIT_EXPECTED_WITHIN_MS:
+        if reads and (age_ms := case.age_ms(min(reads))) >= _patience_ms(group, _COMMIT_EXPECTED_WITHIN_MS):
             excused.add(group.name)
             yield Finding(
                 "no_commits",
@@ -278,9 +284,11 @@ def no_commits(case: Case) -> Iterator[Finding]:
 
 def growing_lag(case: Case) -> Iterator[Finding]:
     for name, samples in case.lag_samples.items():
-        now = _lag_sample(case.snapshot.time_ms, case.groups[name]) if name in case.groups else None
-        old = [sample for sample in samples if case.age_ms(sample.time_ms) >= _LAG_WINDOW_MS]
-        half = [sample for sample in samples if case.age_ms(sample.time_ms) >= _LAG_WINDOW_MS // 2]
+        if (group := case.groups.get(name)) is None:
+            continue
+        now, window_ms = _lag_sample(case.snapshot.time_ms, group), _patience_ms(group, _LAG_WINDOW_MS)
+        old = [sample for sample in samples if case.age_ms(sample.time_ms) >= window_ms]
+        half = [sample for sample in samples if case.age_ms(sample.time_ms) >= window_ms // 2]
         # Lag rises between any two commits. This group has not even reached what was there a window ago.
         if now and old and now.committed < old[-1].end and old[-1].lag < half[-1].lag < now.lag:
             then = old[-1]

@@ -55,7 +55,8 @@ def chart(values: Sequence[float], width: int, height: int = 1, style: str = ACC
     """One column for each value, the latest at the right, scaled to the highest in sight."""
     values = values[max(0, len(values) - width) :]
     peak = max(values, default=0) or 1
-    levels = [0] * (width - len(values)) + [ceil(value / peak * height * 8) for value in values]
+    top = height * 8 - 3  # Short of the line above, which may be another chart.
+    levels = [0] * (width - len(values)) + [ceil(value / peak * top) for value in values]
     lines = [
         text("".join(_LEVELS[max(0, min(8, level - 8 * row))] for level in levels), style)
         for row in reversed(range(height))
@@ -64,6 +65,13 @@ def chart(values: Sequence[float], width: int, height: int = 1, style: str = ACC
     quiet = len(floor) - len(floor.lstrip())
     lines[-1] = dim("┈" * quiet) + text(floor[quiet:], style)
     return lines
+
+
+def lag_chart(lags: Sequence[float], width: int, height: int = 1) -> list[Line]:
+    """Scaled from just under the lowest lag in sight, or a large one would look flat however it moved."""
+    lags = lags[max(0, len(lags) - width) :]
+    floor = max(0, min(lags, default=0) - 1)
+    return chart([lag - floor for lag in lags], width, height, "yellow")
 
 
 def bar(fraction: float, width: int, style: str = ACCENT) -> Line:

@@ -5,9 +5,9 @@ only the terminal's own palette and never set a background, so they suit dark an
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
@@ -17,6 +17,7 @@ Line = list[Segment]
 Part = str | Line
 
 ACCENT = "cyan"
+_AIRY_FILLER_ROWS = 7
 _SELECTED = Style(reverse=True)
 
 
@@ -95,7 +96,7 @@ def wrap(line: Line, width: int, *, first: Part = " ") -> list[Line]:
     lines, used = [join(first)], 0
     for segment in line:
         for word in re.findall(r"\S+| +", segment.text):
-            for piece in chop_cells(word, room) if cell_len(word) > room else [word]:
+            for piece in word if cell_len(word) > room else [word]:
                 if used + cell_len(piece) > room:
                     if piece.isspace():
                         used = room
@@ -104,12 +105,24 @@ def wrap(line: Line, width: int, *, first: Part = " ") -> list[Line]:
                     used = 0
                 lines[-1].append(Segment(piece, segment.style))
                 used += cell_len(piece)
-    return lines
+    return [list(Segment.simplify(each)) for each in lines]
 
 
 def block(lines: Sequence[Line], height: int) -> list[Line]:
     """Exactly this many lines."""
     return [*lines[: max(0, height)], *([] for _ in range(height - len(lines)))]
+
+
+def stack(
+    panes: Sequence[list[Line]], height: int, filler: Callable[[int], list[Line]] | None = None
+) -> list[Line]:
+    """One below another, set apart if there is room. `filler` draws a last pane in what is left."""
+    panes = [pane for pane in panes if pane]
+    is_airy = sum(len(pane) + 1 for pane in panes) + (_AIRY_FILLER_ROWS if filler else -1) <= height
+    lines = [line for pane in panes for line in ([*pane, []] if is_airy else pane)]
+    if filler and height - len(lines) >= 2:
+        lines += filler(height - len(lines))
+    return lines[:height]
 
 
 def beside(left: Sequence[Line], right: Sequence[Line], left_width: int) -> list[Line]:

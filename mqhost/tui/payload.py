@@ -26,7 +26,7 @@ def preview(data: bytes | None, width: int) -> Line:
         character == "\ufffd" or (character < " " and character not in "\t\n\r") for character in decoded
     )
     if unreadable * 4 > len(decoded):
-        return text(start[: width // 3 + 1].hex(" "), "magenta")
+        return text(start[: width // 3 + 2].hex(" "), "magenta")
     if decoded[0] in "{[" and _is_json(data[: _MAX_SHOWN_BYTES + 1]):
         return [segment for token in _TOKEN.finditer(decoded) for segment in _coloured(token)]
     return text(safe_text(start))

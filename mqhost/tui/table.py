@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mqhost.tui.lines import Line, Part, dim, fit, selected, shorten, text
 
+REST = 1000  # As a column's `most`: whatever the others leave.
 _GAP = 2
 
 
@@ -29,6 +30,7 @@ class Table:
             if room() < 0 and columns[index].spare:
                 del widths[index]
         while room() > 0 and (growing := [i for i in widths if widths[i] < columns[i].most]):
+            growing = [i for i in growing if columns[i].most != REST] or growing
             share = max(1, room() // len(growing))
             for index in growing:
                 widths[index] += min(share, room(), columns[index].most - widths[index])

@@ -14,7 +14,8 @@ _MAX_RECORDS = 2000
 _MAX_BYTES = 32 * 1024 * 1024
 _BATCH_RECORDS = 250
 _READ_AHEAD_RECORDS = 200
-_FULL_BATCHES_BEFORE_SKIPPING = 20
+_FULL_BATCHES_BEFORE_SKIPPING = 8
+_LIVE_PAUSE_SECONDS = 0.2
 _SETTINGS = {
     "client.id": "mqhost-dashboard",
     "queued.max.messages.kbytes": 4096,
@@ -35,6 +36,7 @@ class Held(NamedTuple):
 
     time_ms: int
     number: int
+    size_bytes: int
     record: Record
 
 
@@ -86,48 +88,44 @@ class Tail:
                 continue
             batch = reader.poll(0.25, _BATCH_RECORDS)
             self.read_count += len(batch)
-            self.has_caught_up = len(batch) < _BATCH_RECORDS and (
-                self.has_caught_up or not batch or bool(self.read_count)
-            )
+            self.has_caught_up = len(batch) < _BATCH_RECORDS
+            self.has_skipped &= bool(batch)
             new = []
             for record in batch:
-                if _matches(record, self.query.search):
+                fields = _fields(record)
+                if _matches(fields, self.query.search):
                     latest_ms[record.partition] = max(record.timestamp, latest_ms.get(record.partition, 0))
-                    new.append(Held(latest_ms[record.partition], next(numbers), record))
+                    new.append(
+                        Held(latest_ms[record.partition], next(numbers), sum(map(len, fields)), record)
+                    )
             if new:
-                is_browsing = self.looking_at is not None and self.looking_at != held[0] if held else False
-                self.records = held = self._trimmed(held + sorted(new) if is_browsing else sorted(held + new))
+                # Someone who reads on from a position must find all that is new below them.
+                may_reorder = self.is_following or self.read_count <= _BATCH_RECORDS
+                self.records = held = self._trimmed(sorted(held + new) if may_reorder else held + sorted(new))
                 self._wake()
-            if self.query.start is None:
-                full_batches = full_batches + 1 if self.is_following and not self.has_caught_up else 0
+            if self.query.start is None and self.is_following:
+                full_batches = 0 if self.has_caught_up else full_batches + 1
                 if full_batches == _FULL_BATCHES_BEFORE_SKIPPING:
                     self.has_skipped = True
                     return
-            if new and self.is_following:
-                self._closing.wait(0.1 if self.query.start is None else 0.01)
+                self._closing.wait(_LIVE_PAUSE_SECONDS if new else 0)
 
     def _is_far_enough_ahead(self, held: list[Held]) -> bool:
         if self.is_following:
             return False
         ahead = held[held.index(self.looking_at) + 1 :] if self.looking_at in held else held
-        return (
-            len(ahead) >= _READ_AHEAD_RECORDS or sum(_size(each.record) for each in ahead) > _MAX_BYTES // 2
-        )
+        return len(ahead) >= _READ_AHEAD_RECORDS or sum(each.size_bytes for each in ahead) > _MAX_BYTES // 2
 
     def _trimmed(self, held: list[Held]) -> list[Held]:
         """Drop the oldest, but never the one that is being looked at."""
-        size_bytes = sum(_size(each.record) for each in held)
+        size_bytes = sum(each.size_bytes for each in held)
         dropped = 0
         while dropped < len(held) - 1 and (len(held) - dropped > _MAX_RECORDS or size_bytes > _MAX_BYTES):
             if not self.is_following and self.looking_at in (None, held[dropped]):
                 break
-            size_bytes -= _size(held[dropped].record)
+            size_bytes -= held[dropped].size_bytes
             dropped += 1
         return held[dropped:]
-
-
-def _size(record: Record) -> int:
-    return sum(map(len, _fields(record)))
 
 
 def _fields(record: Record) -> list[bytes]:
@@ -135,6 +133,6 @@ def _fields(record: Record) -> list[bytes]:
     return [record.key or b"", record.value or b"", *headers]
 
 
-def _matches(record: Record, search: str) -> bool:
+def _matches(fields: list[bytes], search: str) -> bool:
     wanted = search.casefold()
-    return not wanted or any(wanted in field.decode(errors="replace").casefold() for field in _fields(record))
+    return not wanted or any(wanted in field.decode(errors="replace").casefold() for field in fields)

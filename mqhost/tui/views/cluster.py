@@ -1,6 +1,7 @@
 """The first screen: brokers, every partition's replicas by broker, and what just happened."""
 
 from collections import Counter
+from functools import partial
 
 from mqhost.config.listeners import join_address
 from mqhost.observe.snapshot import BrokerInfo, PartitionInfo
@@ -8,20 +9,22 @@ from mqhost.tui.figures import chart, count, figure, offset_width, size
 from mqhost.tui.lines import (
     Line,
     beside,
-    block,
     dim,
     fit,
     join,
     rule,
     selected,
     shorten,
+    stack,
     text,
     width_of,
 )
 from mqhost.tui.table import Column, Cursor, Table
+from mqhost.tui.views.events import client_summary
 from mqhost.tui.views.groups import group_summary
-from mqhost.tui.views.news import finding_lines, latest_events
+from mqhost.tui.views.news import events_pane, finding_lines
 from mqhost.tui.views.replicas import LEGEND, broker_state, explain, role_of, trouble
+from mqhost.tui.views.topic import replica_table
 from mqhost.tui.views.view import WIDE, Focus, Scene, View
 
 _CARD_WIDTH = 26
@@ -57,19 +60,23 @@ class ClusterView(View):
     def draw(self, scene: Scene, width: int, height: int) -> list[Line]:
         if self.focus.broker not in scene.brokers:
             self.focus.broker = min(scene.brokers, default=None)
+        main_width = width * 3 // 5 if width >= WIDE else width
+        brokers = self._brokers(scene, main_width, height // 3)
         if width >= WIDE:
-            left_width = width * 3 // 5
-            left = self._brokers(scene, left_width, height // 3)
-            left += self._partitions(scene, left_width, height - len(left))
-            return beside(left, _side(scene, width - left_width - 2, height), left_width)
-        lines = self._brokers(scene, width, height // 3)
+            panes = [brokers, self._partitions(scene, main_width, height - len(brokers))]
+            if partition := scene.snapshot.partition(self.focus.topic or "", self.focus.partition):
+                panes.append(replica_table(partition, scene, main_width))
+            panes.append(client_summary(scene, main_width, height // 4))
+            while len(panes) > 2 and sum(len(pane) + 1 for pane in panes) > height:
+                panes.pop()
+            return beside(stack(panes, height), _side(scene, width - main_width - 2, height), main_width)
         findings = _findings(scene, width, 1 + height // 16)
         for_events = max(4, height // 4)
-        lines += self._partitions(scene, width, height - len(lines) - len(findings) - for_events)
-        if height - len(lines) - len(findings) >= 2 * for_events and scene.snapshot.groups:
-            lines += group_summary(scene, width, for_events - 1)
-        lines += findings
-        return [*lines, rule("Events", width), *latest_events(scene, width, height - len(lines) - 1)]
+        room = height - len(brokers) - len(findings) - for_events
+        partitions = self._partitions(scene, width, max(4, room))
+        room -= len(partitions)
+        groups = group_summary(scene.snapshot.groups, scene, width, min(room, for_events)) if room > 2 else []
+        return stack([brokers, partitions, groups, findings], height, partial(events_pane, scene, width))
 
     def _brokers(self, scene: Scene, width: int, height: int) -> list[Line]:
         servers = scene.snapshot.bootstrap_servers
@@ -127,10 +134,13 @@ class ClusterView(View):
             )
             if broker.state == "up":
                 rate = figure(f"{count(broker.rates.records_in_per_second)}/s", stale)
-                memory = figure(size(broker.memory_bytes), stale, "dim") if broker.memory_bytes else []
-                card += fit(rate, 9, right=True) + fit(memory, 10, right=True)
-            cards.append(fit(card, width // across))
-        lines = [join(*cards[index : index + across]) for index in range(0, len(cards), across)]
+                memory = f"{(broker.memory_bytes or 0) >> 20} MiB"
+                card += fit(rate, 9, right=True)
+                card += fit(figure(memory, stale, "dim"), 9, right=True) if broker.memory_bytes else []
+            cards.append(fit(card, (width + 1) // across - 2))
+        lines = [
+            join(*cards[index : index + across], gap=dim(" │")) for index in range(0, len(cards), across)
+        ]
         top = max(0, list(scene.brokers).index(self.focus.broker or 0) // across - height + 1)
         return lines[top : top + height]
 
@@ -179,6 +189,8 @@ class ClusterView(View):
             word, style = trouble(partition, topics[partition.topic])
             if (partition.topic, partition.index) in elected and "red" not in style:
                 word, style = "new leader", "bold cyan"
+            if len(word) > table.width(6):
+                word = word.replace("replicated", "repl.")
             return table.row(
                 partition.name,
                 grid,
@@ -227,17 +239,15 @@ def _findings(scene: Scene, width: int, most: int) -> list[Line]:
     findings = scene.snapshot.findings
     title = join(text("Findings ", "bold"), dim(str(len(findings))))
     lines = [line for finding in findings[:most] for line in finding_lines(finding, width, in_full=False)]
-    return [rule(title, width, "5 shows the evidence and the fix"), *lines[:most]] if findings else []
+    return [rule(title, width, "view 5 has the evidence and the fix"), *lines[:most]] if findings else []
 
 
 def _side(scene: Scene, width: int, height: int) -> list[Line]:
     series = scene.trends.of("cluster")
     now = sum(broker.rates.records_in_per_second for broker in scene.brokers.values())
     note = f"{count(now)}/s now, {count(max(series[-width:], default=0))}/s at most"
-    lines = [rule("Records in", width, note), *chart(series, width, max(1, height // 10))]
-    if scene.snapshot.groups:
-        lines += group_summary(scene, width, height // 4)
-    lines += _findings(scene, width, height // 6)
-    return block(
-        [*lines, rule("Events", width), *latest_events(scene, width, height - len(lines) - 1)], height
+    traffic = [rule("Records in", width, note), *chart(series, width, max(1, height // 10))]
+    groups = group_summary(scene.snapshot.groups, scene, width, height // 4)
+    return stack(
+        [traffic, groups, _findings(scene, width, height // 6)], height, partial(events_pane, scene, width)
     )

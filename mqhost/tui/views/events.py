@@ -1,6 +1,9 @@
 """What happened and why, what looks like a mistake, and who is asking for what."""
 
+from itertools import groupby
+
 from mqhost.observe.reports import OWN_CLIENT_PREFIX
+from mqhost.observe.snapshot import RequestCounts
 from mqhost.tui.figures import figure, size
 from mqhost.tui.lines import ACCENT, Line, beside, block, dim, fit, join, rule, selected, text, width_of, wrap
 from mqhost.tui.table import Column, Cursor, Scroll, Table
@@ -93,8 +96,7 @@ class EventsView(View):
     def _requests(self, scene: Scene, width: int, height: int) -> list[Line]:
         requests = [
             each
-            for each in scene.snapshot.requests
-            if scene.shows_internal or not each.client_id.startswith(OWN_CLIENT_PREFIX)
+            for each in _requests(scene)
             if self.matches(f"{each.client_id} {each.api} {each.last_error or ''}")
         ]
         if not requests:
@@ -104,6 +106,7 @@ class EventsView(View):
                 else " Kafka's protocol does not tell who asks what."
             )
             return [self._rule("Requests", scene, width, ""), dim(nothing)]
+        longest_error = max(10, *(len(each.last_error or "") for each in requests))
         table = Table(
             width,
             Column("CLIENT", 12, most=min(40, max(width_of(each.client_id) for each in requests))),
@@ -113,7 +116,7 @@ class EventsView(View):
             Column("SENT", 9, True, spare=2),
             Column("RECEIVED", 9, True, spare=3),
             Column("ERRORS", 6, True),
-            Column("LAST ERROR", 18, most=32),
+            Column("LAST ERROR", min(longest_error, width // 4), most=longest_error),
         )
 
         def row(index: int, chosen: bool) -> Line:
@@ -133,3 +136,43 @@ class EventsView(View):
         cursor = self._requests_cursor
         rows = cursor.rows([(each.client_id, each.api) for each in requests], height - 2, row)
         return [self._rule("Requests", scene, width, cursor.position()), table.heading(), *rows]
+
+
+def _requests(scene: Scene) -> list[RequestCounts]:
+    """By client, and for each its busiest API first."""
+    shown = (
+        r
+        for r in scene.snapshot.requests
+        if scene.shows_internal or not r.client_id.startswith(OWN_CLIENT_PREFIX)
+    )
+    return sorted(shown, key=lambda each: (each.client_id, -each.requests))
+
+
+def client_summary(scene: Scene, width: int, height: int) -> list[Line]:
+    """For the first screen: as many as fit of the busiest clients."""
+    clients = [list(each) for _, each in groupby(_requests(scene), lambda each: each.client_id)]
+    if not clients:
+        return []
+    busiest = sorted(clients, key=lambda apis: -apis[0].requests)[: max(1, height - 2)]
+    table = Table(
+        width,
+        Column("CLIENT", 12, most=min(40, max(width_of(apis[0].client_id) for apis in busiest))),
+        Column("MOSTLY", 22),
+        Column("REQUESTS", 10, True),
+        Column("SENT", 9, True),
+        Column("RECEIVED", 9, True),
+        Column("ERRORS", 6, True),
+    )
+    rows = (
+        table.row(
+            apis[0].client_id,
+            apis[0].api,
+            figure(sum(each.requests for each in apis), scene.is_stale),
+            figure(size(sum(each.request_bytes for each in apis)), scene.is_stale),
+            figure(size(sum(each.response_bytes for each in apis)), scene.is_stale),
+            figure(sum(each.errors for each in apis), scene.is_stale),
+        )
+        for apis in clients
+        if apis in busiest
+    )
+    return [rule(join(text("Clients ", "bold"), dim(f"{len(clients):,}")), width), table.heading(), *rows]

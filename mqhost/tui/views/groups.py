@@ -1,13 +1,14 @@
 """Consumer groups: their members, what each reads and how far behind it is. And open transactions."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import groupby
 
 from mqhost.observe.snapshot import GroupInfo
-from mqhost.tui.figures import bar, chart, duration, figure, offset_width
-from mqhost.tui.lines import ACCENT, Line, beside, dim, join, rule, shorten, text, width_of
-from mqhost.tui.table import Column, Cursor, Table
-from mqhost.tui.views.news import finding_lines
+from mqhost.tui.figures import bar, duration, figure, lag_chart, offset_width
+from mqhost.tui.lines import ACCENT, Line, beside, dim, join, rule, shorten, stack, text, width_of
+from mqhost.tui.table import REST, Column, Cursor, Table
+from mqhost.tui.views.news import events_pane, finding_lines
 from mqhost.tui.views.view import WIDE, Focus, Scene, View
 
 _STATE_STYLES = {"Stable": "green", "Empty": "dim", "Dead": "dim"}
@@ -49,19 +50,22 @@ class GroupsView(View):
         group = groups[cursor.index]
         lines = [self._rule("Groups", width), *_group_rows(groups, shown, scene, width, group)]
         about = [finding for finding in scene.snapshot.findings if finding.group == group.name]
-        lines += [line for each in about for line in finding_lines(each, width, in_full=height > 30)][
-            : height // 8 + 1
-        ]
+        findings = [line for each in about for line in finding_lines(each, width, in_full=height > 30)]
+        lines += findings[: height // 8 + 1]
         room = height - len(lines) - len(transactions)
         if width >= WIDE:
             half = width // 2
-            lines += beside(
-                self._members(group, half, room), self._offsets(group, scene, width - half - 2, room), half
-            )
+            offsets = self._offsets(group, scene, width - half - 2, room)
+            details = [beside(self._members(group, half, room), offsets, half)]
         else:
             members = self._members(group, width, max(3, room // 2, room - len(group.offsets) - 2))
-            lines += members + self._offsets(group, scene, width, room - len(members))
-        return lines + transactions
+            details = [members, self._offsets(group, scene, width, room - len(members))]
+        if room - sum(map(len, details)) >= 14:
+            series = scene.trends.of("lag", group.name)[-width:]
+            note = f"between {min(series, default=0):,.0f} and {max(series, default=0):,.0f} lately"
+            details.append([rule("Lag", width, note), *lag_chart(series, width, height // 10)])
+        events = partial(events_pane, scene, width, about=lambda event: event.group == group.name)
+        return stack([lines, *details, transactions], height, events)
 
     def _rule(self, pane: str, width: int, note: str = "") -> Line:
         style = f"bold reverse {ACCENT}" if pane == self._pane != "Groups" else "bold"
@@ -74,7 +78,7 @@ class GroupsView(View):
             Column("CLIENT", 12, most=min(40, max((width_of(m.client_id) for m in members), default=0))),
             Column("MEMBER", 12, most=20, spare=1),
             Column("HOST", 11, most=15, spare=2),
-            Column("ASSIGNED", 28, most=200),
+            Column("ASSIGNED", 28, most=REST),
         )
 
         def row(index: int, chosen: bool) -> Line:
@@ -138,7 +142,7 @@ class GroupsView(View):
             Column("OPEN FOR", 8, True),
             Column("TIMEOUT", 7, True, spare=1),
             Column("PRODUCER", 20, spare=2),
-            Column("PARTITIONS", 20, most=200),
+            Column("PARTITIONS", 20, most=REST),
         )
 
         def row(index: int, chosen: bool) -> Line:
@@ -157,9 +161,10 @@ class GroupsView(View):
         return [self._rule("Transactions", width), table.heading(), *rows]
 
 
-def group_summary(scene: Scene, width: int, height: int) -> list[Line]:
-    """For the first screen: the groups that are furthest behind."""
-    groups = scene.snapshot.groups
+def group_summary(groups: Sequence[GroupInfo], scene: Scene, width: int, height: int) -> list[Line]:
+    """For other views: as many as fit of those that are furthest behind."""
+    if not groups:
+        return []
     worst = sorted(range(len(groups)), key=lambda index: -(groups[index].lag or 0))[: max(1, height - 2)]
     title = join(text("Groups ", "bold"), dim(f"{len(groups):,}"))
     return [rule(title, width), *_group_rows(groups, sorted(worst), scene, width, None)]
@@ -171,13 +176,13 @@ def _group_rows(
     table = Table(
         width,
         Column("GROUP", 12, most=min(50, max(width_of(group.name) for group in groups))),
-        Column("STATE", 11, most=19),
+        Column("STATE", 11, most=1 + max(len(group.state) for group in groups)),
         Column("MEMBERS", 7, True),
         Column("PROTOCOL", 8, spare=2 if chosen else -1),
         Column("EPOCH", 5, True, spare=3 if chosen and scene.is_mqhost else -1),
         Column("COORDINATOR", 11, True, spare=4 if chosen else -1),
         Column("LAG  ", 12, True),
-        Column("TREND", 16, most=120, spare=1),
+        Column("TREND", 16, most=REST, spare=1),
     )
     lines = [table.heading()]
     for group in (groups[index] for index in shown):
@@ -191,7 +196,7 @@ def _group_rows(
                 figure(group.epoch, stale),
                 figure(group.coordinator, stale),
                 figure(group.lag, stale, "bold") + _direction(series),
-                *chart(series, table.width(7), style="yellow"),
+                *lag_chart(series, table.width(7)),
                 chosen=group is chosen,
             )
         )

@@ -1,12 +1,12 @@
 """Events and findings as lines, for the views that show them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from mqhost.observe.events import Event, tone_of
 from mqhost.observe.snapshot import Finding
 from mqhost.observe.text import clock_time
-from mqhost.tui.lines import Line, dim, join, text, wrap
+from mqhost.tui.lines import Line, dim, join, rule, text, wrap
 from mqhost.tui.views.view import Scene
 
 _MARKS = {
@@ -31,35 +31,37 @@ def is_shown(event: Event, scene: Scene) -> bool:
 
 
 def event_lead(event: Event) -> Line:
-    return join(dim(f" {clock_time(event.time_ms)} "), text(*_MARKS[tone_of(event)]), " ")
+    return join(dim(f" {clock_time(event.time_ms)}"), " ", text(*_MARKS[tone_of(event)]), " ")
 
 
 def event_words(event: Event) -> Line:
     is_about_broker = event.kind.startswith(("broker_", "controller_"))
-    return join(
-        text(event.text, "bold" if is_about_broker else ""),
-        event.cause and dim(", because ") + text(event.cause),
-    )
+    what = text(event.text + ("," if event.cause else ""), "bold" if is_about_broker else "")
+    return what + dim(" because ") + text(event.cause) if event.cause else what
 
 
-def latest_events(scene: Scene, width: int, height: int) -> list[Line]:
+def events_pane(
+    scene: Scene, width: int, height: int, about: Callable[[Event], bool] | None = None
+) -> list[Line]:
     """The last that fit, oldest first."""
+    events = (event for event in reversed(scene.snapshot.events) if is_shown(event, scene))
     lines: list[Line] = []
-    for event in _summarised(scene):
+    for event in _summarised(filter(about, events)):
         told = wrap(event_words(event), width, first=event_lead(event))[:3]
-        if lines and len(lines) + len(told) > height:
+        if lines and len(lines) + len(told) >= height:
             break
         lines[:0] = told
-    return lines[:height] or [dim(" Nothing has happened yet.")]
+    return [
+        rule("Its events" if about else "Events", width),
+        *(lines[: height - 1] or [dim(" Nothing has happened yet.")]),
+    ]
 
 
-def _summarised(scene: Scene) -> Iterator[Event]:
+def _summarised(events: Iterable[Event]) -> Iterator[Event]:
     """Newest first. One death touches many partitions, and those are told as one, or they would bury it."""
     burst: dict[tuple[str, str], list[Event]] = {}
     newest_ms = 0
-    for event in reversed(scene.snapshot.events):
-        if not is_shown(event, scene):
-            continue
+    for event in events:
         if event.kind not in _SUMMARIES or newest_ms - event.time_ms > _BURST_MS:
             yield from _told(burst)
             burst = {}

@@ -14,7 +14,7 @@ from mqhost.tui.figures import offset_width, size
 from mqhost.tui.lines import Line, beside, block, dim, join, rule, text, width_of, wrap
 from mqhost.tui.payload import lay_out, preview
 from mqhost.tui.source import Source
-from mqhost.tui.table import Column, Cursor, Scroll, Table
+from mqhost.tui.table import REST, Column, Cursor, Scroll, Table
 from mqhost.tui.views.topic import topic_title
 from mqhost.tui.views.view import WIDE, Focus, Prompt, Scene, View
 
@@ -95,6 +95,8 @@ class RecordsView(View):
             return [rule(title, width), text(" There is no leader to read from.", "red")]
         held = tail.records
         list_width, list_height = (width * 3 // 5, height) if width >= WIDE else (width, height * 3 // 5)
+        if self._cursor.index == 0 and self._opened is None:
+            self._cursor.choose(None)  # Stay at the top while the first records of each partition come in.
         shown = self._cursor.place([each.number for each in held], list_height - 2)
         tail.is_following = self._cursor.is_following
         if not held:
@@ -164,7 +166,7 @@ def _list(records: list[Record], chosen: Record, width: int) -> list[Line]:
         Column("#", 3, True),
         Column("TIME", 12, spare=1),
         Column("KEY", 6, most=min(width // 6, max(map(width_of, keys)))),
-        Column("VALUE", 24, most=width),
+        Column("VALUE", 24, most=REST),
     )
     rows = (
         table.row(

@@ -80,4 +80,4 @@ def explain(partition: PartitionInfo, topic: TopicInfo, scene: Scene) -> str:
         return f"An open transaction hides the last {counted(held, 'record')} from read_committed consumers."
     if len(partition.replicas) == 1:
         return f"Broker {partition.leader} has the only replica, so it goes offline with that broker."
-    return f"Broker {partition.leader} leads, and all {len(partition.replicas)} replicas are in sync."
+    return f"Broker {partition.leader} leads, and every replica is in sync."

@@ -1,10 +1,14 @@
 """One topic: its traffic, its partitions, each replica of the chosen partition, and its settings."""
 
+from functools import partial
+
 from mqhost.observe.snapshot import PartitionInfo, TopicInfo
 from mqhost.observe.text import counted
 from mqhost.tui.figures import bar, chart, count, figure, offset_width, size
-from mqhost.tui.lines import ACCENT, Line, beside, dim, fit, join, rule, shorten, text, wrap
-from mqhost.tui.table import Column, Cursor, Table
+from mqhost.tui.lines import ACCENT, Line, beside, dim, fit, join, rule, shorten, stack, text, wrap
+from mqhost.tui.table import REST, Column, Cursor, Table
+from mqhost.tui.views.groups import group_summary
+from mqhost.tui.views.news import events_pane
 from mqhost.tui.views.replicas import LEGEND, explain, role_of
 from mqhost.tui.views.view import WIDE, Focus, Scene, View
 
@@ -43,18 +47,26 @@ class TopicView(View):
         self.focus.partition = min(self.focus.partition, len(topic.partitions) - 1)
         partition = topic.partitions[self.focus.partition]
         shape = f"{counted(len(topic.partitions), 'partition')}, replication factor {len(partition.replicas)}"
-        lines = [rule(topic_title(topic, topics, width // 2), width, shape)]
-        lines += _traffic(topic, scene, width, 1 if height < 32 else height // 12)
+        top = [rule(topic_title(topic, topics, width // 2), width, shape)]
+        top += _traffic(topic, scene, width, 1 if height < 32 else height // 12)
+        main_width = width * 3 // 5 if width >= WIDE else width
+        replicas = replica_table(partition, scene, main_width) or [
+            rule(f"Partition {partition.index}", main_width)
+        ]
+        replicas += wrap(dim(explain(partition, topic, scene)), main_width)
         if width >= WIDE:
-            half = width * 3 // 5
-            below = beside(
-                _replicas(partition, topic, scene, half),
-                _settings(topic, width - half - 2, height // 4),
-                half,
-            )
+            below = [beside(replicas, _settings(topic, width - main_width - 2, height // 4), main_width)]
         else:
-            below = _replicas(partition, topic, scene, width) + _settings(topic, width, 1 + height // 12)
-        return lines + self._partitions(topic, scene, width, max(4, height - len(lines) - len(below))) + below
+            below = [replicas, _settings(topic, width, 1 + height // 12)]
+        room = height - len(top) - sum(map(len, below))
+        partitions = self._partitions(topic, scene, width, max(4, room))
+        room -= len(partitions)
+        readers = [
+            g for g in scene.snapshot.groups if any(offset.topic == topic.name for offset in g.offsets)
+        ]
+        groups = group_summary(readers, scene, width, min(room, height // 5)) if room > 2 else []
+        events = partial(events_pane, scene, width, about=lambda event: event.topic == topic.name)
+        return stack([top, partitions, *below, groups], height, events)
 
     def _partitions(self, topic: TopicInfo, scene: Scene, width: int, height: int) -> list[Line]:
         self._cursor.choose(self.focus.partition)
@@ -78,7 +90,7 @@ class TopicView(View):
             Column("END", offsets, True, spare=own),
             Column("SIZE", 9, True, spare=own or 1),
             Column("RECORDS/S", 9, True, spare=3),
-            Column("RECORDS IN", 10, most=120, spare=6),
+            Column("RECORDS IN", 10, most=REST, spare=6),
         )
 
         def row(partition: PartitionInfo) -> Line:
@@ -140,11 +152,10 @@ def _traffic(topic: TopicInfo, scene: Scene, width: int, height: int) -> list[Li
     return lines
 
 
-def _replicas(partition: PartitionInfo, topic: TopicInfo, scene: Scene, width: int) -> list[Line]:
-    title = rule(f"Replicas of partition {partition.index}", width)
-    meaning = wrap(dim(explain(partition, topic, scene)), width)
+def replica_table(partition: PartitionInfo, scene: Scene, width: int) -> list[Line]:
     if not scene.is_mqhost:
-        return [title, *meaning]
+        return []
+    title = rule(f"Replicas of {shorten(partition.name, width // 2)}", width)
     offsets = offset_width(partition.end_offset, "")
     table = Table(
         width,
@@ -161,12 +172,10 @@ def _replicas(partition: PartitionInfo, topic: TopicInfo, scene: Scene, width: i
     for log in partition.logs:
         role, stale = role_of(partition, log.broker, scene), scene.is_stale or log.stale
         fill = rings.get(log.broker)
-        ring = (
-            dim("-")
-            if fill is None
-            else bar(fill, table.width(6) - 6)
-            + fit(figure(f"{fill:.0%}", scene.is_stale or partition.stale), 6, right=True)
-        )
+        ring = dim("   -")
+        if fill is not None:
+            share = figure(f"{fill:.0%}", scene.is_stale or partition.stale)
+            ring = join(fit(share, 4, right=True), " ", bar(fill, table.width(6) - 5))
         lines.append(
             table.row(
                 str(log.broker),
@@ -178,7 +187,7 @@ def _replicas(partition: PartitionInfo, topic: TopicInfo, scene: Scene, width: i
                 ring,
             )
         )
-    return lines + meaning
+    return lines
 
 
 def _settings(topic: TopicInfo, width: int, height: int) -> list[Line]:
