@@ -93,7 +93,7 @@ def test_log_append_time_accepts_any_timestamp_but_not_the_flag():
 def test_what_the_broker_can_work_out_is_not_trusted():
     stored = validate(batch(Record(0, NOW, None, b"a"), Record(1, NOW + 9, None, b"b"), max_timestamp=1))
     assert (read_header(stored).max_timestamp, read_header(stored).crc) == (NOW + 9, checksum(stored))
-    stored = validate(batch(Record(5, NOW, None, b"a"), Record(5, NOW, None, b"b"), codec=1))
+    stored = validate(batch(Record(5, NOW, None, b"a"), Record(5, NOW, None, b"b")))
     assert [record.offset for record in iter_records(stored)] == [0, 1]
 
 

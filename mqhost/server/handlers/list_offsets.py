@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mqhost.disk.log import TimestampedOffset
+from mqhost.disk.lookups import TimestampedOffset
 from mqhost.metadata.image import MetadataImage
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode

@@ -85,6 +85,12 @@ ALLOWED = [
         r"|(default\.replication\.factor|consumer\.heartbeat\.interval\.ms)/synonyms/1/value)$",
     ),
     Allowed(
+        "A failover elects the in-sync replica that leads the fewest partitions, and Kafka the first in the "
+        "assignment. A partition with no leader does not list its last one under `last_known_elr`.",
+        "A dead broker's load spreads evenly.",
+        r"a_broker_stops_and_returns:.*(new leaders|/last_known_elr)$",
+    ),
+    Allowed(
         "DescribeQuorum shows one voter with id 0 and no listeners, and the brokers as observers.",
         "One controller process stands in for the Raft quorum.",
         r"describing_the_quorum:\w+/1\..*/(leader_id|(current_voters|observers|nodes)/\d)$",

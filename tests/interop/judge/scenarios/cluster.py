@@ -111,12 +111,15 @@ def a_broker_stops_and_returns(s):
     """One long scenario, since a Kafka node takes many seconds to restart."""
     led, lonely = s.topic("led", [[3, 1]]), s.topic("lonely", [[3]])
     strict, moving = s.topic("strict", [[1, 3]], min_insync_replicas=2), s.topic("moving")
+    shared = s.topic("shared", [[3, 1, 2]] * 24)
     fill(s, led, batch(s), to=3)
     fill(s, strict, batch(s))
     s.stop_broker(3)
     s.arrange("Metadata", lambda reply: len(reply.brokers) == 2, topics=[])
     change_configs(s, led.name, (SET, "retention.ms", "-1"))
 
+    heirs = {partition.leader_id for partition in metadata(s, shared.name, noted=False).topics[0].partitions}
+    s.note("new leaders", sorted(heirs))
     for version in (0, 1, 5, s.version("Metadata")):
         metadata(s, led.name, lonely.name, strict.name, version=version)
     s.ask("DescribeTopicPartitions", topics=[{"name": topic.name} for topic in (led, lonely, strict)])
