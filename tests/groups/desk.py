@@ -150,6 +150,7 @@ class Classic:
         self.protocols, self.rebalance_ms = protocols, rebalance_ms
         self.id, self.generation, self.topics, self.owned = "", -1, ["orders"], set()
         self.joined = self.synced = None
+        self.is_waiting = self.has_joined = False
 
     @property
     def subscription(self):
@@ -169,7 +170,7 @@ class Classic:
             protocol_type=protocol_type,
             protocols=[{"name": name, "metadata": self.subscription} for name in self.protocols],
         )
-        client, self.joined = Client(self.name, "/host", version), None
+        client, self.joined, self.is_waiting = Client(self.name, "/host", version), None, True
         self.desk.run_or_park(
             lambda turn, ticket: classic_requests.join(turn, request, client, self.desk.may_describe, ticket),
             self._on_join,
@@ -186,7 +187,7 @@ class Classic:
             data = data[:-4] + len(user_data).to_bytes(4) + user_data
             assignments.append({"member_id": member.id, "assignment": data})
         request = make(SyncGroupRequest, **self._claim(), assignments=assignments)
-        self.synced = None
+        self.synced, self.is_waiting = None, True
         self.desk.run_or_park(
             lambda turn, ticket: classic_requests.sync(turn, request, ticket), self._on_sync
         )
@@ -211,12 +212,12 @@ class Classic:
         }
 
     def _on_join(self, reply):
-        self.joined = reply
+        self.joined, self.is_waiting, self.has_joined = reply, False, not code_of(reply)
         if code_of(reply) in (ErrorCode.NONE, ErrorCode.MEMBER_ID_REQUIRED):
             self.id, self.generation = reply.member_id, reply.generation_id
 
     def _on_sync(self, reply):
-        self.synced = reply
+        self.synced, self.is_waiting = reply, False
         if not code_of(reply):
             topics = read_assignment(reply.assignment).assigned_partitions if reply.assignment else ()
             self.owned = {(topic.topic, index) for topic in topics for index in topic.partitions}

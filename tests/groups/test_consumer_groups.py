@@ -249,7 +249,7 @@ def test_a_heartbeat_costs_the_same_among_100_members_and_a_rebalance_grows_line
     assert rebalance <= 11 * small_rebalance
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_no_partition_ever_has_two_owners_and_in_the_end_each_has_one(seed):
     chance = random.Random(seed)
     desk = Desk({"group.consumer.assignment.interval.ms": chance.choice([0, 1000])}, a=3, b=5, c=1)

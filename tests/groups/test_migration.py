@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from mqhost.protocol.error_codes import ErrorCode
@@ -143,3 +145,49 @@ def test_a_group_that_may_not_downgrade_goes_on_serving_its_classic_members():
     new.leave()
     settle(old)
     assert (desk.group.TYPE, old.owned) == ("consumer", EVERYTHING)
+
+
+def take_a_step(member, everyone):
+    """What a well-behaved client does next."""
+    if isinstance(member, Consumer):
+        if member.epoch <= 0 or member.heartbeat():
+            member.join()
+    elif member.is_waiting:
+        return
+    elif member.has_joined:
+        member.has_joined = False
+        ids = [each.member_id for each in member.joined.members]
+        known = [other for other in everyone if other.id in ids]
+        member.sync({other: range(place, 4, len(known)) for place, other in enumerate(known)})
+    elif (code := member.heartbeat()) or member.synced is None or code_of(member.synced):
+        if code == ErrorCode.UNKNOWN_MEMBER_ID:
+            member.id = ""
+        member.owned = set()
+        member.join()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_mixed_group_settles_after_any_arrivals_crashes_and_failovers(desk, seed):
+    chance, members = random.Random(seed), []
+    for step in range(200):
+        roll = chance.random()
+        if not members or roll < 0.06:
+            kind = chance.choice([Classic, Classic, Consumer])
+            members.append(kind(desk, f"member-{step}", chance.choice([None, f"pod-{step}"])))
+        elif roll < 0.11:
+            leaver = members.pop(chance.randrange(len(members)))
+            if chance.random() < 0.5:  # Else it crashes.
+                leaver.leave()
+        elif roll < 0.14:
+            desk.fail_over()
+        else:
+            take_a_step(chance.choice(members), members)
+        desk.advance(chance.choice([0, 100, 100, 5000]))
+
+    members.append(Classic(desk, "last"))
+    for _ in range(100):
+        for member in members:
+            take_a_step(member, members)
+        desk.advance(1000)
+    assert (desk.group.state, len(desk.group.members)) == ("Stable", len(members))
+    assert sorted(partition for member in members for partition in member.owned) == sorted(EVERYTHING)
