@@ -29,6 +29,7 @@ _INHERITED = (
     "retention.bytes",
     "max.message.bytes",
     "message.timestamp.type",
+    "message.timestamp.after.max.ms",
 )
 # In force until the records are in, since other values would replace or refuse their timestamps.
 _WHILE_COPYING = {

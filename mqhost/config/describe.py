@@ -10,6 +10,12 @@ from mqhost.config.group import GroupConfig
 from mqhost.config.setting import Settings, ValueType, setting_text
 from mqhost.config.topic import TopicConfig
 
+# Kafka looks for a topic's default only under the first synonym, which for these has none.
+_DEFAULTS_NOT_SHOWN = {
+    (name, Source.DEFAULT)
+    for name in ("log.retention.hours", "log.roll.hours", "log.roll.jitter.hours", "log.flush.interval.ms")
+}
+
 
 class Described(NamedTuple):
     name: str
@@ -29,10 +35,10 @@ def describe_group(broker: BrokerConfig, overrides: Mapping[str, str]) -> list[D
 
 
 def describe_broker(broker: BrokerConfig, broker_id: int) -> list[Described]:
-    described = [
-        Described(name, str(broker_id), Source.STATIC, ValueType.INT, True, [])
-        for name in ("broker.id", "node.id")
-    ]
+    described = []
+    for name in ("broker.id", "node.id"):
+        given = Candidate(name, broker_id, Source.STATIC)
+        described.append(Described(name, str(broker_id), Source.STATIC, ValueType.INT, True, [given]))
     for name, setting in BROKER_SETTINGS.items():
         own = next(broker.candidates(name), None)
         candidates = list(broker.candidates(*setting.options.get("synonyms", (name,))))
@@ -50,9 +56,7 @@ def describe_cluster_defaults(broker: BrokerConfig) -> list[Described]:
     for name, text in broker.layers[Source.CLUSTER_DYNAMIC].items():
         setting = BROKER_SETTINGS[name]
         synonyms = setting.options.get("synonyms", (name,))
-        candidates = [
-            each for each in broker.candidates(*synonyms) if each.source is not Source.BROKER_DYNAMIC
-        ]
+        candidates = [each for each in broker.candidates(*synonyms) if each.source is Source.CLUSTER_DYNAMIC]
         described.append(Described(name, text, Source.CLUSTER_DYNAMIC, setting.value_type, False, candidates))
     return described
 
@@ -70,5 +74,6 @@ def _describe_inheriting(
         elif setting.options.get("internal"):
             continue
         source = candidates[0].source if candidates else Source.DEFAULT
-        described.append(Described(name, setting_text(value), source, setting.value_type, False, candidates))
+        shown = [each for each in candidates if (each.name, each.source) not in _DEFAULTS_NOT_SHOWN]
+        described.append(Described(name, setting_text(value), source, setting.value_type, False, shown))
     return described

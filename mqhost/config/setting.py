@@ -186,6 +186,9 @@ def setting_text(value: object) -> str:
     """Write a Python or TOML value as Kafka writes settings."""
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, float) and 0 < value < 0.001:  # Java writes these as 1.0E-5.
+        mantissa, _, exponent = f"{value:.14E}".partition("E")
+        return f"{float(mantissa)}E{int(exponent)}"
     if isinstance(value, str | int | float):
         return str(value)
     if isinstance(value, list | tuple):

@@ -7,12 +7,25 @@ import pytest
 from mqhost import Cluster
 from mqhost.config.broker import BrokerConfig
 from mqhost.metadata.image import MetadataImage
+from mqhost.observe.messages import error_codes
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.security.acls import Acl, PatternType, Permission
 from mqhost.security.authorizer import OWNER, Authorizer
 from mqhost.security.resources import Operation, ResourceType
 from tests.cli.support import Mqhost
-from tests.security.support import AUTHORIZER, SMALL, logged_in, new_name, receive, send, wait_for_event
+from tests.security.support import (
+    AUTHORIZER,
+    SMALL,
+    logged_in,
+    new_name,
+    receive,
+    send,
+    try_plain,
+    wait_for_event,
+)
+from tests.support.wire import Connection, make
 
 
 def authorizer(*rules, events=None, **settings):
@@ -169,6 +182,42 @@ def test_the_roles_are_enough_and_a_deny_takes_effect_at_once(cluster, mqhost):
     assert send(alice, topic) == "TOPIC_AUTHORIZATION_FAILED"
     cluster.produce(topic, "by the owner")
     assert len(cluster.records(topic)) == 2
+
+
+@pytest.mark.parametrize("version", [12, 17])
+def test_a_fetch_session_outlives_no_permission(cluster, mqhost, version):
+    topic = new_name()
+    cluster.create_topic(topic)
+    mqhost("acl create --allow-principal alice --operation read --topic", topic)
+    leader = cluster.bootstrap_servers.split(",")[cluster.partition(topic).leader - 1]
+    with Connection(leader) as connection:
+        try_plain(connection, "alice", "secret")
+        topic_id = connection.call(make(MetadataRequest, topics=[{"name": topic}])).topics[0].topic_id
+        wanted = {"topic": topic, "topic_id": topic_id, "partitions": [{"partition_max_bytes": 1000}]}
+        first = connection.call(make(FetchRequest, session_epoch=0, topics=[wanted]), version)
+        assert (bool(first.session_id), list(error_codes(first))) == (True, [])
+
+        mqhost("acl delete --topic", topic)
+        cluster.produce(topic, "not for alice")
+        second = connection.call(FetchRequest(session_id=first.session_id, session_epoch=1), version)
+        [partition] = second.responses[0].partitions
+        assert (partition.error_code, bool(partition.records)) == (
+            ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+            False,
+        )
+
+
+def test_export_reads_as_the_owner_and_writes_as_a_user(cluster, mqhost):
+    topic = new_name()
+    login = [f"-X{name}={value}" for name, value in cluster.client_config().items()]
+    far_future = {"log.message.timestamp.after.max.ms": 10**15}
+    with Cluster(1, topics=[topic], tls=True, config=AUTHORIZER | SMALL | far_future) as source:
+        from_source = Mqhost("--data-dir", source.data_dir)
+        from_source("produce --json", topic, stdin=b'{"value": "paid", "timestamp": 9000000000000}')
+        assert "ACLs" in from_source.refusal("export --to", cluster.bootstrap_servers, *login)
+        mqhost("acl create --allow-principal alice --operation all --topic * --group *")
+        from_source("export --to", cluster.bootstrap_servers, *login)
+        assert cluster.records(topic) == source.records(topic)
 
 
 def test_acls_are_listed_and_deleted_by_filter(mqhost):

@@ -37,8 +37,11 @@ USERS = {"alice": "correct horse", "b,o=b": "pässword"}
 
 @pytest.fixture(scope="module")
 def cluster():
-    listeners = {"listeners": "PLAINTEXT://localhost:0,SSL://localhost:0"}
-    with Cluster(2, topics=["orders:1:2"], users=USERS, config=listeners | SMALL) as cluster:
+    config = {
+        "listeners": "PLAINTEXT://localhost:0,SSL://localhost:0",
+        "connection.failed.authentication.delay.ms": 150,
+    }
+    with Cluster(2, topics=["orders:1:2"], users=USERS, config=config | SMALL) as cluster:
         yield cluster
 
 
@@ -88,7 +91,7 @@ def test_a_refusal_comes_late_says_nothing_of_the_user_and_ends_the_connection(c
         with connect(cluster) as connection:
             started = time.monotonic()
             replies.append(try_plain(connection, user, "guess"))
-            assert time.monotonic() - started >= 0.095  # connection.failed.authentication.delay.ms
+            assert time.monotonic() - started >= 0.145
             assert connection.is_closed()
     assert replies[0].error_code == ErrorCode.SASL_AUTHENTICATION_FAILED
     assert replies[0] == replies[1]
