@@ -62,7 +62,7 @@ def capture() -> pyte.Screen:
                 time.sleep(0.05)
                 terminal.read(0)
 
-        trade(25)
+        trade(70)
         terminal.press("right", "down", "K")
         trade(3)
         terminal.wait_for("Broker 2 was killed", "new leader")

@@ -41,6 +41,7 @@ R = TypeVar("R")
 
 _SAMPLE_INTERVAL_MS = 1000
 _WATCHER_PATIENCE_MS = 100  # A screen asks again soon, so it need not wait for a slow report.
+_NEWS_PATIENCE_MS = 20  # Still less while brokers are busy with what it ought to be showing.
 _LATE_AFTER_MS = 1000
 _GIVE_UP_AFTER_MS = 10_000
 _SNAPSHOT_EVENTS = 200
@@ -83,8 +84,10 @@ class Observer:
 
     async def _get_update(self, call: GetSnapshotUpdate) -> SnapshotUpdate:
         history = self._controller.history
-        await history.after(call.after_event, call.wait_ms)
-        if await self._refresh(_WATCHER_PATIENCE_MS, thorough=not call.after_revision):
+        has_news = await history.after(call.after_event, call.wait_ms)
+        is_first = not call.after_revision
+        patience_ms = _NEWS_PATIENCE_MS if has_news and not is_first else _WATCHER_PATIENCE_MS
+        if await self._refresh(patience_ms, thorough=is_first):
             self._conclude()
         events = await history.after(call.after_event, 0)
         picture, whole = self._picture, self._snapshot()

@@ -23,6 +23,7 @@ from mqhost.tui.views.view import Focus, Prompt, Scene, View
 
 _SMALLEST = (50, 14)
 _MESSAGE_SECONDS = 4
+_MOVES = ("up", "down", "page_up", "page_down")
 _ALIASES = {"j": "down", "k": "up", "h": "left", "l": "right", "g": "home", "G": "end", " ": "page_down"}
 # Capitals, so that no slip of a finger kills a broker.
 _ACTIONS: dict[str, BrokerAction] = {"K": "kill", "X": "stop", "S": "start", "P": "pause", "I": "isolate"}
@@ -51,7 +52,7 @@ class Dashboard:
         self._prompt: Prompt | None = None
         self._message: tuple[Line, float] = ([], 0.0)  # With the time at which it goes.
         self._size = (80, 24)
-        self._is_drawn = False
+        self._undrawn_key: str | None = ""
 
     def close(self) -> None:
         self._view.hide(for_good=True)
@@ -66,7 +67,7 @@ class Dashboard:
 
     def draw(self, width: int, height: int) -> list[Line]:
         """Exactly `height` lines of exactly `width` columns."""
-        self._size, self._is_drawn = (width, height), True
+        self._size, self._undrawn_key = (width, height), None
         scene, problem = self._scene(), self._source.problem()
         if scene and (second := scene.now_ms // 1000) != self._sampled_second:
             self._sampled_second = second
@@ -153,6 +154,11 @@ class Dashboard:
     # Keys
 
     def press(self, key: str) -> None:
+        # Keys typed ahead act on what the screen would have shown. A run of moves or letters needs no more.
+        is_run = self._prompt is not None or (key == self._undrawn_key and _ALIASES.get(key, key) in _MOVES)
+        if self._undrawn_key is not None and not is_run:
+            self.draw(*self._size)
+        self._undrawn_key = key
         if self._prompt is not None:
             self._type(self._prompt, key)
         elif isinstance(key, Pasted):
@@ -168,10 +174,6 @@ class Dashboard:
             self._command(_ALIASES.get(key, key))
 
     def _command(self, key: str) -> None:
-        is_move = key in ("up", "down", "page_up", "page_down")
-        if not (self._is_drawn or is_move):  # Keys typed ahead act on what the screen would have shown.
-            self.draw(*self._size)
-        self._is_drawn = False
         view, scene = self._view, self._scene()
         if scene and (outcome := view.press(key, scene)):
             self._prompt = outcome if isinstance(outcome, Prompt) else None
@@ -217,13 +219,12 @@ class Dashboard:
         if view is not self._view:
             self._view.hide()
             self._view = view
-            self.draw(*self._size)
 
     def _set_filter(self, typed: str) -> None:
         self._view.filter = typed.strip()
 
     def _type(self, prompt: Prompt, key: str) -> None:
-        self._message, self._is_drawn = ([], 0.0), False
+        self._message = ([], 0.0)
         if isinstance(key, Pasted) or len(key) == 1:
             prompt.typed = (prompt.typed + key.strip("\r\n"))[:1000]
         elif key == "backspace":

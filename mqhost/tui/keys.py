@@ -7,7 +7,7 @@ class Pasted(str):
     """Text that was pasted. It may go into a prompt, but is never taken for commands."""
 
 
-_NAMES = {
+_SEQUENCES = {
     "A": "up",
     "B": "down",
     "C": "right",
@@ -21,6 +21,8 @@ _NAMES = {
     "8~": "end",
     "5~": "page_up",
     "6~": "page_down",
+}
+_CONTROLS = {
     "\r": "enter",
     "\n": "enter",
     "\t": "tab",
@@ -46,7 +48,7 @@ def split_keys(text: str) -> tuple[list[str], str]:
             return keys, found["unfinished"]
         if found["pasted"] is not None:
             keys.append(Pasted(found["pasted"]))
-        elif name := _NAMES.get(found["sequence"] or found["character"]):
+        elif name := _SEQUENCES.get(found["sequence"]) or _CONTROLS.get(found["character"]):
             keys.append(name)
         elif found["character"] and found["character"] >= " ":
             keys.append(found["character"])

@@ -147,11 +147,11 @@ def test_an_update_brings_only_what_changed():
 
 
 def test_keys_are_the_same_however_their_bytes_are_split():
-    typed = "j\x1b[A\x1bOB\x1b[6~\x1b[1;5C\x1b[200~K\rq\x1b[201~東\r"
+    typed = "B\x1b[A\x1bOB\x1b[6~\x1b[1;5C\x1b[200~K\rq\x1b[201~東\r"
     for cut in range(len(typed)):
         first, unfinished = split_keys(typed[:cut])
         second, unfinished = split_keys(unfinished + typed[cut:])
-        assert (first + second, unfinished) == (["j", "up", "down", "page_down", "K\rq", "東", "enter"], "")
+        assert (first + second, unfinished) == (["B", "up", "down", "page_down", "K\rq", "東", "enter"], "")
         assert isinstance((first + second)[4], Pasted)
 
 

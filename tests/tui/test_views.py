@@ -1,6 +1,7 @@
 """The real program on a terminal, watching nine brokers and clients with awkward names."""
 
 import re
+import time
 from contextlib import ExitStack, closing
 
 import pytest
@@ -24,8 +25,11 @@ def cluster():
         servers = {"bootstrap.servers": cluster.bootstrap_servers, "log_level": 0}
         producer = Producer(servers | {"client.id": HOSTILE})
         producer.produce(LONG_TOPIC, ORDER, "鍵", partition=0, headers=[("trace", b"abc")])
+        a_while_ago_ms = int(time.time() * 1000) - 60_000
         for number in range(3000):
-            producer.produce("numbers", f"number {number}.", partition=number % 2, timestamp=2**41 + number)
+            producer.produce(
+                "numbers", f"number {number}.", partition=number % 2, timestamp=a_while_ago_ms + number
+            )
         producer.produce("odd", bytes(range(240, 256)) * 2, b"binary")
         producer.produce(
             "odd", HOSTILE.encode() + b"\xff\xfe", HOSTILE, headers=[(HOSTILE, b"\xff is no text")]

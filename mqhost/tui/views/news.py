@@ -21,7 +21,7 @@ _SUMMARIES = {
     "isr_expanded": "The ISR grew in {}",
     "partition_offline": "No leader for {}",
 }
-_MOST_TOLD_APART = 2
+_MOST_TOLD_APART = 3
 _BURST_MS = 500
 
 
