@@ -47,7 +47,7 @@ class TopicConfig(Settings):
     )
     min_compaction_lag_ms = long(0, minimum=0, synonyms=("log.cleaner.min.compaction.lag.ms",))
     max_compaction_lag_ms = long(LONG_MAX, minimum=1, synonyms=("log.cleaner.max.compaction.lag.ms",))
-    file_delete_delay_ms = long(MINUTE_MS, minimum=0, synonyms=("log.segment.delete.delay.ms",))
+    file_delete_delay_ms = long(MINUTE_MS, minimum=0, fast=0, synonyms=("log.segment.delete.delay.ms",))
 
     segment_bytes = integer(1024 * MIB, minimum=MIB, synonyms=("log.segment.bytes",))
     # Replaces segment_bytes and has no lower limit: Kafka's way to get small segments in a test.

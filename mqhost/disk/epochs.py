@@ -6,6 +6,8 @@ Invariant: epochs and their start offsets both rise strictly.
 import bisect
 from typing import NamedTuple
 
+from mqhost.disk.small_files import decode_numbers, encode_numbers
+
 NO_EPOCH = -1
 
 
@@ -58,17 +60,12 @@ class LeaderEpochs:
             self.starts[:count] = [EpochStart(self.starts[count - 1].epoch, start_offset)]
 
     def encode(self) -> bytes:
-        lines = ["0", str(len(self.starts)), *(f"{epoch} {offset}" for epoch, offset in self.starts), ""]
-        return "\n".join(lines).encode()
+        return encode_numbers({str(epoch): start_offset for epoch, start_offset in self.starts})
 
 
 def decode_epochs(data: bytes) -> LeaderEpochs | None:
     """None for a file that is missing or damaged."""
-    epochs = LeaderEpochs()
-    try:
-        numbers = [int(word) for word in data.split()[2:]]
-        for epoch, start_offset in zip(numbers[::2], numbers[1::2], strict=True):
-            epochs.assign(epoch, start_offset)
-    except ValueError:
+    numbers = decode_numbers(data)
+    if numbers is None:
         return None
-    return epochs if epochs.encode() == data else None
+    return LeaderEpochs([EpochStart(int(epoch), start_offset) for epoch, start_offset in numbers.items()])

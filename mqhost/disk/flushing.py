@@ -25,7 +25,12 @@ def flush(log: Log, *, include_active: bool = True, sync: bool = True) -> Job:
         first -= 1
     rolled = log.segments[first:-1]
 
-    paths = [segment.path for segment in log.segments[first : None if include_active else -1]]
+    segments = log.segments[first : None if include_active else -1]
+    stamps = {each.stamps: each.stamps.version for each in segments}
+    paths = [each.path for each, version in stamps.items() if each.synced_version != version]
+    if paths:  # One of them may be new.
+        log.synced_paths.discard(log.directory)
+    paths += [segment.path for segment in segments]
     once = [
         log.snapshots.path(segment.base_offset) for segment in log.segments[first:] if segment.base_offset
     ]
@@ -34,6 +39,8 @@ def flush(log: Log, *, include_active: bool = True, sync: bool = True) -> Job:
     active = log.segments[-1]
     if sync:
         yield partial(_sync, files, paths + once)
+        for each, version in stamps.items():
+            each.synced_version = version
         if log.segments[-1] is active:  # Otherwise the directory has a new name to flush.
             log.synced_paths.update(once)
     if rolled:

@@ -7,17 +7,17 @@ Invariants:
 - A call that raises OSError has changed nothing.
 """
 
-import bisect
 import contextlib
 import struct
 from collections.abc import Callable
-from operator import attrgetter
 from typing import NamedTuple
 
 from mqhost.config.topic import TopicConfig
+from mqhost.disk import lookups
 from mqhost.disk.epochs import LeaderEpochs
 from mqhost.disk.files import Files
 from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
+from mqhost.disk.lookups import TimestampedOffset
 from mqhost.disk.producers import Producers
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
 from mqhost.disk.small_files import Checkpoint
@@ -32,7 +32,6 @@ from mqhost.protocol.records import (
     checksum,
     crc32c,
     iter_batches,
-    iter_records,
     read_header,
     read_marker,
     set_max_timestamp,
@@ -42,7 +41,6 @@ from mqhost.protocol.records import (
 BATCHES_PER_SNAPSHOT = 4096
 
 _STAMP = struct.Struct(">qii")  # Base offset, length and leader epoch.
-_BASE_OFFSET = attrgetter("base_offset")
 
 _DEFAULT_CONFIG = TopicConfig()
 
@@ -52,12 +50,6 @@ class Appended(NamedTuple):
     last_offset: int
     log_append_time_ms: int
     duplicate: bool
-
-
-class TimestampedOffset(NamedTuple):
-    timestamp: int
-    offset: int
-    leader_epoch: int
 
 
 class Log:
@@ -272,71 +264,19 @@ class Log:
                 ErrorCode.OFFSET_OUT_OF_RANGE,
                 f"Offset {offset} is outside {self.log_start_offset} to {self.log_end_offset}.",
             )
-        if offset >= end_offset:
-            return b""
-        segment = self.segments[self._segment_number(offset)]
-        start, end = segment.position_of(offset), segment.position_of(end_offset)
-        if end - start > max(max_bytes, 0):
-            end = segment.boundary_at_or_before(start + max_bytes) if max_bytes > 0 else start
-            if end == start and at_least_one_batch:
-                end += next(segment.headers(start))[1].size_bytes
-        return segment.read(start, end - start) if end > start else b""
+        return lookups.read(self.segments, offset, end_offset, max_bytes, at_least_one_batch)
 
     def bytes_between(self, offset: int, end_offset: int) -> int:
-        if offset >= end_offset:
-            return 0
-        first, last = self._segment_number(offset), self._segment_number(end_offset)
-        whole_bytes = sum(segment.size_bytes for segment in self.segments[first:last]) if first < last else 0
-        return (
-            whole_bytes
-            + self.segments[last].position_of(end_offset)
-            - self.segments[first].position_of(offset)
-        )
+        return lookups.bytes_between(self.segments, offset, end_offset)
 
     def aborted_transactions(self, start_offset: int, end_offset: int) -> list[tuple[int, int]]:
-        """The producer id and first offset of each aborted transaction that overlaps a range of offsets."""
-        found = []
-        for number in range(self._segment_number(start_offset), len(self.segments)):
-            index = self.segments[number].abort_index
-            if not index.count:
-                continue
-            entries = index.entries_from(index.count_up_to(3, start_offset - 1))
-            for _, producer_id, first_offset, _, stable_offset in entries:
-                if first_offset < end_offset:
-                    found.append((producer_id, first_offset))
-                if stable_offset >= end_offset:
-                    return found
-        return found
+        return lookups.aborted_transactions(self.segments, start_offset, end_offset)
 
     def offset_for_timestamp(self, timestamp_ms: int) -> TimestampedOffset | None:
-        """The first record, in offset order, stamped at or after a time."""
-        for segment in self.segments:
-            if segment.max_timestamp < timestamp_ms:
-                continue
-            for batch in segment.batches_reaching(timestamp_ms, self.log_start_offset):
-                for record in iter_records(batch):
-                    if record.timestamp >= timestamp_ms and record.offset >= self.log_start_offset:
-                        return TimestampedOffset(
-                            record.timestamp, record.offset, read_header(batch).leader_epoch
-                        )
-        return None
+        return lookups.offset_for_timestamp(self.segments, timestamp_ms, self.log_start_offset)
 
     def offset_of_max_timestamp(self) -> TimestampedOffset | None:
-        """The first record with the highest timestamp. As in Kafka, it may lie below a moved log start."""
-        segment = max(self.segments, key=lambda segment: segment.max_timestamp)
-        if segment.max_timestamp >= 0:
-            for batch in segment.batches_reaching(segment.max_timestamp, segment.max_timestamp_offset):
-                for record in iter_records(batch):
-                    if record.timestamp == segment.max_timestamp:
-                        return TimestampedOffset(
-                            record.timestamp, record.offset, read_header(batch).leader_epoch
-                        )
-        return None
-
-    def _segment_number(self, offset: int) -> int:
-        if offset >= self.segments[-1].base_offset:
-            return len(self.segments) - 1
-        return max(bisect.bisect_right(self.segments, offset, key=_BASE_OFFSET) - 1, 0)
+        return lookups.offset_of_max_timestamp(self.segments)
 
     # Leader epochs
 
@@ -391,7 +331,7 @@ class Log:
         if offset < self.segments[0].base_offset:
             self.restart_at(offset)
             return
-        number = self._segment_number(offset)
+        number = lookups.segment_number(self.segments, offset)
         position = self.segments[number].position_of(offset)
         if position == 0 and number > 0:  # Whether to roll here is for the next batch to decide.
             number -= 1

@@ -15,6 +15,7 @@ from mqhost.disk.log import Log
 from mqhost.disk.recovery import create_log, load_log
 from mqhost.disk.retention import find_expired
 from mqhost.disk.small_files import decode_numbers, encode_numbers, parse_partition_name, read_topic_id
+from mqhost.disk.trash import Trash
 from mqhost.errors import MqhostError
 from mqhost.observe.events import Event
 
@@ -57,8 +58,8 @@ class LogManager:
         self._flush_timers: dict[Log, asyncio.Task[None]] = {}
         self._upkeep: list[asyncio.Task[None]] = []
         self._failing: set[tuple[str, Log]] = set()
-        self._trash: list[str] = []
-        self._emptying_trash: asyncio.Task[None] | None = None
+        self._trash = Trash(files)
+        self._is_closed = False
         self._deleted_count = 0
 
     async def open(self) -> int:
@@ -134,7 +135,7 @@ class LogManager:
         self._cleanup_locks.pop(log, None)
         if timer := self._flush_timers.pop(log, None):
             timer.cancel()
-        self._remove_later(path)
+        log.remove_later(path)
 
     async def flush(self, log: Log) -> None:
         """Flush what the log holds now. Callers that wait together share one fsync."""
@@ -152,16 +153,21 @@ class LogManager:
 
     async def run(self) -> None:
         """Keep the logs up until cancelled or closed."""
+        if self._is_closed:
+            return
         work = (*(chore.run() for chore in self._chores), self._expire_producers())
         self._upkeep = [asyncio.ensure_future(coroutine) for coroutine in work]
         try:
-            await asyncio.gather(*self._upkeep)
+            done, _ = await asyncio.wait(self._upkeep, return_when=asyncio.FIRST_COMPLETED)
+            if not self._is_closed:
+                done.pop().result()
         finally:
             for task in self._upkeep:
                 task.cancel()
 
     async def close(self, broker_epoch: int) -> None:
         """Flush everything and mark the shutdown as clean, or raise OSError and leave no mark."""
+        self._is_closed = True
         tasks = [*self._upkeep, *self._flush_timers.values()]
         for task in tasks:
             task.cancel()
@@ -170,8 +176,7 @@ class LogManager:
             for result in await asyncio.gather(*map(self._close, self.logs.values()), return_exceptions=True):
                 if result is not None:
                     raise result
-            if self._emptying_trash:
-                await self._emptying_trash
+            await self._trash.close()
             mark = encode_numbers({"broker_epoch": broker_epoch})
             self._files.write_all(f"{self.directory}/{CLEAN_SHUTDOWN_FILE}", mark)
             if self._durable:
@@ -189,7 +194,10 @@ class LogManager:
     def _adopt(self, log: Log) -> None:
         self.logs[log.topic, log.partition] = log
         log.on_change = self._on_change
-        log.remove_later = self._remove_later
+        log.remove_later = partial(self._remove_later, log)
+
+    def _remove_later(self, log: Log, path: str) -> None:
+        self._trash.add(path, log.config.file_delete_delay_ms if log.is_configured else 0)
 
     def _on_change(self, log: Log) -> None:
         for chore in self._chores:
@@ -215,9 +223,8 @@ class LogManager:
             except OSError as error:
                 if (verb, log) not in self._failing:
                     self._failing.add((verb, log))
-                    self._report(
-                        "storage_error", log, "Could not " + verb + " {}", error.strerror or str(error)
-                    )
+                    cause = error.strerror or str(error)
+                    self._report("storage_failed", log, f"Could not {verb} {{}}", cause)
                 return 0
             self._failing.discard((verb, log))
             return due_ms
@@ -293,14 +300,3 @@ class LogManager:
             for log in self.logs.values():
                 if log.producers.earliest_ms <= cutoff_ms and log.is_configured:
                     log.producers.expire(cutoff_ms)
-
-    def _remove_later(self, path: str) -> None:
-        self._trash.append(path)
-        if self._emptying_trash is None:
-            self._emptying_trash = asyncio.ensure_future(self._empty_trash())
-
-    async def _empty_trash(self) -> None:
-        while self._trash:
-            with contextlib.suppress(OSError):  # The next start removes what is left.
-                await asyncio.get_running_loop().run_in_executor(None, self._files.remove, self._trash.pop())
-        self._emptying_trash = None

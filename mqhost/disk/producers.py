@@ -221,9 +221,11 @@ class Producers:
         """Kafka's snapshot layout, with an entry for each remembered batch, not only the last."""
         entries = []
         for producer in self:
-            batches = producer.batches or [WrittenBatch(-1, -1, 0, -1)]
+            batches = producer.batches
+            if not batches or batches[-1].timestamp != producer.last_timestamp:  # A marker came last.
+                batches = [*batches, WrittenBatch(-1, -1, 0, producer.last_timestamp)]
             tail = producer.coordinator_epoch, producer.transaction_first_offset
-            for batch in (*batches[:-1], batches[-1]._replace(timestamp=producer.last_timestamp)):
+            for batch in batches:
                 entries.append(_SNAPSHOT_ENTRY.pack(producer.producer_id, producer.epoch, *batch, *tail))
         body = len(entries).to_bytes(4, "big") + b"".join(entries)
         return _SNAPSHOT_PREFIX.pack(_SNAPSHOT_VERSION, crc32c(body)) + body
@@ -254,5 +256,5 @@ class Producers:
 def _stale_epoch(header: BatchHeader, producer: Producer) -> ApiError:
     return ApiError(
         ErrorCode.INVALID_PRODUCER_EPOCH,
-        f"Producer {header.producer_id} used epoch {header.producer_epoch}, and has reached {producer.epoch}.",
+        f"Producer {header.producer_id} sent epoch {header.producer_epoch}, but is at {producer.epoch}.",
     )

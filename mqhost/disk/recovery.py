@@ -111,7 +111,8 @@ def _recover(
     files: Files, segment: Segment, epochs: LeaderEpochs, producers: Producers, committed: int
 ) -> None:
     segment.remove_derived_files()
-    for header, batch in valid_batches(files, segment.path, segment.base_offset):
+    batches = valid_batches(files, segment.path, segment.base_offset)
+    for header, batch in segment.stamps.confirmed(batches, segment.base_offset):
         segment.take_in(header, _INDEX_INTERVAL_BYTES)
         epochs.assign(header.leader_epoch, header.base_offset)
         if header.producer_id >= 0:
@@ -158,7 +159,7 @@ def _tidy(files: Files, directory: str) -> list[str]:
             if base_offset <= replaced < end_offset:
                 Segment(files, directory, replaced).remove()
         final = Segment(files, directory, base_offset)
-        final.remove_derived_files()
+        final.remove()
         files.rename(swap.path, final.path)
         names = files.names(directory)
     base_offsets = set(offsets_named(names, ".log"))

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from mqhost.disk.files import Files
 from mqhost.disk.index import ABORT_ENTRY, OFFSET_ENTRY, TIME_ENTRY, IndexFile
 from mqhost.disk.small_files import decode_numbers, encode_numbers, offset_name
+from mqhost.disk.stamps import STAMPS_SUFFIX, Stamps
 from mqhost.protocol.compression import Bytes
 from mqhost.protocol.records import HEADER_BYTES, LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, read_header
 
 MAX_RELATIVE_OFFSET = 2**31 - 1
-SUFFIXES = (".log", ".index", ".timeindex", ".txnindex", ".summary")
+SUFFIXES = (".log", ".index", ".timeindex", ".txnindex", ".summary", STAMPS_SUFFIX)
 DELETED_SUFFIX = ".deleted"
 
 _HEADER_SCAN_BYTES = 8192
@@ -36,6 +37,8 @@ class Segment:
         self.offset_index = IndexFile(files, f"{stem}.index{suffix}", OFFSET_ENTRY)
         self.time_index = IndexFile(files, f"{stem}.timeindex{suffix}", TIME_ENTRY)
         self.abort_index = IndexFile(files, f"{stem}.txnindex{suffix}", ABORT_ENTRY)
+        self.stamps = Stamps(files, stem + STAMPS_SUFFIX)
+        self._is_rewrite = bool(suffix)
         self.base_offset = base_offset
         self.next_offset = base_offset
         self.size_bytes = 0
@@ -59,6 +62,8 @@ class Segment:
         return self.max_timestamp if self.max_timestamp >= 0 else self.last_append_ms
 
     def append(self, header: BatchHeader, batch: Bytes, index_interval_bytes: int) -> None:
+        if not self._is_rewrite:
+            self.stamps.foretell(header, self.next_offset, is_first=not self.size_bytes)
         try:
             self._files.write(self.path, self.size_bytes, batch)
         except OSError:
@@ -163,6 +168,7 @@ class Segment:
         for index, count in zip(self.indexes, (offset_count, time_count, abort_count), strict=True):
             index.truncate(count)
         self._positions.clear()
+        self.stamps.on_truncation()
         self.size_bytes = self._indexed_position = start
         self.next_offset = self.base_offset
         self.max_timestamp = self._indexed_timestamp = timestamp
@@ -204,6 +210,7 @@ class Segment:
         for index in self.indexes:
             index.path = self._drop_suffix(index.path) if index.count else index.path.rpartition(".")[0]
         self.summary_path = self._drop_suffix(self.summary_path)
+        self._is_rewrite = False
 
     def _drop_suffix(self, path: str) -> str:
         self._files.rename(path, final_path := path.rpartition(".")[0])
@@ -216,11 +223,14 @@ class Segment:
     def remove(self) -> None:
         self._files.remove(self.path)
         self.remove_derived_files()
+        if not self._is_rewrite:  # That name is still the original's.
+            self._files.remove(self.stamps.path)
 
     def discard(self) -> str:
         """Leave the log at once, and return the path of the large file, which is slow to remove."""
         self._files.rename(self.path, self.path + DELETED_SUFFIX)
         self.remove_derived_files()
+        self._files.remove(self.stamps.path)
         return self.path + DELETED_SUFFIX
 
     def _remember(self, offset: int, position: int) -> None:

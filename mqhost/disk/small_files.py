@@ -8,7 +8,7 @@ from mqhost.protocol.records import crc32c
 
 TOPIC_ID_FILE = "partition.metadata"
 CHECKPOINT_FILE = "offsets.checkpoint"
-EPOCHS_FILE = "leader-epoch-checkpoint"
+EPOCHS_FILE = "epochs.checkpoint"
 
 _OFFSET_DIGITS = 20
 

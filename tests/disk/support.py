@@ -30,7 +30,8 @@ NOW = 1_700_000_000_000
 
 
 def config(**settings):
-    return TopicConfig(**{"internal_segment_bytes": 1000, "index_interval_bytes": 150, **settings})
+    small = {"internal_segment_bytes": 1000, "index_interval_bytes": 150, "file_delete_delay_ms": 0}
+    return TopicConfig(**small | settings)
 
 
 def new_log(files=None, directory=DIRECTORY, **settings):

@@ -21,11 +21,13 @@ from mqhost.errors import MqhostError
 from tests.disk.support import NOW, ROOT, TOPIC_ID, all_records, append, config, state, write_at_random
 from tests.support.memory_files import MemoryFiles
 
-QUICK = BrokerConfig(
-    log_retention_check_interval_ms=1,
-    log_cleaner_backoff_ms=1,
-    producer_id_expiration_check_interval_ms=10,
-    producer_id_expiration_ms=60_000,
+QUICK = BrokerConfig.resolve(
+    {
+        "log.retention.check.interval.ms": "1",
+        "log.cleaner.backoff.ms": "1",
+        "producer.id.expiration.check.interval.ms": "10",
+        "producer.id.expiration.ms": "60000",
+    }
 )
 
 
@@ -67,7 +69,7 @@ def quick_checkpoints(monkeypatch):
 
 def on_a_loop(test):
     def run(tmp_path):
-        asyncio.run(test(tmp_path))
+        asyncio.run(asyncio.wait_for(test(tmp_path), 60))
 
     return run
 
@@ -95,7 +97,7 @@ async def test_only_a_clean_shutdown_hands_on_its_broker_epoch(tmp_path):
             9,
             TOPIC_ID,
         )
-        manager.delete(manager.logs["x" * 249, 0])
+        manager.delete(manager.create("x" * 249, 0, TOPIC_ID, config()))
     assert sorted(os.listdir(tmp_path)) == [".clean-shutdown", ".lock", "a-1-3"]
 
 
@@ -111,7 +113,7 @@ async def test_a_topic_made_anew_shares_nothing_with_its_namesake(tmp_path):
         new = manager.create("a", 0, bytes(16), config())
         await cleanup
         append(new, b"new")
-        assert sorted(os.listdir(new.directory)) == ["00000000000000000000.log", "partition.metadata"]
+        assert {name.split(".")[1] for name in os.listdir(new.directory)} == {"log", "stamps", "metadata"}
         assert [record.value for record in all_records(new)] == [b"new"]
 
 
@@ -137,6 +139,22 @@ async def test_upkeep_follows_the_clock_but_leaves_unconfigured_logs_alone(_):
         await until(lambda: expiring.size_bytes == len(expiring.producers) == 0)
         assert moved == [expiring] and manager.logs["unclaimed", 0].log_start_offset == 0
         assert {event.kind for event in manager.events} == {"log_compacted", "segments_deleted"}
+
+
+@on_a_loop
+async def test_file_delete_delay_ms_keeps_a_dropped_segment_until_then_or_the_next_start(tmp_path):
+    def lingering():
+        return [path.parent.name for path in tmp_path.glob("*/*.deleted")]
+
+    async with running(DiskFiles(), tmp_path) as manager:
+        for topic, delay_ms in [("slow", 10**9), ("quick", 20)]:
+            log = manager.create(topic, 0, TOPIC_ID, config(retention_bytes=0, file_delete_delay_ms=delay_ms))
+            append(log, b"old")
+            log.set_high_watermark(1)
+            await manager.run_cleanup(log)
+        await until(lambda: lingering() == ["slow-0"])
+    async with running(DiskFiles(), tmp_path):
+        assert lingering() == []
 
 
 @on_a_loop

@@ -10,8 +10,10 @@ from tests.disk.support import (
     NOW,
     ROOT,
     all_bytes,
+    all_records,
     append,
     close,
+    compact,
     flush,
     new_log,
     reopen,
@@ -30,7 +32,9 @@ def test_a_tail_harmed_at_any_byte_recovers_to_the_batches_before_it(harm):
     write_at_random(log, rng, 6)
     flush(log)
     flushed_bytes = log.size_bytes
-    write_at_random(log, rng, 6)
+    write_at_random(log, rng, 3)
+    append(log, b"from a new leader", leader_epoch=log.latest_epoch + 5)
+    write_at_random(log, rng, 2)
     whole = all_bytes(log)
     ends = [0]
     for header, _ in iter_batches(whole):
@@ -48,6 +52,18 @@ def test_a_tail_harmed_at_any_byte_recovers_to_the_batches_before_it(harm):
         recovered = reopen(log, files)
         assert state(recovered) == expected[intact], (name, position, total - intact)
         assert append(recovered, b"next").base_offset == expected[intact]["end"]
+
+
+def test_the_gaps_that_a_follower_copies_from_a_compacted_leader_are_no_damage():
+    leader, follower = new_log(cleanup_policy=("compact",)), new_log()
+    for key in (b"a", b"b", b"b", b"c"):
+        append(leader, (key, b"value"))
+    compact(leader)
+    for _, batch in iter_batches(all_bytes(leader)):
+        follower.append_as_follower(batch, NOW)
+        flush(follower)
+    follower.files.power_cut()
+    assert [record.offset for record in all_records(reopen(follower))] == [0, 2, 3]
 
 
 @pytest.mark.parametrize("harm", ["remove", "cut", "damage"])
