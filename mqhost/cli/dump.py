@@ -1,0 +1,147 @@
+"""`mqhost dump`: what segment and index files hold. It needs no cluster."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mqhost.cli.output import Styled, note, print_json, print_line
+from mqhost.cli.parser import Parser
+from mqhost.client.record_files import _bytes_to_field as bytes_to_field
+from mqhost.disk.inspection import SUFFIXES, Batch, Damage, Entry, inspect
+from mqhost.disk.small_files import parse_partition_name
+from mqhost.errors import MqhostError
+from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
+from mqhost.observe.text import counted
+from mqhost.protocol import coordinator_records
+from mqhost.protocol.compression import Codec
+from mqhost.protocol.messages import group_records, transaction_records
+from mqhost.protocol.records import Record, iter_records, read_marker
+
+Item = tuple[str, dict[str, Any]]  # A kind and its fields: one line of output.
+
+_LAYOUTS = {OFFSETS_TOPIC: group_records, TRANSACTIONS_TOPIC: transaction_records}
+_CODECS = {codec.value: codec.name.lower() for codec in Codec}
+_STYLES = {"batch": "cyan", "marker": "yellow", "damage": "red"}
+_WITHIN_BATCH = ("record", "marker")
+
+
+def define(parser: Parser) -> None:
+    parser.runs(
+        dump,
+        example="mqhost dump .mqhost/broker-1/orders-0\n"
+        "mqhost dump .mqhost/broker-1/orders-0/*.index\n"
+        "mqhost dump .mqhost/broker-1/__consumer_offsets-* --json",
+        json=True,
+    )
+    parser.intermixed = True
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="PATH",
+        help=f"a file ({', '.join(SUFFIXES)}), or a partition's directory for all its segments",
+    )
+    parser.add_argument("--no-records", action="store_true", help="show batches without their records")
+
+
+def dump(arguments: Namespace) -> int:
+    damaged = set()
+    for path in [file for given in arguments.paths for file in _files(given)]:
+        name = str(path).encode(errors="surrogateescape").decode(errors="backslashreplace")
+        if not arguments.json:
+            print_line(Styled(name, "bold"))
+        for kind, fields in _items(path, with_records=not arguments.no_records):
+            if kind == "damage":
+                damaged.add(path)
+            if arguments.json:
+                print_json({"file": name, "kind": kind, **fields}, one_line=True)
+            else:
+                _print_item(kind, fields)
+    if damaged:
+        note(f"mqhost: found damage in {counted(len(damaged), 'file')}, or a broker was writing just then.")
+    return 1 if damaged else 0
+
+
+def _files(path: Path) -> list[Path]:
+    path.stat()  # Names a path that is missing.
+    if path.is_dir():
+        if segments := sorted(path.glob(f"{'[0-9]' * 20}.log")):
+            return segments
+        raise MqhostError(
+            f"{path} holds no segment. Name a partition's directory, such as broker-1/orders-0."
+        )
+    if path.suffix not in SUFFIXES or not path.is_file():
+        raise MqhostError(f"{path} is no segment or index. `dump` reads {', '.join(SUFFIXES)} files.")
+    return [path]
+
+
+def _items(path: Path, *, with_records: bool) -> Iterator[Item]:
+    topic, _ = parse_partition_name(path.resolve().parent.name) or ("", 0)
+    for found in inspect(path):
+        match found:
+            case Entry(kind, fields):
+                yield kind, fields
+            case Damage():
+                yield "damage", found._asdict()
+            case Batch():
+                yield "batch", _batch_fields(found)
+                try:
+                    yield from _contents(found, topic) if with_records else ()
+                except ValueError as error:
+                    yield "damage", Damage(found.position, str(error))._asdict()
+
+
+def _batch_fields(batch: Batch) -> dict[str, Any]:
+    header = batch.header
+    return {
+        "base_offset": header.base_offset,
+        "last_offset": header.last_offset,
+        "record_count": header.record_count,
+        "position": batch.position,
+        "size_bytes": header.size_bytes,
+        "leader_epoch": header.leader_epoch,
+        "max_timestamp": header.max_timestamp,
+        "log_append_time": header.has_log_append_time,
+        "compression": _CODECS.get(header.codec, str(header.codec)),
+        "producer_id": None if header.producer_id < 0 else header.producer_id,
+        "producer_epoch": None if header.producer_id < 0 else header.producer_epoch,
+        "base_sequence": None if header.base_sequence < 0 else header.base_sequence,
+        "transactional": header.is_transactional,
+        "control": header.is_control,
+        "delete_horizon_ms": header.delete_horizon_ms,
+    }
+
+
+def _contents(batch: Batch, topic: str) -> Iterator[Item]:
+    for record in iter_records(batch.data):
+        place = {"offset": record.offset, "timestamp": record.timestamp}
+        if batch.header.is_control:
+            committed, coordinator_epoch = read_marker(batch.data)
+            outcome = "commit" if committed else "abort"
+            yield "marker", place | {"outcome": outcome, "coordinator_epoch": coordinator_epoch}
+        else:
+            yield "record", place | _record_fields(record, topic)
+
+
+def _record_fields(record: Record, topic: str) -> dict[str, Any]:
+    layouts = _LAYOUTS.get(topic)
+    if layouts and (described := coordinator_records.describe(layouts, record.key or b"", record.value)):
+        return described
+    return {
+        **bytes_to_field("key", record.key),
+        **bytes_to_field("value", record.value),
+        "headers": [{"key": name, **bytes_to_field("value", value)} for name, value in record.headers],
+    }
+
+
+def _print_item(kind: str, fields: dict[str, Any]) -> None:
+    """Values are JSON, so that no record can pass for a field or a line. Unset ones are left out."""
+    pairs = (
+        f"{name}={json.dumps(value, ensure_ascii=False)}"
+        for name, value in fields.items()
+        if name == "value" or not (value is None or value is False or value == [])
+    )
+    indent = "    " if kind in _WITHIN_BATCH else "  "
+    print_line(Styled(indent + kind, _STYLES.get(kind, "dim")), *pairs)
