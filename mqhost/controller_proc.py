@@ -27,11 +27,13 @@ from mqhost.controller.failures import Failures
 from mqhost.controller.faults import Faults
 from mqhost.controller.forkserver import Forkserver, name_process
 from mqhost.controller.lifecycle import Lifecycle, reserve
+from mqhost.controller.losses import Losses
 from mqhost.controller.observer import Observer
 from mqhost.controller.reset import Resetter
 from mqhost.controller.service import ControllerService
 from mqhost.controller.store import SqliteStore
 from mqhost.controller.supervisor import SupervisedBroker, Supervisor
+from mqhost.disk.files import DiskFiles
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import MetadataImage
 
@@ -58,7 +60,8 @@ class ControllerProcess:
             loop.add_signal_handler(number, self._must_stop.set)
         blueprint, brokers, store = self._prepare()
         bus = Bus(ZeroMqTransport(self._location.runtime_dir, CONTROLLER))
-        service = ControllerService(Controller(store, bus, Clock(), random.Random()))
+        losses = Losses(DiskFiles(), self._location.storage_dir)
+        service = ControllerService(Controller(store, bus, Clock(), random.Random()), losses)
         supervisor = Supervisor(service, self._forkserver, self._location, durable=self._durable)
         lifecycle = Lifecycle(service, supervisor)
         failures, faults = Failures(service, supervisor), Faults(service.controller, supervisor)

@@ -120,7 +120,10 @@ class Broker:
 
     def _log_ends(self, call: GetLogEnds) -> list[LogEnd]:
         logs = (self.logs.logs.get(key) for key in call.partitions)
-        return [LogEnd(log.latest_epoch, log.log_end_offset) if log else LogEnd(-1, -1) for log in logs]
+        return [
+            LogEnd(log.latest_epoch, log.log_end_offset, tuple(log.epochs.starts)) if log else LogEnd(-1, -1)
+            for log in logs
+        ]
 
     async def _run_cleanup(self, call: RunCleanup) -> None:
         for replica in self.replicas.of_topic(call.topic):

@@ -71,6 +71,7 @@ class AlterIsr(Call[list[int]]):
 class LogEnd(NamedTuple):
     latest_epoch: int
     offset: int
+    epoch_starts: tuple[tuple[int, int], ...] = ()  # Each leader epoch, and its first offset.
 
 
 @dataclass

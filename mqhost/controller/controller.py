@@ -15,6 +15,7 @@ from mqhost.bus.metadata_calls import FullCopy, GetFullCopy, MetadataChanged, Re
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
 from mqhost.controller.draft import Draft
+from mqhost.controller.elections import follow_settings
 from mqhost.controller.history import History
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
@@ -77,6 +78,7 @@ class Controller:
             draft = Draft(self.image, self.config)
             result = decision(draft)
             if draft.changes:
+                follow_settings(draft)
                 await self._save(draft)
                 self._apply(draft)
             for event in draft.events:

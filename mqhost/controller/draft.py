@@ -6,11 +6,12 @@ applied and announced, so a whole failover happens entirely or not at all.
 
 from collections import Counter
 from functools import cached_property
+from typing import Any
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.topic import TopicConfig
 from mqhost.metadata import nodes
-from mqhost.metadata.image import MetadataImage
+from mqhost.metadata.image import MetadataImage, Topic
 from mqhost.metadata.nodes import BrokerRegistration, Changes, PartitionState, TopicPartition
 from mqhost.observe.events import Event
 
@@ -53,9 +54,32 @@ class Draft:
     def leaderships(self) -> Counter[int]:
         return Counter(state.leader for _, state in self.partitions())
 
+    def take_up_settings(self) -> list[Topic]:
+        """Put the changed settings in force. Return the topics, deleted ones aside, that they may bear on."""
+        topics = self.image.topics
+        names = [
+            p.removeprefix(nodes.TOPIC_CONFIGS) for p in self.changes if p.startswith(nodes.TOPIC_CONFIGS)
+        ]
+        if nodes.CLUSTER_CONFIG in self.changes or nodes.DEFAULT_BROKER_CONFIG in self.changes:
+            started_with = self._node(nodes.CLUSTER_CONFIG)
+            self.config = BrokerConfig.resolve(
+                started_with["settings"],
+                brokers=started_with["brokers"],
+                timings=started_with["timings"],
+                cluster_dynamic=self._node(nodes.DEFAULT_BROKER_CONFIG),
+            )
+            names = list(topics)
+        return [
+            topics[name]
+            for name in names
+            if name in topics and self._node(nodes.TOPICS + name).get("id") == topics[name].id.hex()
+        ]
+
+    def _node(self, path: str) -> dict[str, Any]:
+        return self.changes.get(path, self.image.nodes.get(path)) or {}
+
     def topic_config(self, topic: str) -> TopicConfig:
-        path = nodes.TOPIC_CONFIGS + topic
-        return self.config.topic_config(self.changes.get(path, self.image.settings(path)) or {})
+        return self.config.topic_config(self._node(nodes.TOPIC_CONFIGS + topic))
 
     def report(self, kind: str, key: TopicPartition, text: str, cause: str) -> None:
         topic, partition = key

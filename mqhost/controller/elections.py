@@ -5,12 +5,21 @@ election picks only among those. If none is left, only the logs themselves can s
 """
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from mqhost.bus.admin_calls import Outcome
 from mqhost.bus.metadata_calls import LogEnd
 from mqhost.controller.draft import Draft
 from mqhost.metadata.nodes import NO_LEADER, PartitionState, TopicPartition
 from mqhost.protocol.error_codes import ErrorCode
+
+
+class UncleanElection(NamedTuple):
+    key: TopicPartition
+    winner: int
+    winners_log: LogEnd
+    absent: tuple[int, ...]  # The replicas that were last in sync, and were not waited for.
+    cause: str
 
 
 def settle(
@@ -37,6 +46,15 @@ def settle(
         last_known = tuple(b for b in new.replicas if b in known and b not in new.isr + eligible)
         new = new._replace(eligible_leaders=eligible, last_known_eligible=last_known)
     _store(draft, key, old, new, cause)
+
+
+def follow_settings(draft: Draft) -> None:
+    """A lower min.insync.replicas frees the high watermark, and then nobody outside the ISR is eligible."""
+    for topic in draft.take_up_settings():
+        for index in topic.partitions:
+            state = draft.partition((topic.name, index))
+            if state and (state.eligible_leaders or state.last_known_eligible or state.removing_replicas):
+                settle(draft, (topic.name, index), state, "its settings changed")
 
 
 def _finish_reassignment(state: PartitionState, min_isr: int) -> PartitionState:
@@ -118,17 +136,15 @@ def _all_last_known_are_back(draft: Draft, state: PartitionState) -> bool:
 
 def elect_longest_log(
     draft: Draft, key: TopicPartition, ends: Mapping[int, LogEnd], unclean_cause: str
-) -> None:
+) -> UncleanElection | None:
     old = draft.partition(key)
     assert old is not None
-    winner = max(ends, key=ends.__getitem__)
+    winner = max(ends, key=lambda broker_id: (ends[broker_id].latest_epoch, ends[broker_id].offset))
     new = old._replace(leader=winner, isr=(winner,))
     if _all_last_known_are_back(draft, old):
         settle(draft, key, new, "it has the longest log of those that were last in sync")
-        return
+        return None
     # The winner's log is now the truth, so nobody else is known to have all of it.
     _store(draft, key, old, new._replace(eligible_leaders=(), last_known_eligible=()), unclean_cause)
-    holders = listed(old.eligible_leaders + old.last_known_eligible)
-    lost = f"offsets from {ends[winner].offset} on, held by {holders}, are lost"
-    text = f"broker {winner} leads though out of sync: {lost}"
-    draft.report("unclean_election", key, text, unclean_cause)
+    absent = tuple(b for b in old.eligible_leaders + old.last_known_eligible if b != winner)
+    return UncleanElection(key, winner, ends[winner], absent, unclean_cause)

@@ -1,6 +1,7 @@
 """Elections that no single change sets off: back to preferred leaders, and by comparing logs."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import suppress
 
 from mqhost.bus.admin_calls import ElectLeaders, Outcome
@@ -8,6 +9,7 @@ from mqhost.bus.metadata_calls import GetLogEnds, LogEnd
 from mqhost.controller import elections
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
+from mqhost.controller.losses import Losses
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import NO_LEADER, TopicPartition
@@ -15,8 +17,9 @@ from mqhost.protocol.error_codes import ErrorCode
 
 
 class Leadership:
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, losses: Losses) -> None:
         self._controller = controller
+        self._losses = losses
         self._leaderless = {
             key: None for key, state in controller.image.partitions() if state.leader == NO_LEADER
         }
@@ -66,7 +69,7 @@ class Leadership:
                 for key, end in zip(asked, await controller.ask(broker, GetLogEnds(asked)), strict=True):
                     ends[key][broker_id] = end
 
-        def elect(draft: Draft) -> None:
+        def elect(draft: Draft) -> Iterator[elections.UncleanElection | None]:
             for key, found in ends.items():
                 # The answers hold only while nothing has changed: a restart can shorten a log.
                 if (
@@ -74,11 +77,19 @@ class Leadership:
                     and all(draft.brokers.get(b) == before.brokers[b] for b in found)
                     and elections.last_resorts(draft, key, force_unclean=force_unclean) == candidates[key]
                 ):
-                    elections.elect_longest_log(draft, key, found, cause)
+                    yield elections.elect_longest_log(draft, key, found, cause)
 
         if ends:
-            await controller.decide(elect)
+            elected = await controller.decide(lambda draft: list(elect(draft)), wait_for_brokers=False)
+            for unclean in filter(None, elected):
+                controller.bus.spawn(self._report_loss(unclean))
+            await controller.announced()
         return bool(ends)
+
+    async def _report_loss(self, election: elections.UncleanElection) -> None:
+        """After the election, which need not wait while a long log is read."""
+        event = await asyncio.get_running_loop().run_in_executor(None, self._losses.describe, election)
+        self._controller.history.record(event)
 
     async def _elect(self, call: ElectLeaders) -> list[Outcome]:
         controller = self._controller

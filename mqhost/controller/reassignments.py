@@ -63,9 +63,11 @@ def _cancel(draft: Draft, key: TopicPartition, state: PartitionState, cause: str
     if not state.adding_replicas and not state.removing_replicas:
         return Outcome(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS)
     replicas = tuple(b for b in state.replicas if b not in state.adding_replicas)
-    if not any(b in replicas for b in state.isr + state.eligible_leaders + state.last_known_eligible):
+    if _endangers_records(draft, key, state, replicas):
         return Outcome(
-            ErrorCode.INVALID_REPLICA_ASSIGNMENT, "Only the new replicas have the partition's records."
+            ErrorCode.INVALID_REPLICA_ASSIGNMENT,
+            f"Too few of the old replicas ({listed(replicas)}) are in sync to do without the new ones. "
+            "Bring them back first, or move the partition to them.",
         )
     isr = tuple(b for b in state.isr if b in replicas)
     settle(
@@ -75,6 +77,17 @@ def _cancel(draft: Draft, key: TopicPartition, state: PartitionState, cause: str
         cause,
     )
     return Outcome()
+
+
+def _endangers_records(
+    draft: Draft, key: TopicPartition, state: PartitionState, kept: tuple[int, ...]
+) -> bool:
+    """Whether a replica that may hold committed records would go, with too few left that surely do."""
+    complete = state.isr + state.eligible_leaders
+    if set(complete + state.last_known_eligible) <= set(kept):
+        return False
+    min_isr = draft.topic_config(key[0]).min_insync_replicas
+    return sum(b in complete for b in kept) < min(min_isr, len(kept))
 
 
 def balance(draft: Draft) -> int:

@@ -8,23 +8,22 @@ from typing import Any, TypeVar
 from mqhost.bus.admin_calls import CreatePartitions, CreateTopics, DeleteTopics, Outcome, Reassign
 from mqhost.bus.calls import Call
 from mqhost.bus.metadata_calls import AlterIsr, WriteNodes
-from mqhost.config.broker import BrokerConfig
-from mqhost.controller import elections, isr, reassignments, topics
+from mqhost.controller import isr, reassignments, topics
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
 from mqhost.controller.leadership import Leadership
+from mqhost.controller.losses import Losses
 from mqhost.controller.sessions import Sessions
 from mqhost.errors import MqhostError
-from mqhost.metadata import nodes
 
 C = TypeVar("C", bound=Call[Any])
 
 
 class ControllerService:
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, losses: Losses) -> None:
         self.controller = controller
         self.sessions = Sessions(controller)
-        self.leadership = Leadership(controller)
+        self.leadership = Leadership(controller, losses)
         chance = controller.random
         self._decides(
             CreateTopics, lambda draft, call: topics.TopicChanges(draft, chance).create_topics(call)
@@ -81,16 +80,4 @@ def write_nodes(draft: Draft, call: WriteNodes) -> bool:
         return False
     draft.changes |= call.changes
     draft.events += call.events
-    if nodes.DEFAULT_BROKER_CONFIG in call.changes:
-        old = draft.config
-        draft.config = BrokerConfig.resolve(
-            draft.image.nodes[nodes.CLUSTER_CONFIG]["settings"],
-            brokers=old.brokers,
-            timings=old.timings,
-            cluster_dynamic=call.changes[nodes.DEFAULT_BROKER_CONFIG] or {},
-        )
-    # A lower min.insync.replicas frees the high watermark, and with that nobody outside the ISR is eligible.
-    for key, state in draft.partitions():
-        if state.eligible_leaders or state.last_known_eligible or state.removing_replicas:
-            elections.settle(draft, key, state, "its settings changed")
     return True

@@ -7,7 +7,7 @@ own bytes, and keeps what retention deletes.
 
 from typing import NamedTuple
 
-from mqhost.metadata.nodes import INTERNAL_TOPICS
+from mqhost.metadata.nodes import INTERNAL_TOPICS, TOPIC_CONFIGS
 from mqhost.protocol.records import BatchHeader, iter_batches, iter_records, read_marker
 
 _EVERYTHING_BYTES = 2**30
@@ -128,10 +128,11 @@ class Checker:
         if not self.is_strict:
             return
         copy.refresh()
-        limit = len(committed) if log.config.retention_bytes >= 0 else history.deletable_offset
-        if copy.start_offset > min(limit, len(committed)):
-            return self._world.fail(f"{name} deleted the records below offset {copy.start_offset} unasked")
-        history.deleted_offset = max(history.deleted_offset, copy.start_offset)
+        if copy.start_offset > history.deleted_offset:
+            history.deleted_offset = copy.start_offset
+            expires = "retention.bytes" in self.image.settings(TOPIC_CONFIGS + key[0])
+            if copy.start_offset > (len(committed) if expires else history.deletable_offset):
+                return self._world.fail(f"{name} deleted what lay below offset {copy.start_offset} unasked")
         for offset in range(len(committed), log.high_watermark):
             self._commit(key, history, copy.entries[offset])
         if (offset := copy.first_lacking(committed, log.high_watermark)) is not None:
@@ -144,8 +145,8 @@ class Checker:
         if key[0] in INTERNAL_TOPICS:
             return
         if header.is_control:
-            values = history.undecided.pop(header.producer_id, ())
-            history.is_visible |= dict.fromkeys(values, read_marker(entry.batch).committed)
+            for value in history.undecided.pop(header.producer_id, ()):
+                self._reveal(history, value, read_marker(entry.batch).committed)
             return
         value = entry.value(offset)
         # As in Kafka, a replica that was filled after a batch was deleted cannot know a retry of it.
@@ -178,7 +179,7 @@ class Checker:
         for offset, value in enumerate(values, base_offset):
             self.require(
                 offset < len(committed) and committed[offset].value(offset) == value,
-                f"{value} was acknowledged at offset {offset} of {key[0]}-{key[1]}, and is not committed there",
+                f"{value} was acknowledged at offset {offset} of {key[0]}-{key[1]}, but is not there",
             )
 
     def on_fetched(self, key, batches):
@@ -190,9 +191,11 @@ class Checker:
             )
 
     def on_read_committed(self, key, value, is_delivered):
-        is_visible = self.history(key).is_visible.get(value)
-        outcome = {True: "committed", False: "aborted", None: "open"}[is_visible]
+        """A replica that restarted may show an outcome before its marker is committed. It must then stand."""
+        self._reveal(self.history(key), value, is_delivered)
+
+    def _reveal(self, history, value, is_visible):
         self.require(
-            is_visible == is_delivered,
-            f"read_committed {'delivered' if is_delivered else 'skipped'} {value}, which is {outcome}",
+            history.is_visible.setdefault(value, is_visible) == is_visible,
+            f"{value} has counted both as committed and as aborted",
         )

@@ -2,8 +2,10 @@
 
 import asyncio
 import random
+import re
 import signal
 from contextlib import suppress
+from typing import NamedTuple
 
 import orjson
 
@@ -11,10 +13,12 @@ from mqhost.broker.broker import Broker
 from mqhost.bus.bus import CONTROLLER, Bus
 from mqhost.bus.locator import Location
 from mqhost.config.broker import BrokerConfig
+from mqhost.config.listeners import Listener
 from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.controller import Controller
 from mqhost.controller.failures import Failures
 from mqhost.controller.lifecycle import Lifecycle
+from mqhost.controller.losses import Losses
 from mqhost.controller.service import ControllerService
 from mqhost.controller.supervisor import SupervisedBroker, Supervisor
 from mqhost.errors import MqhostError
@@ -42,6 +46,31 @@ class Disk(MemoryFiles):
         except Crash:
             self.owner.kill()
             raise
+
+
+class _EveryDisk:
+    """Finds a path's disk by the broker's directory in it."""
+
+    def __init__(self, disks):
+        self._disks = disks
+
+    def __getattr__(self, name):
+        def call(path, *arguments):
+            return getattr(self._disks[int(re.search(r"broker-(\d+)", path)[1])], name)(path, *arguments)
+
+        return call
+
+
+class _Port(NamedTuple):
+    """In place of a `Reservation`."""
+
+    listener: Listener
+
+    def share(self, is_shared):
+        pass
+
+    def release(self):
+        pass
 
 
 class MemoryStore:
@@ -147,7 +176,7 @@ class ControllerProcess(Process):
         self._on_fork = on_fork
         bus, chance = Bus(BusTransport(self.network, self)), random.Random(world.random.random())
         self.controller = Controller(store, bus, SimulatedClock(world), chance)
-        self.service = ControllerService(self.controller)
+        self.service = ControllerService(self.controller, Losses(_EveryDisk(disks), STORAGE_DIR))
         self.supervisor = Supervisor(self.service, self, Location(0, "", STORAGE_DIR), durable=True)
         self.lifecycle = Lifecycle(self.service, self.supervisor)
         self.failures = Failures(self.service, self.supervisor)
@@ -156,7 +185,10 @@ class ControllerProcess(Process):
 
     async def start(self, spec):
         blueprint = Blueprint.draw(spec, self.controller.image)
-        await self.lifecycle.start(blueprint, {b: SupervisedBroker(b, []) for b in blueprint.broker_ids})
+        brokers = {
+            b: SupervisedBroker(b, list(map(_Port, blueprint.listeners(b)))) for b in blueprint.broker_ids
+        }
+        await self.lifecycle.start(blueprint, brokers)
 
     async def stop(self):
         self._ticking.cancel()

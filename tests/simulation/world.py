@@ -93,10 +93,8 @@ class World:
             return process.held.append(callback)
         self.steps += 1
         asyncio._set_running_loop(process)
-        try:
+        with suppress(Crash):
             callback.function(*callback.arguments)
-        except Crash:
-            pass
         if process.is_dead:
             process.bury()
         elif process.after_step:
@@ -212,12 +210,14 @@ class Process(asyncio.AbstractEventLoop):
 
     def _on_task_done(self, task):
         del self._tasks[task]
-        if task._log_traceback:
-            self.call_later(0.005, self._raise_if_unnoticed, task)
+        self._raise_if_unnoticed(task, looks_left=20)
 
-    def _raise_if_unnoticed(self, task):
+    def _raise_if_unnoticed(self, task, looks_left):
+        """`gather` takes a task's exception only when the others are done too."""
         if task._log_traceback:
-            raise task.exception()
+            if not looks_left:
+                raise task.exception()
+            self.call_later(0.025, self._raise_if_unnoticed, task, looks_left - 1)
 
 
 class SimulatedClock(Clock):
