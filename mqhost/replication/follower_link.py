@@ -145,12 +145,11 @@ class FollowerLink:
     def _pull_for(self, key: LinkKey) -> Pull | None:
         replica = self.replicas.get(key)
         if replica is None:
-            return Pull(*key, WITHDRAWN, -1, -1, -1)
+            return Pull(*key, WITHDRAWN, -1, -1, -1, -1)
         log = replica.log
         if log.needs_flush and (flushing := replica.flush_if_due()):
             # A pull acknowledges, so it waits for the flush that `flush.messages` asks for.
             flushing.add_done_callback(lambda _: self._pull_soon(key))
             return None
-        return Pull(
-            *key, replica.state.leader_epoch, log.log_end_offset, log.latest_epoch, log.log_start_offset
-        )
+        bounds = log.log_start_offset, log.high_watermark
+        return Pull(*key, replica.state.leader_epoch, log.log_end_offset, log.latest_epoch, *bounds)

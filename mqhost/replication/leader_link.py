@@ -1,7 +1,7 @@
 """The leader's end of a link: it answers one follower's pulls, for every partition that they share."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import orjson
@@ -37,12 +37,19 @@ class _OpenPull(NamedTuple):
 
 
 class LeaderLink:
-    def __init__(self, host: ReplicaHost, replicas: Mapping[LinkKey, Replica], channel: Channel) -> None:
+    def __init__(
+        self,
+        host: ReplicaHost,
+        replicas: Mapping[LinkKey, Replica],
+        channel: Channel,
+        admit: Callable[["LeaderLink"], bool],
+    ) -> None:
         self.follower_id = -1
         self.channel = channel
         self.ring: RingWriter | None = None
         self._host = host
         self._replicas = replicas
+        self._admit = admit  # Asked once the follower has said who it is.
         self._loop = asyncio.get_running_loop()
         self._follower_epoch = -1
         self._early: dict[LinkKey, Pull] = {}  # From a follower whose metadata is newer than ours.
@@ -86,7 +93,10 @@ class LeaderLink:
             self._loop.call_later(_PROGRESS_DELAY_S, self._send_progress)
 
     def _on_message(self, payload: bytes) -> None:
+        is_first = self.follower_id < 0
         self.follower_id, self._follower_epoch, read_cursor, pulls = orjson.loads(payload)
+        if is_first and not self._admit(self):
+            return
         if self.ring is not None:
             self.ring.release(read_cursor)
         for pull in pulls:
@@ -110,7 +120,7 @@ class LeaderLink:
             if epoch < pull.last_epoch or end_offset < pull.offset:
                 # Its offset counts records that are not ours, so it acknowledges nothing.
                 return self._answer(opened, DIVERGED, epoch=epoch, end_offset=end_offset)
-        if not log.log_start_offset <= pull.offset <= log.log_end_offset:
+        if not log.log_start_offset <= pull.offset <= log.log_end_offset or self._is_in_doubt(pull, opened):
             return self._answer(opened, OUT_OF_RANGE, end_offset=log.log_end_offset)
         self._open[key] = opened
         if pull.offset < log.log_end_offset:
@@ -119,6 +129,18 @@ class LeaderLink:
             self.on_progress(replica)
         replica.feeds[self.follower_id] = self
         replica.on_pull(self.follower_id, self._follower_epoch, pull.offset, pull.log_start_offset)
+
+    def _is_in_doubt(self, pull: Pull, opened: _OpenPull) -> bool:
+        """Whether the follower's log ends in records that may have diverged, and that ours has deleted.
+
+        It must then start afresh: a producer's retry would otherwise be taken for one of those records.
+        """
+        log = opened.replica.log
+        return (
+            pull.high_watermark < pull.offset == log.log_start_offset
+            and pull.last_epoch != log.epoch_at(pull.offset)
+            and self.follower_id not in opened.leader.maximal_isr + opened.leader.state.eligible_leaders
+        )
 
     def _close(self, key: LinkKey) -> None:
         self._open.pop(key, None)

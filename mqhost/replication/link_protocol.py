@@ -25,6 +25,7 @@ class Pull(NamedTuple):
     offset: int
     last_epoch: int  # The leader epoch at the end of the follower's log.
     log_start_offset: int
+    high_watermark: int
 
 
 class Answer(NamedTuple):

@@ -66,10 +66,17 @@ class Links:
     def ring_fill(self) -> dict[int, float]:
         return {link.follower_id: link.ring.fill for link in self._from_followers if link.ring}
 
+    def _admit(self, link: LeaderLink) -> bool:
+        """Keep only a follower's newest link, or a late pull on another would draw its records away."""
+        *older, newest = (each for each in self._from_followers if each.follower_id == link.follower_id)
+        for each in older:
+            each.channel.close()
+        return link is newest
+
     def _accept(self, channel: Channel) -> None:
         if self._is_cut:
             return channel.close()
-        link = LeaderLink(self._host, self._replicas, channel)
+        link = LeaderLink(self._host, self._replicas, channel, self._admit)
         self._from_followers.append(link)
 
         def on_close() -> None:

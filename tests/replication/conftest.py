@@ -1,0 +1,3 @@
+from tests.simulation.stories import story
+
+__all__ = ["story"]
