@@ -8,7 +8,7 @@ from typing import Any
 
 from mqhost.cli.output import Styled, note, print_json, print_line
 from mqhost.cli.parser import Parser
-from mqhost.client.record_files import _bytes_to_field as bytes_to_field
+from mqhost.client.record_files import bytes_to_field
 from mqhost.disk.inspection import SUFFIXES, Batch, Damage, Entry, inspect
 from mqhost.disk.small_files import parse_partition_name
 from mqhost.errors import MqhostError

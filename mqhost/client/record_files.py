@@ -38,14 +38,14 @@ def record_to_json(record: Record) -> bytes:
             "partition": record.partition,
             "offset": record.offset,
             "timestamp": record.timestamp,
-            **_bytes_to_field("key", record.key),
-            **_bytes_to_field("value", record.value),
-            "headers": [{"key": name, **_bytes_to_field("value", value)} for name, value in record.headers],
+            **bytes_to_field("key", record.key),
+            **bytes_to_field("value", record.value),
+            "headers": [{"key": name, **bytes_to_field("value", value)} for name, value in record.headers],
         }
     )
 
 
-def _bytes_to_field(name: str, data: bytes | None) -> dict[str, str | None]:
+def bytes_to_field(name: str, data: bytes | None) -> dict[str, str | None]:
     if data is None:
         return {name: None}
     try:

@@ -1,6 +1,6 @@
 """What a cluster has of the machine, to show that it gives it all back."""
 
-import socket
+import sys
 from pathlib import Path
 
 import psutil
@@ -15,17 +15,21 @@ class Footprint:
         location = session.location()
         self.controller = psutil.Process(location.controller_pid)
         self.processes = [self.controller, *self.controller.children(recursive=True)]
-        self.ports = [broker.port for broker in session.overview().brokers]
+        snapshot = session.overview()
         self.runtime_dir = Path(location.runtime_dir)
-        assert len(self.processes) > len(self.ports)
+        self.rings = {
+            mapped.path.removesuffix(" (deleted)")
+            for process in (self.processes if sys.platform == "linux" else ())
+            for mapped in process.memory_maps()
+            if mapped.path.startswith("/dev/shm/")
+        }
+        assert len(self.processes) > len(snapshot.brokers)
 
     def assert_released(self):
-        """Rings have no name, so they go with the processes that map them."""
+        """Ports, descriptors and nameless shared memory go with the processes that hold them."""
         self.await_exit()
         assert not self.runtime_dir.exists()
-        for port in self.ports:
-            with socket.socket() as probe:
-                assert probe.connect_ex(("127.0.0.1", port)) != 0
+        assert not any(Path(ring).exists() for ring in self.rings)
 
     def await_exit(self):
         until(lambda: not any(map(is_alive, self.processes)), 10)

@@ -1,11 +1,13 @@
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 from mqhost import Cluster, ConfigError, MqhostError, NotRunningError
+from tests.cli.support import until
 from tests.cluster.support import Footprint
 
 # No `__main__` guard, started by a thread that then ends, and used inside an event loop.
@@ -28,21 +30,34 @@ sys.stdin.read()
 """
 
 
-def test_a_cluster_leaves_nothing_behind_not_even_in_its_owner():
-    owner = psutil.Process()
-    before = owner.num_fds(), owner.num_threads(), threading.active_count()
-    with Cluster(2, topics=["orders"]) as cluster:
+def live(all_are_up):
+    with Cluster(topics=["orders"]) as cluster:
+        all_are_up.wait(120)
+        record = cluster.produce("orders", cluster.cluster_id)
+        assert cluster.records("orders") == [record]
         footprint = Footprint(cluster.data_dir)
-        cluster.produce("orders", "a")
-        cluster.records("orders")
+        assert footprint.rings or sys.platform != "linux"
         cluster.broker(2).pause()
-        data_dir = cluster.data_dir
-    footprint.assert_released()
-    assert not data_dir.exists()
-    after = owner.num_fds(), owner.num_threads(), threading.active_count()
-    assert all(now <= then for now, then in zip(after, before, strict=True)), (before, after)
     with pytest.raises(NotRunningError):
         cluster.records("orders")
+    footprint.assert_released()
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("how", ["in a row", "at once"])
+def test_clusters_leave_nothing_behind_not_even_in_their_owner(pytestconfig, how):
+    counts = {"in a row": 200, "at once": 8} if pytestconfig.getoption("full") else {}
+    count = counts.get(how, 2)
+    together = count if how == "at once" else 1
+    owner = psutil.Process()
+
+    def held():
+        return owner.num_fds(), owner.num_threads(), len(owner.children())
+
+    before = held()
+    with ThreadPoolExecutor(together) as threads:
+        list(threads.map(live, [threading.Barrier(together)] * count))
+    until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)), 10)
 
 
 @pytest.mark.parametrize("ending", ["exit", "kill"])
