@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.cli.data_commands", "tests.cli.exports", "tests.cli.support")
+pytest.register_assert_rewrite("tests.cli.data_commands", "tests.cli.exports")

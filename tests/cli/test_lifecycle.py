@@ -55,6 +55,8 @@ def test_up_brings_everything_back(mqhost, data_dir, ending):
     mqhost("topic alter orders -c retention.ms=-1")
     mqhost("consume orders -g billing -n 40")
     records, footprint = mqhost.records("orders"), Footprint(data_dir)
+    group = mqhost.json("group describe billing")
+    assert group["lag"] > 0
 
     if ending == "down":
         mqhost("down")
@@ -70,7 +72,7 @@ def test_up_brings_everything_back(mqhost, data_dir, ending):
     )
     assert not footprint.runtime_dir.exists()
     assert mqhost.records("orders") == records
-    assert mqhost.json("group describe billing")["lag"] == 60
+    assert mqhost.json("group describe billing") == group
     assert mqhost.json("topic describe orders")["config"] == {"retention.ms": "-1"}
 
 
