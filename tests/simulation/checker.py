@@ -80,6 +80,7 @@ class History:
 class Checker:
     def __init__(self, world):
         self.is_strict = True  # False where the settings or the faults allow a loss.
+        self.unfollowed = set()  # Partitions whose records may go: they are deleted, or compacted.
         self.image = None  # The controller's.
         self.histories = {}
         self.damaged = {}  # For a broker whose disk lost data: the registration that does not know it yet.
@@ -125,8 +126,9 @@ class Checker:
         committed, name = history.committed, f"broker {broker_id}'s {key[0]}-{key[1]}"
         if not log.log_start_offset <= log.last_stable_offset <= log.high_watermark <= log.log_end_offset:
             self._world.fail(f"the offsets of {name} are out of order: {copy.bounds}")
-        if not self.is_strict:
+        if not self.is_strict or key in self.unfollowed:
             return
+        has_moved_start = copy.start_offset != log.log_start_offset
         copy.refresh()
         if copy.start_offset > history.deleted_offset:
             history.deleted_offset = copy.start_offset
@@ -137,7 +139,21 @@ class Checker:
             self._commit(key, history, copy.entries[offset])
         if (offset := copy.first_lacking(committed, log.high_watermark)) is not None:
             self._world.fail(f"{name} has another record than the committed one at offset {offset}")
+        if has_moved_start:
+            self._check_producers(name, log, committed)
         self._check_electable(key)
+
+    def _check_producers(self, name, log, committed):
+        """Retries are answered from this state, which outlives the records that it was built from."""
+        for producer in log.producers:
+            for batch in producer.batches:
+                if batch.last_offset < log.high_watermark:
+                    header = committed[batch.last_offset].header
+                    if (header.producer_id, header.last_sequence) != (
+                        producer.producer_id,
+                        batch.last_sequence,
+                    ):
+                        self._world.fail(f"{name} remembers {batch}, which was never committed")
 
     def _commit(self, key, history, entry):
         offset, header = len(history.committed), entry.header
@@ -175,6 +191,8 @@ class Checker:
     # What clients are told
 
     def on_acknowledged(self, key, base_offset, values):
+        if key in self.unfollowed:
+            return
         committed = self.history(key).committed
         for offset, value in enumerate(values, base_offset):
             self.require(

@@ -63,6 +63,8 @@ def trim_request(key, offset):
 class Client:
     def __init__(self, cluster, name, pause_ms):
         self.name = name
+        self.sent = {}  # Values by key, in order.
+        self.acknowledged = set()
         self._cluster = cluster
         self._checker = cluster.checker
         self._random = cluster.world.random
@@ -71,14 +73,17 @@ class Client:
         self._numbers = count()
 
     async def _pause(self):
-        await asyncio.sleep(self._random.expovariate(1 / self._pause_ms) / 1000)
+        mean_ms = self._random.choice((2, 2 * self._pause_ms))  # In bursts.
+        await asyncio.sleep(self._random.expovariate(1 / mean_ms) / 1000)
 
     def _new_values(self):
         return [f"{self.name}/{next(self._numbers)}".encode() for _ in range(self._random.randint(1, 3))]
 
     def _batch(self, values, **producer):
-        key = bytes(self._random.choice((0, 0, 0, 200)))
-        return build_batch([(key, value) for value in values], self._cluster.world.wall_ms, **producer)
+        pairs = [(bytes(self._random.choice((1, 2, 3, 4, 5, 6, 150))), value) for value in values]
+        for key, value in pairs:
+            self.sent.setdefault(key, []).append(value)
+        return build_batch(pairs, self._cluster.world.wall_ms, **producer)
 
     def _choose_broker(self, state):
         return state.leader
@@ -113,12 +118,11 @@ class Client:
         )
         if not code:
             self._checker.on_acknowledged(key, result.base_offset, values)
+            self.acknowledged.update(values)
         return code
 
 
 class IdempotentProducer(Client):
-    acknowledged = 0
-
     async def run(self, key):
         while True:
             _, producer = await self._insist(key, lambda: InitProducerIdRequest(transactional_id=None), 4)
@@ -131,7 +135,6 @@ class IdempotentProducer(Client):
                 )
                 code = await self._write(key, values, batch)
                 sequence += len(values)
-                self.acknowledged += not code
             self._checker.require(False, f"the idempotent producer {self.name} was told {code.name}")
 
 
@@ -141,7 +144,7 @@ class CarelessProducer(Client):
     async def run(self, keys):
         while True:
             await self._pause()
-            key = self._random.choice(keys)
+            key = self._random.choice([key for key in keys if self._cluster.image.partition(*key)])
             request = produce_request(key, self._batch(self._new_values()), 1, _TIMEOUT_MS)
             await self._attempt(key, request, 12, lambda reply: reply.responses[0].partition_responses[0])
 
@@ -156,7 +159,6 @@ class TransactionalProducer(Client):
     def __init__(self, cluster, name, pause_ms, *, bumps_epoch):
         super().__init__(cluster, name, pause_ms)
         self.transactions = []
-        self.ended = 0
         self._bumps_epoch = bumps_epoch  # KIP-890.
 
     async def run(self, keys):
@@ -171,7 +173,7 @@ class TransactionalProducer(Client):
             self._checker.require(not code, f"{self.name} could not start: {code.name}")
             self._id, self._epoch, self._sequences = producer.producer_id, producer.producer_epoch, {}
             while await self._transact(keys):
-                self.ended += 1
+                pass
 
     async def _transact(self, keys):
         """Say whether the producer can go on without starting anew."""

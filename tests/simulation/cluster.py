@@ -5,7 +5,7 @@ import traceback
 from collections import defaultdict
 from contextlib import suppress
 
-from mqhost.bus.admin_calls import CreateTopics, ElectLeaders, NewTopic, Reassign, Reassignment
+from mqhost.bus.admin_calls import CreateTopics, DeleteTopics, ElectLeaders, NewTopic, Reassign, Reassignment
 from mqhost.bus.bus import CONTROLLER, Bus
 from mqhost.bus.control_calls import ActOnBroker, SetControllerPaused
 from mqhost.bus.metadata_calls import WriteNodes
@@ -169,6 +169,9 @@ class SimulatedCluster:
     def create_topic(self, name, assignments, settings=None):
         topic = NewTopic(name, assignments=list(enumerate(assignments)), settings=_as_text(settings or {}))
         return self._ask(CreateTopics([topic], "the simulation asked"))
+
+    def delete_topic(self, topic_id):
+        return self._ask(DeleteTopics([topic_id], "the simulation asked"))
 
     def alter_topic(self, name, settings):
         self.world.note(f"alter {name}: {settings}")

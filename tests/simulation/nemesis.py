@@ -3,11 +3,14 @@
 from enum import Enum
 
 from mqhost.bus.bus import CONTROLLER
-from mqhost.metadata.nodes import INTERNAL_TOPICS
+from mqhost.metadata.nodes import NO_LEADER
 from tests.simulation.clients import trim_request
 from tests.simulation.cluster import LAG_MS, SESSION_MS
 
 _DURATIONS_MS = (5, 50, 300, LAG_MS + 300, SESSION_MS + 600, 2 * SESSION_MS)
+
+
+SCRATCH = ("scratch", 0)  # A topic that comes and goes, so that only its replicas' agreement is checked.
 
 
 class Promise(Enum):
@@ -39,7 +42,9 @@ class Nemesis:
         "elect",
         "change_min_isr",
         "delete_records",
+        "recreate_topic",
         "ambush_joiner",
+        "ambush_leader",
     )
 
     def __init__(self, cluster, promise, faults=None):
@@ -57,6 +62,9 @@ class Nemesis:
         while cluster.world.now_ms < end_ms:
             # Often at once: the moments after one fault are when the next does most harm.
             cluster.advance(int(chance.expovariate(1 / chance.choice((8, gap_ms, gap_ms)))))
+            if chance.random() < 0.5:
+                cluster.world.run_until(self._is_writing, gap_ms)
+                cluster.advance(chance.randrange(4))
             getattr(self, chance.choice(self._faults))(self._victim())
 
     def heal(self):
@@ -75,6 +83,14 @@ class Nemesis:
         for disk in self._cluster.disks.values():
             disk.steps_until_crash = None
 
+    def _is_writing(self):
+        return any(
+            log.high_watermark < log.log_end_offset
+            for process in self._cluster.run.brokers.values()
+            if process.is_listening
+            for log in process.broker.logs.logs.values()
+        )
+
     def _victim(self):
         leaders = [state.leader for _, state in self._cluster.image.partitions() if state.leader > 0]
         return self._random.choice(self._cluster.broker_ids + leaders)
@@ -83,7 +99,7 @@ class Nemesis:
         return self._random.choice(self._partitions())
 
     def _partitions(self):
-        return [key for key, _ in self._cluster.image.partitions()]
+        return [key for key, _ in self._cluster.image.partitions() if key != SCRATCH]
 
     def _later(self, action, *arguments):
         def mend():
@@ -196,26 +212,44 @@ class Nemesis:
             self._cluster.world.note(f"a link of broker {channel.process.name} breaks")
             channel.process.call_soon(channel.close)
 
+    # Faults that wait for their moment
+
     def ambush_joiner(self, broker_id):
         """Hold a leader's proposal up, while the follower that it would admit falls behind or restarts."""
-        cluster, key = self._cluster, self._partition()
-        leader_id = cluster.image.partition(*key).leader
-        if leader_id in (broker_id, -1):
+        cluster, chance, key = self._cluster, self._random, self._partition()
+        state = cluster.image.partition(*key)
+        if broker_id not in state.replicas or state.leader in (broker_id, NO_LEADER):
             return
+
+        def is_proposed():
+            replica = cluster.replica(state.leader, key)
+            leader = replica and replica.leader
+            return (
+                leader and leader.proposal and broker_id in set(leader.proposal.isr) - set(leader.state.isr)
+            )
+
         cluster.crash(broker_id)
-        cluster.world.run_until(lambda: broker_id not in cluster.image.partition(*key).isr, LAG_MS)
+        if cluster.world.run_until(is_proposed, SESSION_MS):
+            if chance.random() < 0.5:  # The controller does not hear the proposal, or the leader the answer.
+                cluster.stall(state.leader, CONTROLLER, chance.randint(300, SESSION_MS - 400))
+            else:
+                cluster.stall(CONTROLLER, state.leader, 2 * SESSION_MS)
+            cluster.stall(state.leader, broker_id, 2 * SESSION_MS)
+            chance.choice((self.cut_power, self.lose_directory, lambda _: cluster.advance(SESSION_MS)))(
+                broker_id
+            )
 
-        def is_joining():
-            replica = cluster.replica(leader_id, key)
-            follower = replica and replica.leader and replica.leader.followers.get(broker_id)
-            return follower and follower.broker_epoch == cluster.image.brokers[broker_id].epoch > old_epoch
-
-        old_epoch = cluster.image.brokers[broker_id].epoch
-        if cluster.world.run_until(is_joining, LAG_MS):
-            cluster.stall(leader_id, CONTROLLER, self._random.randint(300, SESSION_MS - 400))
-            cluster.advance(self._random.randint(20, 200))
-            cluster.stall(leader_id, broker_id, SESSION_MS)
-            self._random.choice((self.cut_power, self.lose_directory, lambda _: None))(broker_id)
+    def ambush_leader(self, _):
+        """End a leader whose followers have logs of different lengths, and have not heard of its last commit."""
+        cluster, chance = self._cluster, self._random
+        state = cluster.image.partition(*self._partition())
+        if followers := [broker_id for broker_id in state.isr if broker_id != state.leader]:
+            cluster.stall(chance.choice(followers), state.leader, delay_ms := chance.randint(50, LAG_MS // 2))
+            cluster.advance(delay_ms - 1)
+            for follower in followers:
+                cluster.stall(state.leader, follower, chance.randint(20, 200))
+            cluster.advance(15)
+            chance.choice((self.crash, self.cut_power, self.isolate, self.pause))(state.leader)
 
     # Administration
 
@@ -236,10 +270,17 @@ class Nemesis:
             self._partition()[0], {"min.insync.replicas": self._random.randint(lowest, 3)}
         )
 
+    def recreate_topic(self, _):
+        cluster, chance = self._cluster, self._random
+        cluster.world.note(f"delete and create {SCRATCH[0]}")
+        if topic := cluster.image.topics.get(SCRATCH[0]):
+            cluster.delete_topic(topic.id)
+        cluster.create_topic(SCRATCH[0], [chance.sample(cluster.broker_ids, 2)])
+
     def delete_records(self, _):
         cluster, key = self._cluster, self._partition()
         leader_id = cluster.image.partition(*key).leader
-        if key[0] not in INTERNAL_TOPICS and (replica := cluster.replica(leader_id, key)):
+        if (replica := cluster.replica(leader_id, key)) and "delete" in replica.log.config.cleanup_policy:
             offset = max(0, replica.log.high_watermark - self._random.choice((0, 0, 1, 5, 20)))
             history = cluster.checker.history(key)
             history.deletable_offset = max(history.deletable_offset, offset)

@@ -4,15 +4,17 @@ import random
 import traceback
 from typing import NamedTuple
 
+from mqhost.protocol.records import iter_records
 from tests.simulation.checker import read_log
 from tests.simulation.clients import CarelessProducer, Consumer, IdempotentProducer, TransactionalProducer
 from tests.simulation.cluster import PATIENCE_MS, SimulatedCluster
-from tests.simulation.nemesis import Nemesis, Promise
+from tests.simulation.nemesis import SCRATCH, Nemesis, Promise
 from tests.simulation.world import Violation
 
 _FAULTS_MS = 5000
 _LOOK_INTERVAL_MS = 100
 _KEYS = [("orders", 0), ("orders", 1)]
+_COMPACTED = ("table", 0)
 
 
 class Outcome(NamedTuple):
@@ -75,9 +77,18 @@ def _play(cluster, chance, promise, faults):
     cluster.wait(cluster.create_topic("orders", assignments, settings))
 
     start = cluster.outside.create_task
-    producers = [IdempotentProducer(cluster, f"idempotent-{index}", 250) for _, index in _KEYS]
-    writing = [start(producer.run(key)) for producer, key in zip(producers, _KEYS, strict=True)]
-    writing.append(start(CarelessProducer(cluster, "careless", 250).run(_KEYS)))
+    cluster.checker.unfollowed = {SCRATCH, _COMPACTED}
+    producers = {key: IdempotentProducer(cluster, f"idempotent-{key[1]}", 300) for key in _KEYS}
+    if chance.random() < 0.25:
+        settings = {
+            "cleanup.policy": "compact",
+            "internal.segment.bytes": 700,
+            "min.cleanable.dirty.ratio": 0,
+        }
+        cluster.wait(cluster.create_topic(_COMPACTED[0], assignments[:1], settings))
+        producers[_COMPACTED] = IdempotentProducer(cluster, "keyed", 150)
+    writing = [start(producer.run(key)) for key, producer in producers.items()]
+    writing.append(start(CarelessProducer(cluster, "careless", 250).run([*_KEYS, SCRATCH])))
     transactors = []
     if cluster.checker.is_strict and chance.random() < 0.6:
         transactors = [TransactionalProducer(cluster, "transactor", 300, bumps_epoch=chance.random() < 0.6)]
@@ -93,13 +104,16 @@ def _play(cluster, chance, promise, faults):
     nemesis.heal()
 
     _await(cluster, lambda: _unsettled(cluster))
-    before = {producer: producer.acknowledged for producer in producers}
-    _await(cluster, lambda: [f"{p.name} cannot write" for p in producers if p.acknowledged == before[p]])
+    before = {producer: len(producer.acknowledged) for producer in producers.values()}
+    _await(cluster, lambda: [f"{p.name} cannot write" for p in before if len(p.acknowledged) == before[p]])
     for task in writing:
         task.cancel()
-    _await(cluster, lambda: _unsettled(cluster) or _unequal(cluster) or _unread(cluster, consumers))
+    _await(cluster, lambda: _unsettled(cluster) or _unfinished(cluster) or _unread(cluster, consumers))
+    _check_equal(cluster)
     for transactor in transactors:
         _check_atomic(cluster, transactor.transactions)
+    if _COMPACTED in producers and cluster.checker.is_strict:
+        _check_latest_values(cluster, producers[_COMPACTED])
 
 
 def _await(cluster, complaints):
@@ -118,8 +132,8 @@ def _unsettled(cluster):
     ]
 
 
-def _unequal(cluster):
-    """Every replica has the same records, all of them committed, and no transaction is open."""
+def _unfinished(cluster):
+    """Every replica has come as far, all of it is committed, and no transaction is open."""
     for key, state in cluster.image.partitions():
         replicas = [cluster.replica(broker_id, key) for broker_id in state.replicas]
         if not all(replicas):
@@ -128,10 +142,6 @@ def _unequal(cluster):
         ends = [(log.last_stable_offset, log.high_watermark, log.log_end_offset) for log in logs]
         if len({offset for offsets in ends for offset in offsets}) > 1:
             return [f"the stable offsets, high watermarks and ends of {key} on {state.replicas} are {ends}"]
-        start_offset = max(log.log_start_offset for log in logs)
-        first, *others = (read_log(log, start_offset) for log in logs)
-        if any(other != first for other in others):
-            return [f"the replicas of {key} differ"]
     coordinators = (p.broker.transactions for p in cluster.run.brokers.values() if p.is_listening)
     return [f"{summary} is left open" for each in coordinators for summary in each.summaries()]
 
@@ -142,6 +152,30 @@ def _unread(cluster, consumers):
         for consumer in consumers
         if consumer.offset < len(cluster.checker.history(consumer.key).committed)
     ]
+
+
+def _check_equal(cluster):
+    for key, state in cluster.image.partitions():
+        logs = [cluster.replica(broker_id, key).log for broker_id in state.replicas]
+        start_offset = max(log.log_start_offset for log in logs)
+        first, *others = (
+            _latest_values(log) if key == _COMPACTED else read_log(log, start_offset) for log in logs
+        )
+        if any(other != first for other in others):
+            raise Violation(f"the replicas of {key} differ")
+
+
+def _latest_values(log):
+    batches = dict.fromkeys(entry.batch for entry in read_log(log, log.log_start_offset).values())
+    return {record.key: record.value for batch in batches for record in iter_records(batch)}
+
+
+def _check_latest_values(cluster, producer):
+    latest = _latest_values(cluster.replica(cluster.image.partition(*_COMPACTED).leader, _COMPACTED).log)
+    for key, values in producer.sent.items():
+        later = values[values.index(latest[key]) + 1 :] if key in latest else values
+        if lost := [value for value in later if value in producer.acknowledged]:
+            raise Violation(f"the compacted topic lost {lost[-1]}, the latest value of its key")
 
 
 def _check_atomic(cluster, transactions):

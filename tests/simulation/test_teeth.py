@@ -1,0 +1,66 @@
+"""The simulation must notice when a rule of replication is broken on purpose."""
+
+import pytest
+
+from mqhost.controller import isr
+from mqhost.replication import follower_link
+from mqhost.replication.following import take_answer
+from mqhost.replication.leader_state import LeaderState
+from mqhost.replication.link_protocol import DIVERGED
+from tests.simulation.nemesis import Promise
+from tests.simulation.run import simulate
+
+
+def ignore_proposed_additions(patch):
+    patch.setattr(LeaderState, "maximal_isr", property(lambda leader: leader.state.isr))
+
+
+def trust_proposed_removals(patch):
+    patch.setattr(LeaderState, "maximal_isr", property(lambda leader: (leader.proposal or leader.state).isr))
+
+
+def ignore_broker_epochs(patch):
+    patch.setattr(isr, "is_same_active_life", lambda draft, broker_id, epoch: draft.is_active(broker_id))
+
+
+def truncate_to_the_high_watermark_for_each_new_leader(patch):
+    follow = follower_link.FollowerLink.follow
+
+    def truncate_and_follow(link, replica):
+        replica.log.truncate_to(replica.log.high_watermark)
+        follow(link, replica)
+
+    patch.setattr(follower_link.FollowerLink, "follow", truncate_and_follow)
+
+
+def truncate_to_the_high_watermark_on_divergence(patch):
+    def take(replica, answer, *rest):
+        if answer.kind == DIVERGED:
+            replica.log.truncate_to(replica.log.high_watermark)
+        take_answer(replica, answer, *rest)
+
+    patch.setattr(follower_link, "take_answer", take)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "faults"),
+    [
+        (ignore_proposed_additions, ["ambush_joiner"]),
+        (trust_proposed_removals, ["pause", "isolate"]),
+        (ignore_broker_epochs, ["ambush_joiner"]),
+        (truncate_to_the_high_watermark_for_each_new_leader, ["ambush_leader"]),
+        (truncate_to_the_high_watermark_on_divergence, ["ambush_leader"]),
+    ],
+)
+def test_the_simulation_catches(sabotage, faults):
+    def run(seed):
+        return simulate(seed, promise=Promise.ONE_DISK, faults=faults)
+
+    with pytest.MonkeyPatch.context() as patch:
+        sabotage(patch)
+        caught = next((outcome for outcome in map(run, range(300)) if outcome.failure), None)
+        assert caught, "no seed noticed"
+        assert "lacks the committed record" in caught.failure
+        assert f"--seed {caught.seed}" in str(caught)
+        assert run(caught.seed) == caught
+    assert not run(caught.seed).failure
