@@ -50,7 +50,9 @@ def _placements(evidence):
         if len(values) > 1:
             yield Anomaly("inconsistent-offsets", f"{place} held {sorted(values)}")
     for value, places in places_of.items():
-        if len(places) > 1:
+        # After a refusal librdkafka may take a new epoch and send again all that is unanswered. No broker
+        # can tell that from new records: idempotence holds within one epoch.
+        if len(places) > len({evidence.history.producer_epochs.get(place) for place in places}):
             yield Anomaly("duplicate", f"{value} was at {sorted(places)}")
 
 
@@ -92,14 +94,15 @@ def _losses(evidence):
             key = send.partition, send.key
             last_offset_of_key[key] = max(last_offset_of_key[key], offset)
 
+    lowest_offsets = defaultdict(int)
     for send in evidence.committed:
-        if send.value in kept:
+        # A write that is acknowledged only by the success of the next has no offset, but follows the last.
+        offset, writer = evidence.offset_of(send), (evidence.writers[send.value].client, send.partition)
+        lowest = lowest_offsets[writer] if offset is None else offset
+        lowest_offsets[writer] = lowest + 1
+        has_expired = lowest < history.start_offsets.get(send.partition, 0)
+        if send.value in kept or has_expired or lowest < last_offset_of_key[send.partition, send.key]:
             continue
-        offset = evidence.offset_of(send)
-        if offset is not None:
-            has_expired = offset < history.start_offsets.get(send.partition, 0)
-            if has_expired or offset < last_offset_of_key[send.partition, send.key]:
-                continue
         kind = "lost-write" if offset is not None and offset < last_offset[send.partition] else "unseen"
         yield Anomaly(
             kind, f"{send.value} was committed at {send.partition, offset}, and is not there at the end"
@@ -147,9 +150,11 @@ def _results(evidence):
     results = Counter(
         evidence.sends[read.value].source for read in final_reads if read.value in evidence.sends
     )
+    copies = Counter(read.value for read in final_reads)
     for read in final_reads:
-        if read.partition[0] in evidence.history.processed_topics and results[read.value] != 1:
-            kind = "repeated-result" if results[read.value] else "missing-result"
+        surplus = results[read.value] - copies[read.value]
+        if surplus and read.partition[0] in evidence.history.processed_topics:
+            kind = "repeated-result" if surplus > 0 else "missing-result"
             yield Anomaly(
                 kind, f"{read.value} at {read.partition, read.offset} has {results[read.value]} results"
             )

@@ -87,7 +87,7 @@ class Writer(Client):
 
     def work(self):
         settings = {"enable.idempotence": True, "message.timeout.ms": 0, "request.timeout.ms": 3000}
-        producer = Producer(self.settings | settings)
+        producer = Producer(self.settings | settings | {"debug": "eos"})  # It logs why it takes a new epoch.
         while not self.stopping.wait(0.03):
             for topic in (EVENTS, COMPACTED, EXPIRING):
                 self._write(producer, topic)

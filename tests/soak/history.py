@@ -37,6 +37,7 @@ class History:
     operations: list[Operation] = field(default_factory=list)  # Each client's are in the order it began them.
     final_reads: list[Read] = field(default_factory=list)  # Every partition from its start, after the faults.
     start_offsets: dict[Partition, int] = field(default_factory=dict)  # Only where retention may delete.
+    producer_epochs: dict[tuple[Partition, int], int] = field(default_factory=dict)  # Outside transactions.
     compacted_topics: tuple[str, ...] = ()
     processed_topics: tuple[str, ...] = ()  # Each of their records must have exactly one result.
 

@@ -21,6 +21,14 @@ class StoredLog:
     def batches_from(self, offset):
         return [batch for header, batch in self.batches.values() if header.base_offset >= offset]
 
+    def producer_epochs(self):
+        return {
+            offset: header.producer_epoch
+            for header, _ in self.batches.values()
+            if not header.is_transactional
+            for offset in range(header.base_offset, header.last_offset + 1)
+        }
+
     def latest_by_key(self):
         """What compaction must keep, however far it has come on this replica."""
         committed, undecided = [], defaultdict(list)

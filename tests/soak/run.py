@@ -15,7 +15,7 @@ from tests.soak.clients import COMPACTED, ECHOES, EVENTS, EXPIRING, NEXT_STAGE, 
 from tests.soak.history import Anomaly, History
 from tests.soak.impatient_client import ImpatientClient
 from tests.soak.nemesis import RECOVERY_TIMEOUT_SECONDS, SESSION_TIMEOUT_MS, Nemesis
-from tests.soak.replicas import compare_replicas
+from tests.soak.replicas import StoredLog, compare_replicas
 from tests.support.wire import until
 
 BROKERS = 4
@@ -76,6 +76,7 @@ class Soak:
                 self._note_events()
         if snapshot:
             self._judge(snapshot)
+            self._count()
         self._judge_processes()
         return self.report
 
@@ -207,14 +208,19 @@ class Soak:
     def _judge(self, snapshot):
         history, topic = self.history, snapshot.topic(EXPIRING)
         history.start_offsets = {(EXPIRING, each.index): each.start_offset for each in topic.partitions}
-        self.report.anomalies += find_anomalies(history)
         for partition in snapshot.partitions:
             directories = [
                 self._data_dir / f"broker-{broker}" / partition.name for broker in partition.replicas
             ]
             compacted = partition.topic == COMPACTED or snapshot.topic(partition.topic).internal
             self.report.anomalies += compare_replicas(partition.name, directories, compacted=compacted)
+            for directory in directories:
+                for offset, epoch in StoredLog(directory).producer_epochs().items():
+                    history.producer_epochs[(partition.topic, partition.index), offset] = epoch
+        self.report.anomalies += find_anomalies(history)
 
+    def _count(self):
+        history = self.history
         acknowledged = Counter(
             send.partition[0] for each in history.operations if each.outcome == "ok" for send in each.sends
         )
@@ -224,6 +230,8 @@ class Soak:
         )
         self.report.figures = {
             "records acknowledged": acknowledged.total(),
+            "records written again under a new producer epoch": len(history.final_reads)
+            - len({read.value for read in history.final_reads}),
             "records read": sum(len(each.reads) for each in history.operations),
             "records removed by retention": acknowledged[EXPIRING] - kept[EXPIRING],
             "records removed by compaction": acknowledged[COMPACTED] - kept[COMPACTED],

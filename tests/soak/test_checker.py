@@ -37,6 +37,8 @@ ANOMALOUS = [
     ("inconsistent-offsets", History([wrote(a=0), wrote(b=0)], read(a=0, b=0))),
     ("duplicate", History([wrote(a=0)], read(a=0) + read(a=1))),
     ("duplicate", History([wrote(a=0)], read(a=3))),
+    ("duplicate", History([wrote(a=1)], read(a=0) + read(a=1), producer_epochs={(P, 0): 4, (P, 1): 4})),
+    ("unseen", History([wrote(a=4, b=None)], [], start_offsets={P: 5})),
     ("phantom", History([], read(a=0))),
     ("lost-write", History([ABC], read(a=0, c=5))),
     ("lost-write", History([wrote("unknown", a=0, b=1)], read(b=1))),
@@ -75,6 +77,10 @@ ALLOWED = {
         [wrote(a=0, c=5), wrote("failed", b=1), polled(a=0, c=5)], ALL[::2]
     ),
     "moves at a rebalance": History([ABC, polled(0, a=0), polled(1, c=5), polled(2, a=0)], ALL),
+    "a write sent again under a new epoch": History(
+        [wrote(a=1)], read(a=0) + read(a=1), producer_epochs={(P, 0): 4, (P, 1): 5}
+    ),
+    "retention of a write with no offset": History([wrote(a=3, b=None)], [], start_offsets={P: 5}),
     "retention": History([ABC], read(c=5), start_offsets={P: 2}),
     "compaction": History([wrote(a=0, b=1, key="x")], read(b=1), **COMPACTED),
     "one result": History([wrote(a=0), result("x", 0, "a")], [*read(a=0), Read(OUT, "x", 0)], **PROCESSED),
