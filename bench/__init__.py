@@ -1,0 +1,1 @@
+"""Measurements of mqhost beside its peers. docs/performance.md gives the method. Linux only."""

@@ -1,0 +1,41 @@
+"""Run the benchmarks. Tables go to stdout as Markdown, and each sample to stderr as it is taken."""
+
+import argparse
+import compileall
+import resource
+from pathlib import Path
+
+import mqhost
+from bench import everyday, growth, results, side_by_side
+
+PARTS = {
+    "start": side_by_side.starting,
+    "work": side_by_side.working,
+    "failover": side_by_side.failing,
+    "everyday": everyday.everyday,
+    "growth": growth.growth,
+    "logs": growth.large_logs,
+    "brokers": growth.broker_counts,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="run just these parts")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--no-kafka", action="store_true", help="leave Apache Kafka out, and need no Java")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios to Kafka")
+    arguments = parser.parse_args()
+    compileall.compile_dir(Path(mqhost.__file__).parent, quiet=1)  # As installing a wheel does.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
+    tables = []
+    for name in arguments.only:
+        for table in PARTS[name](arguments.repeats, not arguments.no_kafka):
+            tables.append(table)
+            print(table.markdown(), end="\n\n", flush=True)
+    if arguments.chart:
+        arguments.chart.write_text(results.chart(tables))
+
+
+main()

@@ -1,0 +1,160 @@
+"""mqhost, Apache Kafka and librdkafka's mock, taking turns at the same work."""
+
+import os
+import time
+from contextlib import ExitStack
+
+from bench import workloads
+from bench.peers import Kafka, Mock, Mqhost
+from bench.results import Table
+from bench.workloads import new_name, new_producer, percentile
+
+# Row, record size, records, codec.
+STREAMS = (
+    ("1 KiB", 1024, 300_000, "none"),
+    ("100 B", 100, 1_000_000, "none"),
+    ("100 B zstd", 100, 1_000_000, "zstd"),
+)
+MQHOSTS_TIMEOUTS = {
+    "broker.session.timeout.ms": 3000,
+    "broker.heartbeat.interval.ms": 500,
+    "replica.lag.time.max.ms": 3000,
+}
+_WARM_UP_ROUNDS = 2
+_IDLE_WINDOW_S = 3
+
+
+def starting(repeats, with_kafka):
+    table = Table("Starting and idling")
+    for _ in range(repeats):
+        for peer in (Mqhost(), *[Kafka()] * with_kafka, Mock()):
+            peer.prepare()
+            try:
+                started = time.perf_counter()
+                peer.start()
+                listening = time.perf_counter()
+                peer.create_topics([topic := new_name()])
+                arrived = workloads.round_trip(peer.servers, topic)
+                table.add("Launch until ready, s", peer.name, listening - started)
+                table.add("Launch until a write is read back in a group, s", peer.name, arrived - started)
+                table.add("Idle memory, PSS in MiB", peer.name, peer.memory_mib())
+            finally:
+                peer.close()
+    return [table]
+
+
+def working(repeats, with_kafka):
+    table = Table("At work")
+    with ExitStack() as stack:
+        peers = [stack.enter_context(peer) for peer in (Mqhost(), *[Kafka()] * with_kafka, Mock())]
+        for round_number in range(-_WARM_UP_ROUNDS, repeats):
+            target = table if round_number >= 0 else Table("Warm-up")
+            for work in (_streams, _one_at_a_time, _transactions, _creating_topics):
+                for peer in peers[round_number % len(peers) :] + peers[: round_number % len(peers)]:
+                    work(peer, target)
+        _idling(peers[:-1], table, repeats)
+    table.rows = {
+        row: dict(sorted(cells.items(), key=lambda c: c[0] != "mqhost")) for row, cells in table.rows.items()
+    }
+    return [table]
+
+
+def failing(repeats, with_kafka):
+    table = Table("Failover")
+    others = [Kafka(), Kafka("Kafka, with mqhost's timeouts", MQHOSTS_TIMEOUTS)] * with_kafka
+    with ExitStack() as stack:
+        peers = [stack.enter_context(peer) for peer in (Mqhost(), *others)]
+        for peer in peers:
+            peer.create_topics(["failover"])
+        for _ in range(repeats):
+            for peer in peers:
+                elapsed_ms = workloads.failover_ms(peer, "failover")
+                table.add("`kill -9` of a leader until the next write, ms", peer.name, elapsed_ms)
+    return [table]
+
+
+def _streams(peer, table):
+    for label, size_bytes, records, codec in STREAMS:
+        peer.create_topics([topic := new_name()])
+        values, gigabytes = workloads.sample_values(size_bytes), size_bytes * records / 1e9
+        producer = new_producer(peer.servers, topic, compression_type=codec)
+        workloads.write_one(producer, topic, values[0])
+        cpu_seconds = peer.cpu_seconds()
+        seconds = workloads.write_many(producer, topic, values, records)
+        cpu_seconds = peer.cpu_seconds() - cpu_seconds
+        del producer
+        assert workloads.count_stored(peer.servers, topic) == records + 1
+        table.add(f"Produce {label}, MB/s", peer.name, gigabytes * 1000 / seconds)
+        table.add(f"Produce {label}, broker CPU s per GB", peer.name, cpu_seconds / gigabytes)
+        if not isinstance(peer, Mock):
+            cpu_seconds = peer.cpu_seconds()
+            seconds = workloads.read_many(peer.servers, topic, values, records + 1)
+            cpu_seconds = peer.cpu_seconds() - cpu_seconds
+            if codec == "none":
+                table.add(f"Consume {label}, MB/s", peer.name, gigabytes * 1000 / seconds)
+                table.add(f"Consume {label}, broker CPU s per GB", peer.name, cpu_seconds / gigabytes)
+        peer.delete_topics([topic])
+        _settle(peer)
+
+
+def _settle(peer):
+    """Let a peer finish what it does in the background, so that no other pays for it."""
+    for _ in range(50):
+        before = peer.cpu_seconds()
+        time.sleep(0.1)
+        if peer.cpu_seconds() - before < 0.015:
+            break
+    os.sync()
+
+
+def _one_at_a_time(peer, table):
+    peer.create_topics([topic := new_name()])
+    producer = new_producer(peer.servers, topic, linger_ms=0)
+    workloads.write_one(producer, topic, partition=0)
+    samples = workloads.latencies_ms(producer, topic, lambda done: done < 2000)
+    assert workloads.count_stored(peer.servers, topic) == 2001
+    for percent in (50, 99):
+        table.add(
+            f"One `acks=all` record at a time, p{percent} in ms", peer.name, percentile(samples, percent)
+        )
+    peer.delete_topics([topic])
+    _settle(peer)
+
+
+def _transactions(peer, table):
+    peer.create_topics([topic := new_name()])
+    table.add("Transactions a second", peer.name, workloads.transactions_per_second(peer.servers, topic, 2))
+    peer.delete_topics([topic])
+    _settle(peer)
+
+
+def _creating_topics(peer, table):
+    if not isinstance(peer, Mock):
+        names, admin = [new_name() for _ in range(100)], peer.admin()
+        started = time.perf_counter()
+        peer.create_topics(names, partitions=1, admin=admin)
+        assert workloads.count_stored(peer.servers, names[-1]) == 0
+        table.add("Create 100 topics, ms", peer.name, (time.perf_counter() - started) * 1000)
+        peer.delete_topics(names)
+        _settle(peer)
+
+
+def _idling(peers, table, repeats):
+    for row, partitions in (
+        ("Idle CPU, % of a core", 4),
+        ("Idle CPU with 1,000 partitions, % of a core", 1000),
+    ):
+        for peer in peers:
+            peer.create_topics([topic := new_name()], partitions)
+            producer = new_producer(peer.servers, topic)
+            for partition in range(partitions):
+                producer.produce(topic, b"one", partition=partition)
+            assert producer.flush(120) == 0
+            del producer
+            _settle(peer)
+        time.sleep(_IDLE_WINDOW_S)
+        for _ in range(repeats):
+            before = [peer.cpu_seconds() for peer in peers]
+            time.sleep(_IDLE_WINDOW_S)
+            for peer, cpu_seconds in zip(peers, before, strict=True):
+                table.add(row, peer.name, (peer.cpu_seconds() - cpu_seconds) / _IDLE_WINDOW_S * 100)
