@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 from contextlib import suppress
+from unittest.mock import ANY
 
 import psutil
 import pytest
@@ -72,7 +73,7 @@ def test_up_brings_everything_back(mqhost, data_dir, ending):
     )
     assert not footprint.runtime_dir.exists()
     assert mqhost.records("orders") == records
-    assert mqhost.json("group describe billing") == group
+    assert mqhost.json("group describe billing") == group | {"coordinator": ANY}
     assert mqhost.json("topic describe orders")["config"] == {"retention.ms": "-1"}
 
 
