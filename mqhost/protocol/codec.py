@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import count, groupby
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from mqhost.protocol import wire
 from mqhost.protocol.schema import Field, Message, Struct, parse_versions
@@ -18,6 +18,7 @@ from mqhost.protocol.wire import MalformedMessageError
 
 M = TypeVar("M", bound=Message)
 Buffer = bytes | bytearray | memoryview
+_Compiler = Callable[[type[Message], int], Callable[..., Any]]
 
 # An element can be one byte on the wire and hundreds in memory, so their number is bounded too.
 MAX_ARRAY_ELEMENTS = 500_000
@@ -44,7 +45,11 @@ def encode(message: Message, version: int) -> bytes:
     return b"".join(encode_chunks(message, version, bytearray()))
 
 
-@cache
+# Typed again, because mypy takes a class whose instances cannot be hashed for one that cannot itself.
+_cached = cast(Callable[[_Compiler], _Compiler], cache)
+
+
+@_cached
 def _decoder(layout: type[Message], version: int) -> Callable[..., Any]:
     source = _DecoderSource(layout, version)
     with source.block("def run(data, position):"):
@@ -55,7 +60,7 @@ def _decoder(layout: type[Message], version: int) -> Callable[..., Any]:
     return source.compile()
 
 
-@cache
+@_cached
 def _encoder(layout: type[Message], version: int) -> Callable[..., Any]:
     source = _EncoderSource(layout, version)
     with source.block("def run(message, out):"):
