@@ -86,9 +86,13 @@ class Shard(Generic[S]):
         reply.add_done_callback(lambda _: self._parked.pop(ticket, None))
         return ticket, reply
 
+    @property
+    def lacks_replicas(self) -> bool:
+        return self.replica.leader is not None and self.replica.leader.is_under_min_isr
+
     def check_writable(self) -> None:
         """For a request that is sure to write: a refusal after its decision would cost a reload."""
-        if self.replica.leader and self.replica.leader.is_under_min_isr:
+        if self.lacks_replicas:
             raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
 
     def catch_up(self) -> None:

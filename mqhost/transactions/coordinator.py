@@ -144,6 +144,9 @@ class TransactionCoordinator:
             return shard.is_loaded and shard.state is machine
 
         await self._markers.send(ending, shard.epoch, is_in_charge)
+        # A refused write would reload the partition, and each reload sends the markers again.
+        while is_in_charge() and shard.lacks_replicas:
+            await self._markers.wait_for_metadata_change()
         if is_in_charge():
             shard.run_in_background(
                 lambda _, now: machine.act(now, lambda turn: requests.complete(turn, transactional_id))

@@ -31,6 +31,9 @@ class MarkerSender:
         self._metadata_changed.set()
         self._metadata_changed = asyncio.Event()
 
+    async def wait_for_metadata_change(self) -> None:
+        await self._metadata_changed.wait()
+
     async def send(
         self, ending: Transaction, coordinator_epoch: int, is_in_charge: Callable[[], bool]
     ) -> None:

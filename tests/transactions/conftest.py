@@ -27,4 +27,8 @@ def name(request, cluster):
     name = "".join(letter if letter.isalnum() else "-" for letter in request.node.name)
     cluster.create_topic(name, 3)
     yield name
+    for broker in cluster.brokers:  # Even after a failure, or the tests that follow would fail too.
+        if broker.state == "down":
+            broker.start()
+    cluster.wait_until_healthy()
     cluster.delete_topic(name)

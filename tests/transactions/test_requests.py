@@ -169,26 +169,50 @@ def test_without_verification_a_transaction_can_hang_until_an_operator_aborts_it
     assert committed_values(cluster, name) == [b"held back"]
 
 
-@both_forms
-def test_a_commit_is_finished_though_its_coordinator_dies_before_the_markers(cluster, wire, name, bumps):
-    """A partition whose only replica is down can take no marker, which holds the commit at its Prepare."""
-    producer = begun(wire, name, bumps, b"a", b"b", b"c")
-    coordinator = wire.coordinator_id(name, TRANSACTION)
-    holder, lonely = coordinator % 3 + 1, f"{name}-lonely"
+def hold_at_prepare(cluster, wire, producer, holder):
+    """Commit with a write to a topic whose only replica is down, and so can take no marker."""
+    lonely = f"{producer.transactional_id}-lonely"
     topic = {"name": lonely, "num_partitions": -1, "replication_factor": -1}
     wire.call(make(CreateTopicsRequest, topics=[topic | {"assignments": [{"broker_ids": [holder]}]}]))
-    write(producer, lonely, b"d")
+    write(producer, lonely, b"held")
     cluster.broker(holder).kill()
     assert producer.end(commit=True) is NONE
     assert producer.describe().transaction_state == "PrepareCommit"
+    return lonely
+
+
+@both_forms
+def test_a_commit_is_finished_though_its_coordinator_dies_before_the_markers(cluster, wire, name, bumps):
+    producer = begun(wire, name, bumps, b"a", b"b", b"c")
+    coordinator = wire.coordinator_id(name, TRANSACTION)
+    holder = coordinator % 3 + 1
+    lonely = hold_at_prepare(cluster, wire, producer, holder)
 
     cluster.broker(coordinator).kill()
     cluster.broker(holder).start()
-    assert committed_values(cluster, lonely) == [b"d"]
+    until(lambda: producer.describe().transaction_state == "CompleteCommit")
+    assert committed_values(cluster, lonely) == [b"held"]
     assert committed_values(cluster, name) == [b"a", b"b", b"c"]
-    assert producer.describe().transaction_state == "CompleteCommit"
-    cluster.broker(coordinator).start()
-    cluster.wait_until_healthy()
+
+
+def test_markers_are_not_repeated_while_the_coordinators_log_lacks_replicas():
+    with Cluster() as cluster, Client(cluster.bootstrap_servers) as wire:
+        producer = begun(wire, "till", True)
+        holder, bystander = {1, 2, 3} - {wire.coordinator_id("till", TRANSACTION)}
+        lonely = hold_at_prepare(cluster, wire, producer, holder)
+        setting = {"name": "min.insync.replicas", "value": "3"}
+        resource = {"resource_type": 2, "resource_name": "__transaction_state", "configs": [setting]}
+        assert (
+            not wire.call(make(IncrementalAlterConfigsRequest, resources=[resource])).responses[0].error_code
+        )
+        cluster.broker(bystander).kill()
+
+        cluster.broker(holder).start()
+        cluster.wait_for_records(lonely, 1)
+        assert producer.describe().transaction_state == "PrepareCommit"
+        cluster.broker(bystander).start()
+        until(lambda: producer.describe().transaction_state == "CompleteCommit")
+        assert cluster.partition(lonely, 0).high_watermark == 2  # The record and one marker.
 
 
 def test_a_marker_follows_the_leadership_away_from_a_paused_broker():
