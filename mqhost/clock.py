@@ -2,6 +2,8 @@
 
 import time
 
+_TICK_MS = 500
+
 
 class Clock:
     def __init__(self) -> None:
@@ -20,6 +22,16 @@ class Clock:
     def wall_ms(self) -> int:
         """Time since the Unix epoch, for whatever is stored or shown."""
         return time.time_ns() // 1_000_000
+
+    def seconds_until_next(self, interval_ms: int) -> float:
+        """The wait for recurring work: its interval, rounded to a tick that all processes share.
+
+        Waking is most of what an idle cluster costs, and work that is due together wakes once.
+        """
+        if interval_ms < _TICK_MS:
+            return interval_ms / 1000
+        read_ms = self._read_ms()
+        return (round((read_ms + interval_ms) / _TICK_MS) * _TICK_MS - read_ms) / 1000
 
     def _read_ms(self) -> int:
         return time.monotonic_ns() // 1_000_000
