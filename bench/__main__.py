@@ -6,13 +6,14 @@ import resource
 from pathlib import Path
 
 import mqhost
-from bench import everyday, growth, results, side_by_side
+from bench import dashboard, everyday, growth, results, side_by_side
 
 PARTS = {
     "start": side_by_side.starting,
     "work": side_by_side.working,
     "failover": side_by_side.failing,
     "everyday": everyday.everyday,
+    "dashboard": dashboard.responding,
     "growth": growth.growth,
     "logs": growth.large_logs,
     "brokers": growth.broker_counts,

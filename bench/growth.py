@@ -174,6 +174,7 @@ def broker_counts(repeats, with_kafka):
                 peer.create_topics([topic := new_name()], 9, min(brokers, 3))
                 producer = new_producer(peer.servers, topic)
                 workloads.write_one(producer, topic)
+                workloads.warm_memory(4 * 1024 * 200_000)
                 seconds = workloads.write_many(producer, topic, values, 200_000)
                 assert workloads.count_stored(peer.servers, topic) == 200_001
                 table.add("Produce 1 KiB to 9 partitions, MB/s", str(brokers), 204.8 / seconds)

@@ -79,6 +79,7 @@ def _streams(peer, table):
         values, gigabytes = workloads.sample_values(size_bytes), size_bytes * records / 1e9
         producer = new_producer(peer.servers, topic, compression_type=codec)
         workloads.write_one(producer, topic, values[0])
+        workloads.warm_memory(4 * size_bytes * records)
         cpu_seconds = peer.cpu_seconds()
         seconds = workloads.write_many(producer, topic, values, records)
         cpu_seconds = peer.cpu_seconds() - cpu_seconds

@@ -1,6 +1,7 @@
 """What the client does. Every peer gets the same client, with the same settings."""
 
 import random
+import tempfile
 import time
 from itertools import count, cycle, islice
 
@@ -42,6 +43,15 @@ def write_one(producer, topic, value=b"x" * 100, **options):
     producer.produce(topic, value, on_delivery=lambda error, message: errors.append(error), **options)
     producer.flush(120)
     assert errors == [None], errors
+
+
+def warm_memory(size_bytes):
+    """Leave this much free memory just used. A virtual machine hands idle memory back to its host, and then
+    its first use costs ten times the write that needs it, at random, for any broker that keeps its data.
+    """
+    with tempfile.TemporaryFile() as file:
+        for _ in range(size_bytes >> 20):
+            file.write(bytes(1 << 20))
 
 
 def write_many(producer, topic, values, records, keys=None):
