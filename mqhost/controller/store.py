@@ -1,6 +1,7 @@
 """The metadata tree on disk: one SQLite row for each node."""
 
 import sqlite3
+import threading
 from typing import Any
 
 import orjson
@@ -10,10 +11,11 @@ from mqhost.metadata.nodes import Changes
 
 
 class SqliteStore:
-    """Used from one thread at a time, though not always the same one."""
+    """Saves run on other threads, one at a time."""
 
     def __init__(self, path: str, *, durable: bool) -> None:
         self._path = path
+        self._in_use = threading.Lock()  # Closing the database under a running save crashes the process.
         try:
             self._database = sqlite3.connect(path, check_same_thread=False)
             self._database.executescript(f"""
@@ -37,7 +39,7 @@ class SqliteStore:
         written = [(path, orjson.dumps(node).decode()) for path, node in changes.items() if node is not None]
         deleted = [(path,) for path, node in changes.items() if node is None]
         try:
-            with self._database:
+            with self._in_use, self._database:
                 self._database.executemany("REPLACE INTO nodes VALUES (?, ?)", written)
                 self._database.executemany("DELETE FROM nodes WHERE path = ?", deleted)
                 self._database.execute("REPLACE INTO version VALUES (1, ?)", (version,))
@@ -47,4 +49,5 @@ class SqliteStore:
             ) from None
 
     def close(self) -> None:
-        self._database.close()
+        with self._in_use:
+            self._database.close()
