@@ -49,7 +49,7 @@ class ControllerService:
         while True:
             interval_ms = min(controller.config.broker_heartbeat_interval_ms, 500)
             controller.clock.longest_gap_ms = 2 * interval_ms
-            await asyncio.sleep(interval_ms / 1000)
+            await asyncio.sleep(controller.clock.seconds_until_next(interval_ms))
             on_tick()
             if not controller.is_paused:
                 controller.bus.spawn(self._tick())

@@ -28,7 +28,8 @@ class Chore:
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(max(self._interval_ms(), _SHORTEST_INTERVAL_MS) / 1000)
+            interval_ms = max(self._interval_ms(), _SHORTEST_INTERVAL_MS)
+            await asyncio.sleep(self._clock.seconds_until_next(interval_ms))
             wall_ms = self._clock.wall_ms()
             if self._earliest_due_ms is not None and self._earliest_due_ms <= wall_ms:
                 self.changed |= {log: None for log, due_ms in self._due_ms.items() if due_ms <= wall_ms}

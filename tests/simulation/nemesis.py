@@ -240,7 +240,7 @@ class Nemesis:
             )
 
     def ambush_leader(self, _):
-        """End a leader whose followers have logs of different lengths, and have not heard of its last commit."""
+        """End a leader whose followers have logs of unequal lengths, and missed its last commit."""
         cluster, chance = self._cluster, self._random
         state = cluster.image.partition(*self._partition())
         if followers := [broker_id for broker_id in state.isr if broker_id != state.leader]:

@@ -230,3 +230,7 @@ class SimulatedClock(Clock):
 
     def wall_ms(self):
         return self._world.wall_ms
+
+    def seconds_until_next(self, interval_ms):
+        """Timers that share no tick meet in more orders."""
+        return interval_ms / 1000
