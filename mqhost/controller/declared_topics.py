@@ -20,7 +20,7 @@ from mqhost.errors import ConfigError
 from mqhost.metadata import nodes
 from mqhost.observe.events import Event
 
-_CAUSE = "the cluster's description has it"
+_CAUSE = "it is declared"
 
 
 def create_and_grow(draft: Draft, topics: Sequence[TopicSpec], chance: random.Random) -> list[str]:
@@ -46,7 +46,7 @@ def create_and_grow(draft: Draft, topics: Sequence[TopicSpec], chance: random.Ra
             draft.changes[path] = settings | topic.config
             text = f"The settings of topic {topic.name} changed"
             draft.events.append(
-                Event("settings_changed", text, "the cluster's description did", topic=topic.name)
+                Event("settings_changed", text, "others are declared", topic=topic.name)
             )
     return [topic.name for topic in missing]
 
@@ -62,7 +62,7 @@ def add_replicas(draft: Draft, topics: Sequence[TopicSpec]) -> None:
                 following = sorted(broker_ids, key=lambda b: (b <= replicas[-1], b))
                 replicas += [b for b in following if b not in replicas]
                 moves.append(Reassignment(topic.name, index, replicas[: topic.replication_factor]))
-    _check(reassign(draft, Reassign(moves, "the cluster's description asks for more replicas")))
+    _check(reassign(draft, Reassign(moves, "more replicas are declared")))
 
 
 def _check(outcomes: Iterable[Outcome]) -> None:
