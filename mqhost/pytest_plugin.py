@@ -23,6 +23,7 @@ __all__ = ["kafka_cluster", "kafka_cluster_session"]
 _MARKER_ARGUMENTS = ("brokers", "topics", "config", "timings", "advertise", "tls", "users")
 _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
 _REPORTED_EVENTS = 40
+_HAS_FAILED = pytest.StashKey[bool]()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -32,7 +33,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def kafka_cluster(request: pytest.FixtureRequest, _mqhost_clusters: dict[str, Cluster]) -> Cluster:
+def kafka_cluster(request: pytest.FixtureRequest, _mqhost_clusters: dict[str, Cluster]) -> Iterator[Cluster]:
     """A running `mqhost.Cluster`, as it was just after its start.
 
     It has the topics and settings of the project's mqhost.toml, under those of `@pytest.mark.mqhost`.
@@ -48,7 +49,11 @@ def kafka_cluster(request: pytest.FixtureRequest, _mqhost_clusters: dict[str, Cl
         cluster.reset()
     except MqhostError:  # It is new, or the last test stopped it or broke it beyond a reset.
         cluster.stop()
-    return _started(cluster)
+    yield _started(cluster)
+    # Such a test tends to leave clients behind, in its traceback or with records that they still retry.
+    # They would find a reset cluster again, but not one on new ports.
+    if request.node.stash.get(_HAS_FAILED, False) or _is_broken(cluster):
+        cluster.stop()
 
 
 @pytest.fixture(scope="session")
@@ -100,6 +105,20 @@ def _started(cluster: Cluster) -> Cluster:
         raise _without_traceback(error) from None
 
 
+def _is_broken(cluster: Cluster) -> bool:
+    from mqhost.bus.fault_calls import GetFaults
+
+    try:
+        overview, armed = cluster._session.overview(), cluster._session.call(GetFaults())
+    except MqhostError:
+        return True
+    return (
+        overview.controller.paused
+        or any(broker.state != "up" for broker in overview.brokers)
+        or any(not fault.is_spent for fault in armed.faults)
+    )
+
+
 def _without_traceback(error: MqhostError) -> BaseException:
     return pytest.fail.Exception(f"mqhost: {error}", pytrace=False)
 
@@ -109,6 +128,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     """Add what happened in the cluster to a failed test's report, whichever fixture gave the cluster."""
     report: pytest.TestReport = (yield).get_result()
     if report.failed and (handle := sys.modules.get("mqhost.cluster.handle")):
+        item.stash[_HAS_FAILED] = True
         fixtures = getattr(item, "funcargs", None) or {}
         clusters = {value: name for name, value in fixtures.items() if isinstance(value, handle.Cluster)}
         for cluster, name in clusters.items():
@@ -120,11 +140,11 @@ def _sections(cluster: Cluster, name: str) -> list[tuple[str, str]]:
     from mqhost.observe.text import clock_time, safe_text
 
     try:
-        snapshot = cluster._session.call(GetSnapshot(), 5)
+        snapshot, events = cluster._session.call(GetSnapshot(), 5), cluster.events()
     except MqhostError as error:
         return [(f"mqhost events ({name})", str(error))]
     # A broker's death changes every internal partition too, which would crowd the app's own out.
-    events = [event for event in cluster.events() if not (event.topic or "").startswith("__")]
+    events = [event for event in events if not (event.topic or "").startswith("__")]
     lines = {
         "events": [
             f"{clock_time(event.time_ms, milliseconds=True)}  {event}" for event in events[-_REPORTED_EVENTS:]

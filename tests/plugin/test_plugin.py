@@ -27,21 +27,31 @@ def begin(cluster):
     return producer
 
 def test_leaves_a_wreck(kafka_cluster):
-    seen.update(cluster_id=kafka_cluster.cluster_id, producer=begin(kafka_cluster))
+    seen.update(producer=begin(kafka_cluster))
     kafka_cluster.inject(faults.Disconnect())
     kafka_cluster.broker(1).kill()
     kafka_cluster.broker(2).pause()
     assert False
 
-def test_finds_none_of_it(kafka_cluster):
-    assert kafka_cluster.cluster_id == seen["cluster_id"]
+def test_passes_but_leaves_a_producer_retrying(kafka_cluster):
     kafka_cluster.wait_until_healthy(timeout=0)
+    kafka_cluster.inject(faults.ErrorReply("NOT_ENOUGH_REPLICAS", api="Produce"))
+    quick = {"retry.backoff.ms": 1, "retry.backoff.max.ms": 1, "reconnect.backoff.max.ms": 100}
+    seen.update(retrying=Producer(kafka_cluster.client_config() | quick))
+    seen["retrying"].produce("audit", "stale")
+    assert seen["retrying"].flush(0.05) == 1
+
+def test_finds_none_of_it(kafka_cluster):
+    seen.update(cluster_id=kafka_cluster.cluster_id)
+    assert seen["retrying"].flush(0.3) == 1
     begin(kafka_cluster).commit_transaction(30)
     assert [record.offset for record in kafka_cluster.wait_for_records("orders", 1)] == [0]
     assert kafka_cluster.records("audit") == []
     assert kafka_cluster.broker(1).port != 1
 
 def test_earns_a_finding(kafka_cluster):
+    assert kafka_cluster.cluster_id == seen["cluster_id"]
+    assert kafka_cluster.records("orders") == []
     producer = Producer(kafka_cluster.client_config())
     producer.produce("small", "a" * 1000)
     producer.flush(30)
@@ -102,6 +112,7 @@ def test_each_test_starts_afresh_and_a_failure_shows_what_happened(tmp_path):
     seen, printed = outcomes(tmp_path)
     assert seen == {
         "test_leaves_a_wreck": "FAILED",
+        "test_passes_but_leaves_a_producer_retrying": "PASSED",
         "test_finds_none_of_it": "PASSED",
         "test_earns_a_finding": "FAILED",
         "test_has_another_shape_and_stops_it": "PASSED",
