@@ -29,6 +29,19 @@ _OTHER_ERROR_NAMES = {
     "INVALID_MSG": "CORRUPT_MESSAGE",
 }
 
+# The APIs whose requests can pass each filter.
+_NAME_BOTH = (
+    "AlterConfigs ConsumerGroupHeartbeat DescribeConfigs IncrementalAlterConfigs OffsetCommit OffsetDelete "
+    "OffsetFetch TxnOffsetCommit"
+)
+_APIS_THAT_NAME = {
+    "topic": f"{_NAME_BOTH} AddPartitionsToTxn AlterPartitionReassignments CreatePartitions CreateTopics "
+    "DeleteRecords DeleteTopics DescribeLogDirs DescribeProducers DescribeTopicPartitions ElectLeaders Fetch "
+    "ListOffsets ListPartitionReassignments Metadata OffsetForLeaderEpoch Produce WriteTxnMarkers",
+    "group": f"{_NAME_BOTH} AddOffsetsToTxn ConsumerGroupDescribe DeleteGroups DescribeGroups "
+    "FindCoordinator Heartbeat JoinGroup LeaveGroup SyncGroup",
+}
+
 
 @dataclass(frozen=True, repr=False)
 class Fault:
@@ -69,6 +82,12 @@ class _RequestFault(Fault):
                 )
         if self.api is not None:
             object.__setattr__(self, "api", _known_name("API", self.api, API_MODULES, "Produce"))
+            for name, apis in _APIS_THAT_NAME.items():
+                if getattr(self, name) is not None and self.api not in apis.split():
+                    raise ConfigError(
+                        f"{self.api} requests name no {name}, so this fault would hit nothing. "
+                        f"Leave the {name} out, or filter by client_id."
+                    )
         for name, lowest in (("broker", 1), ("times", 1), ("seed", 0)):
             if (value := getattr(self, name)) is not None:
                 _check_whole_number(name, value, lowest)

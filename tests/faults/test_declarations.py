@@ -33,6 +33,8 @@ def test_names_are_read_as_kafka_and_its_clients_spell_them():
         (lambda: faults.LostReply(api="ProduceRequest"), r"Did you mean Produce\?"),
         (lambda: faults.LostReply(api=""), "such as Produce"),
         (lambda: faults.LostReply(topic=["a", "b"]), "one name"),
+        (lambda: faults.Delay(1, api="fetch", group="billing"), "Fetch requests name no group"),
+        (lambda: faults.LostReply(api="Heartbeat", topic="a"), "Heartbeat requests name no topic"),
         (lambda: faults.Disconnect(times=0), "times must be a whole number from 1"),
         (lambda: faults.Disconnect(times=2**64), "times must be"),
         (lambda: faults.Disconnect(rate=10), "at most 1"),

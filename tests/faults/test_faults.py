@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from copy import copy
 
 import pytest
 from aiokafka import AIOKafkaConsumer
@@ -10,6 +11,7 @@ from aiokafka.errors import TopicAuthorizationFailedError
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from mqhost import Cluster, MqhostError, faults
+from mqhost.metadata.image import MetadataImage
 from mqhost.observe.messages import error_codes
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.fetch import FetchRequest
@@ -223,6 +225,22 @@ def test_every_version_of_every_api_can_be_refused(cluster):
                     silent.append((api.request.API_NAME, version))
     # These have no field for an error of the whole request, and list nothing instead.
     assert silent == [("DescribeLogDirs", 1), ("DescribeLogDirs", 2)]
+
+
+def test_a_filter_is_accepted_for_just_the_apis_that_can_pass_it():
+    def is_accepted(**filters):
+        with suppress(MqhostError):
+            return bool(faults.Disconnect(**filters))
+        return False
+
+    for api in served_apis().values():
+        name, request = api.request.API_NAME, filled(api.request)
+        if name.endswith("Configs"):
+            request.resources = [copy(request.resources[0]) for _ in range(2)]
+            request.resources[0].resource_type, request.resources[1].resource_type = 2, 32  # Topic, group.
+        named = api.resources(request, MetadataImage())
+        accepted = is_accepted(api=name, topic="a"), is_accepted(api=name, group="a")
+        assert accepted == (bool(named.topics), bool(named.groups)), name
 
 
 def test_a_fetch_in_a_session_is_hit_though_it_names_no_topic(cluster):
