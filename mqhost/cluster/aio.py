@@ -23,19 +23,23 @@ class AsyncWaits:
         self._session = session
 
     async def wait_until_healthy(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Wait until every broker is up and every ISR is full."""
         await _finish(waits.healthy(self._session, timeout))
 
     async def wait_for_records(
         self, topic: str, count: int, *, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> list[Record]:
+        """Wait until the topic holds at least `count` committed records, and return them all."""
         return await _finish(waits.records(self._session, topic, count, timeout))
 
     async def wait_for_group(
         self, name: str, members: int | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> Group:
+        """Wait until the group has finished rebalancing, with exactly `members` members or else any."""
         return await _finish(waits.group(self._session, name, members, timeout))
 
     async def wait_until_consumed(self, group: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Wait until the group's commits have passed every committed record of its topics."""
         await _finish(waits.consumed(self._session, group, timeout))
 
 

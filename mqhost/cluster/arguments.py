@@ -3,42 +3,87 @@
 import os
 import time
 from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import UnionType
+from typing import TypeVar
 
-from mqhost.client.records import NewRecord
+from mqhost.client.records import Header, NewRecord
 from mqhost.config.cluster import TopicSpec, parse_user
 from mqhost.config.setting import setting_text
 from mqhost.errors import ConfigError
+
+T = TypeVar("T")
 
 Data = str | bytes | None
 Headers = Mapping[str, Data] | Iterable[tuple[str, Data]]
 Users = Mapping[str, str] | Iterable[str]
 
 
+def expect(what: str, value: T, kind: type | UnionType, meaning: str) -> T:
+    """Refuse a wrong type here, as further in it would fail obscurely or pass for something else."""
+    if not isinstance(value, kind):
+        raise ConfigError(f"{what} must be {meaning}, not {type(value).__name__}.")
+    return value
+
+
+def topic_name(name: str) -> str:
+    return expect("A topic's name", name, str, "text")
+
+
+def group_name(name: str) -> str:
+    if not expect("A group's name", name, str, "text"):
+        raise ConfigError("A group's name cannot be empty.")
+    return name
+
+
+def path(what: str, given: str | os.PathLike[str]) -> Path:
+    return Path(expect(what, given, str | os.PathLike, "a path")).expanduser()
+
+
 def settings(config: Mapping[str, object] | None) -> dict[str, str]:
-    return {name: setting_text(value) for name, value in (config or {}).items()}
+    expect("config", config, Mapping | None, 'a dict, such as {"min.insync.replicas": 2}')
+    return {str(name): setting_text(value) for name, value in (config or {}).items()}
 
 
 def topics(given: Iterable[str]) -> tuple[TopicSpec, ...]:
-    if isinstance(given, Mapping):
-        raise ConfigError('Write topics as a list, such as ["orders:6:3"].')
-    return tuple(map(TopicSpec.parse, [given] if isinstance(given, str) else given))
+    return tuple(map(TopicSpec.parse, _texts(given, 'Write topics as a list, such as ["orders:6:3"].')))
 
 
 def users(given: Users | None) -> dict[str, str]:
     if isinstance(given, Mapping):
         return dict(given)
-    return dict(parse_user(text, os.environ) for text in ([given] if isinstance(given, str) else given or ()))
+    texts = _texts(given, 'Write users as a dict, such as {"ada": "secret"}.')
+    return dict(parse_user(text, os.environ) for text in texts)
 
 
 def record(value: Data, key: Data, headers: Headers | None, partition: int | None) -> NewRecord:
-    pairs = headers.items() if isinstance(headers, Mapping) else headers or ()
-    encoded = [(name, _bytes(data, "header")) for name, data in pairs]
+    expect("A partition", partition, int | None, "a whole number")
+    expect("headers", headers, Iterable | None, "a dict or a list of pairs")
+    encoded = list(map(_header, headers.items() if isinstance(headers, Mapping) else headers or ()))
     return NewRecord(_bytes(value, "value"), _bytes(key, "key"), encoded, partition, int(time.time() * 1000))
+
+
+def _texts(given: object, advice: str) -> list[str]:
+    if isinstance(given, Iterable | None) and not isinstance(given, Mapping):
+        texts = [given] if isinstance(given, str) else list(given or ())
+        if all(isinstance(text, str) for text in texts):
+            return texts
+    raise ConfigError(advice)
+
+
+def _header(pair: object) -> Header:
+    match pair:
+        case (str(name), data) if "\0" not in name:  # librdkafka would cut the name there.
+            return name, _bytes(data, "header")
+    raise ConfigError('Write headers as {"name": "text"}, or as a list of such pairs.')
 
 
 def _bytes(data: object, what: str) -> bytes | None:
     if isinstance(data, str):
-        return data.encode()
+        try:
+            return data.encode()
+        except UnicodeEncodeError as error:
+            raise ConfigError(f"A record's {what} cannot be UTF-8: {error.reason}. Give bytes.") from None
     if isinstance(data, bytes | bytearray | memoryview):
         return bytes(data)
     if data is not None:

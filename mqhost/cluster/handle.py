@@ -79,18 +79,18 @@ class Cluster:
             topics=arguments.topics(topics),
             config=arguments.settings(config),
             timings=timings,
-            advertise=advertise,
-            tls=tls,
+            advertise=arguments.expect("advertise", advertise, str | None, "a host's name"),
+            tls=arguments.expect("tls", tls, bool | None, "True or False"),
             users=arguments.users(users),
         )
         declared = ClusterSpec()
         if config_file is not None:
             from mqhost.config.file import read_config_file
 
-            declared = read_config_file(config_file)
+            declared = read_config_file(arguments.path("config_file", config_file))
         spec = declared.overlay(spec)
         self._spec = replace(spec, port=spec.port or 0)
-        self._data_dir = None if data_dir is None else str(Path(data_dir).expanduser().resolve())
+        self._data_dir = None if data_dir is None else str(arguments.path("data_dir", data_dir).resolve())
         self._attached = False
         self._process: subprocess.Popen[bytes] | None = None
         self._current: Session | None = None
@@ -101,7 +101,7 @@ class Cluster:
 
         Leaving a `with` block leaves it running; `stop()` stops it.
         """
-        session = Session.attach(data_dir)
+        session = Session.attach(data_dir and arguments.path("data_dir", data_dir))
         cluster = cls(data_dir=session.data_dir)
         cluster._attached, cluster._current = True, session
         return cluster
@@ -153,6 +153,7 @@ class Cluster:
 
     @property
     def cluster_id(self) -> str:
+        """The id that clients see. It stays the same through a reset."""
         return self._session.overview().cluster_id
 
     @property
@@ -184,6 +185,7 @@ class Cluster:
         self._session.call(SetControllerPaused(True))
 
     def resume_controller(self) -> None:
+        """End the controller's pause."""
         self._session.call(SetControllerPaused(False))
 
     def inject(self, fault: Fault) -> Injection:
@@ -221,22 +223,25 @@ class Cluster:
     ) -> None:
         """Create a topic, with the cluster's defaults for what is not given."""
         settings = arguments.settings(config)
-        TopicSpec(name, partitions, replication_factor, settings).check()
+        TopicSpec(arguments.topic_name(name), partitions, replication_factor, settings).check()
         topic = NewTopic(name, partitions or -1, replication_factor or -1, settings=settings)
         (created,) = self._session.call(CreateTopics([topic], _CAUSE))
         check_outcomes(f"create topic '{name}'", [created.outcome])
 
     def delete_topic(self, name: str) -> None:
-        topic = find_topic(self._session.image(), name)
+        """Delete a topic and its records."""
+        topic = find_topic(self._session.image(), arguments.topic_name(name))
         check_outcomes(f"delete topic '{name}'", self._session.call(DeleteTopics([topic.id], _CAUSE)))
 
     def partition(self, topic: str, partition: int = 0) -> Partition:
         """A partition as it is now: `leader`, `replicas`, `isr`, `leader_epoch` and `high_watermark`."""
-        return describe_partition(self._session, topic, partition)
+        arguments.expect("A partition", partition, int, "a whole number")
+        return describe_partition(self._session, arguments.topic_name(topic), partition)
 
     def run_cleanup(self, topic: str) -> None:
         """Roll the topic's segments, and apply retention and compaction now."""
-        self._session.call(RunCleanup(find_topic(self._session.image(), topic).name), 600)
+        find_topic(self._session.image(), arguments.topic_name(topic))
+        self._session.call(RunCleanup(topic), 600)
 
     def produce(
         self,
@@ -250,6 +255,7 @@ class Cluster:
         """Write one record with `acks=all`, and return it with its place. Text is sent as UTF-8."""
         from mqhost.client.writer import write_records
 
+        arguments.topic_name(topic)
         new = arguments.record(value, key, headers, partition)
         ((chosen, offset),) = write_records(self._session.owner_settings(), topic, [new]).items()
         return Record(topic, chosen, offset, new.timestamp or 0, new.key, new.value, list(new.headers))
@@ -258,12 +264,14 @@ class Cluster:
         """The topic's committed records, by partition and then offset."""
         from mqhost.client.reader import read_records
 
+        waits.leaders(self._session, arguments.topic_name(topic)).block()
         return read_records(self._session.owner_settings(), topic)
 
     def clear_records(self) -> None:
         """Delete every topic's records. Topics, groups and offsets stay, so connected clients carry on."""
         from mqhost.client.admin import Admin
 
+        waits.leaders(self._session).block()
         with Admin(self._session.owner_settings()) as admin:
             admin.clear_records()
 
@@ -272,6 +280,8 @@ class Cluster:
         from mqhost.client.admin import Admin
         from mqhost.client.groups import Groups
 
+        arguments.group_name(name)
+        waits.leaders(self._session).block()
         with Admin(self._session.owner_settings()) as admin:
             return Groups(admin).describe(name)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from mqhost.client.records import Record
+from mqhost.cluster.arguments import expect, group_name, topic_name
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
 from mqhost.metadata.nodes import NO_LEADER
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
-_LOOK_TIMEOUT_SECONDS = 3.0  # One look at a paused broker must not use up the whole wait.
+_LOOK_TIMEOUT_SECONDS = 3.0  # A broker may be paused in mid-look, which must not use up the whole wait.
 
 
 class NotYet(MqhostError):
@@ -29,7 +30,7 @@ class Wait(Generic[T]):
     def __init__(self, wanted: str, look: Callable[[], T], timeout_seconds: float) -> None:
         self._wanted = wanted
         self._look = look
-        self._timeout_seconds = timeout_seconds
+        self._timeout_seconds = expect("A timeout", timeout_seconds, int | float, "a number of seconds")
         self._started = time.monotonic()
 
     @property
@@ -56,7 +57,26 @@ class Wait(Generic[T]):
 
 def _some(problems: list[str]) -> NotYet:
     more = f"; and {len(problems) - 4} more" if len(problems) > 4 else ""
-    return NotYet("; ".join(problems[:4]) + more + ".")
+    internal_last = sorted(problems, key=lambda problem: "__" in problem)
+    return NotYet("; ".join(internal_last[:4]) + more + ".")
+
+
+def _check_leaders(session: Session, topic: str | None) -> None:
+    """librdkafka would wait its whole timeout for a silent leader, even after another has taken over."""
+    silent = {each.id: each.state for each in session.overview().brokers if each.state in ("paused", "down")}
+    problems = [
+        f"broker {state.leader} leads {name}-{partition} and is {silent[state.leader]}"
+        for (name, partition), state in (session.image().partitions() if silent else ())
+        if state.leader in silent and topic in (None, name)
+    ]
+    if problems:
+        raise _some(problems)
+
+
+def leaders(session: Session, topic: str | None = None) -> Wait[None]:
+    """For this topic, or for all and so for every coordinator."""
+    wanted = "the cluster to replace its silent leaders"
+    return Wait(wanted, lambda: _check_leaders(session, topic), DEFAULT_TIMEOUT_SECONDS)
 
 
 def healthy(session: Session, timeout_seconds: float) -> Wait[None]:
@@ -74,7 +94,7 @@ def healthy(session: Session, timeout_seconds: float) -> Wait[None]:
             elif len(state.isr) < len(state.replicas) or state.removing_replicas:
                 problems.append(f"{topic}-{partition} has ISR {list(state.isr)} of {list(state.replicas)}")
         if problems:
-            raise _some(sorted(problems, key=lambda problem: problem.startswith("__")))
+            raise _some(problems)
 
     return Wait("every broker to be up and every ISR full", look, timeout_seconds)
 
@@ -83,7 +103,11 @@ def records(session: Session, topic: str, count: int, timeout_seconds: float) ->
     from mqhost.client.admin import Admin
     from mqhost.client.reader import read_records
 
+    topic_name(topic)
+    expect("A count", count, int, "a whole number")
+
     def look() -> list[Record]:
+        _check_leaders(session, topic)
         with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
             spans = admin.spans(admin.topic(topic).select(), committed=True)
         # Offsets bound the count from above, and cost less to ask for than the records.
@@ -101,13 +125,15 @@ def group(session: Session, name: str, members: int | None, timeout_seconds: flo
     from mqhost.client.admin import Admin
     from mqhost.client.groups import Groups
 
+    group_name(name)
+    expect("The number of members", members, int | None, "a whole number")
+
     def look() -> "Group":
+        _check_leaders(session, None)
         with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
             found = Groups(admin).describe(name)
-        if found.state != ("Empty" if members == 0 else "Stable") or members not in (
-            None,
-            len(found.members),
-        ):
+        settled = "Empty" if members == 0 else "Stable"
+        if found.state != settled or members not in (None, len(found.members)):
             raise NotYet(f"{found.state}, with {counted(len(found.members), 'member')}.")
         return found
 
@@ -120,7 +146,10 @@ def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
     from mqhost.client.groups import Groups
     from mqhost.client.reader import Reader
 
+    group_name(name)
+
     def look() -> None:
+        _check_leaders(session, None)
         with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
             found = Groups(admin).describe(name)
             if not found.offsets or found.state not in ("Stable", "Empty"):

@@ -1,14 +1,18 @@
 import asyncio
 import inspect
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 import mqhost
-from mqhost import Cluster, MqhostError, WaitTimeoutError
+from mqhost import Cluster, MqhostError, WaitTimeoutError, faults
 from mqhost.cluster.aio import AsyncWaits
 from tests.cli.support import until
+
+MANUAL = Path(__file__).parents[2] / "docs/testing.md"
 
 
 @pytest.fixture
@@ -26,6 +30,13 @@ def test_the_public_names():
     promised = {"Cluster", "ConfigError", "MqhostError", "NotRunningError", "Record", "WaitTimeoutError"}
     assert set(mqhost.__all__) == promised | {"faults"}
     assert all(getattr(mqhost, name) for name in mqhost.__all__)
+
+
+def test_nothing_is_public_that_the_manual_does_not_name(cluster, topic):
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL.read_text()))))
+    with cluster.inject(faults.Delay(1, client_id="nobody")) as injection:
+        things = (cluster, cluster.aio, cluster.broker(1), cluster.partition(topic), injection)
+        assert {name for thing in things for name in dir(thing) if name[0] != "_"} - named == set()
 
 
 def test_records_come_back_by_partition_then_offset(cluster, topic):
@@ -52,6 +63,19 @@ def test_mistakes_are_named(cluster, topic):
         "ids are 1, 2, 3": lambda: cluster.broker(4),
         "no group": lambda: cluster.group("nobody"),
         "not running": lambda: Cluster().bootstrap_servers,
+        "Write topics as a list": lambda: Cluster(topics=[("orders", 6)]),
+        "Write users as a dict": lambda: Cluster(users=[("ada", "secret")]),
+        "config must be a dict": lambda: Cluster(config=["min.insync.replicas=2"]),
+        "tls must be True or False, not str": lambda: Cluster(tls="no"),
+        "data_dir must be a path": lambda: Cluster(data_dir=5),
+        "name must be text, not bytes": lambda: cluster.records(b"orders"),
+        "name cannot be empty": lambda: cluster.group(""),
+        "partition must be a whole number": lambda: cluster.produce(topic, "a", partition="1"),
+        "Write headers as": lambda: cluster.produce(topic, "a", headers=["ab"]),
+        "such pairs": lambda: cluster.produce(topic, "a", headers={"a\0b": "c"}),
+        "cannot be UTF-8": lambda: cluster.produce(topic, "\ud800"),
+        "count must be a whole number": lambda: cluster.wait_for_records(topic, "1"),
+        "timeout must be a number": lambda: cluster.wait_until_healthy(timeout=None),
     }
     for message, mistake in mistakes.items():
         with pytest.raises(MqhostError, match=message):
@@ -83,6 +107,18 @@ def test_a_killed_leader_is_replaced_by_the_time_kill_returns(cluster, topic):
     cluster.wait_until_healthy()
     assert (broker.state, broker.port, len(cluster.partition(topic, 0).isr)) == ("up", port, 3)
     assert any(event.topic == topic and "killed" in event.cause for event in cluster.events())
+
+
+def test_a_paused_leader_is_named_by_a_wait_and_outwaited_by_a_read():
+    with Cluster(topics=["orders"], config={"broker.session.timeout.ms": 1500}) as cluster:
+        record = cluster.produce("orders", "a")
+        leader = cluster.broker(cluster.partition("orders").leader)
+        cluster.pause_controller()
+        leader.pause()
+        with pytest.raises(WaitTimeoutError, match=f"broker {leader.id} leads orders-0 and is paused"):
+            cluster.wait_for_records("orders", 1, timeout=0)
+        cluster.resume_controller()
+        assert cluster.records("orders") == [record]
 
 
 def test_the_waits_follow_a_group(cluster, topic):
