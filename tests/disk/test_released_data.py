@@ -1,0 +1,77 @@
+"""Data that a release wrote opens whole in every later one. Never remake an archive to make this pass."""
+
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from confluent_kafka import KafkaError, Producer
+
+from mqhost import Cluster, ConfigError
+from mqhost.controller.directories import FORMAT_VERSION
+from tests.cli.support import Mqhost
+from tests.disk.released_data import CODECS
+from tests.integration.support import wait_for_equal_replicas
+from tests.transactions.support import committed_values
+
+
+def unpack(version, directory):
+    with tarfile.open(Path(__file__).with_name(f"format-{version}.tar.gz")) as archive:
+        for entry in archive:
+            if entry.isfile():
+                (directory / entry.name).parent.mkdir(parents=True, exist_ok=True)
+                (directory / entry.name).write_bytes(archive.extractfile(entry).read())
+
+
+def contents(directory):
+    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("lost_broker", [None, 1, 2])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_released_data_opens_whole(tmp_path, version, lost_broker):
+    unpack(version, tmp_path)
+    if lost_broker:  # Or one broker's copy could hide that the other's was misread.
+        shutil.rmtree(tmp_path / f"broker-{lost_broker}")
+    with Cluster(data_dir=tmp_path) as cluster:
+        cluster.wait_until_healthy()
+        assert not {"log_recovered", "log_set_aside", "log_truncated"} & {e.kind for e in cluster.events()}
+
+        *orders, kept = cluster.records("orders")
+        assert [(r.offset, r.timestamp, r.key, r.value, r.headers) for r in orders] == [
+            (offset, 1000, codec.encode(), codec.encode() * 50, [("by", b"alice")])
+            for offset, codec in enumerate(CODECS)
+        ]
+        assert (kept.partition, kept.offset, kept.value) == (1, 1, b"kept")
+        table = [(record.offset, record.key, record.value) for record in cluster.records("table")]
+        assert table == [(2, b"a", b"2"), (3, b"b", None)]
+
+        alice = cluster.client_config() | {"sasl.username": "alice", "sasl.password": "secret"}
+        producer, errors = Producer(alice), []
+        for topic, value in (("table", b"denied"), ("orders", bytes(6000)), ("orders", b"new")):
+            producer.produce(topic, value, b"key", 0, on_delivery=lambda e, _: errors.append(e and e.code()))
+            assert producer.flush(30) == 0
+        del producer
+        assert errors == [KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.MSG_SIZE_TOO_LARGE, None]
+        assert len(Mqhost("--data-dir", tmp_path).json("acl list")) == 4
+
+        payer = Producer(alice | {"transactional.id": "payer"})
+        payer.init_transactions(30)  # This aborts the open transaction, if its timeout has not.
+        payer.begin_transaction()
+        payer.produce("payments", b"new")
+        payer.commit_transaction(30)
+        del payer
+        assert committed_values(cluster, "payments") == [b"committed", b"new"]
+        for group, offset in (("classic", 2), ("consumer", 3), ("transacted", 4)):
+            assert [each.committed_offset for each in cluster.group(group).offsets] == [offset]
+        for topic in ("orders", "payments"):
+            wait_for_equal_replicas(cluster, topic)
+
+
+def test_data_of_a_later_format_is_refused_and_left_alone(tmp_path):
+    unpack(FORMAT_VERSION, tmp_path)
+    (tmp_path / "format.json").write_text(f'{{"format": {FORMAT_VERSION + 1}}}')
+    before = contents(tmp_path)
+    with pytest.raises(ConfigError, match="Upgrade mqhost"):
+        Cluster(data_dir=tmp_path).start()
+    assert contents(tmp_path) == before
