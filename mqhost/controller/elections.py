@@ -139,7 +139,8 @@ def elect_longest_log(
 ) -> UncleanElection | None:
     old = draft.partition(key)
     assert old is not None
-    winner = max(ends, key=lambda broker_id: (ends[broker_id].latest_epoch, ends[broker_id].offset))
+    by_preference = sorted(ends, key=old.replicas.index)  # Of equal logs, the first wins.
+    winner = max(by_preference, key=lambda broker_id: (ends[broker_id].latest_epoch, ends[broker_id].offset))
     new = old._replace(leader=winner, isr=(winner,))
     if _all_last_known_are_back(draft, old):
         settle(draft, key, new, "it has the longest log of those that were last in sync")

@@ -164,3 +164,11 @@ def test_without_unclean_elections_the_partition_waits_until_one_is_asked_for(st
     story.wait(story.elect([orders.key], unclean=True))
     assert orders.leader == 2
     assert "offset 2, on broker 1, is lost" in story.events_of("unclean_election")[0].text
+
+
+def test_after_every_process_is_killed_equal_logs_go_to_the_preferred_leader(story):
+    orders = story.create_partition([3, 1, 2])
+    orders.produce(b"paid")
+    story.crash_all()
+    story.wait(story.up())
+    assert (orders.leader, orders.consume()) == (3, [b"paid"])
