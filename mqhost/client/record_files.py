@@ -30,6 +30,8 @@ _FIELDS = (
 )
 _EXAMPLE = '{"key": "a", "value": "b"}'
 
+Check = Callable[[NewRecord], None]  # Raises ValueError to refuse a record.
+
 
 def record_to_json(record: Record) -> bytes:
     return orjson.dumps(
@@ -54,17 +56,19 @@ def bytes_to_field(name: str, data: bytes | None) -> dict[str, str | None]:
         return {f"{name}_base64": base64.b64encode(data).decode()}
 
 
-def read_records_file(path: Path, partition_count: int | None = None) -> list[NewRecord]:
+def read_records_file(
+    path: Path, partition_count: int | None = None, check: Check | None = None
+) -> list[NewRecord]:
     """All of a JSON lines file, or a ConfigError that names the first bad line."""
     try:
         with path.open("rb") as file:
-            return list(parse_json_lines(file, str(path), partition_count))
+            return list(parse_json_lines(file, str(path), partition_count, check))
     except OSError as error:
         raise ConfigError(f"Cannot read the records in {path}: {error.strerror}.") from None
 
 
 def parse_json_lines(
-    lines: Iterable[bytes], source: str, partition_count: int | None = None
+    lines: Iterable[bytes], source: str, partition_count: int | None = None, check: Check | None = None
 ) -> Iterator[NewRecord]:
     def parse(line: bytes) -> NewRecord | None:
         text = line.decode("utf-8-sig")
@@ -76,6 +80,8 @@ def parse_json_lines(
                 f"the topic has no partition {record.partition}. Give it more than {partition_count}, "
                 'or leave "partition" out'
             )
+        if check is not None:
+            check(record)
         return record
 
     return _parse_lines(lines, source, parse)
@@ -141,6 +147,8 @@ def _record_from_json(text: str) -> NewRecord:
     try:
         fields = _DECODER.decode(text)
     except json.JSONDecodeError as error:
+        if "\r" in text[: error.pos]:
+            raise ValueError("its lines end in CR alone. Save it with LF or CRLF line endings") from None
         raise ValueError(
             f"this is not JSON (column {error.colno}: {error.msg}). Write one record a line, as {_EXAMPLE}"
         ) from None
@@ -214,5 +222,5 @@ def _whole_number(fields: dict[str, Any], name: str, allowed: range, meaning: st
     if given is None:
         return None
     if not isinstance(given, _Number) or not given.lstrip("-").isdigit() or int(given) not in allowed:
-        raise ValueError(f'"{name}" must be {meaning}, without quotes')
+        raise ValueError(f'"{name}" must be {meaning}, without quotes or a point')
     return int(given)

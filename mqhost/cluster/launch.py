@@ -6,29 +6,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import orjson
 
 from mqhost import errors
-from mqhost.bus.admin_calls import DeleteTopics
 from mqhost.bus.calls import dump, loader
 from mqhost.bus.control_calls import ApplySpec, Launch, Launched
 from mqhost.bus.locator import is_locked, locate
 from mqhost.bus.observe_calls import ForgetObservations
 from mqhost.bus.reset_calls import GetDeclaredTopics, Reset
-from mqhost.client.record_files import read_records_file
-from mqhost.client.records import NewRecord
+from mqhost.cluster.fixtures import load_fixtures, read_fixtures
 from mqhost.cluster.session import Session
 from mqhost.config.cluster import ClusterSpec
 
 # A clean stop flushes every log. Past this the controller is killed, and the next start recovers.
 _STOP_TIMEOUT_SECONDS = 60.0
-
-Fixtures = Mapping[str, list[NewRecord]]
 
 
 class Started(NamedTuple):
@@ -95,40 +89,6 @@ def reset(session: Session) -> list[str]:
     session.call(Reset(), 120)
     warnings = load_fixtures(session, fixtures, session.image().topics if fixtures else ())
     session.call(ForgetObservations())
-    return warnings
-
-
-def read_fixtures(spec: ClusterSpec) -> Fixtures:
-    """Every `records_file`, by topic. They are read first, so that a bad one starts nothing."""
-    return {
-        topic.name: read_records_file(Path(topic.records_file), topic.partitions)
-        for topic in spec.topics
-        if topic.records_file is not None
-    }
-
-
-def load_fixtures(session: Session, fixtures: Fixtures, created_topics: Iterable[str]) -> list[str]:
-    """Fill the topics that were just created. Returns warnings."""
-    names = [name for name in created_topics if fixtures.get(name)]
-    if not names:
-        return []
-    from mqhost.client.admin import Admin
-    from mqhost.client.writer import write_records
-
-    warnings = []
-    try:
-        with Admin(session.owner_settings()) as admin:
-            for name in names:
-                limit = admin.max_batch_bytes(name)
-                write_records(admin.settings, name, fixtures[name], max_batch_bytes=limit)
-                times = [each.timestamp for each in fixtures[name] if each.timestamp and each.timestamp > 0]
-                if times and (warning := admin.expiry_warning(name, min(times))):
-                    warnings.append(warning)
-    except BaseException:
-        # A topic is filled only when it is created, so a half-filled one would stay that way.
-        topics = session.image().topics
-        session.call(DeleteTopics([topics[name].id for name in names], "its records_file did not load"))
-        raise
     return warnings
 
 

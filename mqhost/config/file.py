@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,18 +27,27 @@ TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false
 def read_config_file(path: str | os.PathLike[str]) -> ClusterSpec:
     """Read and check a file. Paths in it are relative to it, and come back absolute."""
     try:
-        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        spec = _cluster(document, Path(path).resolve().parent)
+        text = Path(path).read_text(encoding="utf-8-sig")
+        spec = _cluster(tomllib.loads(text), Path(path).resolve().parent)
         spec.check_each_part()
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+        raise ConfigError(f"{path} is not valid TOML: {error}. {_advice(text, str(error))}") from None
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
     return spec
+
+
+def _advice(text: str, error: str) -> str:
+    """Text from a web page brings characters that look right, such as curly quotes and no-break spaces."""
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"Retype the {unicodedata.name(found, 'character').lower()} there as plain ASCII."
+    return "Correct that line."
 
 
 def _cluster(document: dict[str, Any], directory: Path) -> ClusterSpec:

@@ -53,7 +53,8 @@ def test_a_file_reads_the_same_however_it_was_saved(path, saved):
         ("cleanup.policy", "cleanup.polcy", "Did you mean cleanup.policy?"),
         ("= 6", '= "six"', "'topics.orders.partitions' is 'six', but must be a whole number"),
         ("= 9092", "9092", "line 2"),
-        ('"compact"', "\u201ccompact\u201d", "line 9"),
+        ('"compact"', "\u201ccompact\u201d", "line 9, column 31). Retype the left double quotation mark"),
+        ("= 9092", "=\u00a09092", "line 2, column 7). Retype the no-break space"),
         ("orders.jsonl", "order.jsonl", "which is not a file"),
     ],
 )
@@ -63,6 +64,13 @@ def test_a_mistake_is_named_before_anything_starts(path, right, wrong, message):
         Cluster(config_file=path)
     assert str(refusal.value).startswith(str(path))
     assert message in str(refusal.value)
+
+
+def test_a_records_file_with_bare_carriage_returns_is_named(path):
+    path.write_text(CLEAN)
+    path.with_name("orders.jsonl").write_bytes(b'{"value": 1}\r{"value": 2}\r')
+    with pytest.raises(ConfigError, match="line 1: its lines end in CR alone"):
+        Cluster(config_file=path).start()
 
 
 def test_utf_16_is_named(path):

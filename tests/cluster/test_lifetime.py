@@ -6,7 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from mqhost import Cluster, ConfigError, MqhostError, NotRunningError
+from mqhost import Cluster, ConfigError, NotRunningError
+from mqhost.cluster import launch
+from mqhost.cluster.session import Session
+from mqhost.config.cluster import ClusterSpec, TopicSpec
 from tests.cli.support import until
 from tests.cluster.support import Footprint
 
@@ -38,6 +41,8 @@ def live(all_are_up):
         footprint = Footprint(cluster.data_dir)
         assert footprint.rings or sys.platform != "linux"
         cluster.broker(2).pause()
+        controller = cluster._process
+    assert controller.returncode == 0
     with pytest.raises(NotRunningError):
         cluster.records("orders")
     footprint.assert_released()
@@ -93,8 +98,22 @@ def test_a_records_file_that_fails_loads_nothing(tmp_path):
     assert not (tmp_path / "data").exists()
 
     (tmp_path / "orders.jsonl").write_text(f'{{"value": "a"}}\n{{"value": "{"b" * 600}"}}\n')
-    with pytest.raises(MqhostError, match=r"max\.message\.bytes"):
+    with pytest.raises(ConfigError, match=r"orders\.jsonl, line 2: .*max\.message\.bytes"):
         cluster.start()
     (tmp_path / "orders.jsonl").write_text('{"value": "c"}\n')
     with cluster:
         assert [record.value for record in cluster.records("orders")] == [b"c"]
+
+
+def test_a_record_that_its_topic_forbids_is_named_by_its_line(cluster, tmp_path):
+    session, path = Session(cluster.data_dir), tmp_path / "table.jsonl"
+    spec = ClusterSpec(topics=(TopicSpec("table", None, None, {"cleanup.policy": "compact"}, str(path)),))
+    for line, message in {
+        '{"value": 2}': "needs a .key.",
+        '{"key": "b", "value": 2, "partition": 1}': "no partition 1",
+        '{"key": "b", "value": 2, "timestamp": 1700000000000000}': "in the future",
+    }.items():
+        path.write_text('{"key": "a", "value": 1}\n\n' + line)
+        with pytest.raises(ConfigError, match=rf"table\.jsonl, line 3: .*{message}"):
+            launch.apply(session, spec)
+        assert cluster.snapshot().topic("table") is None
