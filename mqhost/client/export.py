@@ -12,8 +12,9 @@ from mqhost.client.admin import Admin, Topic
 from mqhost.client.connection import Settings
 from mqhost.client.errors import ClientError
 from mqhost.client.export_journal import JOURNAL_TOPIC, Copy, OffsetMap, entry, replay, runs_of
+from mqhost.client.export_pending import ends_move_on
 from mqhost.client.groups import Groups
-from mqhost.client.positions import TopicPartition
+from mqhost.client.positions import Span, TopicPartition
 from mqhost.client.reader import Reader, read_records
 from mqhost.client.records import NewRecord, Record
 from mqhost.client.writer import Writer
@@ -27,6 +28,8 @@ _INHERITED = (
     "cleanup.policy",
     "retention.ms",
     "retention.bytes",
+    "delete.retention.ms",
+    "min.compaction.lag.ms",
     "max.message.bytes",
     "message.timestamp.type",
     "message.timestamp.after.max.ms",
@@ -144,9 +147,10 @@ class _Export:
                     f"{len(topic.partitions)} here, so keys would move. Delete it there first."
                 )
             copies = self._copies(topic)
+            self._maps |= {key: self._journal[copies[key]] for key in there.select()}
             unconfirmed = {}
-            for key, span in self._target.spans(there.select()).items():
-                offsets = self._maps[key] = self._journal[copies[key]]
+            for key, span in self._settled_spans(there.select()).items():
+                offsets = self._maps[key]
                 if max(offsets.target_end, span.start) < span.end:
                     raise _other_data(key)
                 if offsets.confirmed_end < span.end <= offsets.target_end:
@@ -158,6 +162,14 @@ class _Export:
         self._offsets_left[topic.name] = sum(
             span.end - span.clamp(self._maps[key].source_end) for key, span in spans.items()
         )
+
+    def _settled_spans(self, keys: list[TopicPartition]) -> dict[TopicPartition, Span]:
+        """The target's spans, once all that a killed run sent has shown up in them."""
+        while True:
+            spans = self._target.spans(keys)
+            unfilled = {key: span.end for key, span in spans.items() if span.end < self._maps[key].target_end}
+            if not (unfilled and ends_move_on(self._target.settings, unfilled)):
+                return spans
 
     def _compare(self, topic: str, starts: Mapping[TopicPartition, int]) -> None:
         """Someone else may have filled the room that a killed run left. Check what both sides have."""
@@ -230,7 +242,10 @@ class _Export:
     def _copy(self, topic: Topic, journal: Writer) -> int:
         copies = self._copies(topic)
         starts = {key: self._maps[key].source_end for key in copies}
-        ends = {key: span.end for key, span in self._target.spans(copies).items()}
+        ends = {key: self._maps[key].target_end for key in copies}
+        for key, span in self._target.spans(copies).items():
+            if span.end > ends[key]:  # It was written to while earlier topics were copied.
+                raise _other_data(key)
         source = {**self._source.settings, "isolation.level": "read_committed"}
         target = {"compression.type": "lz4", **self._target.settings, **_GAPLESS}
         others_left = sum(self._offsets_left.values()) - self._offsets_left[topic.name]

@@ -50,7 +50,7 @@ class OffsetMap:
 
     @property
     def target_end(self) -> int:
-        return self._runs[-1].target + self._runs[-1].length if self._runs else self.confirmed_end
+        return max(self.confirmed_end, self._runs[-1].target + self._runs[-1].length if self._runs else 0)
 
     @property
     def source_end(self) -> int:
@@ -59,7 +59,7 @@ class OffsetMap:
     def plan(self, at: int, runs: Iterable[Sequence[int]] = ()) -> None:
         while self._runs and self._runs[-1].target >= at:
             self._runs.pop()
-        if self._runs and self.target_end > at:
+        if self._runs and self._runs[-1].target + self._runs[-1].length > at:
             self._runs[-1] = self._runs[-1]._replace(length=at - self._runs[-1].target)
         self.confirmed_end = at
         for source, length in runs:

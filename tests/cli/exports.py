@@ -141,6 +141,17 @@ def test_a_target_topic_with_other_data_is_refused(mqhost, target, target_server
     assert target("consume -e", name).lines == list("abc")
 
 
+def test_other_data_that_is_gone_again_does_not_misplace_a_group(mqhost, target, export, name):
+    mqhost("topic create", name, "-p", 1)
+    mqhost("produce", name, stdin=b"a\nb\n")
+    export()
+    target("produce", name, stdin=b"other\nother\n")
+    target("topic trim -o end", name)
+    mqhost("group seek --to end -t", name, name)
+    export()
+    assert target.json("group describe", name)["offsets"][0]["committed_offset"] == 4
+
+
 def test_a_target_that_cannot_be_right_is_refused(mqhost, servers, target, target_servers, name):
     mqhost("topic create", name, "-p", 1)
     target("topic create", name, "-p", 2)

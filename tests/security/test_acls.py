@@ -210,14 +210,23 @@ def test_a_fetch_session_outlives_no_permission(cluster, mqhost, version):
 def test_export_reads_as_the_owner_and_writes_as_a_user(cluster, mqhost):
     topic = new_name()
     login = [f"-X{name}={value}" for name, value in cluster.client_config().items()]
-    far_future = {"log.message.timestamp.after.max.ms": 10**15}
-    with Cluster(1, topics=[topic], tls=True, config=AUTHORIZER | SMALL | far_future) as source:
+    inherited = {"log.message.timestamp.after.max.ms": 10**15, "log.retention.hours": -1}
+    config = AUTHORIZER | SMALL | inherited
+    with Cluster(1, topics=[topic], tls=True, users={"bob": "secret"}, config=config) as source:
         from_source = Mqhost("--data-dir", source.data_dir)
         from_source("produce --json", topic, stdin=b'{"value": "paid", "timestamp": 9000000000000}')
         assert "ACLs" in from_source.refusal("export --to", cluster.bootstrap_servers, *login)
-        mqhost("acl create --allow-principal alice --operation all --topic * --group *")
+
+        # No more than the manual asks for.
+        operations = ("create", "read", "write", "alter", "alter-configs")
+        on_topics = [f"--topic={topic}", "--topic=_mqhost_export", *(f"--operation={o}" for o in operations)]
+        mqhost("acl create --allow-principal alice", *on_topics)
+        mqhost("acl create --allow-principal alice --operation read --group", topic)
+        from_source("group seek --to end -t", topic, topic)
         from_source("export --to", cluster.bootstrap_servers, *login)
         assert cluster.records(topic) == source.records(topic)
+        assert cluster.group(topic).lag == 0
+        assert mqhost.json("topic describe", topic)["config"]["retention.ms"] == "-1"
 
 
 def test_acls_are_listed_and_deleted_by_filter(mqhost):
