@@ -75,7 +75,9 @@ def env(arguments: Namespace) -> None:
 def _given_login(image: MetadataImage, text: str) -> tuple[str, str]:
     name = text.partition(":")[0]
     if name not in image.children(USERS):
-        raise ConfigError(f"There is no user {quoted(name)}. Declare one with `mqhost up --user`.")
+        # What was typed is not quoted: with the colon mistyped, it holds the password.
+        names = ", ".join(map(quoted, sorted(image.children(USERS))[:10])) or "none"
+        raise ConfigError(f"There is no such user; there are: {names}. Declare one with `mqhost up --user`.")
     known = None if ":" in text else _known_password(name)
     _, password = (name, known) if known else parse_user(text, os.environ)
     if not has_password(image, name, password):

@@ -69,7 +69,7 @@ def test_the_password_comes_from_mqhost_toml_or_is_left_out(mqhost, tmp_path):
     [
         ("--user alice", "set MQHOST_PASSWORD_ALICE"),
         ("--user alice:guess", "not the password"),
-        ("--user mallory:guess", "no user 'mallory'"),
+        ("--user mallory:guess", "no such user"),
         ("--listener mqhost_owner", "choose from LOCAL."),
     ],
 )

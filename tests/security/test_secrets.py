@@ -87,6 +87,22 @@ def test_a_password_is_in_no_file_log_event_trace_or_process(mqhost):
         assert [name for name, content in places.items() if any(each in content for each in spellings)] == []
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "up -d --user alice={}",
+        "up -d --user :{}",
+        "up -d -c ssl.keystore.password={}",
+        "env --user alice={}",
+        "env --user alice:{}",
+        "acl list -X sasl.password={}",
+        "export --to unused -X sasl.pasword={}",
+    ],
+)
+def test_a_mistake_is_reported_without_the_password(mqhost, command):
+    assert GUESS not in mqhost.refusal(command.format(GUESS))
+
+
 def test_the_directories_are_private_whatever_the_umask(mqhost):
     location = Cluster.attach(mqhost.options[1])._session.location()
     for directory in (location.storage_dir, location.runtime_dir):
