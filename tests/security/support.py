@@ -52,13 +52,18 @@ def send(settings, topic, value=b"x"):
     def delivered(error, message):
         outcomes.append(error.name() if error else message.offset())
 
+    def failed(error):
+        # If the broker's certificate arrives before librdkafka's first call to OpenSSL has returned, the
+        # library gives the same failure the code _TRANSPORT.
+        outcomes.append("_SSL" if "certificate verify failed" in error.str() else error.name())
+
     producer = Producer(
         {
             **settings,
             "log_level": 0,
             "linger.ms": 0,
             "enable.sparse.connections": False,
-            "error_cb": lambda error: outcomes.append(error.name()),
+            "error_cb": failed,
         }
     )
     producer.produce(topic, value, partition=0, on_delivery=delivered)
