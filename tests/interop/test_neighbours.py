@@ -1,4 +1,8 @@
-"""Others on the same machine: another OS user, and a client in a container. These need root on Linux."""
+"""Others on the same machine: another OS user, and a client in a container.
+
+These need Linux, and either root or user namespaces. Without root, the other user is one of ours from
+/etc/subuid, which takes `newuidmap` (Debian's uidmap). They change neither accounts nor the host's network.
+"""
 
 import errno
 import json
@@ -19,6 +23,7 @@ from tests.interop.programs import Program
 from tests.interop.records import by_key, numbered
 
 NOBODY = 65534
+IS_ROOT = os.geteuid() == 0
 
 # It starts as root, since the interpreter may be in root's home.
 AS_NOBODY = f"""
@@ -48,21 +53,22 @@ def test_another_user_reaches_neither_the_bus_nor_the_rings_nor_the_data():
 
         directories = [cluster.data_dir, Path(cluster._session.location().runtime_dir)]
         paths = [*directories, *(path for directory in directories for path in directory.rglob("*"))]
-        assert any(path.is_socket() for path in paths)
+        bus = {path for path in paths if path.is_socket()}
+        assert bus
         for broker in cluster.brokers:
             process = Path(f"/proc/{broker.pid}")
             rings = [line for line in (process / "maps").read_text().splitlines() if "/mqhost-" in line]
             assert rings
             assert all(ring.endswith("(deleted)") for ring in rings)  # So no name leads to one.
             paths += [process / "mem", process / "fd", *(process / "map_files" / r.split()[0] for r in rings)]
+            # An abstract socket has no permissions.
             sockets = psutil.Process(broker.pid).net_connections("unix")
-            assert not any(
-                each.laddr.startswith(("@", "\0")) for each in sockets
-            )  # These have no permissions.
+            assert not any(each.laddr.startswith(("@", "\0")) for each in sockets)
 
-        targets = {str(path): path.is_socket() for path in [parent / "public", *paths]}
+        targets = {str(path): path in bus for path in [parent / "public", *paths]}
+        as_root = [] if IS_ROOT else ["unshare", "--map-root-user", "--map-auto"]
         printed = subprocess.check_output(
-            [sys.executable, "-c", AS_NOBODY], input=json.dumps(targets).encode()
+            [*as_root, sys.executable, "-c", AS_NOBODY], input=json.dumps(targets).encode()
         )
         outcomes = json.loads(printed)
         assert outcomes.pop(str(parent / "public")) == 0
@@ -72,11 +78,14 @@ def test_another_user_reaches_neither_the_bus_nor_the_rings_nor_the_data():
 
 
 @contextmanager
-def network_namespace():
+def network_namespace(parent=()):
     """Gives the prefix that runs a command in a new namespace, which lasts no longer than this process."""
-    with Program(["unshare", "--net", "sh", "-c", "ip link set lo up && echo $$ && exec cat"]) as holder:
+    new_user = [] if IS_ROOT or parent else ["--map-root-user"]
+    same_user = [] if IS_ROOT else ["--user", "--preserve-credentials"]
+    hold = "ip link set lo up && echo $$ && exec cat"
+    with Program([*parent, "unshare", "--net", *new_user, "sh", "-c", hold]) as holder:
         holder.wait_until(holder.lines)
-        yield ["nsenter", "--net", "--target", holder.lines()[0]]
+        yield ["nsenter", "--net", *same_user, "--target", holder.lines()[0]]
 
 
 def test_a_client_in_a_container_and_one_on_loopback_go_through_a_failover_together(tmp_path):
@@ -84,7 +93,8 @@ def test_a_client_in_a_container_and_one_on_loopback_go_through_a_failover_toget
     mqhost = Mqhost("--data-dir", tmp_path / "data")
     with ExitStack() as stack:
         # The host is a namespace too, so that nothing here touches the machine's own network.
-        host, container = (stack.enter_context(network_namespace()) for _ in range(2))
+        host = stack.enter_context(network_namespace())
+        container = stack.enter_context(network_namespace(host))
         link = f"ip link add bridge-end type veth peer name eth0 netns {container[-1]}"
         for inside, command in [
             (host, f"{link} && ip address add 192.0.2.1/24 dev bridge-end && ip link set bridge-end up"),
