@@ -139,8 +139,7 @@ def elect_longest_log(
 ) -> UncleanElection | None:
     old = draft.partition(key)
     assert old is not None
-    by_preference = sorted(ends, key=old.replicas.index)  # Of equal logs, the first wins.
-    winner = max(by_preference, key=lambda broker_id: (ends[broker_id].latest_epoch, ends[broker_id].offset))
+    winner = _longest_log({broker_id: ends[broker_id] for broker_id in old.replicas if broker_id in ends})
     new = old._replace(leader=winner, isr=(winner,))
     if _all_last_known_are_back(draft, old):
         settle(draft, key, new, "it has the longest log of those that were last in sync")
@@ -149,3 +148,11 @@ def elect_longest_log(
     _store(draft, key, old, new._replace(eligible_leaders=(), last_known_eligible=()), unclean_cause)
     absent = tuple(b for b in old.eligible_leaders + old.last_known_eligible if b != winner)
     return UncleanElection(key, winner, ends[winner], absent, unclean_cause)
+
+
+def _longest_log(ends: Mapping[int, LogEnd]) -> int:
+    """By epoch, then by offset. Of equal logs, the first wins."""
+    # A log whose records were all deleted has no epoch, yet shows how far the partition was committed.
+    committed_offset = max((end.offset for end in ends.values() if end.latest_epoch < 0), default=0)
+    reaching = [broker_id for broker_id, end in ends.items() if end.offset >= committed_offset]
+    return max(reaching, key=lambda broker_id: (ends[broker_id].latest_epoch, ends[broker_id].offset))

@@ -172,3 +172,20 @@ def test_after_every_process_is_killed_equal_logs_go_to_the_preferred_leader(sto
     story.crash_all()
     story.wait(story.up())
     assert (orders.leader, orders.consume()) == (3, [b"paid"])
+
+
+def test_a_log_that_retention_emptied_outranks_one_that_lost_its_tail(story):
+    orders = story.create_partition([1, 2], MIN_2 | {"retention.ms": 5000})
+    orders.produce(b"flushed")
+    story.do("stop", 1)
+    story.do("start", 1)
+    orders.wait_for_isr(1, 2)
+    orders.produce(b"unflushed")
+    story.checker.history(orders.key).deletable_offset = 2
+    story.kill_and_lose_unflushed(1)
+    story.until(lambda: orders.log(2).log_start_offset == 2)
+    story.wait(story.alter_topic("orders", {"retention.ms": -1}))
+    story.do("kill", 2)
+    story.do("start", 1, 2)
+    orders.wait_for_isr(1, 2)
+    assert orders.produce(b"next") == 2
