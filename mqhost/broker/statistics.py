@@ -20,6 +20,7 @@ from mqhost.bus.report_calls import GetReport, RecordsFlowing
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.observe.messages import error_codes
 from mqhost.observe.reports import OWN_CLIENT_PREFIX, ApiCounter, BrokerReport, ReplicaReport
+from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.framing import RequestHeader
 from mqhost.protocol.schema import Message, Request
 from mqhost.replication.replica import Replica
@@ -150,7 +151,8 @@ def _first_error(api_key: int, response: Any) -> int:
                 if partition.error_code:
                     return int(partition.error_code)
         return int(response.error_code)
-    return next(error_codes(response), 0)
+    # Every new member is told MEMBER_ID_REQUIRED. It is a step in joining, and no failure.
+    return next((code for code in error_codes(response) if code != ErrorCode.MEMBER_ID_REQUIRED), 0)
 
 
 def _report_on(replica: Replica) -> ReplicaReport:

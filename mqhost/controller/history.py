@@ -33,5 +33,7 @@ class History:
     async def after(self, number: int, wait_ms: int) -> list[Event]:
         if wait_ms and number >= self.last_number:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._grew.wait(), wait_ms / 1000)
+                # `wait_for` would begin to wait one turn of the loop later, and miss an event in that turn.
+                async with asyncio.timeout(wait_ms / 1000):
+                    await self._grew.wait()
         return list(islice(reversed(self.events), max(0, self.last_number - number)))[::-1]

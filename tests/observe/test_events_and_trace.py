@@ -1,9 +1,13 @@
+import asyncio
 import base64
 import json
 import signal
+import socket
+import struct
 import uuid
 from contextlib import contextmanager
 
+import pytest
 from confluent_kafka import Consumer, Producer
 from confluent_kafka.admin import (
     AdminClient,
@@ -14,9 +18,12 @@ from confluent_kafka.admin import (
 
 from mqhost import Cluster
 from mqhost.bus.trace_calls import ReadTrace, TraceFilter
+from mqhost.clock import Clock
 from mqhost.cluster.session import Session
+from mqhost.controller.history import History
+from mqhost.observe.events import Event
 from tests.cli.support import Mqhost, until
-from tests.tui.support import HOSTILE, SPELT_OUT, assert_nothing_acted_on
+from tests.tui.support import HOSTILE, SPELT_OUT, assert_nothing_acted_on, top
 
 
 @contextmanager
@@ -51,6 +58,19 @@ def test_events_tell_a_failover_with_its_cause(cluster):
     assert not snapshot.partition("orders", 0).stale
     cluster.broker(old).start()
     cluster.wait_until_healthy()
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_an_event_wakes_a_follower_however_soon_it_comes(turns):
+    async def follow():
+        history = History(Clock())
+        waiting = asyncio.create_task(history.after(0, wait_ms=3_600_000))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        history.record(Event("cluster_ready", "ready"))
+        return await asyncio.wait_for(waiting, 5)
+
+    assert [event.number for event in asyncio.run(follow())] == [1]
 
 
 def test_a_snapshot_counts_records_and_requests_and_does_not_wait_for_a_frozen_broker(cluster):
@@ -125,9 +145,33 @@ def test_other_peoples_text_stays_text_in_events_trace_and_doctor(cluster):
         consumer.subscribe(["skipped"])
         until(lambda: consumer.poll(0) or any(finding.group == HOSTILE for finding in cluster.findings()))
         consumer.close()
+        (joins,) = (r for r in cluster.snapshot().requests if (r.client_id, r.api) == (HOSTILE, "JoinGroup"))
+        assert joins.requests >= 2 and joins.errors == 0  # Being asked for a member id is no error.
         outputs = [trace.stdout.read(), mqhost("events").out, mqhost("doctor").out]
     for output in outputs:
         assert SPELT_OUT.encode() in output
+        assert_nothing_acted_on(output)
+
+
+def test_a_group_and_a_client_named_in_invalid_utf_8_are_shown_as_text(cluster):
+    """No library will send such names, so this is an OffsetCommit v2 by hand."""
+    mqhost = Mqhost("--data-dir", cluster.data_dir)
+    cluster.create_topic("t", 1)
+    name, shown = b"\0\x08[b]\x1b[2J\xff", "[b]\\x1b[2J\ufffd"
+    offset = struct.pack(">qih1siiqh", -1, 1, 1, b"t", 1, 0, 0, 0)
+    request = struct.pack(">hhi", 8, 2, 1) + name + name + struct.pack(">ih", -1, 0) + offset
+    with tracing(cluster, "--api", "OffsetCommit", "-v", "-n", 1) as trace:
+        for broker in cluster.snapshot().brokers:
+            with socket.create_connection((broker.host, broker.port)) as connection:
+                connection.sendall(struct.pack(">i", len(request)) + request)
+                assert connection.recv(4)
+        outputs = [trace.stdout.read(), mqhost("group list").out]
+    with top(cluster) as terminal:
+        for keys, heading in ((["3"], "COORDINATOR"), (["5", "/", "OffsetCommit"], "LAST ERROR")):
+            terminal.press(*keys)
+            terminal.wait_for(heading, shown)
+    for output in (*outputs, terminal.output):
+        assert shown.encode() in output
         assert_nothing_acted_on(output)
 
 
