@@ -99,11 +99,12 @@ class Dashboard:
         name = text(" mqhost ", "bold")
         for left, right in (
             (name + self._tabs(names=True), (long_mark, status, clock)),
-            (name + self._tabs(names=True), (mark, status)),
+            (name + self._tabs(names=True), (long_mark, status)),
+            (self._tabs(names=True), (long_mark, status)),
             (self._tabs(names=True), (mark, status)),
             (self._tabs(names=False), (mark, status)),
         ):
-            ending = join(*right, gap="  ") + text(" ")
+            ending = join(" ", join(*right, gap="  "), " ")
             if width_of(left) + width_of(ending) <= width:
                 break
         return spread(left, ending, width)
@@ -190,7 +191,7 @@ class Dashboard:
             case "/":
                 self._prompt = Prompt(
                     view.filter_label,
-                    self._set_filter,
+                    view.set_filter,
                     "Enter keeps it, Esc clears it",
                     view.filter,
                     is_live=True,
@@ -219,9 +220,6 @@ class Dashboard:
         if view is not self._view:
             self._view.hide()
             self._view = view
-
-    def _set_filter(self, typed: str) -> None:
-        self._view.filter = typed.strip()
 
     def _type(self, prompt: Prompt, key: str) -> None:
         self._message = ([], 0.0)

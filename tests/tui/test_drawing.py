@@ -128,6 +128,39 @@ def test_a_thousand_partitions_scroll_and_a_failover_is_told_in_brief():
     assert f"The ISR shrank in 1,000 partitions of big, because {cause}" in screen
     assert "999 of 1,000" in (screen := screen_after("end", "up")) and "big-998: " in screen
     assert "Partitions 11" in (screen := screen_after("/", *"g-99", "enter")) and "big-998: " in screen
+    assert "big-5: " in screen_after("/", "erase_line", *"g-5", "enter")
+
+
+def test_a_small_screen_cuts_neither_an_explanation_nor_what_an_event_says():
+    name = "a." + "very-long-" * 20 + "name"
+    events = [Event("leader_changed", f"{name}-0: leader 2 to 1", "broker 2 was killed", topic=name)]
+    events.append(Event("cluster_ready", "The cluster is ready", number=1))
+    snapshot = cluster_of(
+        topics=(replace(topic(name, 30, isr=(1,)), min_insync_replicas=2),), events=tuple(events)
+    )
+    dashboard = Dashboard(Still(snapshot), lambda: None, owns_cluster=False)
+
+    def words():
+        return " ".join(" ".join(plain(dashboard.draw(80, 24))).split())
+
+    assert "writes are refused: 1 of 2 in sync, and min.insync.replicas is 2 (broker 2 is behind)." in words()
+    for view in "15":
+        dashboard.press(view)
+        assert "name-0: leader 2 to 1, because broker 2 was killed" in words()
+
+
+def test_the_records_view_says_why_some_are_missing():
+    def screen(*partitions):
+        source = Still(cluster_of(topics=(s.TopicInfo("t", partitions),)))
+        dashboard = Dashboard(source, lambda: None, owns_cluster=False)
+        dashboard.press("4")
+        lines = plain(dashboard.draw(80, 24))
+        dashboard.close()
+        return "\n".join(lines)
+
+    first, second = topic("t", 2, last_stable_offset=4, high_watermark=7).partitions
+    assert "An open transaction holds back 6 records" in screen(first, second)
+    assert "No leader for 1 partition" in screen(first, replace(second, leader=None))
 
 
 def test_an_update_brings_only_what_changed():

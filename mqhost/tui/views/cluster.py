@@ -18,11 +18,12 @@ from mqhost.tui.lines import (
     stack,
     text,
     width_of,
+    wrap,
 )
 from mqhost.tui.table import Column, Cursor, Table
 from mqhost.tui.views.events import client_summary
 from mqhost.tui.views.groups import group_summary
-from mqhost.tui.views.news import events_pane, finding_lines
+from mqhost.tui.views.news import events_pane, finding_summaries
 from mqhost.tui.views.replicas import LEGEND, broker_state, explain, role_of, trouble
 from mqhost.tui.views.topic import replica_table
 from mqhost.tui.views.view import WIDE, Focus, Scene, View
@@ -49,6 +50,10 @@ class ClusterView(View):
         super().__init__(focus)
         self._cursor = Cursor()
         self._chosen: tuple[str | None, int] = (None, 0)
+
+    def set_filter(self, typed: str) -> None:
+        super().set_filter(typed)
+        self._cursor.index = 0  # Where it goes if its partition is filtered out.
 
     def press(self, key: str, scene: Scene) -> bool:
         ids = list(scene.brokers)
@@ -157,8 +162,13 @@ class ClusterView(View):
             return [rule("Partitions", width), dim(f" {advice}"), []]
         if (self.focus.topic, self.focus.partition) != self._chosen:  # Another view has moved on.
             self._cursor.choose((self.focus.topic, self.focus.partition))
-        shown = self._cursor.place([(p.topic, p.index) for p in partitions], height - 3)
+        keys = [(p.topic, p.index) for p in partitions]
+        shown = self._cursor.place(keys, height - 3)
         chosen = partitions[self._cursor.index]
+        meaning = dim(f": {explain(chosen, topics[chosen.topic], scene)}")
+        told = wrap(text(shorten(chosen.name, max(20, width - width_of(meaning) - 1))) + meaning, width)[:2]
+        if len(told) > 1:
+            shown = self._cursor.place(keys, max(1, height - 4))
         self._chosen = self.focus.topic, self.focus.partition = chosen.topic, chosen.index
 
         ids, step = self._grid_brokers(scene, width // 3)
@@ -206,14 +216,7 @@ class ClusterView(View):
             )
 
         title = join(text("Partitions ", "bold"), dim(self._cursor.position()))
-        meaning = dim(explain(chosen, topics[chosen.topic], scene))
-        name = shorten(chosen.name, max(12, width - width_of(meaning) - 3))
-        return [
-            rule(title, width, LEGEND),
-            table.heading(),
-            *(row(partitions[i]) for i in shown),
-            join(" ", name, dim(": "), meaning),
-        ]
+        return [rule(title, width, LEGEND), table.heading(), *(row(partitions[i]) for i in shown), *told]
 
     def _grid_brokers(self, scene: Scene, width: int) -> tuple[list[int], int]:
         """The brokers that get a column, around the chosen one if not all can, and a column's width."""
@@ -238,8 +241,8 @@ def _lately_elected(scene: Scene) -> set[tuple[str | None, int | None]]:
 def _findings(scene: Scene, width: int, most: int) -> list[Line]:
     findings = scene.snapshot.findings
     title = join(text("Findings ", "bold"), dim(str(len(findings))))
-    lines = [line for finding in findings[:most] for line in finding_lines(finding, width, in_full=False)]
-    return [rule(title, width, "view 5 has the evidence and the fix"), *lines[:most]] if findings else []
+    lines = finding_summaries(findings, width, most)
+    return [rule(title, width, "view 5 has the evidence and the fix"), *lines] if findings else []
 
 
 def _side(scene: Scene, width: int, height: int) -> list[Line]:

@@ -76,10 +76,18 @@ class EventsView(View):
             width,
             first=selected(lead[:1]) + lead[1:] if self._pane == "Events" else lead,
         )[: height - 1]
-        lines = []
-        for index in cursor.place(numbers, height - len(told)):
-            event = events[index]
-            lines += told if event is chosen else [fit(event_lead(event) + event_words(event), width)]
+        shown = [events[index] for index in cursor.place(numbers, height - len(told))]
+        spare = height - len(told) - len(shown)
+        lines: list[Line] = []
+        for event in reversed(shown):  # Rows that are left over go to the causes of the latest.
+            lead, words = event_lead(event), event_words(event, width)
+            if event is chosen:
+                lines[:0] = told
+            elif spare and len(wrapped := wrap(words, width, first=lead)) - 1 <= spare:
+                lines[:0] = wrapped
+                spare -= len(wrapped) - 1
+            else:
+                lines.insert(0, fit(lead + words, width))
         return [self._rule("Events", scene, width, f"{chosen.kind}  {cursor.position()}"), *lines]
 
     def _findings(self, scene: Scene, width: int, height: int) -> list[Line]:

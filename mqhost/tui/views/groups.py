@@ -8,7 +8,7 @@ from mqhost.observe.snapshot import GroupInfo
 from mqhost.tui.figures import bar, duration, figure, lag_chart, offset_width
 from mqhost.tui.lines import ACCENT, Line, beside, dim, join, rule, shorten, stack, text, width_of
 from mqhost.tui.table import REST, Column, Cursor, Table
-from mqhost.tui.views.news import events_pane, finding_lines
+from mqhost.tui.views.news import events_pane, finding_lines, finding_summaries
 from mqhost.tui.views.view import WIDE, Focus, Scene, View
 
 _STATE_STYLES = {"Stable": "green", "Empty": "dim", "Dead": "dim"}
@@ -24,6 +24,10 @@ class GroupsView(View):
         self._cursors = {name: Cursor() for name in ("Groups", "Members", "Offsets", "Transactions")}
         self._pane = "Groups"
         self._panes = [self._pane]
+
+    def set_filter(self, typed: str) -> None:
+        super().set_filter(typed)
+        self._cursors["Groups"].index = 0  # Where it goes if its group is filtered out.
 
     def press(self, key: str, scene: Scene) -> bool:
         if key in ("left", "right", "enter"):
@@ -50,8 +54,8 @@ class GroupsView(View):
         group = groups[cursor.index]
         lines = [self._rule("Groups", width), *_group_rows(groups, shown, scene, width, group)]
         about = [finding for finding in scene.snapshot.findings if finding.group == group.name]
-        findings = [line for each in about for line in finding_lines(each, width, in_full=height > 30)]
-        lines += findings[: height // 8 + 1]
+        findings, most = [line for each in about for line in finding_lines(each, width)], height // 8 + 1
+        lines += findings if len(findings) <= most else finding_summaries(about, width, most)
         room = height - len(lines) - len(transactions)
         if width >= WIDE:
             half = width // 2

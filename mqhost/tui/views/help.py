@@ -67,7 +67,7 @@ _WORDS: dict[str, _Entries] = {
     "Events": [
         ("Finding", "A likely mistake in how clients use the cluster. `mqhost doctor` prints these"),
         ("Mean ms", "The time to answer. Fetch and JoinGroup are meant to wait"),
-        ("Errors", "Some are routine, such as MEMBER_ID_REQUIRED. `mqhost trace --errors` shows each"),
+        ("Errors", "Replies with an error, which a client may retry. `mqhost trace --errors` shows each"),
     ],
 }
 _STALE = ("~", "Stale: the last that was heard from something that no longer answers")

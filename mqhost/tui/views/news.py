@@ -1,12 +1,12 @@
 """Events and findings as lines, for the views that show them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from mqhost.observe.events import Event, tone_of
 from mqhost.observe.snapshot import Finding
 from mqhost.observe.text import clock_time
-from mqhost.tui.lines import Line, dim, join, rule, text, wrap
+from mqhost.tui.lines import Line, dim, join, rule, shorten, text, wrap
 from mqhost.tui.views.view import Scene
 
 _MARKS = {
@@ -15,6 +15,7 @@ _MARKS = {
     "good": ("▲", "green"),
     "plain": ("•", "cyan"),
 }
+_FINDING_MARK = text(" ! ", "bold yellow")
 _SUMMARIES = {
     "leader_changed": "New leaders for {}",
     "isr_shrunk": "The ISR shrank in {}",
@@ -23,6 +24,7 @@ _SUMMARIES = {
 }
 _MOST_TOLD_APART = 3
 _BURST_MS = 500
+_SENTENCE_WIDTH = 54  # Of a typical event, without its name.
 
 
 def is_shown(event: Event, scene: Scene) -> bool:
@@ -34,9 +36,18 @@ def event_lead(event: Event) -> Line:
     return join(dim(f" {clock_time(event.time_ms)}"), " ", text(*_MARKS[tone_of(event)]), " ")
 
 
-def event_words(event: Event) -> Line:
+def _abridged(sentence: str, about: Event | Finding, width: int) -> str:
+    """A long topic or group name gives way to what is said of it."""
+    for name in filter(None, (about.topic, about.group)):
+        sentence = sentence.replace(name, shorten(name, max(24, width - _SENTENCE_WIDTH)), 1)
+    return sentence
+
+
+def event_words(event: Event, width: int | None = None) -> Line:
+    """Given a width, long names are shortened to suit it."""
+    told = _abridged(event.text, event, width) if width else event.text
     is_about_broker = event.kind.startswith(("broker_", "controller_"))
-    what = text(event.text + ("," if event.cause else ""), "bold" if is_about_broker else "")
+    what = text(told + ("," if event.cause else ""), "bold" if is_about_broker else "")
     return what + dim(" because ") + text(event.cause) if event.cause else what
 
 
@@ -47,7 +58,7 @@ def events_pane(
     events = (event for event in reversed(scene.snapshot.events) if is_shown(event, scene))
     lines: list[Line] = []
     for event in _summarised(filter(about, events)):
-        told = wrap(event_words(event), width, first=event_lead(event))[:3]
+        told = wrap(event_words(event, width), width, first=event_lead(event))[:3]
         if lines and len(lines) + len(told) >= height:
             break
         lines[:0] = told
@@ -85,9 +96,14 @@ def _told(burst: dict[tuple[str, str], list[Event]]) -> Iterator[Event]:
             yield replace(alike[0], text=_SUMMARIES[kind].format(f"{number:,} partitions of {where}"))
 
 
-def finding_lines(finding: Finding, width: int, *, in_full: bool = True) -> list[Line]:
-    lines = wrap(text(finding.summary, "bold" if in_full else ""), width, first=text(" ! ", "bold yellow"))
-    if in_full:
-        lines += wrap(text(finding.evidence), width, first="   ")
-        lines += wrap(text(finding.fix), width, first=text("   Fix: ", "green"))
-    return lines
+def finding_lines(finding: Finding, width: int) -> list[Line]:
+    lines = wrap(text(finding.summary, "bold"), width, first=_FINDING_MARK)
+    lines += wrap(text(finding.evidence), width, first="   ")
+    return lines + wrap(text(finding.fix), width, first=text("   Fix: ", "green"))
+
+
+def finding_summaries(findings: Sequence[Finding], width: int, height: int) -> list[Line]:
+    """Wrapped if all fit that way. Else a line each, so that no half of a sentence looks whole."""
+    summaries = [text(_abridged(finding.summary, finding, width)) for finding in findings[:height]]
+    lines = [line for summary in summaries for line in wrap(summary, width, first=_FINDING_MARK)]
+    return lines if len(lines) <= height else [_FINDING_MARK + summary for summary in summaries]

@@ -95,22 +95,21 @@ class RecordsView(View):
             return [rule(title, width), text(" There is no leader to read from.", "red")]
         held = tail.records
         list_width, list_height = (width * 3 // 5, height) if width >= WIDE else (width, height * 3 // 5)
+        top = [rule(title, list_width if held else width, self._status(tail))]
+        top += _missing(topic, self.focus.partition if self._has_one_partition else None)
         if self._cursor.index == 0 and self._opened is None:
             self._cursor.choose(None)  # Stay at the top while the first records of each partition come in.
-        shown = self._cursor.place([each.number for each in held], list_height - 2)
+        shown = self._cursor.place([each.number for each in held], list_height - len(top) - 1)
         tail.is_following = self._cursor.is_following
         if not held:
-            nothing = "No record matches." if self.filter else "No records here yet. New ones will appear."
-            return [
-                rule(title, width, self._status(tail)),
-                dim(f" {nothing if tail.has_caught_up else 'Reading…'}"),
-            ]
+            nothing = "No record matches." if self.filter else "No records to show yet. New ones will appear."
+            return [*top, dim(f" {nothing if tail.has_caught_up else 'Reading…'}")]
         tail.looking_at = held[self._cursor.index]
         chosen = tail.looking_at.record
         if self._opened is not None:
             return self._details(chosen, width, height)
         listed = _list([held[index].record for index in shown], chosen, list_width)
-        lines = block([rule(title, list_width, self._status(tail)), *listed], list_height)
+        lines = block([*top, *listed], list_height)
         if width >= WIDE:
             return beside(lines, self._details(chosen, width - list_width - 2, height), list_width)
         return lines + self._details(chosen, width, height - list_height)
@@ -156,6 +155,16 @@ class RecordsView(View):
             rule(title, width, f"{note}, ⏎ shows all" if len(lines) >= height else note),
             *lines[: height - 1],
         ]
+
+
+def _missing(topic: TopicInfo, only: int | None) -> list[Line]:
+    """Why records that were written are not in the list, if some will stay out of it for a while."""
+    partitions = [partition for partition in topic.partitions if only in (None, partition.index)]
+    if offline := sum(partition.leader is None for partition in partitions):
+        return [text(f" ✗ No leader for {counted(offline, 'partition')}, whose records are left out.", "red")]
+    if held := sum(partition.high_watermark - partition.last_stable_offset for partition in partitions):
+        return [text(f" ▼ An open transaction holds back {counted(held, 'record')}.", "yellow")]
+    return []
 
 
 def _list(records: list[Record], chosen: Record, width: int) -> list[Line]:

@@ -77,7 +77,7 @@ def explain(partition: PartitionInfo, topic: TopicInfo, scene: Scene) -> str:
     if absent:
         return f"Broker {partition.leader} leads with {in_sync}: {absent}. Writes go on."
     if held := partition.high_watermark - partition.last_stable_offset:
-        return f"An open transaction hides the last {counted(held, 'record')} from read_committed consumers."
+        return f"An open transaction hides {counted(held, 'record')} from read_committed consumers."
     if len(partition.replicas) == 1:
         return f"Broker {partition.leader} has the only replica, so it goes offline with that broker."
     return f"Broker {partition.leader} leads, and every replica is in sync."

@@ -73,14 +73,14 @@ class TopicView(View):
         shown = self._cursor.place(range(len(topic.partitions)), height - 2)
         offsets = offset_width(max(partition.end_offset for partition in topic.partitions), "")
         own = 0 if scene.is_mqhost else -1
-        each_width = len(str(max(scene.brokers))) + (9 if scene.is_mqhost else 3)
+        each_width = len(str(max(scene.brokers))) + (10 if scene.is_mqhost else 3)
         replicas_width = each_width * max(len(partition.replicas) for partition in topic.partitions)
         table = Table(
             width,
             Column("#", max(2, len(str(len(topic.partitions) - 1))), True),
             Column(
                 "REPLICAS AND THEIR LAG" if scene.is_mqhost else "REPLICAS",
-                min(max(replicas_width, 22), 30),
+                min(max(replicas_width, 22), 33),
                 most=replicas_width,
             ),
             Column("EPOCH", 5, True, spare=own or 5),

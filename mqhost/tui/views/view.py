@@ -88,6 +88,9 @@ class View(ABC):
     def press(self, key: str, scene: Scene) -> Prompt | bool:
         """Whether the key meant anything here, or a question that it raises."""
 
+    def set_filter(self, typed: str) -> None:
+        self.filter = typed.strip()
+
     def hide(self, *, for_good: bool = False) -> None:  # noqa: B027
         """Let go of whatever only drawing needs."""
 
