@@ -1,19 +1,21 @@
 """`mqhost consume`."""
 
+import os
 import re
 import select
 import signal
+import stat
 import sys
 import time
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from threading import Event
 
-from mqhost.cli.output import json_for_stdout, note
+from mqhost.cli.output import json_for_stdout, note, progress
 from mqhost.cli.parser import Parser, UsageError, integer
 from mqhost.cli.target import client_settings
-from mqhost.cli.values import POSITIONS, add_partitions_option, escaped_bytes, position
+from mqhost.cli.values import POSITIONS, add_partitions_option, escaped_bytes, group_name, position
 from mqhost.client.positions import START
 from mqhost.client.reader import Reader
 from mqhost.client.record_files import record_to_json
@@ -54,7 +56,7 @@ def define(parser: Parser) -> None:
     add = parser.add_argument
     add("topics", nargs="+", metavar="TOPIC")
     group = parser.add_mutually_exclusive_group().add_argument
-    group("-g", "--group", help="read as a member of this group, and commit what is printed")
+    group("-g", "--group", type=group_name, help="join this group, and commit what is printed")
     group("--resume", dest="group", action="store_const", const="default", help="the same as -g default")
     start = parser.add_mutually_exclusive_group().add_argument
     start(
@@ -128,8 +130,10 @@ def consume(arguments: Namespace) -> int:
         until_end=arguments.exit,
         lossless=arguments.json,
     ) as reader:
-        with _stop_requests() as stopped:
-            _print_records(reader, arguments, stopped)
+        # Behind a pipe there may be a program that writes to the terminal, where a bar would be in its way.
+        fills_file = arguments.exit and stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+        with _stop_requests() as stopped, progress("Reading") if fills_file else nullcontext() as report:
+            _print_records(reader, arguments, stopped, report)
         reader.commit()
     return 130 if stopped.is_set() else 0
 
@@ -152,7 +156,9 @@ def _stop_requests() -> Iterator[Event]:
             signal.signal(number, handler)
 
 
-def _print_records(reader: Reader, arguments: Namespace, stopped: Event) -> None:
+def _print_records(
+    reader: Reader, arguments: Namespace, stopped: Event, report: Callable[[int, int], None] | None
+) -> None:
     render = _renderer(arguments)
     wanted = arguments.max_messages or sys.maxsize
     patience_seconds = (arguments.timeout_ms or sys.maxsize) / 1000
@@ -166,6 +172,8 @@ def _print_records(reader: Reader, arguments: Namespace, stopped: Event) -> None
             wanted -= len(records)
             last_record, hint = time.monotonic(), False
         reader.acknowledge()
+        if report:
+            report(*reader.progress)
         if not records:
             quiet_seconds = time.monotonic() - last_record
             if quiet_seconds > patience_seconds or _stdout_has_no_reader():

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from mqhost.cli.output import Styled, note, print_fields, print_json, print_table
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.target import client_settings
-from mqhost.cli.values import POSITIONS, add_partitions_option, position
+from mqhost.cli.values import POSITIONS, add_partitions_option, group_name, position
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
 from mqhost.client.groups import Group, Groups
@@ -21,12 +21,12 @@ def define(parser: Parser) -> None:
     summary = "Show a group's members, offsets and lag"
     example = "mqhost group describe billing"
     action = parser.action("describe", describe, summary, example=example, json=True, kafka=True)
-    action.add_argument("name", metavar="GROUP")
+    action.add_argument("name", type=group_name, metavar="GROUP")
 
     summary = "Move the offsets of a group that has no members"
     example = "mqhost group seek billing --to start --topic orders"
     action = parser.action("seek", seek, summary, example=example, json=True, kafka=True)
-    action.add_argument("name", metavar="GROUP")
+    action.add_argument("name", type=group_name, metavar="GROUP")
     where = action.add_mutually_exclusive_group(required=True).add_argument
     where("-o", "--to", "--to-offset", type=position, metavar="POSITION", help=POSITIONS)
     where("--to-earliest", dest="to", action="store_const", const=START, help="the same as --to start")
@@ -44,7 +44,7 @@ def define(parser: Parser) -> None:
 
     summary = "Remove members from a group, which then rebalances"
     action = parser.action("evict", evict, summary, example="mqhost group evict billing worker-2", kafka=True)
-    action.add_argument("name", metavar="GROUP")
+    action.add_argument("name", type=group_name, metavar="GROUP")
     action.add_argument(
         "members", nargs="*", metavar="MEMBER", help="a member, instance or client id (default: all)"
     )
@@ -52,7 +52,7 @@ def define(parser: Parser) -> None:
 
     summary = "Delete groups and their offsets"
     action = parser.action("delete", delete, summary, example="mqhost group delete billing", kafka=True)
-    action.add_argument("names", nargs="+", metavar="GROUP")
+    action.add_argument("names", nargs="+", type=group_name, metavar="GROUP")
 
 
 def _state(group: Group) -> Styled:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -98,6 +99,10 @@ class Parser(argparse.ArgumentParser):
         return super().parse_known_args(args, namespace)
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
+        # Kafka's names are UTF-8, and librdkafka aborts on others. Paths and record bytes are not `str` here.
+        for part in value if isinstance(value, tuple) else (value,):
+            if isinstance(part, str) and any("\udc80" <= character <= "\udcff" for character in part):
+                raise argparse.ArgumentError(action, f"'{safe_text(os.fsencode(part))}' is not UTF-8")
         if action is self._choices and value not in self.children:
             from difflib import get_close_matches
 

@@ -59,8 +59,8 @@ def define(parser: Parser) -> None:
 
 
 def _header(text: str) -> Header:
-    name, equals, value = os.fsencode(text).partition(b"=")
-    return name.decode(), value if equals else None
+    name, equals, value = text.partition("=")
+    return name, os.fsencode(value) if equals else None
 
 
 def produce(arguments: Namespace) -> None:

@@ -16,7 +16,7 @@ from mqhost.cli.target import session
 from mqhost.cluster.brokers import find_broker
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError
-from mqhost.observe.text import clock_time, counted
+from mqhost.observe.text import cell_width, clock_time, counted
 from mqhost.protocol.messages import API_MODULES
 
 _IDLE_PAUSE_SECONDS = 0.1
@@ -91,7 +91,7 @@ def _print_request(traced: TracedRequest, *, verbose: bool) -> None:
     parts: list[object] = [
         Styled(clock_time(traced.time_ms, milliseconds=True), "dim"),
         f"broker {traced.broker}",
-        Styled(traced.client_id.ljust(12), "cyan"),
+        Styled(traced.client_id + " " * (12 - cell_width(traced.client_id)), "cyan"),
         Styled(f"{traced.api} v{traced.version}".ljust(20), "bold"),
         f"{traced.latency_ms:8.2f} ms",
     ]

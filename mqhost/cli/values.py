@@ -20,6 +20,13 @@ def position(text: str) -> Position:
         raise ArgumentTypeError(str(error)) from None
 
 
+def group_name(text: str) -> str:
+    """An unset shell variable must not pass for "no group"."""
+    if not text:
+        raise ArgumentTypeError("a group's name cannot be empty")
+    return text
+
+
 def escaped_bytes(text: str) -> bytes:
     r"""An argument's own bytes, with \n, \r, \t, \0 and \\ read as in C."""
     return re.sub(rb"\\([nrt0\\])", lambda found: _ESCAPES[found[1]], os.fsencode(text))

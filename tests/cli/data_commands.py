@@ -183,6 +183,12 @@ def test_a_pipe_gets_the_bytes_and_a_terminal_gets_text(mqhost, name):
     assert json.loads(drawn)["value"] == "\x9b\u202e"
 
 
+def test_reading_into_a_file_shows_progress(mqhost, digits, tmp_path):
+    with open(tmp_path / "saved", "wb") as file:
+        assert "10/10" in mqhost.on_terminal("consume -e", digits, stdout=file)
+    assert (tmp_path / "saved").read_text().split() == list("0123456789")
+
+
 def test_a_bad_file_names_its_line_and_writes_nothing(mqhost, digits, tmp_path):
     file = tmp_path / "records.jsonl"
     file.write_text('{"value": "a"}\n\n{"valeu": "b"}\n')

@@ -84,12 +84,14 @@ class Mqhost:
             finally:
                 process.kill()
 
-    def on_terminal(self, command, *extra, **environment):
-        """All that a command draws, on stdout and stderr."""
+    def on_terminal(self, command, *extra, stdout=None, **environment):
+        """All that a command draws, on stderr and, unless it is given a file, stdout."""
         screen, terminal = pty.openpty()
         inherited = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
         environment = inherited | {"TERM": "xterm"} | environment
-        with self.process(command, *extra, stdout=terminal, stderr=terminal, env=environment) as process:
+        with self.process(
+            command, *extra, stdout=stdout or terminal, stderr=terminal, env=environment
+        ) as process:
             os.close(terminal)
             drawn = b""
             with (

@@ -46,6 +46,25 @@ def test_wrong_usage_is_two_lines_and_status_2():
     assert mqhost.attempt("topic").status == 2
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["consume t -g", "consume t -X", "produce t -H", "group describe", "topic create", "trace --group"],
+)
+def test_a_name_that_is_not_utf_8_is_refused(command):
+    assert re.search(r"'a\\xff(=b)?' is not UTF-8", mqhost.refusal(command, "a\udcff=b", status=2))
+
+
+def test_paths_and_record_bytes_need_not_be_utf_8():
+    arguments = build_parser().parse_args(["produce", "t", "\udcff", "-k", "\udcff", "-H", "a=\udcff"])
+    assert (arguments.file, arguments.key, arguments.header) == (Path("\udcff"), b"\xff", [("a", b"\xff")])
+    assert build_parser().parse_args(["run", "--", "ls", "\udcff"]).command[-1] == "\udcff"
+
+
+@pytest.mark.parametrize("command", ["consume t -g", "group describe", "group delete"])
+def test_an_empty_group_name_is_refused(command):
+    assert "cannot be empty" in mqhost.refusal(command, "", status=2)
+
+
 def test_data_dir_may_stand_anywhere():
     for words in ("--data-dir d topic list", "topic --data-dir d list", "produce a --data-dir d file"):
         assert build_parser().parse_args(words.split()).data_dir == Path("d")
