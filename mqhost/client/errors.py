@@ -66,5 +66,5 @@ def no_partition(topic: str, partition: int, count: int) -> ClientError:
 
 def no_leader(topic: str, partition: int) -> ClientError:
     return ClientError(
-        f"{topic}-{partition} has no leader. Start a broker that holds it.", "LEADER_NOT_AVAILABLE"
+        f"{topic}-{partition} has no leader. Start the brokers that hold it.", "LEADER_NOT_AVAILABLE"
     )

@@ -143,7 +143,7 @@ class Writer:
         except (KafkaException, KeyError):
             return "time ran out. Check that the brokers are up."
         if state.leader < 0:
-            return f"partition {partition} has no leader. Start a broker that holds it."
+            return f"partition {partition} has no leader. Start the brokers that hold it."
         return (
             f"time ran out, with {len(state.isrs)} of partition {partition}'s {len(state.replicas)} replicas "
             "in sync. Check the brokers and min.insync.replicas."

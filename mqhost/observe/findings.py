@@ -128,11 +128,8 @@ def _skips(case: Case) -> dict[tuple[str, str | None, str], int]:
 def skipped_records(case: Case) -> Iterator[Finding]:
     for (client_id, group, topic), count in _skips(case).items():
         who = f"Group {group!r}" if group else f"Client {client_id!r}"
-        rewind = (
-            f" To read them now, stop it and run `mqhost group seek {_word(group)} --to start`."
-            if group
-            else ""
-        )
+        seek = f"mqhost group seek {_word(group or '')} --topic {topic} --to start"
+        rewind = f" To read them now, stop it and run `{seek}`." if group else ""
         yield Finding(
             "skipped_records",
             f"{who} started at the end of {topic} and skipped {counted(count, 'record')}.",

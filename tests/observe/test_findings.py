@@ -179,7 +179,7 @@ def healthy_kafka_python(app):
 
 # By the finding's name and its group, or else its topic: what it has to say.
 EXPECTED = {
-    ("skipped_records", "latecomer"): ["skipped 7 records", "auto.offset.reset=earliest"],
+    ("skipped_records", "latecomer"): ["skipped 7 records", "=earliest", "--topic latecomer --to start"],
     ("missing_topic", "invoises"): ["does not exist", "There is one named 'invoices'"],
     ("missing_topic", "payments"): ["'paymnets'", "'payments'"],
     ("idle_members", "crowd"): ["so 1 will get nothing", "3 members share 2 partitions"],

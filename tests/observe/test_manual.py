@@ -1,0 +1,24 @@
+"""The names of event kinds and findings are public, so the manual lists each, and none that is gone."""
+
+import re
+from pathlib import Path
+
+from mqhost.observe.findings import RULES
+
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs/dashboard.md").read_text(encoding="utf-8")
+
+
+def test_the_manual_lists_every_finding():
+    listed = re.findall(r"^\| `(\w+)` \|", MANUAL.partition("## doctor")[2], re.MULTILINE)
+    assert sorted(listed) == sorted(rule.__name__ for rule in RULES)
+
+
+def test_the_manual_lists_every_kind_of_event():
+    table = MANUAL.partition("| About | Kinds |")[2].partition("## trace")[0]
+    listed = set(re.findall(r"`(\w+)`", table))
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "mqhost").rglob("*.py"))
+    # A kind is the first argument of Event, or of a helper that makes one.
+    raised = set(re.findall(r'(?:Event|report|emit|announce|tell)\(\s*"([a-z]+_[a-z_]+)",', source))
+    assert len(raised) > 25 and raised <= listed
+    assert [kind for kind in listed if not re.search(rf"\b{kind}\b", source)] == []
