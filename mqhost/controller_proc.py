@@ -95,6 +95,8 @@ class ControllerProcess:
         if os.path.exists(store_path):
             store = SqliteStore(store_path, durable=self._durable)
             image.apply(*store.load())
+        if not image.nodes:
+            storage.require_no_logs()
         blueprint = Blueprint.draw(self._launch.spec, image)
         brokers = reserve(blueprint, list(blueprint.broker_ids), image)
         for broker in brokers.values():

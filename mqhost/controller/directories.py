@@ -72,9 +72,13 @@ class DataDirectory:
         if LOCK_FILE in names:
             self._lock()
         self._outwait_brokers(name for name in names if name.startswith("broker-"))
-        if STORE_FILE not in names and any(name.startswith("broker-") for name in names):
+
+    def require_no_logs(self) -> None:
+        """For a start without metadata, whose brokers would delete every log as a stray."""
+        if glob.glob("broker-*", root_dir=self.path):
             raise ConfigError(
-                f"{self.path} has logs but no {STORE_FILE}. Restore that file, or use another directory."
+                f"{self.path} has logs, but its {STORE_FILE} is missing or empty. "
+                f"Restore that file and any {STORE_FILE}-wal, or use another directory."
             )
 
     def claim(self) -> None:

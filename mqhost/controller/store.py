@@ -26,14 +26,18 @@ class SqliteStore:
                 CREATE TABLE IF NOT EXISTS version (id INTEGER PRIMARY KEY, number INTEGER NOT NULL);
             """)
         except sqlite3.Error as error:
-            raise MqhostError(
-                f"Cannot open {path}: {error}. Restore it, or use another data directory."
-            ) from None
+            raise self._unreadable(error) from None
 
     def load(self) -> tuple[int, dict[str, Any]]:
-        (version,) = self._database.execute("SELECT coalesce(max(number), 0) FROM version").fetchone()
-        rows = self._database.execute("SELECT path, value FROM nodes")
-        return version, {path: orjson.loads(value) for path, value in rows}
+        try:
+            (version,) = self._database.execute("SELECT coalesce(max(number), 0) FROM version").fetchone()
+            rows = self._database.execute("SELECT path, value FROM nodes")
+            return version, {path: orjson.loads(value) for path, value in rows}
+        except (sqlite3.Error, orjson.JSONDecodeError) as error:
+            raise self._unreadable(error) from None
+
+    def _unreadable(self, error: Exception) -> MqhostError:
+        return MqhostError(f"Cannot open {self._path}: {error}. Restore it, or use another data directory.")
 
     def save(self, version: int, changes: Changes) -> None:
         written = [(path, orjson.dumps(node).decode()) for path, node in changes.items() if node is not None]

@@ -116,7 +116,8 @@ class FollowerLink:
         try:
             take_answer(replica, answer, records, self._environment.clock.wall_ms())
         except (OSError, ApiError) as error:
-            self._host.alarm.sound(replica.key, error)
+            doing = "write" if isinstance(error, OSError) else f"copy broker {replica.state.leader}'s"
+            self._host.alarm.sound(replica.key, error, doing)
             self._loop.call_later(RETRY_MS / 1000, self._pull_soon, key)
             return
         if answer.kind != PROGRESS or log.log_start_offset != log_start_offset:

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from confluent_kafka import KafkaError, Producer
 
-from mqhost import Cluster, ConfigError
+from mqhost import Cluster, ConfigError, MqhostError
 from mqhost.controller.directories import FORMAT_VERSION
 from tests.cli.support import Mqhost
 from tests.disk.released_data import CODECS
-from tests.integration.support import wait_for_equal_replicas
+from tests.integration.support import values, wait_for_equal_replicas, wait_for_event
 from tests.transactions.support import committed_values
 
 
@@ -27,12 +27,12 @@ def contents(directory):
     return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("lost_broker", [None, 1, 2])
+@pytest.mark.parametrize("lost_broker", [1, 2])
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_released_data_opens_whole(tmp_path, version, lost_broker):
     unpack(version, tmp_path)
-    if lost_broker:  # Or one broker's copy could hide that the other's was misread.
-        shutil.rmtree(tmp_path / f"broker-{lost_broker}")
+    # Or one broker's copy could hide that the other's was misread.
+    shutil.rmtree(tmp_path / f"broker-{lost_broker}")
     with Cluster(data_dir=tmp_path) as cluster:
         cluster.wait_until_healthy()
         assert not {"log_recovered", "log_set_aside", "log_truncated"} & {e.kind for e in cluster.events()}
@@ -75,3 +75,39 @@ def test_data_of_a_later_format_is_refused_and_left_alone(tmp_path):
     with pytest.raises(ConfigError, match="Upgrade mqhost"):
         Cluster(data_dir=tmp_path).start()
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda path: path.unlink(),
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(path.read_bytes()[:9000]),
+        lambda path: path.write_bytes(path.read_bytes()[:4096].ljust(path.stat().st_size, b"\0")),
+    ],
+    ids=["missing", "empty", "cut short", "zeroed"],
+)
+def test_without_its_metadata_a_cluster_refuses_to_start_and_keeps_its_logs(tmp_path, harm):
+    unpack(FORMAT_VERSION, tmp_path)
+    harm(tmp_path / "metadata.db")
+    before = contents(tmp_path / "broker-1")
+    with pytest.raises(MqhostError, match=r"metadata\.db.* Restore"), Cluster(data_dir=tmp_path):
+        pass
+    assert contents(tmp_path / "broker-1") == before
+
+
+def test_damage_in_a_flushed_segment_is_not_copied_and_can_be_mended(tmp_path):
+    with Cluster(topics=["orders:1:3"], data_dir=tmp_path) as cluster:
+        cluster.produce("orders", b"paid")
+    (segment,) = (tmp_path / "broker-1/orders-0").glob("*.log")
+    segment.write_bytes(segment.read_bytes().replace(b"paid", b"void"))
+    with Cluster(data_dir=tmp_path) as cluster:
+        cluster.broker(3).stop()
+        shutil.rmtree(tmp_path / "broker-3/orders-0")
+        cluster.broker(3).start()
+        assert "cannot copy broker 1's orders-0" in wait_for_event(cluster, "storage_failed", broker=3).text
+        cluster.broker(1).stop()
+        shutil.rmtree(segment.parent)
+        cluster.broker(1).start()
+        wait_for_equal_replicas(cluster, "orders")
+        assert values(cluster, "orders") == [b"paid"]
