@@ -124,17 +124,10 @@ def java_command(
         f"-Dlog4j2.configurationFile={directory / 'log4j2.properties'}",
         f"-Dlog.level={log_level}",
         "-cp",
-        ":".join(map(str, [*class_path, directory / "*"])),
+        ":".join(map(str, [directory / "*", *class_path])),
         main_class,
         *map(str, arguments),
     ]
-
-
-def run_tool(main_class: str, *arguments: object, stdin: str = "", timeout_seconds: float = 120) -> str:
-    """Run one of Kafka's tools and return its output. A bare name is one in `org.apache.kafka.tools`."""
-    if "." not in main_class:
-        main_class = f"org.apache.kafka.tools.{main_class}"
-    return run_checked(java_command(main_class, *arguments), stdin=stdin, timeout_seconds=timeout_seconds)
 
 
 @dataclass
@@ -228,7 +221,7 @@ class ReferenceKafka:
             node.directory.mkdir()
             node.settings_file.write_text(self._settings(node))
             arguments = ["-t", self.cluster_id, "-c", node.settings_file, *self._format_arguments]
-            run_tool("kafka.tools.StorageTool", "format", *arguments)
+            run_checked(java_command("kafka.tools.StorageTool", "format", *arguments))
 
     def start(self, *node_ids: int) -> None:
         """Start these nodes, or all that are down, and wait until they serve clients."""

@@ -18,10 +18,12 @@ import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+import mqhost
 from tests.interop.programs import Program
-from tools.reference_kafka import cached, jars, java_command, run_checked
+from tools.reference_kafka import QUICK_JVM_FLAGS, cached, jars, java_command, run_checked
 
 DRIVERS = Path(__file__).parent / "drivers"
 
@@ -38,13 +40,34 @@ def built(language, *command):
     return cached(f"{language}-drivers", repr([command, texts]), build)
 
 
+@cache
+def jvm_flags():
+    """With an archive of the classes that clients load, which halves the time that a JVM takes to start."""
+
+    def record(directory):
+        flags = [*QUICK_JVM_FLAGS, f"-XX:ArchiveClassesAtExit={directory / 'classes.jsa'}"]
+        with mqhost.Cluster(1) as cluster:  # This tool has an admin client, a producer and a consumer.
+            arguments = ["--bootstrap-server", cluster.bootstrap_servers, "--topic", "any"]
+            arguments += ["--num-records", 1, "--producer-acks", "all", "--record-size", 1]
+            run_checked(java_command("org.apache.kafka.tools.EndToEndLatency", *arguments, jvm_flags=flags))
+
+    directory = cached("class-archive", f"{jars()} {run_checked(['java', '--version'])}", record)
+    return [*QUICK_JVM_FLAGS, f"-XX:SharedArchiveFile={directory / 'classes.jsa'}"]
+
+
+def kafka_tool(name, *arguments):
+    return java_command(f"org.apache.kafka.tools.{name}", *arguments, jvm_flags=jvm_flags())
+
+
 def java(main_class="Driver"):
     classes = built("java", "javac", "-cp", f"{jars()}/*", "Driver.java", "WordCount.java")
-    return java_command(main_class, class_path=[classes])
+    return java_command(main_class, jvm_flags=jvm_flags(), class_path=[classes])
 
 
 def go_programs():
-    return built("go", "sh", "-c", "go build -o driver . && go test -c -o chaos.test ./chaos")
+    flags = "-gcflags='all=-N -l -dwarf=false'"  # Optimising would take longer than the programs run.
+    build = f"go build {flags} -o driver . && go test {flags} -vet=off -c -o chaos.test ./chaos"
+    return built("go", "sh", "-c", build)
 
 
 def node():
@@ -79,12 +102,9 @@ class Client:
     name: str
     driver: Callable[[], list]
     settings: tuple[str, ...] = ()
-    idempotent: bool = (
-        True  # whether the driver's producer is; the others may repeat a record when they retry
-    )
+    idempotent: bool = True  # Otherwise the driver's producer may repeat a record when it retries.
     transactions: bool = True
     admin: bool = True
-    security: bool = False
 
     def __str__(self):
         return self.name
@@ -100,9 +120,9 @@ class Client:
 
 
 CLIENTS = [
-    Client("java", java, security=True),
+    Client("java", java),
     Client("java-consumer-protocol", java, ("group.protocol=consumer",), admin=False),
-    Client("confluent-kafka", lambda: python("with_confluent_kafka.py"), security=True),
+    Client("confluent-kafka", lambda: python("with_confluent_kafka.py")),
     Client(
         "confluent-kafka-consumer-protocol",
         lambda: python("with_confluent_kafka.py"),
@@ -115,10 +135,10 @@ CLIENTS = [
         idempotent=False,
         transactions=False,
     ),
-    Client("kafka-python-3", lambda: python("with_kafka_python.py"), security=True),
+    Client("kafka-python-3", lambda: python("with_kafka_python.py")),
     Client("aiokafka", lambda: python("with_aiokafka.py")),
     Client("kcat", lambda: ["sh", DRIVERS / "kcat.sh", kcat()], transactions=False, admin=False),
-    Client("franz-go", lambda: [go_programs() / "driver", "franz-go"], security=True),
+    Client("franz-go", lambda: [go_programs() / "driver", "franz-go"]),
     Client("sarama", lambda: [go_programs() / "driver", "sarama"], idempotent=False),
     Client("kafka-go", lambda: [go_programs() / "driver", "kafka-go"], idempotent=False, transactions=False),
     Client("kafkajs", node, idempotent=False),

@@ -37,12 +37,13 @@ def test_a_stream_survives_the_death_of_a_leader_and_coordinator(client, cluster
                 lambda: cluster.partition("orders", partition).high_watermark > offset_at_death
             )
         producer.finish()
-        consumer.wait_for_lines(sent)
         in_log = stored(cluster, "orders")
+        assert set(in_log) == set(sent)
+        consumer.wait_for_lines(sent)
         cluster.wait_until_consumed("billing", timeout=TIMEOUT_SECONDS)
         received = consumer.stop()
 
-    assert set(received) == set(in_log) == set(sent)
+    assert set(received) == set(sent)
     assert by_key(dict.fromkeys(received)) == by_key(dict.fromkeys(in_log))
     if client.idempotent:
         assert by_key(in_log) == by_key(sent)

@@ -7,9 +7,10 @@ import subprocess
 import pytest
 
 import mqhost
-from tests.interop.clients import CLIENTS
+from tests.interop.clients import CLIENTS, kafka_tool
 from tests.interop.records import numbered, stored
-from tools.reference_kafka import java_command
+
+pytestmark = pytest.mark.timeout(600)  # The first test fetches Kafka's jars.
 
 ORDERS = numbered(0, 2000)
 
@@ -37,7 +38,7 @@ def log_dir(tmp_path_factory):
 
 def dump(log_dir, pattern, *options):
     files = ",".join(map(str, sorted(log_dir.glob(pattern))))
-    command = java_command("org.apache.kafka.tools.DumpLogSegments", "--files", files, *options)
+    command = kafka_tool("DumpLogSegments", "--files", files, *options)
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stderr) == (0, "")  # where it reports mismatches
     assert "isvalid: false" not in result.stdout
@@ -66,6 +67,7 @@ def test_transaction_markers_and_indexes(log_dir):
     assert dump(log_dir, "java-0/*.txnindex").count("firstOffset: ") == aborts
     assert len(re.findall(r"offset: \d+ position: [1-9]", dump(log_dir, "java-0/*.index"))) > 1
     assert len(re.findall(r"timestamp: [1-9]\d+ offset: \d+", dump(log_dir, "java-0/*.timeindex"))) > 1
+    assert "passed sanity check" in dump(log_dir, "java-0/*.index", "--index-sanity-check")
 
 
 def test_consumer_offsets(log_dir):

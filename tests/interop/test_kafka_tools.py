@@ -7,17 +7,26 @@ import time
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+import mqhost
+from tests.interop.clients import kafka_tool
 from tests.interop.records import by_key, numbered, stored
-from tools.reference_kafka import run_tool
+from tools.reference_kafka import run_checked
+
+pytestmark = pytest.mark.timeout(600)  # The first test fetches Kafka's jars.
+
+
+@pytest.fixture
+def cluster():
+    """Its leaders move only when a tool says so."""
+    with mqhost.Cluster(topics=["orders:3:3"], config={"auto.leader.rebalance.enable": False}) as cluster:
+        yield cluster
 
 
 @pytest.fixture
 def tool(cluster):
-    def run(name, arguments, **options):
-        main_class = f"org.apache.kafka.tools.{name}"
-        return run_tool(
-            main_class, "--bootstrap-server", cluster.bootstrap_servers, *arguments.split(), **options
-        )
+    def run(name, arguments, stdin=""):
+        command = kafka_tool(name, "--bootstrap-server", cluster.bootstrap_servers, *arguments.split())
+        return run_checked(command, stdin=stdin, timeout_seconds=120)
 
     return run
 
@@ -82,12 +91,8 @@ def test_consumer_groups(cluster, connection, tool):
     consumer.commit(asynchronous=False)
 
     [row] = [row for row in table(groups("--describe --group billing")) if row["PARTITION"] == "0"]
-    assert (row["CURRENT-OFFSET"], row["LOG-END-OFFSET"], row["LAG"], row["CLIENT-ID"]) == (
-        "8",
-        "10",
-        "2",
-        "till",
-    )
+    columns = ["CURRENT-OFFSET", "LOG-END-OFFSET", "LAG", "CLIENT-ID"]
+    assert [row[column] for column in columns] == ["8", "10", "2", "till"]
     assert "Stable" in groups("--list --state")
     consumer.close()
 
@@ -115,10 +120,6 @@ def test_get_offsets_and_delete_records(cluster, tool, tmp_path):
 
 def test_reassign_partitions_and_leader_election(cluster, tool, tmp_path):
     fill(cluster, partition=0, count=10)
-    tool(
-        "ConfigCommand",
-        "--entity-type topics --entity-name orders --alter --add-config min.insync.replicas=1",
-    )
     leader, second, third = cluster.partition("orders", 0).replicas
 
     def move(replicas, options=""):

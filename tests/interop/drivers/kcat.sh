@@ -13,6 +13,7 @@ done
 # Without -E, kcat exits when a broker does.
 case $command in
     produce) exec "$kcat" "$@" -E -P -t "$topic" -K : -z lz4 -X enable.idempotence=true ;;
-    consume) exec "$kcat" "$@" -E -u -f '%k:%s\n' -X auto.offset.reset=earliest -G "$group" "$topic" ;;
+    consume) exec "$kcat" "$@" -E -u -f '%k:%s\n' -X auto.offset.reset=earliest \
+        -X auto.commit.interval.ms=200 -G "$group" "$topic" ;;
     *) exit 2 ;;
 esac

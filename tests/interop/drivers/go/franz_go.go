@@ -52,7 +52,9 @@ var franzCommands = map[string]func(){
 	},
 
 	"consume": func() {
-		client := must(kgo.NewClient(franzOptions(kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic))...))
+		client := must(kgo.NewClient(franzOptions(
+			kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.AutoCommitInterval(200*time.Millisecond),
+		)...))
 		defer client.Close()
 		for fetches := client.PollFetches(stopping); stopping.Err() == nil; fetches = client.PollFetches(stopping) {
 			check(fetches.Err())

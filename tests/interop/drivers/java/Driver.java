@@ -50,6 +50,7 @@ public class Driver {
     static Consumer<String, String> consumer() {
         var config = new HashMap<>(settings);
         config.putAll(Map.of("group.id", group, "auto.offset.reset", "earliest", "enable.auto.commit", target == null));
+        config.put("auto.commit.interval.ms", 200);
         var consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer());
         consumer.subscribe(List.of(topic));
         return consumer;

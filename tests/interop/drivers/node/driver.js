@@ -18,9 +18,18 @@ async function connected(client, use) {
   await client.disconnect()
 }
 
-// kafkajs leaves a group only when its long poll returns, by default after five seconds.
+const consumerSettings = {
+  groupId: group,
+  // kafkajs leaves a group only when its long poll returns, by default after five seconds.
+  maxWaitTimeInMs: 500,
+  // It looks for a new coordinator only once its retries run out, and then waits out its own old session.
+  retry: { retries: 2 },
+  sessionTimeout: 6000,
+  heartbeatInterval: 1000,
+}
+
 const runConsumer = options =>
-  connected(kafka.consumer({ groupId: group, maxWaitTimeInMs: 500 }), async consumer => {
+  connected(kafka.consumer(consumerSettings), async consumer => {
     const stopping = once(process, 'SIGTERM')
     await consumer.subscribe({ topic, fromBeginning: true })
     await consumer.run(options)
@@ -28,13 +37,20 @@ const runConsumer = options =>
   })
 
 const commands = {
-  // kafkajs has no send buffer: lines that arrive during one request go into the next.
+  // kafkajs has no send buffer: lines that arrive during one request go into later ones.
   produce: () =>
     connected(kafka.producer(), async producer => {
       const waiting = []
       let sending = Promise.resolve()
-      const send = () =>
-        waiting.length && producer.send({ topic, messages: waiting.splice(0), compression: CompressionTypes.GZIP })
+      // One key to a call. A retry skips the brokers that answered the first try, so a call that spans
+      // partitions loses the records of one that has moved to such a broker.
+      const send = async () => {
+        const byKey = {}
+        for (const message of waiting.splice(0)) (byKey[message.key] ??= []).push(message)
+        for (const messages of Object.values(byKey)) {
+          await producer.send({ topic, messages, compression: CompressionTypes.GZIP })
+        }
+      }
       for await (const line of readline.createInterface({ input: process.stdin })) {
         const [key, value] = line.split(':')
         waiting.push({ key, value })

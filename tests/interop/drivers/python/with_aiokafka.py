@@ -18,8 +18,9 @@ async def produce():
 
 
 async def batches():
+    commits = {"enable_auto_commit": not target, "auto_commit_interval_ms": 200}
     async with AIOKafkaConsumer(
-        topic, group_id=group, auto_offset_reset="earliest", enable_auto_commit=not target, **connection
+        topic, group_id=group, auto_offset_reset="earliest", **commits, **connection
     ) as consumer:
         while not stopping.is_set():
             for partition, records in (await consumer.getmany(timeout_ms=100)).items():

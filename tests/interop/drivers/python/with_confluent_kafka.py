@@ -20,9 +20,8 @@ def produce():
 
 
 def batches():
-    consumer = Consumer(
-        settings | {"group.id": group, "auto.offset.reset": "earliest", "enable.auto.commit": not target}
-    )
+    commits = {"enable.auto.commit": not target, "auto.commit.interval.ms": 200}
+    consumer = Consumer(settings | commits | {"group.id": group, "auto.offset.reset": "earliest"})
     consumer.subscribe([topic])
     while not stopping.is_set():
         messages = consumer.consume(100, timeout=0.1)

@@ -27,9 +27,8 @@ def produce():
 
 
 def batches():
-    consumer = KafkaConsumer(
-        topic, group_id=group, auto_offset_reset="earliest", enable_auto_commit=not target, **connection
-    )
+    commits = {"enable_auto_commit": not target, "auto_commit_interval_ms": 200}
+    consumer = KafkaConsumer(topic, group_id=group, auto_offset_reset="earliest", **commits, **connection)
     while not stopping.is_set():
         for partition, records in consumer.poll(timeout_ms=100).items():
             yield consumer, partition, records
