@@ -1,25 +1,16 @@
-"""What people wait for all day: a fresh cluster for each test, `status`, and an open dashboard."""
+"""What people wait for all day: a fresh cluster for each test, and `status`."""
 
-import fcntl
-import os
-import pty
-import struct
-import subprocess
-import termios
-import threading
 import time
-from contextlib import suppress
 
 from confluent_kafka import TopicPartition
 
 from bench import workloads
 from bench.growth import timed
-from bench.peers import MQHOST, Mqhost, cpu_seconds
+from bench.peers import Mqhost
 from bench.results import Table
 from mqhost import Cluster
 
 _TESTS = 100
-_WINDOW_S = 3
 
 
 def everyday(repeats, with_kafka):
@@ -29,7 +20,6 @@ def everyday(repeats, with_kafka):
         for _ in range(2 * repeats):
             with timed(table, "`mqhost status`", "mqhost"):
                 peer.command("status")
-        _dashboard(table, peer, repeats)
     return [table]
 
 
@@ -60,35 +50,3 @@ def _suite(table):
         with Cluster(topics=["orders:3"]) as cluster:
             _small_test(cluster)
     table.add(f"{_TESTS} small tests with a new cluster each, s", "mqhost", time.perf_counter() - started)
-
-
-def _dashboard(table, peer, repeats):
-    screen, terminal = pty.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
-    has_drawn = threading.Event()
-
-    def watch():
-        with suppress(OSError):
-            while drawn := os.read(screen, 2**16):
-                if b"wide" in drawn:
-                    has_drawn.set()
-
-    command, environment = (
-        [MQHOST, "top", "--data-dir", peer.data_dir],
-        os.environ | {"TERM": "xterm-256color"},
-    )
-    with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, env=environment) as top:
-        os.close(terminal)
-        threading.Thread(target=watch, daemon=True).start()
-        try:
-            assert has_drawn.wait(60)
-            time.sleep(1)
-            for _ in range(repeats):
-                before = cpu_seconds(top.pid) + peer.cpu_seconds()
-                time.sleep(_WINDOW_S)
-                share = (cpu_seconds(top.pid) + peer.cpu_seconds() - before) / _WINDOW_S
-                table.add(
-                    "An idle dashboard and its cluster, 1,000 partitions, % of a core", "mqhost", share * 100
-                )
-        finally:
-            top.terminate()

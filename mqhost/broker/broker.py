@@ -101,7 +101,7 @@ class Broker:
                 config.broker_heartbeat_interval_ms, config.replica_lag_time_max_ms // 2 + 1, _LONGEST_TICK_MS
             )
             environment.clock.longest_gap_ms = 2 * tick_ms
-            await asyncio.sleep(tick_ms / 1000)
+            await asyncio.sleep(environment.clock.seconds_until_next(tick_ms))
 
     def _apply(self, delta: Delta) -> None:
         environment = self.environment
