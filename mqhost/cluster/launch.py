@@ -23,6 +23,7 @@ from mqhost.config.cluster import ClusterSpec
 
 # A clean stop flushes every log. Past this the controller is killed, and the next start recovers.
 _STOP_TIMEOUT_SECONDS = 60.0
+_POLL_SECONDS = 0.003
 
 
 class Started(NamedTuple):
@@ -96,11 +97,12 @@ def end_process(process: "subprocess.Popen[bytes]") -> None:
     """Stop a controller that is our child, and reap it."""
     process.terminate()
     process.send_signal(signal.SIGCONT)
-    try:
-        process.wait(_STOP_TIMEOUT_SECONDS)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
+    # `wait` with a timeout would oversleep by up to 50 ms.
+    deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    process.kill()
+    process.wait()
 
 
 def stop(session: Session) -> bool:
@@ -117,5 +119,5 @@ def stop(session: Session) -> bool:
         while time.monotonic() < deadline:
             if not is_locked(location.runtime_dir):
                 return True
-            time.sleep(0.005)
+            time.sleep(_POLL_SECONDS)
     raise errors.MqhostError(f"The controller (pid {location.controller_pid}) does not end, even if killed.")

@@ -1,8 +1,9 @@
 """Back to the state just after start, without ending any process that can stay.
 
 All that clients leave behind is in topics or in the metadata: groups and transactions are records in
-the internal topics. So a reset deletes every topic, puts the metadata back, and makes the topics anew.
-Between the two steps no coordinator runs, so nothing of the old state can write into the new.
+the internal topics. So a reset deletes the topics, puts the metadata back, and makes the topics anew.
+Between the two steps no coordinator has work, so nothing of the old state can write into the new.
+A topic that is still as it was made is spared, so that a reset costs only as much as the test used.
 """
 
 import asyncio
@@ -10,12 +11,14 @@ import shutil
 import signal
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from mqhost.broker.broker import log_directory
 from mqhost.bus.admin_calls import CreateTopics, DeleteTopics, NewTopic
 from mqhost.bus.control_calls import ActOnBroker, SetControllerPaused
 from mqhost.bus.fault_calls import ClearFaults
+from mqhost.bus.metadata_calls import GetLogEnds
 from mqhost.bus.reset_calls import DropConnections, GetDeclaredTopics, Reset
 from mqhost.config.cluster import ClusterSpec
 from mqhost.controller import membership, topics
@@ -84,17 +87,42 @@ class Resetter:
                 for broker in self._supervisor.brokers.values():
                     if broker.process and not broker.is_paused:
                         broker.process.signal(signal.SIGCONT)  # In case of a SIGSTOP that was not ours.
-                await controller.decide(self._clear)
+                spared = await self._unused(self._topics)
+                await controller.decide(partial(self._clear, spared))
                 await self._restore_brokers()
                 await asyncio.gather(*map(self._drop_connections, self._supervisor.brokers.values()))
-                if await controller.decide(self._create_topics) and self._is_whole():
+                spared = await self._unused(spared)  # A write may have been on its way.
+                if await controller.decide(partial(self._create_topics, spared)) and self._is_whole():
                     controller.history.events.clear()
                     return controller.history.record(Event("cluster_reset", "The cluster was reset"))
         raise MqhostError("A broker keeps dying, so the reset is incomplete. See `mqhost broker logs`.")
 
-    def _clear(self, draft: Draft) -> None:
+    async def _unused(self, candidates: list[NewTopic]) -> list[NewTopic]:
+        """Those never changed or written to. Never the offsets topic, as a group can be in memory alone."""
+        image = self._controller.image
+        if not self._is_whole():
+            return []
+        fresh = [each for each in candidates if each.name != nodes.OFFSETS_TOPIC and _is_as_made(each, image)]
+        led: dict[int, list[nodes.TopicPartition]] = {}
+        for topic in fresh:
+            for index, state in image.topics[topic.name].partitions.items():
+                led.setdefault(state.leader, []).append((topic.name, index))
+        try:
+            replies = await asyncio.gather(
+                *(self._controller.ask(image.brokers[id], GetLogEnds(keys)) for id, keys in led.items())
+            )
+        except MqhostError:
+            return []
+        ends = zip(chain(*led.values()), chain(*replies), strict=True)
+        used = {name for (name, _), end in ends if end.offset != 0}
+        return [topic for topic in fresh if topic.name not in used]
+
+    def _clear(self, spared: list[NewTopic], draft: Draft) -> set[str]:
+        """Return the names of the topics that stay."""
         image = draft.image
-        topics.delete_topics(draft, DeleteTopics(list(image.topics_by_id), _CAUSE))
+        staying = {topic.name for topic in spared if _is_as_made(topic, image)}
+        doomed = [topic.id for topic in image.topics.values() if topic.name not in staying]
+        topics.delete_topics(draft, DeleteTopics(doomed, _CAUSE))
         draft.changes |= {
             path: None for path in image.nodes if _is_restored(path) and path not in self._nodes
         }
@@ -103,6 +131,7 @@ class Resetter:
         for broker in image.unfenced_brokers():
             if broker.address not in self._controller.live_addresses:
                 draft.set_broker(broker._replace(fenced=True))
+        return staying
 
     async def _restore_brokers(self) -> None:
         image, supervisor = self._controller.image, self._supervisor
@@ -127,15 +156,16 @@ class Resetter:
             with suppress(MqhostError):
                 await self._controller.ask(self._controller.image.brokers[broker.id], DropConnections())
 
-    def _create_topics(self, draft: Draft) -> bool:
+    def _create_topics(self, spared: list[NewTopic], draft: Draft) -> bool:
         if not self._is_whole():
             return False
         # A client that still runs may have had topics made meanwhile. They go in this same decision.
-        self._clear(draft)
+        staying = self._clear(spared, draft)
+        missing = [topic for topic in self._topics if topic.name not in staying]
         blank = Draft(MetadataImage(), draft.config)
         blank.brokers = draft.brokers
         changes = topics.TopicChanges(blank, self._controller.random)
-        for each in changes.create_topics(CreateTopics(self._topics, _CAUSE)):
+        for each in changes.create_topics(CreateTopics(missing, _CAUSE)):
             if each.outcome.error_code:
                 raise MqhostError(f"The reset cannot make a topic again: {each.outcome.message}")
         draft.changes |= blank.changes
@@ -149,6 +179,19 @@ class Resetter:
         return (
             broker.state == "up" and not broker.expected_end and bool(registration and registration.is_active)
         )
+
+
+def _is_as_made(topic: NewTopic, image: MetadataImage) -> bool:
+    """Epochs of 0 show that no leader has changed, so the leaders' logs are the longest that there were."""
+    made = {
+        index: nodes.PartitionState(tuple(replicas), tuple(replicas), replicas[0])
+        for index, replicas in topic.assignments
+    }
+    return (
+        topic.name in image.topics
+        and image.topics[topic.name].partitions == made
+        and image.settings(nodes.TOPIC_CONFIGS + topic.name) == topic.settings
+    )
 
 
 def _is_restored(path: str) -> bool:

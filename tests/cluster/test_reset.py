@@ -18,6 +18,8 @@ CONFIG = """
 "authorizer.class.name" = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 "allow.everyone.if.no.acl.found" = true
 
+[topics.idle]
+
 [topics.orders]
 partitions = 2
 config = { "retention.ms" = 86400000 }
@@ -87,6 +89,25 @@ def test_nothing_that_clients_did_is_left(cluster, at_start):
     assert cluster.snapshot().requests == ()
     assert state_of(cluster) == at_start
     assert [broker.pid for broker in cluster.brokers] == pids
+
+
+def test_a_topic_is_made_anew_only_if_it_was_used(cluster, at_start):
+    def is_made_anew(use):
+        before = Session(cluster.data_dir).image().topics["idle"].id
+        use()
+        cluster.reset()
+        assert state_of(cluster) == at_start
+        assert cluster.partition("idle").high_watermark == 0
+        return Session(cluster.data_dir).image().topics["idle"].id != before
+
+    cluster.reset()
+    with Admin(cluster.client_config()) as admin:
+        assert is_made_anew(lambda: admin.alter_topic("idle", {"retention.ms": 1}))
+    with Admin(cluster.client_config()) as admin:
+        assert is_made_anew(lambda: admin.add_partitions("idle", 2))
+    assert not is_made_anew(lambda: (cluster.produce("orders", "a"), cluster.records("idle")))
+    assert is_made_anew(lambda: (cluster.produce("idle", "a"), cluster.clear_records()))
+    assert is_made_anew(cluster.broker(cluster.partition("idle").leader).restart)
 
 
 def test_nothing_of_a_wreck_is_left(cluster, at_start):
