@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import dropwhile
 from typing import NamedTuple
 
 from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig, Candidate, Source
@@ -10,11 +11,8 @@ from mqhost.config.group import GroupConfig
 from mqhost.config.setting import Settings, ValueType, setting_text
 from mqhost.config.topic import TopicConfig
 
-# Kafka looks for a topic's default only under the first synonym, which for these has none.
-_DEFAULTS_NOT_SHOWN = {
-    (name, Source.DEFAULT)
-    for name in ("log.retention.hours", "log.roll.hours", "log.roll.jitter.hours", "log.flush.interval.ms")
-}
+# Kafka leaves this broker setting unset by default, where here it holds the topic setting's default.
+_UNSET_IN_KAFKA = ("log.flush.interval.ms", Source.DEFAULT)
 
 
 class Described(NamedTuple):
@@ -40,11 +38,10 @@ def describe_broker(broker: BrokerConfig, broker_id: int) -> list[Described]:
         given = Candidate(name, broker_id, Source.STATIC)
         described.append(Described(name, str(broker_id), Source.STATIC, ValueType.INT, True, [given]))
     for name, setting in BROKER_SETTINGS.items():
-        own = next(broker.candidates(name), None)
-        candidates = list(broker.candidates(*setting.options.get("synonyms", (name,))))
+        candidates = _listed(broker, name, setting.options.get("synonyms", (name,)))
         source = candidates[0].source if candidates else Source.DEFAULT
         if source is not Source.DEFAULT or not setting.options.get("internal"):
-            value = setting_text(own.value) if own else None
+            value = setting_text(candidates[0].value) if candidates else None
             read_only = not setting.options.get("dynamic")
             described.append(Described(name, value, source, setting.value_type, read_only, candidates))
     return described
@@ -68,12 +65,18 @@ def _describe_inheriting(
     described = []
     for name, setting in sorted(kind.DECLARED.items()):
         value = values[setting.attribute]
-        candidates = list(broker.candidates(*setting.options.get("synonyms", ())))
+        synonyms = setting.options.get("synonyms", ())
+        candidates = _listed(broker, synonyms[0], synonyms) if synonyms else []
         if name in overrides:
             candidates.insert(0, Candidate(name, value, own_source))
         elif setting.options.get("internal"):
             continue
         source = candidates[0].source if candidates else Source.DEFAULT
-        shown = [each for each in candidates if (each.name, each.source) not in _DEFAULTS_NOT_SHOWN]
-        described.append(Described(name, setting_text(value), source, setting.value_type, False, shown))
+        described.append(Described(name, setting_text(value), source, setting.value_type, False, candidates))
     return described
+
+
+def _listed(broker: BrokerConfig, name: str, synonyms: tuple[str, ...]) -> list[Candidate]:
+    """Kafka starts the list at the first value given under `name`, so it is empty if there is none."""
+    offered = (each for each in broker.candidates(*synonyms) if (each.name, each.source) != _UNSET_IN_KAFKA)
+    return list(dropwhile(lambda each: each.name != name, offered))

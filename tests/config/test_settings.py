@@ -61,10 +61,11 @@ def test_the_strongest_layer_wins_and_units_are_converted():
 
     layers = {"static": {"log.retention.hours": "2"}}
     assert retention() == ("604800000", Source.DEFAULT)
-    assert retention(static={"log.retention.hours": "-1"}) == ("-1", Source.STATIC)
-    assert retention(**layers) == ("7200000", Source.STATIC)
+    # Kafka gives the source as the default unless log.retention.ms itself is set.
+    assert retention(static={"log.retention.hours": "-1"}) == ("-1", Source.DEFAULT)
+    assert retention(**layers) == ("7200000", Source.DEFAULT)
     layers["static"]["log.retention.minutes"] = "1"
-    assert retention(**layers) == ("60000", Source.STATIC)
+    assert retention(**layers) == ("60000", Source.DEFAULT)
     layers["cluster_dynamic"] = {"log.retention.ms": "3"}
     assert retention(**layers) == ("3", Source.CLUSTER_DYNAMIC)
     layers["broker_dynamic"] = {"log.retention.ms": "4"}
