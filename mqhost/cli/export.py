@@ -1,6 +1,9 @@
 """`mqhost export`."""
 
+import signal
 from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from mqhost.cli.output import note, print_json, print_table, progress
 from mqhost.cli.parser import Parser, integer
@@ -25,11 +28,38 @@ def define(parser: Parser) -> None:
     )
 
 
+@contextmanager
+def _ctrl_c_between_steps(draw: Callable[[int, int], None]) -> Iterator[Callable[[int, int], None]]:
+    """Once copying has begun, a first Ctrl-C lets the step end, and a second does not wait."""
+    interrupted = False
+
+    def on_interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def on_progress(done: int, total: int) -> None:
+        if interrupted:
+            raise KeyboardInterrupt
+        signal.signal(signal.SIGINT, on_interrupt)
+        draw(done, total)
+
+    previous = signal.getsignal(signal.SIGINT)
+    try:
+        yield on_progress
+    except Exception:
+        if interrupted:  # Amid a write, confluent-kafka turns KeyboardInterrupt into errors of its own.
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 def run_export(arguments: Namespace) -> None:
     source = own_client_settings(arguments)
     target = {"bootstrap.servers": arguments.to} | dict(arguments.target_settings)
     try:
-        with progress("Exporting") as on_progress:
+        with progress("Exporting") as draw, _ctrl_c_between_steps(draw) as on_progress:
             report = export(
                 source,
                 target,

@@ -4,21 +4,39 @@ Every topic is checked before anything changes. A run may end at any moment, and
 exactly there: `export_journal` says how.
 """
 
+import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
-from mqhost.client.admin import Admin, Topic
+from mqhost.client.admin import Admin, Setting, Topic
 from mqhost.client.connection import Settings
-from mqhost.client.errors import ClientError
+from mqhost.client.errors import ClientError, explained
 from mqhost.client.export_journal import JOURNAL_TOPIC, Copy, OffsetMap, entry, replay, runs_of
-from mqhost.client.export_pending import ends_move_on
+from mqhost.client.export_lookups import committed_offsets, ends_move_on
 from mqhost.client.groups import Groups
 from mqhost.client.positions import Span, TopicPartition
 from mqhost.client.reader import Reader, read_records
 from mqhost.client.records import NewRecord, Record
 from mqhost.client.writer import Writer
+from mqhost.config.setting import setting_text
+from mqhost.config.topic import TopicConfig
 
+T = TypeVar("T")
+
+# Kafka confirms a change before all its brokers have heard of it.
+_NEW_TOPIC_SECONDS = 15
+_NEW_SETTING_SECONDS = 1
+_NOT_YET = (
+    "UNKNOWN_TOPIC_OR_PART",
+    "NOT_COORDINATOR",
+    "COORDINATOR_NOT_AVAILABLE",
+    "COORDINATOR_LOAD_IN_PROGRESS",
+)
 # One journal entry's worth. It bounds memory, and what a later run must compare.
 _STEP_RECORDS = 10_000
 _STEP_BYTES = 16 * 1024 * 1024
@@ -45,7 +63,9 @@ _GAPLESS = {
     "enable.idempotence": True,
     "enable.gapless.guarantee": True,
     "max.in.flight.requests.per.connection": 1,
+    "log.queue": True,  # Never read. At any log level, the library would print such a failure itself.
 }
+_GAPLESS_FAILURE = re.compile(r"ProduceRequest for (\S+) \[(\d+)\] .*? failed: \w+: (.*?) \(broker ")
 
 
 @dataclass
@@ -76,9 +96,20 @@ def export(
     replication_factor: int | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> ExportReport:
-    """Export these topics, or all. `on_progress` hears of source offsets passed, and their total."""
-    with Admin(source) as source_admin, Admin(target) as target_admin:
-        return _Export(source_admin, target_admin, replication_factor, on_progress).run(topics)
+    """Export these topics, or all.
+
+    `on_progress` hears of source offsets passed, and their total. No write is in flight while it runs.
+    """
+    try:
+        with explained("export"), Admin(source) as source_admin, Admin(target) as target_admin:
+            return _Export(source_admin, target_admin, replication_factor, on_progress).run(topics)
+    except ClientError as error:
+        if found := _GAPLESS_FAILURE.search(str(error)):
+            raise ClientError(
+                f"Cannot write to {found[1]}-{found[2]} on the target: {found[3]}.\n"
+                "Check its brokers and the topic's settings. The same command then carries on from here."
+            ) from None
+        raise
 
 
 class _Export:
@@ -104,25 +135,23 @@ class _Export:
 
     def run(self, names: Sequence[str]) -> ExportReport:
         topics = self._choose(names)
+        report = ExportReport()
+        if not topics:
+            return report
         # Positions come before records, so that none lies past what is copied.
-        groups = Groups(self._source)
-        positions = {name: groups.committed(name) for name in groups.names()}
+        exported = [key for topic in topics for key in topic.select()]
+        groups = filter(None, Groups(self._source).names())  # No client of today can use the group "".
+        positions = {name: committed_offsets(self._source.settings, name, exported) for name in groups}
         for topic in topics:
             self._find_progress(topic)
         self._offsets_total = sum(self._offsets_left.values())
 
-        report = ExportReport()
-        if not topics:
-            return report
         forever = {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1}
         replicas = self._replication_factor or min(3, self._target_brokers)
         self._target.create_topic(JOURNAL_TOPIC, 1, replicas, forever, if_not_exists=True)
         with Writer({**self._target.settings, **_GAPLESS}, JOURNAL_TOPIC) as journal:
             report.topics = [self._export_topic(topic, journal) for topic in topics]
-        exported = {key for topic in topics for key in topic.select()}
-        for name, offsets in positions.items():
-            if offsets := {key: offset for key, offset in offsets.items() if key in exported}:
-                report.groups.append(self._export_group(name, offsets))
+        report.groups = [self._export_group(name, offsets) for name, offsets in positions.items() if offsets]
         return report
 
     def _choose(self, names: Sequence[str]) -> list[Topic]:
@@ -135,7 +164,7 @@ class _Export:
         return [topic for topic in topics if not topic.internal and topic.name != JOURNAL_TOPIC]
 
     def _copies(self, topic: Topic) -> dict[TopicPartition, Copy]:
-        ids = self._source.topic_id(topic.name), self._target.topic_id(topic.name)
+        ids = self._source.topic_id(topic.name), _patiently(partial(self._target.topic_id, topic.name))
         return {key: Copy(*ids, *key) for key in topic.select()}
 
     def _find_progress(self, topic: Topic) -> None:
@@ -192,6 +221,22 @@ class _Export:
                     break
 
     def _export_topic(self, topic: Topic, journal: Writer) -> ExportedTopic:
+        self._on_progress(self._offsets_total - sum(self._offsets_left.values()), self._offsets_total)
+        result = ExportedTopic(topic.name, len(topic.partitions))
+        config = self._make_alike(topic)
+        if self._offsets_left[topic.name]:
+            in_force = _patiently(partial(self._target.topic_config, topic.name))
+            with self._keeping_timestamps(topic.name, in_force, config):
+                batch_bytes = config.get("max.message.bytes") or in_force["max.message.bytes"].value
+                result.copied_records = self._copy(topic, journal, int(batch_bytes or 0))
+        self._offsets_left[topic.name] = 0
+        stable = self._source.spans(topic.select(), committed=True)
+        written = self._source.spans(topic.select())
+        result.held_back_offsets = sum(written[key].end - stable[key].end for key in stable)
+        return result
+
+    def _make_alike(self, topic: Topic) -> dict[str, str]:
+        """Give the target this topic's partitions and settings. Returns those settings."""
         name, count = topic.name, len(topic.partitions)
         there = self._target_topics.get(name)
         replicas = self._replication_factor or min(topic.replication_factor, self._target_brokers)
@@ -203,47 +248,43 @@ class _Export:
                 self._target.alter_topic(name, config)
             if len(there.partitions) < count:
                 self._target.add_partitions(name, count)
+        return config
 
-        result = ExportedTopic(name, count)
-        in_force = self._target.topic_config(name)
+    @contextmanager
+    def _keeping_timestamps(
+        self, name: str, in_force: Mapping[str, Setting], just_set: Mapping[str, str]
+    ) -> Iterator[None]:
+        own = {key: each.value for key, each in in_force.items() if each.source == "topic"} | dict(just_set)
         lifted = {
             key: value
             for key, value in _WHILE_COPYING.items()
-            if key in in_force and in_force[key].value != value
+            if key in in_force and own.get(key, in_force[key].value) != value
         }
-        if lifted and self._offsets_left[name]:
-            self._target.alter_topic(name, lifted)
+        if not lifted:
+            yield
+            return
+        _patiently(partial(self._target.alter_topic, name, lifted))
         try:
-            if self._offsets_left[name]:
-                result.copied_records = self._copy(topic, journal)
+            time.sleep(_NEW_SETTING_SECONDS)  # The client cannot ask the leaders whether they have heard.
+            yield
         finally:
-            if lifted and self._offsets_left[name]:
-                own = {key: each.value for key, each in in_force.items() if each.source == "topic"}
-                self._target.alter_topic(name, {key: own.get(key) for key in lifted})
-        self._offsets_left[name] = 0
-        stable, written = (
-            self._source.spans(topic.select(), committed=True),
-            self._source.spans(topic.select()),
-        )
-        result.held_back_offsets = sum(written[key].end - stable[key].end for key in stable)
-        return result
+            self._target.alter_topic(name, {key: own.get(key) for key in lifted})
 
     def _config(self, name: str, replicas: int) -> dict[str, str]:
         config = {
             key: setting.value
             for key, setting in self._source.topic_config(name).items()
-            if setting.value is not None
-            and (setting.source == "topic" or (setting.source == "broker" and key in _INHERITED))
+            if setting.value is not None and _travels(key, setting)
         }
         if int(config.get("min.insync.replicas", 0)) > replicas:
             config["min.insync.replicas"] = str(replicas)
         return config
 
-    def _copy(self, topic: Topic, journal: Writer) -> int:
+    def _copy(self, topic: Topic, journal: Writer, max_batch_bytes: int) -> int:
         copies = self._copies(topic)
         starts = {key: self._maps[key].source_end for key in copies}
         ends = {key: self._maps[key].target_end for key in copies}
-        for key, span in self._target.spans(copies).items():
+        for key, span in _patiently(partial(self._target.spans, copies)).items():
             if span.end > ends[key]:  # It was written to while earlier topics were copied.
                 raise _other_data(key)
         source = {**self._source.settings, "isolation.level": "read_committed"}
@@ -257,7 +298,7 @@ class _Export:
 
         with (
             Reader(source, [topic.name], start=starts, until_end=True, lossless=True) as reader,
-            Writer(target, topic.name, max_batch_bytes=self._target.max_batch_bytes(topic.name)) as writer,
+            Writer(target, topic.name, max_batch_bytes=max_batch_bytes) as writer,
         ):
             for step in _steps(reader):
                 for key, records in step.items():
@@ -282,13 +323,33 @@ class _Export:
 
     def _export_group(self, name: str, offsets: Mapping[TopicPartition, int]) -> ExportedGroup:
         """Only ever forwards, as the group may have carried on at the target since an earlier run."""
-        groups = Groups(self._target)
-        there = groups.committed(name)
+        there = _patiently(partial(committed_offsets, self._target.settings, name, offsets))
         wanted = {key: self._maps[key].to_target(offset) for key, offset in offsets.items()}
         moves = {key: offset for key, offset in wanted.items() if offset > there.get(key, -1)}
         if moves:
-            groups.seek(name, moves)
+            _patiently(partial(Groups(self._target).seek, name, moves))
         return ExportedGroup(name, len(moves))
+
+
+def _travels(key: str, setting: Setting) -> bool:
+    if setting.source == "topic":
+        return True
+    # The value counts too: one that comes from log.retention.hours is described as a default.
+    return key in _INHERITED and (
+        setting.source == "broker" or setting.value != setting_text(TopicConfig.DECLARED[key].default)
+    )
+
+
+def _patiently(request: Callable[[], T]) -> T:
+    """Ask the target until the broker that answers knows the new topic, or has loaded the group."""
+    deadline = time.monotonic() + _NEW_TOPIC_SECONDS
+    while True:
+        try:
+            return request()
+        except ClientError as error:
+            if error.code not in _NOT_YET or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
 
 
 def _steps(reader: Reader) -> Iterator[dict[TopicPartition, list[Record]]]:

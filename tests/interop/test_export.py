@@ -2,9 +2,16 @@
 
 import pytest
 
+from mqhost import Cluster
 from tests.cli.exports import *  # noqa: F403
 from tests.cli.support import Mqhost
 from tools.reference_kafka import ReferenceKafka
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Cluster() as cluster:
+        yield cluster
 
 
 @pytest.fixture
@@ -19,7 +26,9 @@ def mqhost(cluster):
 
 @pytest.fixture(scope="module")
 def target_servers():
-    with ReferenceKafka(1, {"group.initial.rebalance.delay.ms": 0}) as kafka:
+    # Several nodes, since each hears of a new topic in its own time.
+    config = {"group.initial.rebalance.delay.ms": 0, "offsets.topic.num.partitions": 3}
+    with ReferenceKafka(3, config) as kafka:
         yield kafka.bootstrap_servers
 
 

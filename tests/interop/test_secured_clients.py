@@ -6,10 +6,9 @@ import pytest
 
 from mqhost import Cluster
 from tests.cli.support import Mqhost
-from tests.interop.clients import CLIENTS, kcat
+from tests.interop.clients import CLIENTS, kafka_tool, kcat
 from tests.interop.records import by_key, numbered
 from tests.security.support import AUTHORIZER, MECHANISMS, new_name
-from tools.reference_kafka import java_command
 
 pytestmark = pytest.mark.timeout(600)  # the first use of a driver builds it
 
@@ -54,7 +53,7 @@ def list_topics_with_java(cluster, properties, tmp_path):
     file = tmp_path / "client.properties"
     file.write_bytes(properties)
     arguments = ("--bootstrap-server", cluster.bootstrap_servers, "--command-config", file, "--list")
-    command = java_command("org.apache.kafka.tools.TopicCommand", *arguments)
+    command = kafka_tool("TopicCommand", *arguments)
     done = subprocess.run(command, capture_output=True, text=True, timeout=50)
     return done.returncode, done.stdout + done.stderr
 

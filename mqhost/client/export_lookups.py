@@ -1,12 +1,7 @@
-"""Writes that a partition's leader holds, but that its end offset does not show yet.
-
-A killed export may have left some, if a follower was slow or dead. The next run must not send them again.
-ListOffsets tells a client only the high watermark, but a fetch past it is out of range only if the leader's
-log ends there too.
-"""
+"""Two questions of an export that need a consumer, as the admin client cannot ask them."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 
 import confluent_kafka
@@ -16,23 +11,38 @@ from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect
 from mqhost.client.errors import ClientError, explained, failure
 from mqhost.client.positions import TopicPartition
 
-_PROBE = {
-    "group.id": "mqhost-reader",  # The library wants one. It is never joined.
+_LOOK_ONLY = {
     "enable.auto.commit": False,
     "enable.partition.eof": True,
     "auto.offset.reset": "error",
     "isolation.level": "read_uncommitted",
     "fetch.wait.max.ms": 10,
 }
-_DOING = "find where the last export stopped"
+
+
+def committed_offsets(
+    settings: Settings, group: str, keys: Collection[TopicPartition]
+) -> dict[TopicPartition, int]:
+    """librdkafka's admin client crashes the process if the coordinator is new or has moved."""
+    doing = f"read the offsets of group '{group}'"
+    with closing(_consumer(settings, group)) as consumer, explained(doing):
+        found = consumer.committed([confluent_kafka.TopicPartition(*key) for key in keys], TIMEOUT_SECONDS)
+    for each in found:
+        if each.error is not None:
+            raise failure(doing, each.error)
+    return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
 
 def ends_move_on(settings: Settings, ends: Mapping[TopicPartition, int]) -> bool:
-    """False if no leader holds anything past these ends. Else True, once one of them has moved."""
+    """False if no leader holds anything past these ends. Else True, once one of them has moved.
+
+    A killed export's last write may still wait for a slow follower, and must not be sent again. ListOffsets
+    gives only the high watermark, but a fetch past it is out of range only if the leader's log ends there.
+    """
+    doing = "find where the last export stopped"
     unanswered = set(ends)
-    consumer, _ = connect(Consumer, "reader", {**settings, **_PROBE}, TIMEOUT_SECONDS)
     deadline = time.monotonic() + TIMEOUT_SECONDS
-    with closing(consumer), explained(_DOING):
+    with closing(_consumer(settings, "mqhost-reader")) as consumer, explained(doing):
         consumer.assign([confluent_kafka.TopicPartition(*key, end + 1) for key, end in ends.items()])
         while unanswered:
             if time.monotonic() > deadline:
@@ -49,5 +59,10 @@ def ends_move_on(settings: Settings, ends: Mapping[TopicPartition, int]) -> bool
             if error.code() == KafkaError._AUTO_OFFSET_RESET:
                 unanswered -= {(message.topic(), message.partition())}
             elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-                raise failure(_DOING, error)
+                raise failure(doing, error)
     return False
+
+
+def _consumer(settings: Settings, group: str) -> Consumer:
+    """It never joins the group."""
+    return connect(Consumer, "reader", {**settings, **_LOOK_ONLY, "group.id": group}, TIMEOUT_SECONDS)[0]
