@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import confluent_kafka
-from confluent_kafka import IsolationLevel, TopicCollection
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
     AlterConfigOpType,
@@ -19,10 +20,12 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect
+from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect, patiently
 from mqhost.client.errors import ClientError, explained, no_leader, no_partition, not_found
 from mqhost.client.positions import END, Position, Span, TopicPartition, locate
 from mqhost.config.setting import setting_text
+
+T = TypeVar("T")
 
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
 
@@ -106,15 +109,18 @@ class Admin:
             self.client.poll(0)  # Else connection errors would queue up without bound.
         return future.result()
 
+    def ask(self, question: Callable[[float], T]) -> T:
+        return patiently(self.client, self.timeout_seconds, question)
+
     def broker_ids(self) -> list[int]:
         with explained("list the brokers"):
-            return sorted(self.client.list_topics(timeout=self.timeout_seconds).brokers)
+            return sorted(self.ask(lambda seconds: self.client.list_topics(timeout=seconds)).brokers)
 
     def topics(self) -> dict[str, Topic]:
         """Every topic, internal ones too, in order of name."""
         self.client.poll(0)
         with explained("list the topics"):
-            found = self.client.list_topics(timeout=self.timeout_seconds).topics
+            found = self.ask(lambda seconds: self.client.list_topics(timeout=seconds)).topics
         return {
             name: Topic(
                 name,
@@ -182,8 +188,8 @@ class Admin:
 
     def topic_config(self, name: str) -> dict[str, Setting]:
         with explained(f"read the settings of '{name}'"):
-            (future,) = self.client.describe_configs([ConfigResource(ResourceType.TOPIC, name)]).values()
-            entries = self.result(future)
+            describe = partial(self.client.describe_configs, [ConfigResource(ResourceType.TOPIC, name)])
+            entries = self.ask(lambda seconds: self.result(*describe(request_timeout=seconds).values()))
         return {
             key: Setting(entry.value, _SOURCES.get(entry.source, "broker"))
             for key, entry in sorted(entries.items())
@@ -287,12 +293,20 @@ class Admin:
     ) -> dict[TopicPartition, int]:
         request = {confluent_kafka.TopicPartition(*key): spec for key in keys}
         isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
+
+        def look_up(seconds: float) -> dict[TopicPartition, int]:
+            futures = self.client.list_offsets(request, isolation_level=isolation, request_timeout=seconds)
+            found = {(key.topic, key.partition): self.result(futures[key]).offset for key in request}
+            # This is how librdkafka says, with no error, that a leader never answered.
+            if confluent_kafka.OFFSET_INVALID in found.values():
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "a leader did not answer"))
+            return found
+
         deadline = time.monotonic() + min(5, self.timeout_seconds)
         while request:
             try:
                 with explained("look up offsets"):
-                    futures = self.client.list_offsets(request, isolation_level=isolation)
-                    return {(key.topic, key.partition): self.result(futures[key]).offset for key in request}
+                    return self.ask(look_up)
             except ClientError as error:
                 if (
                     error.code not in (*_NOT_YET, "_TRANSPORT", "_UNKNOWN_PARTITION")

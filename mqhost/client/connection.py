@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -12,10 +13,12 @@ from mqhost.client.errors import ClientError, explained
 
 Settings = Mapping[str, Any]
 Client = TypeVar("Client", AdminClient, Consumer, Producer)
+T = TypeVar("T")
 
 TIMEOUT_SECONDS = 30.0
 # A name such as localhost has several addresses, and librdkafka reports failure after the first.
 _REFUSAL_GRACE_SECONDS = 0.7
+_TIMEOUTS = (KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE)
 
 _QUICK = {
     "enable.sparse.connections": False,  # Else a first request can wait 500 ms for its connection.
@@ -38,7 +41,8 @@ def connect(
     errors: dict[int, str] = {}
 
     def remember(error: KafkaError) -> None:
-        errors[error.code()] = error.str()
+        # librdkafka sometimes files a refused certificate under _TRANSPORT.
+        errors[KafkaError._SSL if "certificate verify failed" in error.str() else error.code()] = error.str()
 
     quiet = {} if "debug" in settings else {"log_level": 0}
     with explained("use these client settings"):
@@ -57,6 +61,24 @@ def connect(
                 client.close()
             raise _unreachable(settings.get("bootstrap.servers", ""), errors)
         attempt_seconds = min(attempt_seconds * 2, timeout_seconds - waited)
+
+
+def patiently(client: AdminClient | Consumer, timeout_seconds: float, ask: Callable[[float], T]) -> T:
+    """Put a question that changes nothing. `ask` is given the seconds that it may take.
+
+    librdkafka would spend the whole timeout on one hung broker, though the cluster soon replaces it.
+    """
+    deadline = time.monotonic() + timeout_seconds
+    attempt_seconds = 1.0
+    while True:
+        try:
+            return ask(max(0.1, min(attempt_seconds, deadline - time.monotonic())))
+        except KafkaException as exception:
+            if exception.args[0].code() not in _TIMEOUTS or time.monotonic() >= deadline:
+                raise
+        with suppress(KafkaException):
+            client.list_topics(timeout=0.25)  # Refreshes the client's idea of the brokers and leaders.
+        attempt_seconds *= 1.5
 
 
 def _unreachable(servers: str, errors: Mapping[int, str]) -> ClientError:

@@ -21,6 +21,7 @@ _NEXT_STEPS = {
     "GROUP_AUTHORIZATION_FAILED": "Check this user's ACLs.",
     "CLUSTER_AUTHORIZATION_FAILED": "Check this user's ACLs.",
     "_TIMED_OUT": "Check that the brokers and the controller are up.",
+    "_TIMED_OUT_QUEUE": "Check that the brokers and the controller are up.",
 }
 
 

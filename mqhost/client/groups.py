@@ -1,10 +1,12 @@
 """Consumer groups: their members and lag, and moving, evicting and deleting them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from typing import Any
 
 import confluent_kafka
-from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
 from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-defined]
 
 from mqhost.client.admin import Admin
@@ -12,6 +14,7 @@ from mqhost.client.errors import ClientError, explained, failure, not_found
 from mqhost.client.positions import Span, TopicPartition
 from mqhost.observe.text import counted
 
+_LONGEST_TIMEOUT_SECONDS = 3600  # That librdkafka accepts.
 _STATES = {"PREPARING_REBALANCING": "PreparingRebalance", "COMPLETING_REBALANCING": "CompletingRebalance"}
 
 
@@ -58,11 +61,14 @@ class Groups:
         self._admin = admin
 
     def names(self) -> list[str]:
-        with explained("list the groups"):
-            listing = self._admin.result(self._admin.client.list_consumer_groups())
-        if listing.errors:
-            raise failure("list the groups of every broker", listing.errors[0])
-        return sorted({group.group_id for group in listing.valid})
+        def look_up(seconds: float) -> list[str]:
+            listing = self._admin.result(self._admin.client.list_consumer_groups(request_timeout=seconds))
+            if listing.errors:
+                raise KafkaException(listing.errors[0])
+            return sorted({group.group_id for group in listing.valid})
+
+        with explained("list the groups of every broker"):
+            return self._admin.ask(look_up)
 
     def describe(self, name: str) -> Group:
         return self.describe_all([name])[0]
@@ -85,8 +91,10 @@ class Groups:
 
     def committed(self, name: str) -> dict[TopicPartition, int]:
         with explained(f"read the offsets of group '{name}'"):
-            futures = self._admin.client.list_consumer_group_offsets([ConsumerGroupTopicPartitions(name)])
-            found = self._admin.result(futures[name]).topic_partitions
+            request = ConsumerGroupTopicPartitions(name)
+            found = self._ask_coordinator(
+                self._admin.client.list_consumer_group_offsets, request
+            ).topic_partitions
         return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
     def seek(self, name: str, offsets: Mapping[TopicPartition, int]) -> None:
@@ -101,10 +109,9 @@ class Groups:
         doing = f"move group '{name}'"
         with explained(doing):
             wanted = [confluent_kafka.TopicPartition(*key, offset) for key, offset in offsets.items()]
-            futures = self._admin.client.alter_consumer_group_offsets(
-                [ConsumerGroupTopicPartitions(name, wanted)]
-            )
-            for each in self._admin.result(futures[name]).topic_partitions:
+            request = ConsumerGroupTopicPartitions(name, wanted)
+            moved = self._ask_coordinator(self._admin.client.alter_consumer_group_offsets, request)
+            for each in moved.topic_partitions:
                 if each.error is not None:
                     raise failure(doing, each.error)
 
@@ -132,17 +139,27 @@ class Groups:
     def delete(self, name: str) -> None:
         try:
             with explained(f"delete group '{name}'"):
-                self._admin.result(self._admin.client.delete_consumer_groups([name])[name])
+                self._ask_coordinator(self._admin.client.delete_consumer_groups, name)
         except ClientError as error:
             if error.code == "GROUP_ID_NOT_FOUND":
                 raise not_found("group", name, self.names()) from None
             raise
 
+    def _ask_coordinator(self, method: Callable[..., Mapping[str, Future[Any]]], request: object) -> Any:
+        """The wait is bounded here, and not by librdkafka.
+
+        It aborts the process if a request that it has timed out finds its coordinator afterwards.
+        """
+        (future,) = method([request], request_timeout=_LONGEST_TIMEOUT_SECONDS).values()
+        if not wait([future], self._admin.timeout_seconds).done:
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "its coordinator did not answer"))
+        return future.result()
+
     def _description(self, name: str) -> ConsumerGroupDescription | None:
         try:
             with explained(f"describe group '{name}'"):
-                found: ConsumerGroupDescription = self._admin.result(
-                    self._admin.client.describe_consumer_groups([name])[name]
+                found: ConsumerGroupDescription = self._ask_coordinator(
+                    self._admin.client.describe_consumer_groups, name
                 )
         except ClientError as error:
             if error.code == "GROUP_ID_NOT_FOUND":

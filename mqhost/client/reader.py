@@ -4,13 +4,14 @@ import operator
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Self, cast
 
 import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message
 from confluent_kafka.admin import ClusterMetadata  # type: ignore[attr-defined]
 
-from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect
+from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect, patiently
 from mqhost.client.errors import ClientError, explained, failure, no_leader, no_partition, not_found
 from mqhost.client.positions import END, START, Position, Span, TopicPartition, locate
 from mqhost.client.records import Header, Record
@@ -195,8 +196,9 @@ class Reader:
         """ListOffsets. Its timestamps for the two ends equal librdkafka's logical offsets."""
         if not keys:
             return {}
-        found = self._consumer.offsets_for_times(
-            _listed(dict.fromkeys(keys, timestamp)), self._timeout_seconds
+        asked = _listed(dict.fromkeys(keys, timestamp))
+        found = patiently(
+            self._consumer, self._timeout_seconds, partial(self._consumer.offsets_for_times, asked)
         )
         for each in found:
             if each.error is not None:

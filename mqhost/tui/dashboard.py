@@ -269,6 +269,8 @@ def _health(scene: Scene) -> Line:
         return text(f"▼ {what}", "bold yellow")
     if behind := sum(not partition.is_healthy for partition in scene.snapshot.partitions):
         return text(f"▼ {behind:,} under-replicated", "bold yellow")
+    if unheard := sum(partition.stale for partition in partitions):
+        return text(f"~ {unheard:,} stale", "bold yellow")
     return text("● healthy", "green")
 
 

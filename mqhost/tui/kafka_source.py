@@ -46,6 +46,7 @@ class KafkaSource(Source):
         self._topic_settings: dict[str, dict[str, Setting]] = {}  # The least lately read comes first.
         self._last = Snapshot("", settings["bootstrap.servers"], "", ControllerInfo(), ())
         self._pause_seconds = 0.0
+        self._has_abandoned_request = False
 
     def client_settings(self) -> Mapping[str, str]:
         return self._settings
@@ -53,6 +54,9 @@ class KafkaSource(Source):
     def fetch(self) -> Snapshot:
         self._closing.wait(self._pause_seconds)
         started = time.monotonic()
+        if self._has_abandoned_request:  # It ends only with its client: see `Groups._ask_coordinator`.
+            self._admin = Admin(self._settings, timeout_seconds=_TIMEOUT_SECONDS)
+            self._has_abandoned_request = False
         self._last = self._look(self._last)
         self._pause_seconds = max(_SHORTEST_PAUSE_SECONDS, min(time.monotonic() - started, 2.0))
         return self._last
@@ -69,8 +73,9 @@ class KafkaSource(Source):
         topics = tuple(self._topic(topic, spans, last, now_ms) for topic in found.values())
         try:
             groups = tuple(map(_group, Groups(self._admin).describe_all()))
-        except ClientError:
+        except ClientError as error:
             groups = tuple(replace(group, stale=True) for group in last.groups)
+            self._has_abandoned_request = error.code == "_TIMED_OUT"
 
         partitions = [partition for topic in topics for partition in topic.partitions]
         brokers = []

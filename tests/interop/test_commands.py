@@ -4,8 +4,10 @@ import pytest
 from confluent_kafka import Consumer
 
 from tests.cli.data_commands import *  # noqa: F403
-from tests.cli.support import Mqhost, until
+from tests.cli.support import COMMAND, Mqhost, until
+from tests.tui.support import line_with
 from tools.reference_kafka import ReferenceKafka
+from tools.virtual_terminal import VirtualTerminal
 
 PLAIN_LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="secret";'
 SCRAM_LOGIN = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
@@ -53,3 +55,24 @@ def test_eviction_logs_in_as_the_other_commands_do(kafka, mechanism):
     member.close()
     wrong = Mqhost(*mqhost.options, "-Xsasl.password=wrong")
     assert "sasl.password" in wrong.refusal("topic list")
+
+
+def test_top_shows_apache_kafka(mqhost, servers):
+    mqhost("topic create watched -p 2")
+    mqhost("produce watched -p 1 -k 鍵", stdin=b'{"total":1.10}')
+    mqhost("consume watched -e -g watcher")
+    with VirtualTerminal([*COMMAND, "top", "-b", servers]) as terminal:
+        terminal.wait_for("● healthy")
+        terminal.press("/", "watched-1", "enter")
+        terminal.wait_until(lambda: line_with(terminal, " watched-1  ").split()[1:4] == ["●", "1", "1"])
+        terminal.press("enter", "enter")
+        terminal.wait_for("鍵", '"total": 1.10')
+        mqhost("produce watched -p 0", stdin=b"just now")
+        terminal.wait_for("just now")
+        terminal.press("3", "/", "watcher", "enter")
+        terminal.wait_until(lambda: line_with(terminal, " watched-1  ").split()[1:4] == ["1", "1", "0"])
+        mqhost("topic create newcomer")
+        terminal.press("5")
+        terminal.wait_for("Topic newcomer was created")
+        terminal.press("q")
+        assert terminal.wait_for_exit() == 0

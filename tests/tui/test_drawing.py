@@ -149,6 +149,13 @@ def test_a_small_screen_cuts_neither_an_explanation_nor_what_an_event_says():
         assert "name-0: leader 2 to 1, because broker 2 was killed" in words()
 
 
+def test_a_cluster_whose_leaders_do_not_answer_is_not_called_healthy():
+    dashboard = Dashboard(
+        Still(cluster_of(topics=(topic("t", 3, stale=True),))), lambda: None, owns_cluster=False
+    )
+    assert "~ 3 stale" in plain(dashboard.draw(80, 24))[0]
+
+
 def test_the_records_view_says_why_some_are_missing():
     def screen(*partitions):
         source = Still(cluster_of(topics=(s.TopicInfo("t", partitions),)))
