@@ -62,7 +62,10 @@ def _define(name: str, parser: Parser) -> None:
 def _run(argv: Sequence[str] | None) -> int:
     arguments, unknown = build_parser().parse_known_args(argv)
     if unknown:
-        arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+        # What follows a misspelt option may be a password.
+        options = [word.partition("=")[0] for word in unknown if word.startswith("--")]
+        options += [word[:2] for word in unknown if word.startswith("-") and not word.startswith("--")]
+        arguments.parser.error(f"unrecognized arguments: {' '.join(options or unknown)}")
     if arguments.version:
         from importlib.metadata import version
 

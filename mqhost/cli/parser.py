@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -130,7 +131,8 @@ class Parser(argparse.ArgumentParser):
 def key_value(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not key or not equals:
-        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not '{text}'")
+        shown = re.sub(r"(?s)([^\w.-]).+", r"\1…", text)  # The rest may be a password.
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not '{shown}'")
     return key, value
 
 

@@ -65,6 +65,20 @@ def test_an_empty_group_name_is_refused(command):
     assert "cannot be empty" in mqhost.refusal(command, "", status=2)
 
 
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        ("up --users ann:secret", "--users"),
+        ("status --user=ann:secret", "--user"),
+        ("status -Xsasl.password=secret", "-X"),
+        ("topic list -X sasl.password:secret", "sasl.password:"),
+    ],
+)
+def test_wrong_usage_repeats_no_password(words, named):
+    message = mqhost.refusal(words, status=2)
+    assert named in message and "secret" not in message
+
+
 def test_data_dir_may_stand_anywhere():
     for words in ("--data-dir d topic list", "topic --data-dir d list", "produce a --data-dir d file"):
         assert build_parser().parse_args(words.split()).data_dir == Path("d")
