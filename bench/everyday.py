@@ -31,6 +31,7 @@ def _small_test(cluster):
     assert producer.flush(60) == 0
     consumer = workloads.new_consumer(servers, "billing")
     consumer.list_topics("orders", timeout=60)
+    consumer.committed([TopicPartition("orders", 0)], 60)  # Or librdkafka may put the commit off for 1 s.
     consumer.assign([TopicPartition("orders", 0, 0)])
     assert [(m.offset(), int(m.value())) for m in consumer.consume(10, 60)] == [(n, n) for n in range(10)]
     consumer.commit(asynchronous=False)
