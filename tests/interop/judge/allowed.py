@@ -28,6 +28,10 @@ def _is_absent(difference):
     return difference.mqhost == ABSENT
 
 
+def _is_no_whole_batch(difference):
+    return _is_absent(difference) and "rows" not in difference.kafka
+
+
 ALLOWED = [
     Allowed(
         "ApiVersions leaves out the absent APIs, and the features `share.version`, `streams.version` and "
@@ -63,7 +67,7 @@ ALLOWED = [
         "list aborted transactions that begin beyond it.",
         "Clients discard both.",
         r"the_limit_on_a_\w+:.*/records/[1-9]$|interleaved_transactions:.*/aborted_transactions/producer_id#2$",
-        _is_absent,
+        _is_no_whole_batch,
     ),
     Allowed(
         "A fetch session ends with its connection, and a connection has one at a time. Any other gets "
@@ -75,14 +79,18 @@ ALLOWED = [
         "A setting that would do nothing is refused, and a broker does not describe it. There are no broker "
         "loggers and no client metrics subscriptions.",
         "Accepting one would promise an effect.",
-        r"settings_that_would_do_nothing:|listing_what_has_settings:.*/config_resources/\d'$",
+        r"settings_that_would_do_nothing:.*/(error_code|configs/[\w.]+)$"
+        r"|/configs/(log\.flush\.interval|flush)\.ms/synonyms/1$"  # log.flush.scheduler.interval.ms
+        r"|listing_what_has_settings:.*/config_resources/\d'$",
     ),
     Allowed(
         "Some broker settings have other defaults, and `min.insync.replicas` is described as a default. "
         "Kafka stores it as a cluster-wide setting at its first start.",
         "The defaults save waiting or fit the number of brokers.",
-        r"/configs/(min\.insync\.replicas(/config_source|/synonyms/0/source|/synonyms/1)?"
-        r"|(default\.replication\.factor|consumer\.heartbeat\.interval\.ms)/synonyms/1/value)$",
+        r"/min\.insync\.replicas/(config_source|synonyms/0/source|synonyms/1)$"
+        r"|/results//configs/min\.insync\.replicas$"
+        r"|/(default\.replication\.factor|consumer\.heartbeat\.interval\.ms|file\.delete\.delay\.ms)"
+        r"/synonyms/1/value$",
     ),
     Allowed(
         "A failover elects the in-sync replica that leads the fewest partitions, and Kafka the first in the "

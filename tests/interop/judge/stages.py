@@ -20,6 +20,7 @@ SETTINGS = {
     "group.consumer.heartbeat.interval.ms": 200,
     "group.consumer.assignment.interval.ms": 0,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 200,
+    "log.segment.delete.delay.ms": 0,
     "auto.leader.rebalance.enable": "false",
     # A busy machine must not cost a broker its session or its place in an ISR.
     "broker.session.timeout.ms": 30_000,
@@ -94,11 +95,11 @@ def kafka_stage(secured):
 
 
 @contextmanager
-def mqhost_stage(secured):
+def mqhost_stage(secured, changes=()):
     if secured:
-        cluster = mqhost.Cluster(1, config=SECURED_SETTINGS, users=PASSWORDS)
+        cluster = mqhost.Cluster(1, config=SECURED_SETTINGS | dict(changes), users=PASSWORDS)
     else:
-        cluster = mqhost.Cluster(3, config=OPEN_SETTINGS)
+        cluster = mqhost.Cluster(3, config=OPEN_SETTINGS | dict(changes))
     with cluster:
         yield Stage(
             _addresses(cluster.bootstrap_servers),

@@ -21,6 +21,7 @@ class Court:
 
     def __init__(self):
         self.versions_asked = set()
+        self.kafka_steps = {}
         self._differences = {}
         self._running = ExitStack()
         self._stages = []
@@ -30,6 +31,7 @@ class Court:
             kafka, mqhost = [run(case, stage, SERVED) for stage in self._stages_for(case)]
             assert kafka.steps, "the scenario asked nothing"
             self.versions_asked |= kafka.versions_asked & mqhost.versions_asked
+            self.kafka_steps[case] = kafka.steps
             self._differences[case] = list(differences(kafka.steps, mqhost.steps))
         return self._differences[case]
 
@@ -56,11 +58,37 @@ def court():
     court.close()
 
 
+def unexcused(case, found):
+    return [difference for difference in found if not excuse(case.name, difference)]
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_mqhost_answers_as_kafka_does(court, case):
-    unexcused = [difference for difference in court.differences(case) if not excuse(case.name, difference)]
-    if unexcused:
-        pytest.fail("\n".join(map(str, unexcused[:40])), pytrace=False)
+    if wrong := unexcused(case, court.differences(case)):
+        pytest.fail("\n".join(map(str, wrong[:40])), pytrace=False)
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "scenario", "field"),
+    [
+        ("transaction.max.timeout.ms", 900_001, "timeouts_out_of_bounds", "error_code"),
+        (
+            "transaction.partition.verification.enable",
+            "false",
+            "a_write_that_arrives_after_the_end",
+            "offset",
+        ),
+        ("log.message.timestamp.type", "LogAppendTime", "an_abort", "timestamp"),
+        ("compression.type", "gzip", "an_abort", "attributes"),
+        ("log.roll.hours", 167, "all_of_a_topics_settings", "value"),
+    ],
+)
+def test_a_broker_that_is_a_little_wrong_is_caught(court, setting, value, scenario, field):
+    [case] = [case for case in CASES if case.name.endswith(f".{scenario}:oldest")]
+    court.differences(case)
+    with mqhost_stage(case.secured, {setting: value}) as stage:
+        found = differences(court.kafka_steps[case], run(case, stage, SERVED).steps)
+    assert field in {difference.path.rpartition("/")[2] for difference in unexcused(case, found)}
 
 
 def test_every_served_api_is_compared_at_its_oldest_and_newest_version(court):

@@ -165,6 +165,18 @@ def a_topic_inherits_from_the_broker_then_the_cluster(s):
 
 
 @scenario
+def settings_that_have_a_form_for_each_unit(s):
+    topic = s.topic()
+    keys = ["log.retention.ms", "log.retention.minutes", "log.roll.ms", "log.flush.interval.ms"]
+    for how, value in [(SET, str(10**9)), (DELETE, None)]:
+        change_configs(
+            s, "", *[(how, key, value) for key in keys if key.endswith("ms")], kind=BROKER_RESOURCE
+        )
+        describe_configs(s, "1", *keys, kind=BROKER_RESOURCE, include_synonyms=True)
+        describe_configs(s, topic.name, "retention.ms", "segment.ms", "flush.ms", include_synonyms=True)
+
+
+@scenario
 def broker_settings_that_cannot_be_changed(s):
     for name in ("", "1"):
         for key, value in [
