@@ -82,16 +82,22 @@ class Setting:
 
 
 class Admin:
-    """A connection for managing a cluster. Threads may share it. `groups.Groups` builds on it."""
+    """A connection for managing a cluster. `groups.Groups` builds on it."""
 
     def __init__(self, settings: Settings, *, timeout_seconds: float = TIMEOUT_SECONDS) -> None:
         self.settings = settings
         self.timeout_seconds = timeout_seconds
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        """Replace the client. What the old one remembered, and was still waiting for, goes with it."""
         defaults = {
-            "socket.timeout.ms": max(10, int(timeout_seconds * 1000)),
+            "socket.timeout.ms": max(10, int(self.timeout_seconds * 1000)),
             "allow.auto.create.topics": False,
         }
-        self.client, metadata = connect(AdminClient, "admin", {**defaults, **settings}, timeout_seconds)
+        self.client, metadata = connect(
+            AdminClient, "admin", {**defaults, **self.settings}, self.timeout_seconds
+        )
         self.cluster_id: str | None = metadata.cluster_id
 
     def __enter__(self) -> Self:

@@ -1,19 +1,31 @@
 """Consumer groups: their members and lag, and moving, evicting and deleting them."""
 
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import confluent_kafka
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
 from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-defined]
 
+from mqhost.client import direct
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError, explained, failure, not_found
+from mqhost.client.export_lookups import committed_offsets
 from mqhost.client.positions import Span, TopicPartition
 from mqhost.observe.text import counted
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_COORDINATOR_MOVED = (
+    "NOT_COORDINATOR",
+    "COORDINATOR_NOT_AVAILABLE",
+    "COORDINATOR_LOAD_IN_PROGRESS",
+    "_TRANSPORT",
+)
 _LONGEST_TIMEOUT_SECONDS = 3600  # That librdkafka accepts.
 _STATES = {"PREPARING_REBALANCING": "PreparingRebalance", "COMPLETING_REBALANCING": "CompletingRebalance"}
 
@@ -56,6 +68,25 @@ class Group:
     offsets: list[GroupOffset]
 
 
+def _follows_coordinator(
+    method: "Callable[Concatenate[Groups, P], T]",
+) -> "Callable[Concatenate[Groups, P], T]":
+    """Try again while a group is changing hands. librdkafka's admin client never forgets the old ones."""
+
+    def retrying(groups: "Groups", /, *arguments: P.args, **options: P.kwargs) -> T:
+        deadline = time.monotonic() + groups._admin.timeout_seconds
+        while True:
+            try:
+                return method(groups, *arguments, **options)
+            except ClientError as error:
+                if error.code not in _COORDINATOR_MOVED or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.1)
+            groups._admin.reconnect()
+
+    return retrying
+
+
 class Groups:
     def __init__(self, admin: Admin) -> None:
         self._admin = admin
@@ -73,6 +104,7 @@ class Groups:
     def describe(self, name: str) -> Group:
         return self.describe_all([name])[0]
 
+    @_follows_coordinator
     def describe_all(self, names: Sequence[str] | None = None) -> list[Group]:
         """These groups, each of which must exist, or all that there are."""
         descriptions = {}
@@ -82,21 +114,19 @@ class Groups:
             elif names is not None:
                 raise not_found("group", name, self.names())
         members = {name: _members(description) for name, description in descriptions.items()}
-        committed = {name: self.committed(name) for name in descriptions}
+        committed = self._committed(descriptions)
         wanted = {key for offsets in committed.values() for key in offsets}
         wanted |= {key for group in members.values() for member in group for key in member.assignment}
         online = [key for topic in self._admin.topics().values() for key in topic.online() if key in wanted]
         spans = self._admin.spans(online)
         return [_group(descriptions[name], members[name], committed[name], spans) for name in descriptions]
 
+    @_follows_coordinator
     def committed(self, name: str) -> dict[TopicPartition, int]:
-        with explained(f"read the offsets of group '{name}'"):
-            request = ConsumerGroupTopicPartitions(name)
-            found = self._ask_coordinator(
-                self._admin.client.list_consumer_group_offsets, request
-            ).topic_partitions
-        return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
+        description = self._description(name)
+        return self._committed({name: description})[name] if description else {}
 
+    @_follows_coordinator
     def seek(self, name: str, offsets: Mapping[TopicPartition, int]) -> None:
         """Commit offsets for a group that has no members, or does not exist yet."""
         description = self._description(name)
@@ -115,10 +145,9 @@ class Groups:
                 if each.error is not None:
                     raise failure(doing, each.error)
 
+    @_follows_coordinator
     def evict(self, name: str, members: Collection[str] = ()) -> list[GroupMember]:
         """Remove members, named by member, instance or client id, or all. A live one will join again."""
-        from mqhost.client.eviction import remove_members
-
         description = self._description(name)
         if description is None:
             raise not_found("group", name, self.names())
@@ -133,9 +162,10 @@ class Groups:
         if chosen:
             coordinator = (description.coordinator.host, description.coordinator.port)
             identities = [(member.member_id, member.instance_id) for member in chosen]
-            remove_members(self._admin.settings, coordinator, name, identities)
+            direct.remove_members(self._admin.settings, coordinator, name, identities)
         return chosen
 
+    @_follows_coordinator
     def delete(self, name: str) -> None:
         try:
             with explained(f"delete group '{name}'"):
@@ -144,6 +174,26 @@ class Groups:
             if error.code == "GROUP_ID_NOT_FOUND":
                 raise not_found("group", name, self.names()) from None
             raise
+
+    def _committed(
+        self, descriptions: Mapping[str, ConsumerGroupDescription]
+    ) -> dict[str, dict[TopicPartition, int]]:
+        """Never by the admin client: see `direct`. A consumer for each group is safe too, but much slower."""
+        admin = self._admin
+        if not direct.follows(admin.settings):
+            keys = [
+                (topic.name, each.partition) for topic in admin.topics().values() for each in topic.partitions
+            ]
+            return {
+                name: committed_offsets(admin.settings, name, keys) if keys else {} for name in descriptions
+            }
+        by_coordinator: dict[direct.Address, list[str]] = {}
+        for name, each in descriptions.items():
+            by_coordinator.setdefault((each.coordinator.host, each.coordinator.port), []).append(name)
+        found: dict[str, dict[TopicPartition, int]] = {}
+        for address, names in by_coordinator.items():
+            found |= direct.fetch_offsets(admin.settings, address, names, admin.timeout_seconds)
+        return found
 
     def _ask_coordinator(self, method: Callable[..., Mapping[str, Future[Any]]], request: object) -> Any:
         """The wait is bounded here, and not by librdkafka.

@@ -55,7 +55,7 @@ class KafkaSource(Source):
         self._closing.wait(self._pause_seconds)
         started = time.monotonic()
         if self._has_abandoned_request:  # It ends only with its client: see `Groups._ask_coordinator`.
-            self._admin = Admin(self._settings, timeout_seconds=_TIMEOUT_SECONDS)
+            self._admin.reconnect()
             self._has_abandoned_request = False
         self._last = self._look(self._last)
         self._pause_seconds = max(_SHORTEST_PAUSE_SECONDS, min(time.monotonic() - started, 2.0))

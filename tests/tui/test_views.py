@@ -70,7 +70,7 @@ def test_every_view_fits_and_follows_a_resize(cluster, size):
 
 
 def test_other_peoples_text_stays_text_on_every_screen(cluster):
-    with top(cluster, (240, 60)) as terminal:
+    with top(cluster, (260, 60)) as terminal:
         terminal.wait_for(f"{SPELT_OUT} rebalanced", f" {SPELT_OUT}  ")
         terminal.press("3")
         terminal.wait_for(f"of {SPELT_OUT}", "ASSIGNED")

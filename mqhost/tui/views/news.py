@@ -24,7 +24,7 @@ _SUMMARIES = {
 }
 _MOST_TOLD_APART = 3
 _BURST_MS = 500
-_SENTENCE_WIDTH = 54  # Of a typical event, without its name.
+_SENTENCE_WIDTH = 62  # Of a typical event, without its name.
 
 
 def is_shown(event: Event, scene: Scene) -> bool:

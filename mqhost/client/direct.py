@@ -1,6 +1,7 @@
-"""Removing other clients from a group: the one request that librdkafka cannot send for us.
+"""Two requests to a group's coordinator, over a connection of our own that follows librdkafka's settings.
 
-It is a LeaveGroup in their name, over a connection of our own that follows the same settings.
+librdkafka cannot send a LeaveGroup in another's name. And its admin client crashes the process if an
+OffsetFetch is answered NOT_COORDINATOR, as it may be in any failover.
 """
 
 import base64
@@ -10,46 +11,97 @@ import secrets
 import socket
 import ssl
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from confluent_kafka import KafkaError
+
 from mqhost.client.connection import TIMEOUT_SECONDS, Settings
-from mqhost.client.errors import ClientError
+from mqhost.client.errors import ClientError, failure
+from mqhost.client.positions import TopicPartition
 from mqhost.protocol.codec import decode, encode
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.leave_group import LeaveGroupRequest, MemberIdentity
+from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from mqhost.protocol.messages.sasl_handshake import SaslHandshakeRequest
 from mqhost.protocol.schema import Request
 
+Address = tuple[str, int]
+
 _CLIENT_ID = b"mqhost-admin"
+_FOLLOWED_SETTINGS = {
+    *(f"sasl.{name}" for name in ("mechanism", "mechanisms", "username", "password")),
+    *(f"ssl.{name}" for name in ("ca.location", "ca.pem", "endpoint.identification.algorithm")),
+    *(f"ssl.{name}" for name in ("certificate.location", "key.location", "key.password")),
+}
 _SCRAM_HASHES = {"SCRAM-SHA-256": "sha256", "SCRAM-SHA-512": "sha512"}
 
 
+def follows(settings: Settings) -> bool:
+    """Whether a connection of ours would do all that these settings ask of librdkafka's."""
+    security = {key for key in settings if key.startswith(("ssl.", "sasl.", "enable.ssl."))}
+    return security <= _FOLLOWED_SETTINGS and _mechanism(settings) in (None, "PLAIN", *_SCRAM_HASHES)
+
+
 def remove_members(
-    settings: Settings, coordinator: tuple[str, int], group: str, members: Sequence[tuple[str, str | None]]
+    settings: Settings, coordinator: Address, group: str, members: Sequence[tuple[str, str | None]]
 ) -> None:
     """`members` are pairs of member id and instance id. One that has left already is no error."""
     identities = [
         MemberIdentity(member_id=member, group_instance_id=instance) for member, instance in members
     ]
+    with _connected(coordinator, settings, TIMEOUT_SECONDS) as connection:
+        reply = _call(connection, LeaveGroupRequest(group_id=group, members=identities), 3)
+    for code in (reply.error_code, *(member.error_code for member in reply.members)):
+        if code != ErrorCode.UNKNOWN_MEMBER_ID:
+            _check(f"evict from group '{group}'", code)
+
+
+def fetch_offsets(
+    settings: Settings, coordinator: Address, groups: Iterable[str], timeout_seconds: float
+) -> dict[str, dict[TopicPartition, int]]:
+    """All that each of one coordinator's groups has committed."""
+    found = {}
+    with _connected(coordinator, settings, timeout_seconds) as connection:
+        for group in groups:
+            reply = _call(connection, OffsetFetchRequest(group_id=group, topics=None), 5)
+            _check(f"read the offsets of group '{group}'", reply.error_code)
+            found[group] = {
+                (topic.name, partition.partition_index): partition.committed_offset
+                for topic in reply.topics
+                for partition in topic.partitions
+                if partition.committed_offset >= 0
+            }
+    return found
+
+
+def _check(doing: str, code: int) -> None:
+    if code:
+        raise failure(doing, KafkaError(code))
+
+
+@contextmanager
+def _connected(address: Address, settings: Settings, timeout_seconds: float) -> Iterator[socket.socket]:
     protocol = settings.get("security.protocol", "plaintext").upper()
     try:
-        with _open(coordinator, settings, tls=protocol.endswith("SSL")) as connection:
+        with _open(address, settings, timeout_seconds, tls=protocol.endswith("SSL")) as connection:
             if protocol.startswith("SASL"):
                 _log_in(connection, settings)
-            reply = _call(connection, LeaveGroupRequest(group_id=group, members=identities), 3)
+            yield connection
     except OSError as error:
-        raise ClientError(f"Cannot reach the coordinator of group '{group}': {error}. Try again.") from None
-    for code in (reply.error_code, *(member.error_code for member in reply.members)):
-        if code not in (ErrorCode.NONE, ErrorCode.UNKNOWN_MEMBER_ID):
-            name = ErrorCode(code).name
-            raise ClientError(f"Cannot evict from group '{group}': its coordinator answered {name}.", name)
+        raise ClientError(f"Cannot reach a group's coordinator: {error}. Try again.", "_TRANSPORT") from None
 
 
-def _open(address: tuple[str, int], settings: Settings, *, tls: bool) -> socket.socket:
+def _mechanism(settings: Settings) -> str | None:
+    mechanism: str | None = settings.get("sasl.mechanism", settings.get("sasl.mechanisms"))
+    return mechanism
+
+
+def _open(address: Address, settings: Settings, timeout_seconds: float, *, tls: bool) -> socket.socket:
     if not tls:
-        return socket.create_connection(address, TIMEOUT_SECONDS)
+        return socket.create_connection(address, timeout_seconds)
     context = ssl.create_default_context(
         cafile=settings.get("ssl.ca.location"), cadata=settings.get("ssl.ca.pem")
     )
@@ -58,7 +110,7 @@ def _open(address: tuple[str, int], settings: Settings, *, tls: bool) -> socket.
             certificate, settings.get("ssl.key.location"), settings.get("ssl.key.password")
         )
     context.check_hostname = settings.get("ssl.endpoint.identification.algorithm") != "none"
-    return context.wrap_socket(socket.create_connection(address, TIMEOUT_SECONDS), server_hostname=address[0])
+    return context.wrap_socket(socket.create_connection(address, timeout_seconds), server_hostname=address[0])
 
 
 def _call(connection: socket.socket, request: Request, version: int) -> Any:
@@ -81,7 +133,7 @@ def _log_in(connection: socket.socket, settings: Settings) -> None:
             raise ClientError(f"Cannot log in: {reply.error_message}. Check the user and password.")
         return bytes(reply.auth_bytes).decode()
 
-    mechanism = settings.get("sasl.mechanism", settings.get("sasl.mechanisms"))
+    mechanism = _mechanism(settings) or "GSSAPI"  # As in librdkafka.
     if mechanism != "PLAIN" and mechanism not in _SCRAM_HASHES:
         raise ClientError(f"Eviction cannot log in by {mechanism}. Use PLAIN or SCRAM.")
     user, password = settings["sasl.username"], settings["sasl.password"]
