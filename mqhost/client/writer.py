@@ -1,7 +1,7 @@
 """Producing, with a count of what was and was not acknowledged."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -66,7 +66,7 @@ class Writer:
     def close(self) -> None:
         """Drop whatever is unsent, and the connections."""
         self._producer.purge()
-        self._producer.poll(0)  # Queued reports refer to this object, and would keep it alive.
+        _serve(self._producer.poll, 0)  # Queued reports refer to this object, and would keep it alive.
         del self._producer
 
     def write(self, record: NewRecord) -> None:
@@ -81,14 +81,14 @@ class Writer:
         if record.timestamp is not None and record.timestamp > 0:
             self.oldest_timestamp = min(record.timestamp, self.oldest_timestamp or record.timestamp)
         while not self._enqueue(record):
-            self._producer.poll(0.05)
+            _serve(self._producer.poll, 0.05)
         if self.sent % 256 == 0:
-            self._producer.poll(0)
+            _serve(self._producer.poll, 0)
 
     def flush(self) -> None:
         """Wait for every answer. Raises, with a count, if any record so far was not acknowledged."""
         try:
-            while self._producer.flush(0.1):  # In short waits, so that Ctrl-C is heard.
+            while _serve(self._producer.flush, 0.1):  # In short waits, so that Ctrl-C is heard.
                 pass
         except KafkaException as exception:
             self._fail(exception.args[0], None)
@@ -131,7 +131,9 @@ class Writer:
             self.last_offsets[partition] = offset
 
     def _fail(self, error: KafkaError, partition: int | None) -> None:
-        self._first_failure = self._first_failure or (error, partition)
+        # A bare _FATAL names no cause, and may come before the error that does.
+        if self._first_failure is None or self._first_failure[0].code() == KafkaError._FATAL:
+            self._first_failure = (error, partition)
         self._stalled |= error.code() in (KafkaError._MSG_TIMED_OUT, KafkaError._FATAL) or error.fatal()
 
     def _reason(self, error: KafkaError, partition: int | None) -> str:
@@ -162,6 +164,14 @@ class Writer:
             if time.monotonic() > deadline:
                 raise not_found("topic", self.topic, known_topics)
             time.sleep(0.02)
+
+
+def _serve(wait: Callable[[float], int], timeout_seconds: float) -> int:
+    """Run delivery callbacks. The library loses a Ctrl-C that lands in one, and fails with no exception."""
+    try:
+        return wait(timeout_seconds)
+    except SystemError:
+        raise KeyboardInterrupt from None
 
 
 def write_records(
