@@ -15,6 +15,10 @@ _SHORTEST_RUN = 24  # Below this, slicing costs more than walking.
 _LONGEST_RUN = 4096
 _MOST_COLUMNS = 48
 
+# Java reads any negative length as null. librdkafka reads only -1, and stops for ever at another.
+_NULL = 1  # -1, in zigzag form.
+_BELOW_NULL = "a key, value or header has a length below -1"
+
 _FINAL_BYTES = bytes(range(0x80))  # Those that end a varint.
 _EVEN_FINAL_BYTES = bytes(range(0, 0x80, 2))  # Zigzag keeps the sign in the lowest bit.
 _EVEN_CONTINUED_BYTES = bytes(range(0x80, 0x100, 2))
@@ -103,10 +107,12 @@ def _walk(data: Bytes, scan: _Scan, end_index: int) -> None:
             at += 1
         else:
             size, at = _read_zigzag(data, at)
-        if size & 1:
+        if not size & 1:
+            at += size >> 1
+        elif size == _NULL:
             scan.has_null_key = True
         else:
-            at += size >> 1
+            raise MalformedRecordError(_BELOW_NULL)
 
         size = data[at]
         if size < 0x80:
@@ -118,6 +124,8 @@ def _walk(data: Bytes, scan: _Scan, end_index: int) -> None:
             size, at = _read_zigzag(data, at)
         if not size & 1:
             at += size >> 1
+        elif size != _NULL:
+            raise MalformedRecordError(_BELOW_NULL)
 
         at = _skip_headers(data, at) if data[at] else at + 1
         if at != end or length & 1:
@@ -146,6 +154,8 @@ def _skip_headers(data: Bytes, at: int) -> int:
             at += size >> 1
         elif not field & 1:
             raise MalformedRecordError("a record header has no name")
+        elif size != _NULL:
+            raise MalformedRecordError(_BELOW_NULL)
     return at
 
 

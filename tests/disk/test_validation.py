@@ -6,6 +6,7 @@ import pytest
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import record_scan, validation
 from mqhost.disk.validation import validate_produced
+from mqhost.protocol import records
 from mqhost.protocol.records import (
     MalformedRecordError,
     Record,
@@ -53,6 +54,14 @@ BAD_BATCHES = {
     "count and offsets differ": (batch(b"a", last_offset_delta=1), "INVALID_RECORD"),
     "too few records": (batch(b"a", record_count=2**31 - 1, last_offset_delta=2**31 - 2), "INVALID_RECORD"),
     "too many records": (batch(b"a", b"b", record_count=1, last_offset_delta=0), "INVALID_RECORD"),
+    **{
+        f"a {field} of length -2": (with_body(batch(b"a"), lambda _, body=body: body), "INVALID_RECORD")
+        for field, body in {
+            "key": bytes([12, 0, 0, 0, 3, 1, 0]),
+            "value": bytes([12, 0, 0, 0, 1, 3, 0]),
+            "header": bytes([16, 0, 0, 0, 1, 1, 2, 0, 3]),
+        }.items()
+    },
     "no sequence": (batch(b"a", producer=1, sequence=-1), "INVALID_RECORD"),
     "control": (build_marker(1, 0, True, 0, NOW), "INVALID_RECORD"),
     "future": (batch(b"a", at=NOW + HOUR_MS + 1), "INVALID_TIMESTAMP"),
@@ -151,7 +160,13 @@ def outcome(scan, data, count):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_fast_scan_agrees_with_a_full_parse_however_the_records_are_mutated(seed):
+def test_the_fast_scan_agrees_with_a_full_parse_however_the_records_are_mutated(seed, monkeypatch):
+    def read_strictly(data, position, read=records._read_bytes):
+        if records.read_varint(data, position)[0] < -1:
+            raise MalformedRecordError("only -1 is null")
+        return read(data, position)
+
+    monkeypatch.setattr(records, "_read_bytes", read_strictly)
     rng = random.Random(seed)
     count = rng.choice([1, 5, 40, 130])
     data = runs_of_records(rng, count)
