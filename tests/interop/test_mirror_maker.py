@@ -23,7 +23,9 @@ emit.heartbeats.enabled = false
 offset.lag.max = 0
 offset.storage.partitions = 1
 status.storage.partitions = 1
-plugin.discovery = service_load
+new.plugin.discovery = service_load
+# The last offset syncs wait for a flush, by default a minute.
+new.offset.flush.interval.ms = 500
 """
 
 
