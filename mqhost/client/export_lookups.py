@@ -1,4 +1,4 @@
-"""Two questions of an export that need a consumer, as the admin client cannot ask them."""
+"""Two questions that need a consumer, as the admin client cannot ask them safely."""
 
 import time
 from collections.abc import Collection, Mapping
