@@ -63,6 +63,12 @@ ALLOWED = [
         r"offsets_chosen_by_the_client:.*/records/[123]/rows/\d/offset$",
     ),
     Allowed(
+        "A record whose key or value has a length below -1 gets `INVALID_RECORD`. Kafka stores it.",
+        "librdkafka consumers stop for ever at such a record.",
+        r"lengths_below_minus_one:.*/(error_code|base_offset)$",
+        lambda difference: difference.mqhost in ("INVALID_RECORD", -1),
+    ),
+    Allowed(
         "A fetch that meets a byte limit ends with a whole batch. Kafka adds part of the next one, and may "
         "list aborted transactions that begin beyond it.",
         "Clients discard both.",

@@ -200,6 +200,15 @@ def malformed_records(s):
     list_offsets(s, topic, LATEST)
 
 
+@scenario(once=True)
+def lengths_below_minus_one(s):
+    whole = batch(s, (None, None))
+    for position in (4, 5):  # The lengths of the key and the value.
+        body = bytearray(whole[records.HEADER_BYTES :])
+        body[position] = 3  # -2, as a varint.
+        produce(s, s.topic(f"topic-{position}"), with_body(whole, body))
+
+
 @scenario
 def every_codec(s):
     topic = s.topic()
