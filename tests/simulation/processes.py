@@ -1,6 +1,7 @@
 """What `broker_proc` and `controller_proc` do, with simulated parts in place of the real ones."""
 
 import asyncio
+import errno
 import random
 import re
 import signal
@@ -158,8 +159,8 @@ class BrokerProcess(Process):
             self.is_listening = False
             await self.broker.close()
             self._status = 0
-        except OSError:
-            if not self._disk.full:
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
                 raise
             self._status = 1
         self.kill()
