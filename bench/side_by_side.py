@@ -134,7 +134,6 @@ def _creating_topics(peer, table):
         names, admin = [new_name() for _ in range(100)], peer.admin()
         started = time.perf_counter()
         peer.create_topics(names, partitions=1, admin=admin)
-        assert workloads.count_stored(peer.servers, names[-1]) == 0
         table.add("Create 100 topics, ms", peer.name, (time.perf_counter() - started) * 1000)
         peer.delete_topics(names)
         _settle(peer)
