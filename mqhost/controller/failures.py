@@ -28,7 +28,8 @@ class Failures:
                 await self._supervisor.start(broker)
                 await self._settled()
             case "stop":
-                self._record(broker.process is not None, "broker_stopped", broker, "was stopped")
+                if broker.process and not broker.expected_end:
+                    self._record("broker_stopped", broker, "was stopped")
                 await self._supervisor.stop(broker, f"broker {broker.id} was stopped")
                 await self._gone(broker)
             case "kill" | "kill_and_lose_unflushed":
@@ -49,21 +50,21 @@ class Failures:
             await controller.decide(lambda draft: None)  # Its turn comes after the decisions that waited.
 
     async def _kill(self, broker: SupervisedBroker, *, loses_unflushed: bool) -> None:
-        text = "was killed" + ", and lost what it had not flushed" * loses_unflushed
-        self._record(broker.process is not None or loses_unflushed, "broker_killed", broker, text)
-        power_cut = partial(drop_unflushed, log_directory(self._supervisor.storage_dir, broker.id))
         cause = f"broker {broker.id} was killed"
+        if loses_unflushed:
+            self._record("broker_killed", broker, "was killed, and lost what it had not flushed")
+        elif broker.process and broker.expected_end != cause:  # Else it is down, or dying of another kill.
+            self._record("broker_killed", broker, "was killed")
+        power_cut = partial(drop_unflushed, log_directory(self._supervisor.storage_dir, broker.id))
         await self._supervisor.kill(broker, cause, power_cut if loses_unflushed else lambda: None)
         await self._gone(broker)
 
     async def _set_paused(self, broker: SupervisedBroker, is_paused: bool) -> None:
         if is_paused != broker.is_paused:
             if broker.process is None or (is_paused and broker.expected_end):
-                raise MqhostError(
-                    f"Broker {broker.id} is down. Start it with `mqhost broker start {broker.id}`."
-                )
+                raise _down_error(broker)
             word = "paused" if is_paused else "resumed"
-            self._record(True, f"broker_{word}", broker, f"was {word}")
+            self._record(f"broker_{word}", broker, f"was {word}")
             broker.process.signal(signal.SIGSTOP if is_paused else signal.SIGCONT)
             broker.is_paused = is_paused
             await self._tell_isolation(broker)
@@ -71,11 +72,9 @@ class Failures:
     async def _set_isolated(self, broker: SupervisedBroker, is_isolated: bool) -> None:
         if is_isolated != broker.is_isolated:
             if broker.process is None:
-                raise MqhostError(
-                    f"Broker {broker.id} is down. Start it with `mqhost broker start {broker.id}`."
-                )
+                raise _down_error(broker)
             word = "isolated" if is_isolated else "healed"
-            self._record(True, f"broker_{word}", broker, f"was {word}")
+            self._record(f"broker_{word}", broker, f"was {word}")
             broker.is_isolated = is_isolated
             await self._tell_isolation(broker)
 
@@ -111,6 +110,9 @@ class Failures:
             await self._leadership.recovered()
             await self._controller.announced()
 
-    def _record(self, has_effect: bool, kind: str, broker: SupervisedBroker, text: str) -> None:
-        if has_effect:
-            self._controller.history.record(Event(kind, f"Broker {broker.id} {text}", broker=broker.id))
+    def _record(self, kind: str, broker: SupervisedBroker, text: str) -> None:
+        self._controller.history.record(Event(kind, f"Broker {broker.id} {text}", broker=broker.id))
+
+
+def _down_error(broker: SupervisedBroker) -> MqhostError:
+    return MqhostError(f"Broker {broker.id} is down. Start it with `mqhost broker start {broker.id}`.")

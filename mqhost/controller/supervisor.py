@@ -142,6 +142,7 @@ class Supervisor:
     async def kill(self, broker: SupervisedBroker, cause: str, afterwards: Callable[[], object]) -> None:
         """`afterwards` runs in a thread, while the broker is sure to be down."""
         if broker.process and broker.expected_end:  # Cut a slow stop short.
+            broker.expected_end = cause
             broker.process.signal(signal.SIGKILL)
         async with broker.turn:
             broker.cancel_restart()
