@@ -107,6 +107,7 @@ class Broker:
         environment = self.environment
         if delta.touches(nodes.CLUSTER_CONFIG) or delta.touches(nodes.BROKER_CONFIGS):
             environment.config = environment.image.broker_config(environment.broker_id)
+        self.logs.save_metadata_version(environment.image.version)
         self.authorizer.apply(delta)
         self.replicas.apply(delta)
         self.groups.apply(delta)

@@ -2,10 +2,13 @@
 
 import sqlite3
 import threading
+from pathlib import Path
 from typing import Any
 
 import orjson
 
+from mqhost.disk.log_manager import METADATA_VERSION_FILE
+from mqhost.disk.small_files import decode_numbers
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import Changes
 
@@ -32,9 +35,21 @@ class SqliteStore:
         try:
             (version,) = self._database.execute("SELECT coalesce(max(number), 0) FROM version").fetchone()
             rows = self._database.execute("SELECT path, value FROM nodes")
-            return version, {path: orjson.loads(value) for path, value in rows}
+            tree = {path: orjson.loads(value) for path, value in rows}
         except (sqlite3.Error, orjson.JSONDecodeError) as error:
             raise self._unreadable(error) from None
+        self._refuse_newer_logs(version)
+        return version, tree
+
+    def _refuse_newer_logs(self, version: int) -> None:
+        """A change is stored before any broker hears of it, so one that is ahead shows that some are lost."""
+        marks = f"broker-*/{METADATA_VERSION_FILE}"
+        for mark in Path(self._path).parent.glob(marks):
+            if (numbers := decode_numbers(mark.read_bytes())) and numbers["version"] > version:
+                raise MqhostError(
+                    f"{self._path} is older than the logs beside it. Restore the latest one, with any "
+                    f"{Path(self._path).name}-wal. To start anyway and lose what is newer, delete {marks}."
+                )
 
     def _unreadable(self, error: Exception) -> MqhostError:
         return MqhostError(f"Cannot open {self._path}: {error}. Restore it, or use another data directory.")

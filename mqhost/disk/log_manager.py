@@ -22,6 +22,7 @@ from mqhost.observe.events import Event
 CHECKPOINT_INTERVAL_MS = 1000
 LOCK_FILE = ".lock"
 CLEAN_SHUTDOWN_FILE = ".clean-shutdown"
+METADATA_VERSION_FILE = ".metadata-version"
 
 _DELETE_SUFFIX = "-delete"
 _STRAY_SUFFIX = "-stray"
@@ -108,6 +109,13 @@ class LogManager:
             else:
                 files.remove(path)
         return mark["broker_epoch"] if mark else -1, logs
+
+    def save_metadata_version(self, version: int) -> None:
+        """Say which metadata the logs follow, so that no start with older metadata takes them for strays."""
+        if self._durable:
+            with contextlib.suppress(OSError):  # A full disk must not hold the metadata up.
+                mark = encode_numbers({"version": version})
+                self._files.write(f"{self.directory}/{METADATA_VERSION_FILE}", 0, mark)
 
     def create(self, topic: str, partition: int, topic_id: bytes, config: TopicConfig) -> Log:
         """The log of this topic id, new if need be. One left by an earlier topic of the name is deleted."""

@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, Producer
 from mqhost import Cluster, ConfigError, MqhostError
 from mqhost.controller.directories import FORMAT_VERSION
 from tests.cli.support import Mqhost
+from tests.cluster.support import Footprint
 from tests.disk.released_data import CODECS
 from tests.integration.support import values, wait_for_equal_replicas, wait_for_event
 from tests.transactions.support import committed_values
@@ -94,6 +95,43 @@ def test_without_its_metadata_a_cluster_refuses_to_start_and_keeps_its_logs(tmp_
     with pytest.raises(MqhostError, match=r"metadata\.db.* Restore"), Cluster(data_dir=tmp_path):
         pass
     assert contents(tmp_path / "broker-1") == before
+
+
+def test_metadata_copied_without_its_wal_is_refused_until_the_wal_is_back(tmp_path):
+    original, copy = tmp_path / "original", tmp_path / "copy"
+    unpack(FORMAT_VERSION, original)
+    with Cluster(topics=["newer:1:2"], data_dir=original) as cluster:
+        cluster.produce("newer", b"kept")
+        footprint = Footprint(original)
+        footprint.controller.kill()
+        footprint.await_exit()
+    shutil.copytree(original, copy, ignore=shutil.ignore_patterns("*-wal"))
+    before = contents(copy / "broker-1")
+    with pytest.raises(MqhostError, match=r"metadata\.db is older than the logs"), Cluster(data_dir=copy):
+        pass
+    assert contents(copy / "broker-1") == before
+
+    shutil.copy(original / "metadata.db-wal", copy)
+    with Cluster(data_dir=copy) as cluster:
+        assert values(cluster, "newer") == [b"kept"]
+
+
+def test_an_old_metadata_db_is_refused_until_the_newer_logs_are_given_up(tmp_path):
+    cluster = Cluster(1, topics=["older"], data_dir=tmp_path)
+    with cluster:
+        cluster.produce("older", b"kept")
+    backup = (tmp_path / "metadata.db").read_bytes()
+    with cluster:
+        cluster.produce("newer", b"given up")
+    (tmp_path / "metadata.db").write_bytes(backup)
+    with pytest.raises(MqhostError, match=r"delete broker-\*/\.metadata-version"), cluster:
+        pass
+    assert (tmp_path / "broker-1/newer-0").exists()
+
+    (tmp_path / "broker-1/.metadata-version").unlink()
+    with cluster:
+        assert values(cluster, "older") == [b"kept"]
+    assert not (tmp_path / "broker-1/newer-0").exists()
 
 
 def test_damage_in_a_flushed_segment_is_not_copied_and_can_be_mended(tmp_path):
