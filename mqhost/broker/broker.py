@@ -42,7 +42,6 @@ class Broker:
         durable: bool,
     ) -> None:
         self.environment = environment
-        self.files = files
         self.storage_dir = storage_dir
         self.logs = LogManager(
             files,

@@ -109,7 +109,7 @@ class Statistics:
             known.clear()
             self._reported_parts.clear()
         self._report_number += 1
-        report = BrokerReport(self._report_number, is_complete, [], [], broker.replicas.ring_fill())
+        report = BrokerReport(self._report_number, is_complete, [], [], broker.replicas.links.ring_fill())
 
         version = self._environment.image.version
         thorough = call.thorough or is_complete or version != self._reported_version

@@ -79,10 +79,3 @@ class ZeroMqTransport:
     def disconnect(self, address: str) -> None:
         if dealer := self._dealers.pop(address, None):
             dealer.close()
-
-    def close(self) -> None:
-        """Close every socket, after a moment for the last replies to leave."""
-        self._router.socket.linger = 200
-        for socket in (self._router, *self._dealers.values()):
-            socket.close()
-        self._context.term()

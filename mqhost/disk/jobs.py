@@ -13,14 +13,6 @@ from typing import Any, TypeAlias
 Job: TypeAlias = Generator[Callable[[], Any] | None, Any, None]
 
 
-def run_now(job: Job) -> None:
-    """Run a job to its end in this thread."""
-    with contextlib.closing(job), contextlib.suppress(StopIteration):
-        call = next(job)
-        while True:
-            call = job.send(call() if call else None)
-
-
 async def run_beside(job: Job, is_stale: Callable[[], bool]) -> bool:
     """Run a job beside the loop's other work. Abandon it, and return False, as soon as it is stale."""
     loop = asyncio.get_running_loop()

@@ -49,9 +49,6 @@ class ReplicaManager:
         partitions = topic.partitions if topic else {}
         return [self.replicas[name, index] for index in partitions if (name, index) in self.replicas]
 
-    def ring_fill(self) -> dict[int, float]:
-        return self.links.ring_fill()
-
     def apply(self, delta: Delta) -> None:
         for topic in delta.deleted_topics:
             for index in topic.partitions:

@@ -1,7 +1,6 @@
 """A broker's listening sockets: TLS, the limit on connections, and a login for each new one."""
 
 import asyncio
-import errno
 import resource
 import socket
 import sys
@@ -19,7 +18,6 @@ from mqhost.security.scram import credentials_of
 from mqhost.server.connection import Connection
 
 BACKLOG = 1024
-NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 
 
 @asynccontextmanager
@@ -37,13 +35,8 @@ async def listening(broker: Broker, listeners: Sequence[Listener]) -> AsyncItera
     for listener in listeners:
         acceptor = _Acceptor(broker, listener, connections)
         tls = acceptor.tls.context if acceptor.tls else None
-        for host in listener.bind_hosts:
-            try:
-                bound = _bind(host, listener.port)
-            except OSError as error:
-                if host == listener.bind_hosts[0] or error.errno not in NO_IPV6:
-                    raise
-                continue
+        for host in listener.bind_hosts:  # The controller has left out those that it could not reserve.
+            bound = _bind(host, listener.port)
             servers.append(await loop.create_server(acceptor.accept, sock=bound, backlog=BACKLOG, ssl=tls))
     try:
         yield

@@ -1,12 +1,13 @@
 """A log on files in memory, and batches to fill it with."""
 
+import contextlib
+
 from contextlib import contextmanager
 
 import pytest
 
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import compaction, flushing
-from mqhost.disk.jobs import run_now
 from mqhost.disk.recovery import create_log, load_log
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.records import (
@@ -76,6 +77,14 @@ def append(log, *records, leader_epoch=0, transaction_version=0, **options):
 def end_transaction(log, producer, committed, epoch=0, coordinator_epoch=0, leader_epoch=0, version=0):
     marker = build_marker(producer, epoch, committed, coordinator_epoch, NOW)
     return log.append_as_leader(marker, leader_epoch, NOW, from_client=False, transaction_version=version)
+
+
+def run_now(job):
+    """Run a job to its end in this thread."""
+    with contextlib.closing(job), contextlib.suppress(StopIteration):
+        call = next(job)
+        while True:
+            call = job.send(call() if call else None)
 
 
 def flush(log):

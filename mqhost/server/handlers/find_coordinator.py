@@ -15,7 +15,7 @@ from mqhost.security.resources import DENIALS, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
 
-_GROUP, _TRANSACTION, _SHARE = range(3)
+_GROUP, _TRANSACTION = 0, 1
 _KEY_TYPES = {
     _GROUP: (ResourceType.GROUP, OFFSETS_TOPIC),
     _TRANSACTION: (ResourceType.TRANSACTIONAL_ID, TRANSACTIONS_TOPIC),
