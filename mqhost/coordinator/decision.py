@@ -1,7 +1,7 @@
 """What a coordinator's state machine is: a plain object that takes the time and returns effects.
 
-Its durable state changes only in `replay`, so a live request, a restart and a failover all take
-the same path.
+A decision replays each record as it writes it, so a live request, a restart and a failover all
+arrive at the same state.
 """
 
 from dataclasses import dataclass, field
@@ -21,14 +21,13 @@ class Now(NamedTuple):
 
 @dataclass
 class Decision(Generic[T]):
-    """The runtime appends and replays `records`. All else happens only once they are committed."""
+    """The runtime appends `records`. All else happens only once they are committed."""
 
     reply: T
     records: list[KeyValue] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     parked_replies: list[tuple[int, object]] = field(default_factory=list)  # By ticket: see `Shard.park`.
     effects: list[object] = field(default_factory=list)  # For the coordinator's own `on_effect`.
-    is_replayed: bool = False  # Each record was replayed as it was written, for the next step to see.
 
 
 class StateMachine(Protocol):

@@ -1,11 +1,11 @@
 """Keeps one shard for each partition of an internal topic that this broker leads."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Generic
 
 from mqhost.coordinator.partitioning import partition_for
-from mqhost.coordinator.shard import S, Shard
+from mqhost.coordinator.shard import S, Shard, T
 from mqhost.metadata.image import Delta
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -42,6 +42,18 @@ class CoordinatorRuntime(Generic[S]):
         if not shard.is_loaded:
             raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
         return shard
+
+    async def ask_each(self, ask: Callable[[Shard[S]], Awaitable[T]]) -> list[T]:
+        answers = []
+        for shard in list(self.shards.values()):
+            if not shard.is_loaded:
+                raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
+            try:
+                answers.append(await ask(shard))
+            except ApiError as error:
+                if error.code is not ErrorCode.NOT_COORDINATOR:  # Then its keys are another broker's.
+                    raise
+        return answers
 
     def apply(self, delta: Delta) -> None:
         """Follow leadership. Call it after the replicas have applied the same change."""

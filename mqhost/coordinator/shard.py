@@ -65,9 +65,14 @@ class Shard(Generic[S]):
         self.state = new_state(self)
         self.loading = environment.bus.spawn(self._load(delay_ms=0))
 
-    async def run(self, decide: Callable[[S, Now], Decision[T]], transaction: Producer | None = None) -> T:
-        """Carry out one decision, and return its reply. Its records may be part of a transaction."""
-        return await self._commit(self._decide(decide, transaction), self.state, self._replayed_offset)
+    async def run(
+        self, decide: Callable[[S, Now], Decision[T | ApiError]], transaction: Producer | None = None
+    ) -> T:
+        """Carry out one decision, and return or raise its reply. Its records may be part of a transaction."""
+        reply = await self._commit(self._decide(decide, transaction), self.state, self._replayed_offset)
+        if isinstance(reply, ApiError):
+            raise reply
+        return reply
 
     def run_in_background(self, decide: Callable[[S, Now], Decision[None]]) -> None:
         """Decide now, and commit later, for a decision that no request waits for."""
@@ -138,10 +143,7 @@ class Shard(Generic[S]):
                 self.replica.append(memoryview(batch), acks_all=True, from_client=False)
             except ApiError as error:
                 raise self._reload_after(error) from None
-            if decision.is_replayed:
-                self._replayed_offset = self.replica.log.log_end_offset
-            else:
-                self._replay(batch)
+            self._replayed_offset = self.replica.log.log_end_offset
         self._arm_timer()
         return decision
 

@@ -12,8 +12,6 @@ from mqhost.groups.turn import Turn
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import OFFSETS_TOPIC
 from mqhost.observe.snapshot import GroupInfo
-from mqhost.protocol.api_error import ApiError
-from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.list_groups import ListedGroup
 from mqhost.replication.environment import Environment
 from mqhost.replication.manager import ReplicaManager
@@ -50,16 +48,8 @@ class GroupCoordinator:
                 parked.exception()  # Else asyncio would report it as lost.
 
     async def list_groups(self) -> list[ListedGroup]:
-        listed = []
-        for shard in list(self.runtime.shards.values()):
-            if not shard.is_loaded:
-                raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
-            try:
-                listed += await _run(shard, list_groups)
-            except ApiError as error:
-                if error.code is not ErrorCode.NOT_COORDINATOR:  # Then its groups are another broker's.
-                    raise
-        return listed
+        by_shard = await self.runtime.ask_each(lambda shard: _run(shard, list_groups))
+        return [group for groups in by_shard for group in groups]
 
     def summaries(self) -> list[GroupInfo]:
         summaries = []
@@ -79,7 +69,4 @@ class GroupCoordinator:
 async def _run(
     shard: Shard[GroupMachine], action: Callable[[Turn], T], transaction: Producer | None = None
 ) -> T:
-    reply = await shard.run(lambda machine, now: machine.decide(now, action), transaction)
-    if isinstance(reply, ApiError):
-        raise reply
-    return reply
+    return await shard.run(lambda machine, now: machine.decide(now, action), transaction)

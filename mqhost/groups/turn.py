@@ -44,7 +44,7 @@ class Turn:
         self.image = surroundings.image
         self.random = surroundings.random
         self.now = now
-        self.decision: Decision[object] = Decision(None, is_replayed=True)
+        self.decision: Decision[object] = Decision(None)
         self._store = store
         self._written_bytes = 0
 

@@ -85,16 +85,10 @@ class TransactionCoordinator:
         return await _run(self._shard_for(transactional_id), lambda turn: turn.table.get(transactional_id))
 
     async def list_transactions(self) -> dict[str, Transaction]:
-        listed: dict[str, Transaction] = {}
-        for shard in list(self.runtime.shards.values()):
-            if not shard.is_loaded:
-                raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
-            try:
-                listed |= await _run(shard, lambda turn: turn.table.idle | turn.table.open)
-            except ApiError as error:
-                if error.code is not ErrorCode.NOT_COORDINATOR:  # Then its ids are another broker's.
-                    raise
-        return listed
+        by_shard = await self.runtime.ask_each(
+            lambda shard: _run(shard, lambda turn: turn.table.idle | turn.table.open)
+        )
+        return {key: transaction for table in by_shard for key, transaction in table.items()}
 
     def summaries(self) -> list[TransactionInfo]:
         return [
@@ -206,7 +200,4 @@ class TransactionCoordinator:
 
 
 async def _run(shard: TransactionShard, action: Callable[[Turn], T]) -> T:
-    reply = await shard.run(lambda machine, now: machine.decide(now, action))
-    if isinstance(reply, ApiError):
-        raise reply
-    return reply
+    return await shard.run(lambda machine, now: machine.decide(now, action))

@@ -15,7 +15,7 @@ class Peers:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._own_handlers: dict[type, Callable[[Any], Awaitable[Any]]] = {}
-        self._waits: dict[asyncio.Timeout, tuple[int, str | None]] = {}
+        self._waits: dict[asyncio.Timeout, tuple[int, str]] = {}
 
     def serve(self, kind: type[C], handler: Callable[[C], Awaitable[Any]]) -> None:
         self._own_handlers[kind] = handler
@@ -25,11 +25,13 @@ class Peers:
         if broker_id == self._environment.broker_id:
             reply: R = await self._own_handlers[type(call)](call)
             return reply
+        if (address := self._address_of(broker_id)) is None:
+            raise NoReplyError(f"broker {broker_id} is not available")
         wait = asyncio.timeout(None)
         try:
             async with wait:
-                self._waits[wait] = broker_id, self._address_of(broker_id)
-                return await self._environment.call_broker(broker_id, call, timeout_ms)
+                self._waits[wait] = broker_id, address
+                return await self._environment.bus.call(address, call, timeout_ms)
         except TimeoutError:
             raise NoReplyError(f"broker {broker_id} went away") from None
         finally:

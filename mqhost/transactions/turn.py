@@ -40,7 +40,7 @@ class Turn:
         self.config = config
         self.new_producer_id = new_producer_id
         self.wall_ms = now.wall_ms
-        self.decision: Decision[Any] = Decision(None, is_replayed=True)
+        self.decision: Decision[Any] = Decision(None)
         self.written: list[Transaction] = []
         self._written_bytes = 0
 

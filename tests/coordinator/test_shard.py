@@ -65,7 +65,11 @@ class Notebook:
 
 
 def write(line):
-    return lambda state, now: Decision("noted", [(b"key", line)], [Event("noted", line.decode())])
+    def decide(state, now):
+        state.lines.append(line)
+        return Decision("noted", [(b"key", line)], [Event("noted", line.decode())])
+
+    return decide
 
 
 def read(state, now):
@@ -115,17 +119,13 @@ def test_nothing_is_told_of_a_record_before_it_is_committed():
     ],
 )
 def test_a_failed_write_is_forgotten_and_whoever_was_parked_is_sent_away(failure, told):
-    def write_and_replay(state, now):
-        state.lines.append(b"two")
-        return Decision(None, [(b"key", b"two")], is_replayed=True)
-
     async def story():
         replica = Replica()
         shard = await load(replica)
         await shard.run(write(b"one"))
         _, parked = shard.park()
         replica.refusal = failure
-        assert await refusal(shard.run(write_and_replay)) == told
+        assert await refusal(shard.run(write(b"two"))) == told
         assert await refusal(parked) == ErrorCode.NOT_COORDINATOR
         await shard.loading
         assert await shard.run(read) == [b"one"]
