@@ -122,7 +122,7 @@ def _stored_spec(image: MetadataImage, brokers: int) -> ClusterSpec:
 
 def _refuse_shrinking(topic: TopicSpec, image: MetadataImage) -> None:
     states = image.topics[topic.name].partitions.values()
-    replicas = min(len(state.replicas) - len(state.removing_replicas) for state in states)
+    replicas = min(len(state.target_replicas) for state in states)
     for what, present, wanted in (
         ("partitions", len(states), topic.partitions),
         ("replicas", replicas, topic.replication_factor),

@@ -45,9 +45,7 @@ def create_and_grow(draft: Draft, topics: Sequence[TopicSpec], chance: random.Ra
         if topic.name in known and settings | topic.config != settings:
             draft.changes[path] = settings | topic.config
             text = f"The settings of topic {topic.name} changed"
-            draft.events.append(
-                Event("settings_changed", text, "others are declared", topic=topic.name)
-            )
+            draft.events.append(Event("settings_changed", text, "others are declared", topic=topic.name))
     return [topic.name for topic in missing]
 
 
@@ -56,7 +54,7 @@ def add_replicas(draft: Draft, topics: Sequence[TopicSpec]) -> None:
     for topic in topics:
         partitions = draft.image.topics[topic.name].partitions if topic.name in draft.image.topics else {}
         for index, state in partitions.items():
-            replicas = [b for b in state.replicas if b not in state.removing_replicas]
+            replicas = list(state.target_replicas)
             if topic.replication_factor and len(replicas) < topic.replication_factor:
                 # The brokers that follow its last replica, as if it had been placed so from the start.
                 following = sorted(broker_ids, key=lambda b: (b <= replicas[-1], b))

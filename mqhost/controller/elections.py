@@ -58,9 +58,9 @@ def follow_settings(draft: Draft) -> None:
 
 
 def _finish_reassignment(state: PartitionState, min_isr: int) -> PartitionState:
-    if not state.adding_replicas and not state.removing_replicas:
+    if not state.is_moving:
         return state
-    replicas = tuple(b for b in state.replicas if b not in state.removing_replicas)
+    replicas = state.target_replicas
     isr = tuple(b for b in state.isr if b in replicas)
     if set(state.adding_replicas) <= set(isr) and len(isr) >= min(min_isr, len(replicas)):
         return state._replace(replicas=replicas, isr=isr, adding_replicas=(), removing_replicas=())
@@ -92,7 +92,7 @@ def _store(draft: Draft, key: TopicPartition, old: PartitionState, new: Partitio
     elif new.leader != old.leader:
         previous = "none" if old.leader == NO_LEADER else old.leader
         draft.report("leader_changed", key, f"leader {previous} to {new.leader}", cause)
-    if (old.adding_replicas or old.removing_replicas) and not (new.adding_replicas or new.removing_replicas):
+    if old.is_moving and not new.is_moving:
         draft.report("reassignment_ended", key, f"the replicas are now {listed(new.replicas)}", cause)
 
 

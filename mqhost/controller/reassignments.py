@@ -30,14 +30,10 @@ def _reassign(draft: Draft, wanted: Reassignment, call: Reassign) -> Outcome:
         check_replicas(draft, wanted.replicas)
     except ApiError as error:
         return Outcome(error.code, error.message)
-    if not call.allow_replication_factor_change and len(wanted.replicas) != len(_target(state)):
+    if not call.allow_replication_factor_change and len(wanted.replicas) != len(state.target_replicas):
         return Outcome(ErrorCode.INVALID_REPLICATION_FACTOR, "This would change the replication factor.")
     _move(draft, {key: wanted.replicas}, call.cause)
     return Outcome()
-
-
-def _target(state: PartitionState) -> tuple[int, ...]:
-    return tuple(b for b in state.replicas if b not in state.removing_replicas)
 
 
 def _move(draft: Draft, assignments: Assignments, cause: str) -> None:
@@ -46,11 +42,11 @@ def _move(draft: Draft, assignments: Assignments, cause: str) -> None:
         assert state is not None
         adding = tuple(b for b in target if b not in state.replicas or b in state.adding_replicas)
         removing = tuple(b for b in state.replicas if b not in target)
-        if tuple(target) != _target(state):
+        if tuple(target) != state.target_replicas:
             draft.report(
                 "reassignment_started",
                 key,
-                f"moving from {listed(_target(state))} to {listed(target)}",
+                f"moving from {listed(state.target_replicas)} to {listed(target)}",
                 cause,
             )
         wanted = state._replace(
@@ -60,7 +56,7 @@ def _move(draft: Draft, assignments: Assignments, cause: str) -> None:
 
 
 def _cancel(draft: Draft, key: TopicPartition, state: PartitionState, cause: str) -> Outcome:
-    if not state.adding_replicas and not state.removing_replicas:
+    if not state.is_moving:
         return Outcome(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS)
     replicas = tuple(b for b in state.replicas if b not in state.adding_replicas)
     if _endangers_records(draft, key, state, replicas):
@@ -96,7 +92,7 @@ def balance(draft: Draft) -> int:
     # Apart, or the idle internal partitions could be all that a new broker gets.
     for internal in (False, True):
         current = {
-            key: _target(state)
+            key: state.target_replicas
             for key, state in draft.partitions()
             if (key[0] in INTERNAL_TOPICS) == internal and set(state.replicas) <= set(active)
         }
@@ -109,7 +105,7 @@ def balance(draft: Draft) -> int:
 def drain(draft: Draft, broker_id: int) -> None:
     """Start to move every replica off a broker. Only the internal topics may end up with fewer."""
     staying = [b for b in sorted(draft.brokers) if b != broker_id and draft.is_active(b)]
-    current = {key: _target(state) for key, state in draft.partitions()}
+    current = {key: state.target_replicas for key, state in draft.partitions()}
     assignments = without_broker(current, broker_id, staying)
     for key, replicas in assignments.items():
         state = draft.partition(key)

@@ -70,8 +70,7 @@ class Resetter:
             NewTopic(
                 topic.name,
                 assignments=[
-                    (index, [b for b in state.replicas if b not in state.removing_replicas])
-                    for index, state in topic.partitions.items()
+                    (index, list(state.target_replicas)) for index, state in topic.partitions.items()
                 ],
                 settings=image.settings(nodes.TOPIC_CONFIGS + topic.name),
             )

@@ -70,6 +70,15 @@ class PartitionState(NamedTuple):
     adding_replicas: tuple[int, ...] = ()
     removing_replicas: tuple[int, ...] = ()
 
+    @property
+    def is_moving(self) -> bool:
+        return bool(self.adding_replicas or self.removing_replicas)
+
+    @property
+    def target_replicas(self) -> tuple[int, ...]:
+        """The replicas once the move under way, if any, has ended."""
+        return tuple(b for b in self.replicas if b not in self.removing_replicas)
+
     def to_node(self) -> dict[str, Any]:
         return {name: list(v) if isinstance(v, tuple) else v for name, v in self._asdict().items()}
 

@@ -1,7 +1,6 @@
 """A log on files in memory, and batches to fill it with."""
 
 import contextlib
-
 from contextlib import contextmanager
 
 import pytest

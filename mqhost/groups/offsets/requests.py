@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from mqhost.groups.classic.group import ClassicGroup, State
+from mqhost.groups.classic.group import ClassicGroup
 from mqhost.groups.classic.rebalance import extend_session
 from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE
 from mqhost.groups.group import Committer
@@ -101,7 +101,7 @@ def fetch_offsets(
 
 def delete_offsets(turn: Turn, group_id: str, partitions: Sequence[TopicPartition]) -> list[ErrorCode]:
     group = turn.group(group_id)
-    if group.state is not State.EMPTY and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
+    if not group.is_empty and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
         raise ApiError(ErrorCode.NON_EMPTY_GROUP)  # There is no telling what its members read.
     existing = turn.offsets.committed_or_pending(group_id)
     outcomes = []

@@ -21,14 +21,14 @@ from mqhost.protocol.messages.describe_acls import (
     DescribeAclsResponse,
 )
 from mqhost.security.acls import ANY, MATCH, Acl, AclFilter, stored_acls
-from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
 from mqhost.server.registry import CloseConnection, handles
 
 
 def _check_access(context: Context, operation: Operation) -> None:
-    context.require(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+    context.require_cluster(operation)
     if not context.broker.authorizer.is_enabled:
         raise ApiError(ErrorCode.SECURITY_DISABLED)
 

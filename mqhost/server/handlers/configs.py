@@ -32,7 +32,7 @@ from mqhost.protocol.messages.list_config_resources import (
     ListConfigResourcesRequest,
     ListConfigResourcesResponse,
 )
-from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
 from mqhost.server.registry import Resources, handles
@@ -74,7 +74,7 @@ def _authorize(context: Context, operation: Operation, kind: int, name: str) -> 
     elif kind == Kind.GROUP:
         context.require(operation, ResourceType.GROUP, name)
     else:
-        context.require(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+        context.require_cluster(operation)
 
 
 def _check_is_this_broker(context: Context, name: str) -> None:
@@ -288,7 +288,7 @@ async def list_config_resources(
     context: Context, request: ListConfigResourcesRequest
 ) -> ListConfigResourcesResponse:
     """v0 lists only client metrics subscriptions. A group is listed if it has settings of its own."""
-    context.require(Operation.DESCRIBE_CONFIGS, ResourceType.CLUSTER, CLUSTER_NAME)
+    context.require_cluster(Operation.DESCRIBE_CONFIGS)
     wanted = [Kind.CLIENT_METRICS] if context.version == 0 else request.resource_types or list(Kind)
     if not all(kind in list(Kind) for kind in wanted):
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)

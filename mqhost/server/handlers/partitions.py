@@ -150,7 +150,7 @@ async def list_partition_reassignments(
                 removing_replicas=list(state.removing_replicas),
             )
             for index in indexes
-            if (state := image.partition(name, index)) and (state.adding_replicas or state.removing_replicas)
+            if (state := image.partition(name, index)) and state.is_moving
         ]:
             response.topics.append(OngoingTopicReassignment(name=name, partitions=moving))
     return response

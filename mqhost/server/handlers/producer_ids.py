@@ -5,7 +5,7 @@ from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
 from mqhost.protocol.records import NO_PRODUCER_ID
-from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
 from mqhost.transactions.transaction import NO_EPOCH
@@ -24,7 +24,7 @@ async def init_producer_id(context: Context, request: InitProducerIdRequest) -> 
     elif not context.broker.authorizer.allows_any(
         context.login.principal, context.client_host, Operation.WRITE, ResourceType.TOPIC
     ):
-        context.require(Operation.IDEMPOTENT_WRITE, ResourceType.CLUSTER, CLUSTER_NAME)
+        context.require_cluster(Operation.IDEMPOTENT_WRITE)
     if transactional_id == "" or (request.producer_id == NO_PRODUCER_ID) != (
         request.producer_epoch == NO_EPOCH
     ):

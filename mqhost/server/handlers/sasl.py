@@ -22,7 +22,7 @@ from mqhost.protocol.messages.describe_user_scram_credentials import (
 )
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest, SaslAuthenticateResponse
 from mqhost.protocol.messages.sasl_handshake import SaslHandshakeRequest, SaslHandshakeResponse
-from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.security.resources import Operation
 from mqhost.security.scram import MAX_ITERATIONS, MIN_ITERATIONS, USERS, Credential, credentials_of
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
@@ -72,7 +72,7 @@ async def describe_user_scram_credentials(
     context: Context, request: DescribeUserScramCredentialsRequest
 ) -> DescribeUserScramCredentialsResponse:
     """Naming no user means all of them."""
-    context.require(Operation.DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME)
+    context.require_cluster(Operation.DESCRIBE)
     mentions = Counter([user.name for user in request.users or ()] or list(context.image.children(USERS)))
     results = []
     for user, count in mentions.items():
@@ -112,7 +112,7 @@ async def alter_user_scram_credentials(
     context: Context, request: AlterUserScramCredentialsRequest
 ) -> AlterUserScramCredentialsResponse:
     """The client salts the password, so it never reaches a broker."""
-    context.require(Operation.ALTER, ResourceType.CLUSTER, CLUSTER_NAME)
+    context.require_cluster(Operation.ALTER)
 
     def decide(update: NodeUpdate) -> list[AlterUserScramCredentialsResult]:
         results = []

@@ -2,7 +2,6 @@
 
 from mqhost.config.topic import check_topic_name
 from mqhost.groups.consumer.patterns import compile_pattern
-from mqhost.metadata.image import MetadataImage
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import describe_transactions as described
@@ -22,7 +21,8 @@ from mqhost.protocol.messages.describe_transactions import (
 from mqhost.protocol.messages.list_transactions import ListTransactionsRequest, ListTransactionsResponse
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.registry import Resources, handles
+from mqhost.server.partition_access import topics_by_name
+from mqhost.server.registry import handles
 from mqhost.transactions.records import by_topic
 from mqhost.transactions.transaction import State
 
@@ -31,10 +31,6 @@ _STATE_WORDS = {state.word for state in State} | {"Dead", "PrepareEpochFence"}
 
 
 # DescribeProducers
-
-
-def _topics_of(request: DescribeProducersRequest, image: MetadataImage) -> Resources:
-    return Resources(topics=[topic.name for topic in request.topics])
 
 
 def _refuse_topic(topic: TopicRequest, code: int, message: str | None = None) -> TopicResponse:
@@ -49,7 +45,7 @@ def _refuse_producers(request: DescribeProducersRequest, code: int) -> DescribeP
     return DescribeProducersResponse(topics=[_refuse_topic(topic, code) for topic in request.topics])
 
 
-@handles(DescribeProducersRequest, versions=(0, 0), resources=_topics_of, error_reply=_refuse_producers)
+@handles(DescribeProducersRequest, versions=(0, 0), resources=topics_by_name, error_reply=_refuse_producers)
 async def describe_producers(
     context: Context, request: DescribeProducersRequest
 ) -> DescribeProducersResponse:

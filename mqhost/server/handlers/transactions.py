@@ -95,7 +95,7 @@ async def add_partitions(context: Context, request: AddPartitionsToTxnRequest) -
         return AddPartitionsToTxnResponse(
             results_by_topic_v3_and_below=_add_results(await _add(context, only))
         )
-    context.require(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME)
+    context.require_cluster(Operation.CLUSTER_ACTION)
     results = [
         AddPartitionsToTxnResult(
             transactional_id=each.transactional_id, topic_results=_add_results(await _add(context, each))
@@ -216,7 +216,7 @@ def _refuse_markers(request: WriteTxnMarkersRequest, code: int) -> WriteTxnMarke
 async def write_markers(context: Context, request: WriteTxnMarkersRequest) -> WriteTxnMarkersResponse:
     """How an operator aborts a hanging transaction. Coordinators send their markers over the bus."""
     if not context.allows(Operation.ALTER, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True):
-        context.require(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME)
+        context.require_cluster(Operation.CLUSTER_ACTION)
     outcomes: dict[int, dict[TopicPartition, int]] = {}
     for marker in request.markers:
         partitions = _marked(marker)
