@@ -27,7 +27,7 @@ def settle(
 ) -> None:
     """Change a partition to the wanted replicas and ISR, and work out all that follows from them.
 
-    Every change to a partition comes through here. `distrusted` is a replica that may have lost records.
+    Every change but an unclean election comes through here. `distrusted` may have lost records.
     """
     old = draft.partition(key)
     assert old is not None

@@ -20,9 +20,8 @@ from mqhost.observe.events import Event
 
 # The wait before a restart doubles from the first to the last, and is forgotten after a long life.
 _FIRST_BACKOFF_MS, _LONGEST_BACKOFF_MS, _LONG_LIFE_MS = 100, 10_000, 10_000
-_STOP_TIMEOUT_S = (
-    50  # A clean stop flushes every log. Past this it is killed, and recovers at its next start.
-)
+# A clean stop flushes every log. Past this the broker is killed, and recovers at its next start.
+_STOP_TIMEOUT_S = 50
 
 
 @dataclass(eq=False)
@@ -108,9 +107,8 @@ class Supervisor:
             if broker.process is not None:
                 return
             broker.cancel_restart()
-            address = (
-                f"broker-{broker.id}.{self._controller.random.getrandbits(48):x}"  # Unique across runs too.
-            )
+            # Random, so that it is unique across runs too.
+            address = f"broker-{broker.id}.{self._controller.random.getrandbits(48):x}"
             launch = BrokerLaunch(
                 broker.id, address, broker.listeners, self._runtime_dir, self.storage_dir, self._durable
             )

@@ -1,6 +1,6 @@
 """Making a log safe from a power cut, and recording how far that went.
 
-Indexes, summaries and checkpoints are never synced: each is checked when read, and a loss only costs time.
+Indexes, summaries and `offsets.checkpoint` are never synced: each is checked when it is read.
 """
 
 import os

@@ -2,6 +2,7 @@
 
 import mmap
 import struct
+from hashlib import blake2b
 
 MAX_SLOTS = 2**21  # 48 MiB, for 1.5 million keys in one pass. A log with more takes several.
 
@@ -12,9 +13,6 @@ class KeyMap:
     """Open addressing over 128-bit digests, in pages that cost nothing until used and go back on `close`."""
 
     def __init__(self, expected_keys: int) -> None:
-        from hashlib import blake2b  # It loads OpenSSL, which a broker that never compacts can spare.
-
-        self._hash = blake2b
         self._slots = min(expected_keys * 4 // 3 + 4, MAX_SLOTS)
         self._free = self._slots * 3 // 4
         self._memory = mmap.mmap(-1, self._slots * 3 * 8, flags=mmap.MAP_PRIVATE)
@@ -41,7 +39,7 @@ class KeyMap:
         self._memory.close()
 
     def _find(self, key: bytes) -> tuple[int, int, int]:
-        high, low = _DIGEST.unpack(self._hash(key, digest_size=_DIGEST.size).digest())
+        high, low = _DIGEST.unpack(blake2b(key, digest_size=_DIGEST.size).digest())
         words = self._words
         at = high % self._slots * 3
         while words[at + 2] and (words[at] != high or words[at + 1] != low):
