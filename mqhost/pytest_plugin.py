@@ -77,7 +77,8 @@ def _spec(config: pytest.Config, markers: list[pytest.Mark]) -> ClusterSpec:
     """The file, then the markers of the module, the class and the test, each over the one before."""
     from mqhost.cluster.handle import Cluster
     from mqhost.config.cluster import ClusterSpec
-    from mqhost.config.file import find_config_file, read_config_file
+    from mqhost.config.data_dir import find_config_file
+    from mqhost.config.file import read_config_file
     from mqhost.config.setting import suggestion
 
     try:

@@ -38,7 +38,7 @@ def define(parser: Parser) -> None:
     for name, (summary, _) in _ACTIONS.items():
         action = parser.action(name, act, summary, example=f"mqhost broker {name} 2")
         action.add_argument("ids", nargs="+", type=integer(1), metavar="ID")
-        action.set_defaults(action=name, lose_unflushed=False)
+        action.set_defaults(action=name)
     parser.children["kill"].add_argument(
         "--lose-unflushed", action="store_true", help="drop what was not fsynced, as a power cut would"
     )

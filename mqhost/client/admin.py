@@ -1,7 +1,7 @@
 """Topics: creating, describing, changing, trimming and deleting them."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
@@ -279,9 +279,9 @@ class Admin:
                 ) from None
             raise
 
-    def clear_records(self, names: Sequence[str] | None = None) -> None:
-        """Trim these topics, or all but the internal ones, to their ends. Compacted ones too."""
-        topics = self.topics().values() if names is None else self.named_topics(names)
+    def clear_records(self) -> None:
+        """Trim every topic but the internal ones to its end. Compacted ones too."""
+        topics = self.topics().values()
         spans = self.spans([key for topic in topics if not topic.internal for key in topic.select()])
         for name in dict.fromkeys(name for (name, _), span in spans.items() if span.start < span.end):
             policy = self.topic_config(name)["cleanup.policy"]

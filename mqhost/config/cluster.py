@@ -13,12 +13,10 @@ from typing import TypeVar
 from mqhost.config.broker import TIMINGS, BrokerConfig
 from mqhost.config.checks import check_broker_config, check_broker_setting
 from mqhost.config.listeners import MAX_PORT, check_listeners, on_free_ports, plan_listeners
-from mqhost.config.setting import quoted, setting_text
+from mqhost.config.setting import quoted
 from mqhost.config.topic import check_topic_name, check_topic_settings
 from mqhost.errors import ConfigError
 from mqhost.protocol.api_error import ApiError
-
-__all__ = ["DEFAULT_BROKERS", "ClusterSpec", "TopicSpec", "parse_user", "password_variable", "setting_text"]
 
 T = TypeVar("T")
 

@@ -11,11 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mqhost.config.cluster import PATH_SETTINGS, ClusterSpec, TopicSpec, parse_user
-from mqhost.config.data_dir import find_config_file
 from mqhost.config.setting import quoted, setting_text, suggestion
 from mqhost.errors import ConfigError
-
-__all__ = ["find_config_file", "read_config_file"]
 
 T = TypeVar("T")
 
