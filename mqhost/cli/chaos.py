@@ -10,6 +10,7 @@ from itertools import islice
 from mqhost.chaos import HARSH, KINDS, SURVIVABLE, Chaos, Step, schedule
 from mqhost.cli.output import Styled, note, print_json, print_line
 from mqhost.cli.parser import Parser, integer
+from mqhost.cli.signals import handling
 from mqhost.cli.target import attach
 from mqhost.cluster.handle import Cluster
 from mqhost.config.setting import suggestion
@@ -63,17 +64,11 @@ def chaos(arguments: Namespace) -> None:
 
     cluster = attach(arguments)
     runner = Chaos(cluster, islice(steps_for(cluster, arguments), arguments.count), show, note)
-    earlier_handlers = {
-        number: signal.signal(number, lambda *_: runner.end())
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) != signal.SIG_IGN  # As under nohup.
-    }
-    runner.start()
-    runner.join(arguments.duration)
-    runner.end()
-    runner.join()
-    for number, handler in earlier_handlers.items():
-        signal.signal(number, handler)
+    with handling((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), lambda *_: runner.end()):
+        runner.start()
+        runner.join(arguments.duration)
+        runner.end()
+        runner.join()
     if runner.failure:
         raise runner.failure
     cluster.wait_until_healthy()

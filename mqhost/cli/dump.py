@@ -8,7 +8,7 @@ from typing import Any
 
 from mqhost.cli.output import Styled, note, print_json, print_line
 from mqhost.cli.parser import Parser
-from mqhost.client.record_files import bytes_to_field
+from mqhost.client.record_files import content_fields
 from mqhost.disk.inspection import SUFFIXES, Batch, Damage, Entry, inspect
 from mqhost.disk.small_files import parse_partition_name
 from mqhost.errors import MqhostError
@@ -129,11 +129,7 @@ def _record_fields(record: Record, topic: str) -> dict[str, Any]:
     layouts = _LAYOUTS.get(topic)
     if layouts and (described := coordinator_records.describe(layouts, record.key or b"", record.value)):
         return described
-    return {
-        **bytes_to_field("key", record.key),
-        **bytes_to_field("value", record.value),
-        "headers": [{"key": name, **bytes_to_field("value", value)} for name, value in record.headers],
-    }
+    return content_fields(record.key, record.value, record.headers)
 
 
 def _print_item(kind: str, fields: dict[str, Any]) -> None:

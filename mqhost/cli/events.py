@@ -1,12 +1,14 @@
 """`mqhost events`."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import suppress
 
 from mqhost.bus.calls import NoReplyError
 from mqhost.cli.output import Styled, note, print_json, print_line
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.target import session
+from mqhost.cluster.session import Session
 from mqhost.errors import NotRunningError
 from mqhost.observe.events import Event, tone_of
 from mqhost.observe.text import clock_time
@@ -30,19 +32,24 @@ def events(arguments: Namespace) -> None:
 
     cluster = session(arguments)
     past = cluster.events()
-    last_number = past[-1].number if past else 0
     wanted = list(filter(is_wanted, past))
     for event in wanted if arguments.last is None else wanted[max(0, len(wanted) - arguments.last) :]:
         print_event(event, json=arguments.json)
-    try:
-        while arguments.follow:
-            with suppress(NoReplyError):
-                for event in cluster.events(last_number, wait_ms=10_000):
-                    last_number = event.number
-                    if is_wanted(event):
-                        print_event(event, json=arguments.json)
-    except NotRunningError:
-        note("The cluster has stopped.")
+    if arguments.follow:
+        try:
+            for event in filter(is_wanted, follow(cluster, past[-1].number if past else 0)):
+                print_event(event, json=arguments.json)
+        except NotRunningError:
+            note("The cluster has stopped.")
+
+
+def follow(cluster: Session, after_number: int = 0) -> Iterator[Event]:
+    """Events as they happen, until NotRunningError."""
+    while True:
+        with suppress(NoReplyError):
+            for event in cluster.events(after_number, wait_ms=10_000):
+                after_number = event.number
+                yield event
 
 
 def print_event(event: Event, *, json: bool) -> None:

@@ -20,6 +20,7 @@ from mqhost.cli.chaos import add_chaos_options, steps_for
 from mqhost.cli.cluster_options import add_cluster_options, spec_from_file, spec_from_flags
 from mqhost.cli.output import note
 from mqhost.cli.parser import Parser, UsageError
+from mqhost.cli.signals import handling
 from mqhost.cluster import launch
 from mqhost.cluster.handle import Cluster
 from mqhost.security.client_formats import environment_variables
@@ -63,7 +64,7 @@ def run(arguments: Namespace) -> int:
         note(f"mqhost: There is no command '{command[0]}'. Check its name and $PATH.")
         return _NOT_FOUND
 
-    with _handling(_PASSED_ON, _give_up), ExitStack() as cleanup:
+    with handling(_PASSED_ON, _give_up), ExitStack() as cleanup:
         data_dir = arguments.data_dir and str(arguments.data_dir.expanduser().resolve())
         started = launch.launch(spec, data_dir, ephemeral=True)
         cleanup.callback(launch.end_process, started.process)
@@ -97,7 +98,7 @@ def _run_command(command: list[str], variables: dict[str, str]) -> int:
         elif number not in _FROM_THE_KEYBOARD or not _is_in_the_foreground():
             child.send_signal(number)
 
-    with _handling(_PASSED_ON, pass_on):
+    with handling(_PASSED_ON, pass_on):
         try:
             # Descriptors that we were given, such as make's job server, are meant for the command.
             child = subprocess.Popen(command, env=os.environ | variables, close_fds=False)
@@ -122,17 +123,6 @@ def _chaos(cluster: Cluster, arguments: Namespace) -> Iterator[None]:
         runner.join()
         if runner.failure:
             note(f"mqhost: Chaos ended early: {runner.failure}")
-
-
-@contextmanager
-def _handling(numbers: tuple[signal.Signals, ...], handler: "signal._HANDLER") -> Iterator[None]:
-    """Signals that are ignored, as under nohup, stay so, and the command inherits that."""
-    earlier = {n: signal.signal(n, handler) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
-    try:
-        yield
-    finally:
-        for number, before in earlier.items():
-            signal.signal(number, before)
 
 
 def _give_up(number: int, frame: FrameType | None) -> None:

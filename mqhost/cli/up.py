@@ -4,7 +4,6 @@ import signal
 from argparse import Namespace
 from contextlib import suppress
 
-from mqhost.bus.calls import NoReplyError
 from mqhost.bus.control_calls import Detach
 from mqhost.cli.cluster_options import add_cluster_options, spec_from_file, spec_from_flags
 from mqhost.cli.output import note
@@ -85,12 +84,8 @@ def _show(session: Session, arguments: Namespace, *, owned: bool) -> bool:
 
 
 def _print_events(session: Session, *, as_json: bool) -> None:
-    from mqhost.cli.events import print_event
+    from mqhost.cli.events import follow, print_event
 
     print(end="" if as_json else "\n", flush=True)
-    last_number = 0
-    while True:
-        with suppress(NoReplyError):
-            for event in session.events(last_number, wait_ms=10_000):
-                last_number = event.number
-                print_event(event, json=as_json)
+    for event in follow(session):
+        print_event(event, json=as_json)

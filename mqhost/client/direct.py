@@ -27,6 +27,7 @@ from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from mqhost.protocol.messages.sasl_handshake import SaslHandshakeRequest
 from mqhost.protocol.schema import Request
+from mqhost.security.scram import DIGESTS
 
 Address = tuple[str, int]
 
@@ -36,13 +37,12 @@ _FOLLOWED_SETTINGS = {
     *(f"ssl.{name}" for name in ("ca.location", "ca.pem", "endpoint.identification.algorithm")),
     *(f"ssl.{name}" for name in ("certificate.location", "key.location", "key.password")),
 }
-_SCRAM_HASHES = {"SCRAM-SHA-256": "sha256", "SCRAM-SHA-512": "sha512"}
 
 
 def follows(settings: Settings) -> bool:
     """Whether a connection of ours would do all that these settings ask of librdkafka's."""
     security = {key for key in settings if key.startswith(("ssl.", "sasl.", "enable.ssl."))}
-    return security <= _FOLLOWED_SETTINGS and _mechanism(settings) in (None, "PLAIN", *_SCRAM_HASHES)
+    return security <= _FOLLOWED_SETTINGS and _mechanism(settings) in (None, "PLAIN", *DIGESTS)
 
 
 def remove_members(
@@ -134,7 +134,7 @@ def _log_in(connection: socket.socket, settings: Settings) -> None:
         return bytes(reply.auth_bytes).decode()
 
     mechanism = _mechanism(settings) or "GSSAPI"  # As in librdkafka.
-    if mechanism != "PLAIN" and mechanism not in _SCRAM_HASHES:
+    if mechanism != "PLAIN" and mechanism not in DIGESTS:
         raise ClientError(f"Eviction cannot log in by {mechanism}. Use PLAIN or SCRAM.")
     user, password = settings["sasl.username"], settings["sasl.password"]
     _call(connection, SaslHandshakeRequest(mechanism=mechanism), 1)
@@ -143,7 +143,7 @@ def _log_in(connection: socket.socket, settings: Settings) -> None:
         return
 
     # RFC 5802, section 3.
-    algorithm = _SCRAM_HASHES[mechanism]
+    algorithm = DIGESTS[mechanism]
     nonce = secrets.token_hex(16)
     greeting = f"n={user.replace('=', '=3D').replace(',', '=2C')},r={nonce}"
     challenge = exchange(f"n,,{greeting}")

@@ -40,14 +40,20 @@ def record_to_json(record: Record) -> bytes:
             "partition": record.partition,
             "offset": record.offset,
             "timestamp": record.timestamp,
-            **bytes_to_field("key", record.key),
-            **bytes_to_field("value", record.value),
-            "headers": [{"key": name, **bytes_to_field("value", value)} for name, value in record.headers],
+            **content_fields(record.key, record.value, record.headers),
         }
     )
 
 
-def bytes_to_field(name: str, data: bytes | None) -> dict[str, str | None]:
+def content_fields(key: bytes | None, value: bytes | None, headers: Iterable[Header]) -> dict[str, Any]:
+    return {
+        **_bytes_to_field("key", key),
+        **_bytes_to_field("value", value),
+        "headers": [{"key": name, **_bytes_to_field("value", data)} for name, data in headers],
+    }
+
+
+def _bytes_to_field(name: str, data: bytes | None) -> dict[str, str | None]:
     if data is None:
         return {name: None}
     try:
