@@ -17,8 +17,8 @@ from mqhost.client.admin import Admin, Setting, Topic
 from mqhost.client.connection import Settings
 from mqhost.client.errors import ClientError, explained
 from mqhost.client.export_journal import JOURNAL_TOPIC, Copy, OffsetMap, entry, replay, runs_of
-from mqhost.client.export_lookups import committed_offsets, ends_move_on
 from mqhost.client.groups import Groups
+from mqhost.client.lookups import committed_offsets, ends_move_on
 from mqhost.client.positions import Span, TopicPartition
 from mqhost.client.reader import Reader, read_records
 from mqhost.client.records import NewRecord, Record
@@ -164,7 +164,7 @@ class _Export:
         return [topic for topic in topics if not topic.internal and topic.name != JOURNAL_TOPIC]
 
     def _copies(self, topic: Topic) -> dict[TopicPartition, Copy]:
-        ids = self._source.topic_id(topic.name), _patiently(partial(self._target.topic_id, topic.name))
+        ids = self._source.topic_id(topic.name), _once_known(partial(self._target.topic_id, topic.name))
         return {key: Copy(*ids, *key) for key in topic.select()}
 
     def _find_progress(self, topic: Topic) -> None:
@@ -225,7 +225,7 @@ class _Export:
         result = ExportedTopic(topic.name, len(topic.partitions))
         config = self._make_alike(topic)
         if self._offsets_left[topic.name]:
-            in_force = _patiently(partial(self._target.topic_config, topic.name))
+            in_force = _once_known(partial(self._target.topic_config, topic.name))
             with self._keeping_timestamps(topic.name, in_force, config):
                 batch_bytes = config.get("max.message.bytes") or in_force["max.message.bytes"].value
                 result.copied_records = self._copy(topic, journal, int(batch_bytes or 0))
@@ -263,7 +263,7 @@ class _Export:
         if not lifted:
             yield
             return
-        _patiently(partial(self._target.alter_topic, name, lifted))
+        _once_known(partial(self._target.alter_topic, name, lifted))
         try:
             time.sleep(_NEW_SETTING_SECONDS)  # The client cannot ask the leaders whether they have heard.
             yield
@@ -284,7 +284,7 @@ class _Export:
         copies = self._copies(topic)
         starts = {key: self._maps[key].source_end for key in copies}
         ends = {key: self._maps[key].target_end for key in copies}
-        for key, span in _patiently(partial(self._target.spans, copies)).items():
+        for key, span in _once_known(partial(self._target.spans, copies)).items():
             if span.end > ends[key]:  # It was written to while earlier topics were copied.
                 raise _other_data(key)
         source = {**self._source.settings, "isolation.level": "read_committed"}
@@ -323,11 +323,11 @@ class _Export:
 
     def _export_group(self, name: str, offsets: Mapping[TopicPartition, int]) -> ExportedGroup:
         """Only ever forwards, as the group may have carried on at the target since an earlier run."""
-        there = _patiently(partial(committed_offsets, self._target.settings, name, offsets))
+        there = _once_known(partial(committed_offsets, self._target.settings, name, offsets))
         wanted = {key: self._maps[key].to_target(offset) for key, offset in offsets.items()}
         moves = {key: offset for key, offset in wanted.items() if offset > there.get(key, -1)}
         if moves:
-            _patiently(partial(Groups(self._target).seek, name, moves))
+            _once_known(partial(Groups(self._target).seek, name, moves))
         return ExportedGroup(name, len(moves))
 
 
@@ -340,7 +340,7 @@ def _travels(key: str, setting: Setting) -> bool:
     )
 
 
-def _patiently(request: Callable[[], T]) -> T:
+def _once_known(request: Callable[[], T]) -> T:
     """Ask the target until the broker that answers knows the new topic, or has loaded the group."""
     deadline = time.monotonic() + _NEW_TOPIC_SECONDS
     while True:

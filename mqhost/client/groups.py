@@ -13,7 +13,7 @@ from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-
 from mqhost.client import direct
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError, explained, failure, not_found
-from mqhost.client.export_lookups import committed_offsets
+from mqhost.client.lookups import committed_offsets
 from mqhost.client.positions import Span, TopicPartition
 from mqhost.observe.text import counted
 

@@ -65,8 +65,8 @@ class Reader:
             "auto.commit.interval.ms": 1000,
         }
         required = {
-            "group.id": group
-            or "mqhost-reader",  # The library wants one. Without `group` it is never joined.
+            # The library wants one. Without `group` it is never joined.
+            "group.id": group or "mqhost-reader",
             "enable.auto.commit": group is not None,
             "enable.auto.offset.store": False,
             "enable.partition.eof": True,

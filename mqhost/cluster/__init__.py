@@ -1,4 +1,4 @@
-"""Launching, finding, driving and waiting for a cluster, by the bus and the Kafka protocol alone.
+"""Launching, finding, driving and waiting for a cluster, from outside its processes.
 
 `handle.Cluster` is the public face. It and the command line both stand on `session.Session`.
 """

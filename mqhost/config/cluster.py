@@ -183,9 +183,8 @@ def parse_user(text: str, environment: Mapping[str, str]) -> tuple[str, str]:
     if not colon:
         password = environment.get(password_variable(name), "")
     if not password:
-        if not colon and not set(name).isdisjoint(
-            "= ,/;"
-        ):  # The rest may be a password, so it is not quoted.
+        # With another mark in the colon's place, the text holds a password, so it is not quoted.
+        if not colon and not set(name).isdisjoint("= ,/;"):
             raise ConfigError("A user has no password: write NAME:PASSWORD, with a colon.")
         raise ConfigError(
             f"User {quoted(name)} has no password: write NAME:PASSWORD, or set {password_variable(name)}."

@@ -111,7 +111,7 @@ def _skips(case: Case) -> dict[tuple[str, str | None, str], int]:
     for asked in case.evidence.resumptions:
         for partition in asked.uncommitted_partitions:
             # What a client does first on hearing that there is no offset is its auto.offset.reset.
-            later = (s for s in starts.get((asked.client_id, asked.topic, partition), ()))
+            later = starts.get((asked.client_id, asked.topic, partition), ())
             first = next(
                 (s for s in later if 0 <= s.time_ms - asked.time_ms < _RESET_FOLLOWS_WITHIN_MS), None
             )

@@ -29,13 +29,9 @@ def size(size_bytes: float) -> str:
 
 def duration(milliseconds: float) -> str:
     seconds = max(0, int(milliseconds / 1000))
-    return (
-        f"{seconds} s"
-        if seconds < 120
-        else f"{seconds // 60} min"
-        if seconds < 7200
-        else f"{seconds // 3600} h"
-    )
+    if seconds < 120:
+        return f"{seconds} s"
+    return f"{seconds // 60} min" if seconds < 7200 else f"{seconds // 3600} h"
 
 
 def figure(value: str | int | None, stale: bool = False, style: str = "") -> Line:

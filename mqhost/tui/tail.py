@@ -49,7 +49,7 @@ class Tail:
         self.problem = ""
         self.read_count = 0
         self.has_caught_up = self.has_skipped = False
-        self.looking_at: Held | None = None  # Reading waits a little ahead of it. None follows the end.
+        self.looking_at: Held | None = None  # Unless following, reading waits a little ahead of it.
         self.is_following = query.start is None
         self._settings = settings
         self._wake = wake

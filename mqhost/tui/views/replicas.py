@@ -33,11 +33,13 @@ def broker_state(broker: BrokerInfo, scene: Scene) -> Line:
 
 def role_of(partition: PartitionInfo, broker_id: int, scene: Scene) -> Role:
     broker = scene.brokers.get(broker_id)
-    if broker is None or broker.state == "down" or partition.leader is None:
-        return OFFLINE if broker is None or broker.state == "down" or broker.fenced else LAGGING
+    if broker is None or broker.state == "down":
+        return OFFLINE
     if broker_id == partition.leader:
         return LEADER
-    return IN_SYNC if broker_id in partition.isr else OFFLINE if broker.fenced else LAGGING
+    if partition.leader is not None and broker_id in partition.isr:
+        return IN_SYNC
+    return OFFLINE if broker.fenced else LAGGING
 
 
 def needed_in_sync(partition: PartitionInfo, topic: TopicInfo) -> int:
