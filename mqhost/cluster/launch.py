@@ -1,5 +1,6 @@
 """Starting and stopping the controller process, which does the rest."""
 
+import fcntl
 import os
 import signal
 import subprocess
@@ -14,7 +15,7 @@ import orjson
 from mqhost import errors
 from mqhost.bus.calls import dump, loader
 from mqhost.bus.control_calls import ApplySpec, Launch, Launched
-from mqhost.bus.locator import is_locked, locate
+from mqhost.bus.locator import LOCK_FILE, locate
 from mqhost.bus.observe_calls import ForgetObservations
 from mqhost.bus.reset_calls import GetDeclaredTopics, Reset
 from mqhost.cluster.fixtures import load_fixtures, read_fixtures
@@ -110,14 +111,23 @@ def stop(session: Session) -> bool:
     location = locate(session.data_dir)
     if location is None:
         return False
-    # The lock shows that the pid is still the controller's. A signal reaches it even if it is stuck.
-    for signals in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
-        with suppress(ProcessLookupError):
-            for number in signals:
-                os.kill(location.controller_pid, number)
-        deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
-        while time.monotonic() < deadline:
-            if not is_locked(location.runtime_dir):
-                return True
-            time.sleep(_POLL_SECONDS)
+    try:
+        # Opened first: the file goes midway through the controller's clean-up, and its lock only at the end.
+        lock = os.open(os.path.join(location.runtime_dir, LOCK_FILE), os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        # The lock shows that the pid is still the controller's. A signal reaches it even if it is stuck.
+        for signals in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
+            with suppress(ProcessLookupError):
+                for number in signals:
+                    os.kill(location.controller_pid, number)
+            deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
+            while time.monotonic() < deadline:
+                with suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    return True
+                time.sleep(_POLL_SECONDS)
+    finally:
+        os.close(lock)
     raise errors.MqhostError(f"The controller (pid {location.controller_pid}) does not end, even if killed.")

@@ -48,14 +48,18 @@ def test_a_failed_command_had_the_address_and_may_keep_its_cluster(tmp_path):
     with run(tmp_path, "--env BROKERS --keep-on-failure", *command) as process:
         out, err = process.communicate()
     variables, arguments = json.loads(out)
-    cluster = Cluster.attach(re.search(r"mqhost down --data-dir (\S+)`", err)[1])
+    down, data_dir = re.search(r"`mqhost (down --data-dir (\S+))`", err).groups()
+    cluster = Cluster.attach(data_dir)
     try:
         footprint = Footprint(cluster.data_dir)
         names = ("KAFKA_BOOTSTRAP_SERVERS", "SPRING_KAFKA_BOOTSTRAP_SERVERS", "BROKERS")
         assert {variables[name] for name in names} == {cluster.bootstrap_servers} != {"127.0.0.1:1"}
         assert cluster.partition("orders", 1).leader == 1
+        for number in range(500):  # As much data would, these make the removal take a while.
+            (footprint.runtime_dir / str(number)).mkdir()
     finally:
-        cluster.stop()
+        Mqhost()(down)
+    assert not footprint.runtime_dir.exists()
     assert (process.returncode, arguments) == (128 + 9, ["--", "-n", "a b"])
     assert os.listdir(tmp_path) == ["mqhost.toml"]
     footprint.assert_released()
