@@ -4,7 +4,7 @@ A false alarm costs trust, so every rule is written to stay silent on what healt
 committing every five seconds, scaling out, looking up end offsets, batching into one partition.
 """
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -236,8 +236,9 @@ def frequent_rebalances(case: Case) -> Iterator[Finding]:
         size = max(1, *(join.members for join in joins))
         # Starting takes one join for each member, and a rolling restart one more.
         if len(joins) >= 2 * size + 3:
-            causes = Counter(e.cause for e in case.snapshot.events if e.group == group and e.cause)
-            latest = f" The latest: {list(causes)[-1]}." if causes else ""
+            rebalances = (e for e in case.snapshot.events if e.kind == "group_rebalanced")
+            causes = [e.cause for e in rebalances if e.group == group and e.cause]
+            latest = f" The latest: {causes[-1]}." if causes else ""
             yield Finding(
                 "frequent_rebalances",
                 f"Group {group!r} keeps rebalancing.",

@@ -10,6 +10,10 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from mqhost import Cluster
+from mqhost.observe.events import Event
+from mqhost.observe.findings import Doctor
+from mqhost.observe.reports import Evidence, Join
+from mqhost.observe.snapshot import ControllerInfo, Snapshot
 from tests.cli.support import Mqhost, until
 
 
@@ -245,3 +249,13 @@ def test_doctor_explains_writes_refused_for_too_few_replicas(cluster):
     assert status == 1
     assert "strict-0 had 2 in sync, and min.insync.replicas is 3" in out.decode()
     assert f"broker {follower.id} is down" in out.decode()
+
+
+def test_frequent_rebalances_quotes_the_cause_of_the_latest_one():
+    causes = ("a member left", "a member joined", "a member left")
+    events = [Event("group_rebalanced", "g rebalanced", cause, group="g") for cause in causes]
+    events.append(Event("access_denied", "User:ada was denied", "no ACL allows it", group="g"))
+    snapshot = Snapshot("", "", "", ControllerInfo(), (), events=tuple(events))
+    evidence = Evidence(joins=[Join(0, "app", "g", 1)] * 5)
+    (finding,) = Doctor().examine(snapshot, [evidence], lambda topic: 0)
+    assert finding.evidence.endswith("The latest: a member left.")
