@@ -20,6 +20,7 @@ _NEXT_STEPS = {
     "TOPIC_AUTHORIZATION_FAILED": "Check this user's ACLs.",
     "GROUP_AUTHORIZATION_FAILED": "Check this user's ACLs.",
     "CLUSTER_AUTHORIZATION_FAILED": "Check this user's ACLs.",
+    "_BAD_MSG": "`mqhost dump` shows the damage. Read on from a later offset, or trim it away.",
     "_TIMED_OUT": "Check that the brokers and the controller are up.",
     "_TIMED_OUT_QUEUE": "Check that the brokers and the controller are up.",
 }

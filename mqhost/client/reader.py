@@ -59,6 +59,7 @@ class Reader:
         )
         defaults = {
             "auto.offset.reset": "earliest",
+            "check.crcs": True,  # Brokers serve batches as they lie on disk.
             "fetch.wait.max.ms": 10 if until_end else 100,  # Closing waits for the last fetch.
             "fetch.queue.backoff.ms": 5,
             "fetch.error.backoff.ms": 50,
@@ -211,7 +212,10 @@ class Reader:
             if error is not None and error.code() != KafkaError._PARTITION_EOF:
                 if self._group is None and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                     continue
-                raise failure(self._doing, error)
+                is_damage = error.code() == KafkaError._BAD_MSG
+                raise failure(
+                    f"read {message.topic()}-{message.partition()}" if is_damage else self._doing, error
+                )
             topic, partition, offset = message.topic(), message.partition(), message.offset()
             assert topic is not None and partition is not None and offset is not None
             key = (topic, partition)
