@@ -15,7 +15,8 @@ _TESTS = 100
 
 def everyday(repeats, with_kafka):
     table = Table("Every day")
-    _suite(table)
+    for _ in range(min(repeats, 3)):
+        _suite(table)
     with Mqhost(options=["--topic", "wide:1000"]) as peer:
         for _ in range(2 * repeats):
             with timed(table, "`mqhost status`", "mqhost"):

@@ -1,5 +1,6 @@
 """mqhost at a usual size and at ten times it: time and memory must grow no faster than the job."""
 
+import os
 import random
 import shutil
 import socket
@@ -131,6 +132,8 @@ def large_logs(repeats, with_kafka):
             first_ms = time.time() * 1000
             workloads.write_many(new_producer(peer.servers, "large"), "large", values, records)
             span_ms = (int(first_ms), int(time.time() * 1000) - 1000)
+            os.sync()  # Or the kernel would slow the follower down for what the others wrote.
+            workloads.warm_memory(records * 1100)
             with timed(table, "A follower's catch-up from nothing", column):
                 late.start()
                 peer.cluster.wait_until_healthy(timeout=600)
