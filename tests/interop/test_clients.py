@@ -56,6 +56,32 @@ def test_a_stream_survives_the_death_of_a_leader_and_coordinator(client, cluster
         assert by_key(successor.stop()) == by_key(later)
 
 
+@pytest.mark.parametrize(
+    "client",
+    [each for each in CLIENTS if each.name in ("confluent-kafka", "kafka-python-3", "aiokafka")],
+    ids=str,
+)
+def test_two_members_share_and_one_takes_over_from_the_committed_offsets(client, cluster, connection):
+    def has_shares(sizes):
+        group = cluster.snapshot().group("billing")
+        return group and group.state == "Stable" and sorted(len(m.assignment) for m in group.members) == sizes
+
+    shared, later = numbered(0, 40), numbered(40, 80)
+    with (
+        client.start("consume", connection, topic="orders", group="billing") as leaver,
+        client.start("consume", connection, topic="orders", group="billing") as stayer,
+    ):
+        stayer.wait_until(lambda: has_shares([1, 2]))
+        store(cluster, "orders", shared)
+        stayer.wait_until(lambda: set(leaver.lines() + stayer.lines()) == set(shared))
+        cluster.wait_until_consumed("billing")
+        assert leaver.lines() and stayer.lines()
+        before_leaving = leaver.stop()
+        store(cluster, "orders", later)
+        stayer.wait_for_lines(later)
+        assert by_key(before_leaving + stayer.stop()) == by_key(shared + later)
+
+
 @pytest.mark.parametrize("client", [client for client in CLIENTS if client.transactions], ids=str)
 def test_transactions_commit_and_abort_with_their_offsets(client, cluster, connection):
     cluster.create_topic("invoices", partitions=3)
