@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from mqhost import Cluster, MqhostError, faults
+from mqhost import Cluster, ConfigError, MqhostError, faults
 from mqhost.protocol import codec
 from mqhost.protocol.compression import MAX_DECOMPRESSED_BYTES, Codec
 from mqhost.protocol.error_codes import ErrorCode
@@ -65,6 +65,18 @@ def test_a_malformed_request_closes_only_its_own_connection(cluster, data, cause
         assert bad.is_closed()
         assert is_served(good)
     until(lambda: any(e.kind == "connection_closed" and cause in e.cause for e in cluster.events()))
+
+
+def test_a_data_directory_in_use_is_refused_and_its_cluster_is_left_alone(tmp_path, topic):
+    with Cluster(1, topics=[topic], data_dir=tmp_path) as cluster:
+        cluster.produce(topic, b"before")
+        pid = cluster.snapshot().controller.pid
+        with pytest.raises(ConfigError, match=rf"in use by another cluster \(pid {pid}\).*`mqhost down`"):
+            Cluster(2, topics=["other"], data_dir=tmp_path).start()
+        found = Cluster.attach(tmp_path)
+        found.produce(topic, b"after")
+        assert values(found, topic) == [b"before", b"after"]
+        assert (len(found.brokers), found.snapshot().topic("other")) == (1, None)
 
 
 def test_a_request_is_understood_however_it_is_cut_up(cluster, topic):

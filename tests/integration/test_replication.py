@@ -22,6 +22,7 @@ from tests.integration.support import (
     write,
 )
 from tests.support.wire import until
+from tests.tui.support import top
 
 # Loaded by every process of a cluster: copies to a file whatever they send on links and the bus.
 WIRETAP = """
@@ -61,6 +62,20 @@ def test_record_bytes_pass_between_brokers_only_through_rings(tmp_path, monkeypa
     sent = (tmp_path / "sent").read_bytes()
     assert b'[["%b",0,' % topic_id.hex().encode() in sent and b"MetadataChanged" in sent  # Pulls, and calls.
     assert b"payload!" not in sent and len(sent) < len(value) / 2
+
+
+def test_the_dashboard_shows_each_step_after_kill_9_of_a_leader():
+    with Cluster(topics=["orders:1:3"]) as cluster, top(cluster) as terminal:
+        with Stream(cluster, "orders") as stream:
+            os.kill(cluster.broker(1).pid, signal.SIGKILL)
+            terminal.wait_for(
+                "Broker 1 died",
+                "orders-0: leader 1 to 2, because broker 1 was killed",
+                "because broker 1 caught up",
+                "● healthy",
+            )
+            stream.progress()
+        wait_for_equal_replicas(cluster, "orders")
 
 
 def test_a_batch_larger_than_a_ring_streams_through_it(cluster, topic):
