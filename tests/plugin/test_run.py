@@ -42,7 +42,8 @@ def run(directory, options, *command, launcher=(), stdin=subprocess.DEVNULL):
 def test_a_failed_command_had_the_address_and_may_keep_its_cluster(tmp_path):
     (tmp_path / "mqhost.toml").write_text("port = 1\n[topics.orders]\npartitions = 2\n")
     script = (
-        "import json, os, sys; print(json.dumps([dict(os.environ), sys.argv[1:]])); os.kill(os.getpid(), 9)"
+        "import json, os, sys; print(json.dumps([dict(os.environ), sys.argv[1:]]), flush=True);"
+        "os.kill(os.getpid(), 9)"
     )
     command = [sys.executable, "-c", script, "--", "-n", "a b"]
     with run(tmp_path, "--env BROKERS --keep-on-failure", *command) as process:
