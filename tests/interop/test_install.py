@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -20,8 +19,7 @@ def from_a_wheel(directory):
 
 
 def from_a_git_url(directory):
-    if not (CHECKOUT / ".git").exists() or not shutil.which("git"):
-        pytest.skip("this is not a git checkout")
+    """Which gives the latest commit, so a file that was never committed shows here."""
     return f"git+{CHECKOUT.as_uri()}"
 
 
@@ -32,6 +30,8 @@ def test_an_installed_mqhost_serves_a_client(tmp_path, monkeypatch, source):
     monkeypatch.setenv("MQHOST_DATA_DIR", os.fspath(tmp_path / "data"))
     run_checked([sys.executable, "-m", "venv", tmp_path / "venv"])
     run_checked([tmp_path / "venv/bin/pip", "install", "-q", source(tmp_path)], cwd=tmp_path)
+    where = [tmp_path / "venv/bin/python", "-c", "import mqhost; print(mqhost.__file__)"]
+    assert run_checked(where, cwd=tmp_path).startswith(os.fspath(tmp_path / "venv"))
 
     def mqhost(command):
         return run_checked([tmp_path / "venv/bin/mqhost", *command.split()], cwd=tmp_path)
