@@ -30,12 +30,14 @@ T = TypeVar("T")
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
 
 _SOURCES = {ConfigSource.DYNAMIC_TOPIC_CONFIG.value: "topic", ConfigSource.DEFAULT_CONFIG.value: "default"}
-# What a Kafka broker says until it hears of a new topic or leader.
+# What a Kafka broker says until it, or this client, hears of a new topic or leader.
 _NOT_YET = (
     "UNKNOWN_TOPIC_OR_PART",
     "NOT_LEADER_FOR_PARTITION",
     "LEADER_NOT_AVAILABLE",
     "OFFSET_NOT_AVAILABLE",
+    "FENCED_LEADER_EPOCH",
+    "UNKNOWN_LEADER_EPOCH",
 )
 
 
