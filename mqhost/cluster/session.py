@@ -48,7 +48,10 @@ class Session:
     def location(self) -> Location:
         location = locate(self.data_dir)
         if location is None:
-            raise NotRunningError(f"No cluster is running on {self.data_dir}. Start one with `mqhost up`.")
+            option = "" if self.data_dir == str(find_data_dir()) else " and that --data-dir"
+            raise NotRunningError(
+                f"No cluster is running on {self.data_dir}. Start one with `mqhost up`{option}."
+            )
         return location
 
     def call(self, call: Call[R], timeout_seconds: float = CALL_TIMEOUT_SECONDS) -> R:

@@ -113,14 +113,13 @@ def check_listeners(first_brokers: tuple[Listener, ...], brokers: int) -> None:
 
 def exposure_warning(listeners: tuple[Listener, ...], config: BrokerConfig) -> str | None:
     """What to tell someone who opens the cluster beyond loopback with no login."""
-    for listener in listeners:
-        needs_certificate = listener.uses_tls and config.ssl_client_auth == "required"
-        if not (listener.is_loopback or listener.needs_login or needs_certificate):
-            return (
-                f"Listener {listener.name} is open beyond this machine and asks for no login. "
-                "Add --user NAME:PASSWORD unless you trust the network."
-            )
-    return None
+    tls_needs_certificate = config.ssl_client_auth == "required"
+    warnings = [
+        f"Listener {listener.name} is open beyond this machine and asks for no login. "
+        for listener in listeners
+        if not (listener.is_loopback or listener.needs_login or (listener.uses_tls and tls_needs_certificate))
+    ]
+    return "".join(warnings) + "Add --user NAME:PASSWORD unless you trust the network." if warnings else None
 
 
 def on_free_ports(setting_text: str) -> str:

@@ -104,3 +104,12 @@ def test_a_client_hears_of_the_listener_that_it_came_in_by(tmp_path):
 
     with Cluster(advertise="", data_dir=tmp_path) as cluster:
         assert open_hosts(cluster) <= {"127.0.0.1", "::1"}
+
+
+def test_the_warning_names_every_open_listener():
+    settings = {
+        "listeners": "ONE://:7001,TWO://:8001",
+        "listener.security.protocol.map": "ONE:PLAINTEXT,TWO:PLAINTEXT",
+    }
+    warning = exposure_warning(planned(settings), BrokerConfig.resolve(settings))
+    assert "Listener ONE is open" in warning and "Listener TWO is open" in warning
