@@ -81,9 +81,10 @@ class Leadership:
 
         if ends:
             elected = await controller.decide(lambda draft: list(elect(draft)), wait_for_brokers=False)
-            for unclean in filter(None, elected):
-                controller.bus.spawn(self._report_loss(unclean))
+            reports = [controller.bus.spawn(self._report_loss(unclean)) for unclean in filter(None, elected)]
             await controller.announced()
+            if force_unclean:  # Whoever asked may look for the loss at once.
+                await asyncio.gather(*reports)
         return bool(ends)
 
     async def _report_loss(self, election: elections.UncleanElection) -> None:
