@@ -1,7 +1,7 @@
 """A broker's side of its session with the controller: registration, heartbeats and metadata changes.
 
-Changes are applied in the controller's order. Any of them may be lost: a gap, or a heartbeat's
-reply, shows that, and a full copy mends it.
+Changes are applied in the controller's order. Any of them may be lost: a gap, or the version in
+a heartbeat, shows that, and a full copy mends it.
 """
 
 import asyncio
@@ -11,7 +11,14 @@ from typing import TypeVar
 
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.calls import Call
-from mqhost.bus.metadata_calls import BrokerHeartbeat, FullCopy, GetFullCopy, MetadataChanged, RegisterBroker
+from mqhost.bus.metadata_calls import (
+    BrokerHeartbeat,
+    CatchUp,
+    FullCopy,
+    GetFullCopy,
+    MetadataChanged,
+    RegisterBroker,
+)
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta
@@ -38,6 +45,7 @@ class ControllerSession:
         self._last_heartbeat_ms: int | None = None
         self._has_ended = False
         environment.bus.serve(MetadataChanged, self._on_change)
+        environment.bus.serve(CatchUp, lambda call: self._catch_up(call.version))
 
     async def register(self, call: RegisterBroker) -> None:
         while True:
@@ -55,17 +63,20 @@ class ControllerSession:
         interval_ms = environment.config.broker_heartbeat_interval_ms * 3 // 4
         if self._last_heartbeat_ms is None or now_ms - self._last_heartbeat_ms >= interval_ms:
             self._last_heartbeat_ms = now_ms
-            environment.bus.spawn(self.heartbeat())
+            environment.bus.send(CONTROLLER, self._beat())
 
     def end(self) -> None:
         self._has_ended = True
 
     async def heartbeat(self) -> None:
-        environment = self._environment
+        """One out of turn. It returns once this broker has the controller's metadata."""
         if self._last_heartbeat_ms is not None and not self._has_ended:  # Else it serves no clients.
             with suppress(MqhostError):  # The controller is paused or out of reach. Clients are still served.
-                beat = BrokerHeartbeat(environment.broker_id, environment.broker_epoch, self._image.version)
-                await self._catch_up(await self._ask(beat))
+                await self._catch_up(await self._ask(self._beat()))
+
+    def _beat(self) -> BrokerHeartbeat:
+        environment = self._environment
+        return BrokerHeartbeat(environment.broker_id, environment.broker_epoch, self._image.version)
 
     async def _on_change(self, call: MetadataChanged) -> None:
         await self._registered.wait()

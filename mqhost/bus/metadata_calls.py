@@ -25,11 +25,18 @@ class RegisterBroker(Call[FullCopy]):
 
 @dataclass
 class BrokerHeartbeat(Call[int]):
-    """The reply is the latest metadata version, which tells a broker that it missed some."""
+    """The reply is the latest metadata version. Routine ones ask for none, which spares both a wake-up."""
 
     broker_id: int
     broker_epoch: int
     metadata_version: int
+
+
+@dataclass
+class CatchUp(Call[None]):
+    """To a broker whose heartbeat shows that it has missed changes."""
+
+    version: int
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from mqhost.bus.calls import NoReplyError
-from mqhost.bus.metadata_calls import BrokerHeartbeat, FullCopy, GetMetadataVersions, RegisterBroker
+from mqhost.bus.metadata_calls import BrokerHeartbeat, CatchUp, FullCopy, GetMetadataVersions, RegisterBroker
 from mqhost.controller import membership
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
@@ -110,6 +110,8 @@ class Sessions:
             self._reported_versions[broker_id] = call.metadata_version
             if controller.is_paused:
                 raise NoReplyError("the controller is paused")
+            if call.metadata_version < controller.image.version and broker.address not in self._ended:
+                controller.bus.send(broker.address, CatchUp(controller.image.version))
             if broker.fenced and call.metadata_version >= self._changed_at_version.get(broker_id, 0):
                 self._held.add(broker_id)
                 if self._held >= self._awaited:
