@@ -6,6 +6,7 @@ It tells the controller how each child ended, once the child has let go of every
 """
 
 import asyncio
+import fcntl
 import os
 import select
 import shutil
@@ -141,9 +142,7 @@ def _answer_controller(
     def become_child(request: bytes) -> None:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        # A paused broker cannot watch the lifeline. But alone in its group, it gets SIGHUP when orphaned.
-        signal.signal(signal.SIGHUP, signal.SIG_DFL)
-        os.setpgid(0, 0)
+        _stand_apart(lifeline)
         for descriptor in (woken, wake, control.detach()):
             os.close(descriptor)
         run_child(request, lifeline)
@@ -162,6 +161,21 @@ def _answer_controller(
         *requests, unread = (unread + data).split(b"\n")
         for request in requests:
             control.sendall(_fork(become_child, request, children))
+
+
+def _stand_apart(lifeline: int) -> None:
+    """Leave the controller's process group. End with the controller even if paused, and so not watching."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    if sys.platform == "linux":
+        # Linux shares the processors among sessions. In one, all the brokers would get one client's share.
+        os.setsid()
+        # The kernel signals the owner when the pipe closes. A dup would have one owner for all brokers.
+        own = os.open(f"/proc/self/fd/{lifeline}", os.O_RDONLY | os.O_NONBLOCK)
+        fcntl.fcntl(own, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(own, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(own, fcntl.F_SETFL, os.O_ASYNC)
+    else:
+        os.setpgid(0, 0)  # A stopped process that is alone in its group gets SIGHUP when orphaned.
 
 
 def _fork(become_child: Callable[[bytes], None], request: bytes, children: set[int]) -> bytes:

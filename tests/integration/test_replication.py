@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -179,4 +180,20 @@ def test_a_killed_controller_takes_even_a_paused_broker_with_it():
         footprint = Footprint(cluster.data_dir)
         cluster.broker(1).pause()
         footprint.controller.kill()
+        footprint.assert_released()
+
+
+def test_a_paused_broker_ends_with_its_controller_even_with_no_forkserver_to_end_it():
+    with Cluster(2) as cluster:
+        footprint = Footprint(cluster.data_dir)
+        paused = psutil.Process(cluster.broker(1).pid)
+        forkserver = paused.parent()
+        cluster.broker(1).pause()
+        forkserver.suspend()
+        footprint.controller.kill()
+        try:
+            until(lambda: not paused.is_running() or paused.status() == psutil.STATUS_ZOMBIE)
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                forkserver.resume()
         footprint.assert_released()
