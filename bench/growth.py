@@ -120,9 +120,9 @@ def _compaction(table, column, scale, repeats):
 
 def large_logs(repeats, with_kafka):
     table = Table("0.5 and 5 GB of log")
-    if shutil.disk_usage(tempfile.gettempdir()).free < 20e9:
+    if shutil.disk_usage(tempfile.gettempdir()).free < 25e9:
         raise SystemExit(
-            f"The large logs need 20 GB free in {tempfile.gettempdir()}. Free some, or set TMPDIR."
+            f"The large logs need 25 GB free in {tempfile.gettempdir()}. Free some, or set TMPDIR."
         )
     for column, scale in SCALES:
         records, values = 488_000 * scale, workloads.sample_values(1024)
@@ -138,6 +138,7 @@ def large_logs(repeats, with_kafka):
                 late.start()
                 peer.cluster.wait_until_healthy(timeout=600)
             table.add("Memory, MiB", column, peer.memory_mib())
+            _copy_files(table, column, f"{peer.data_dir}/broker-{late.id}/large-0", records)
             for _ in range(min(repeats, 3)):
                 peer.kill_everything()
                 with timed(table, "Start after `kill -9`", column):
@@ -149,6 +150,14 @@ def large_logs(repeats, with_kafka):
             _look_up(table, column, peer, records, span_ms, repeats)
             assert workloads.count_stored(peer.servers, "large") == records
     return [table]
+
+
+def _copy_files(table, column, directory, records):
+    """What the machine itself takes to write that much, to set beside the catch-up."""
+    os.sync()
+    workloads.warm_memory(records * 1100)
+    with tempfile.TemporaryDirectory() as copy, timed(table, "A plain copy of the same files", column):
+        shutil.copytree(directory, copy, dirs_exist_ok=True)
 
 
 def _look_up(table, column, peer, records, span_ms, repeats):
