@@ -40,6 +40,7 @@ def preload() -> None:
     wanted = _WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_OPEN_FILES, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     gc.freeze()
+    gc.enable()
 
 
 def log_to(path: str) -> None:

@@ -122,8 +122,8 @@ class ControllerProcess:
 
 
 def main() -> None:
-    launch: Launch = loader(Launch)(orjson.loads(sys.stdin.buffer.read()))
     broker_proc.preload()
+    launch: Launch = loader(Launch)(orjson.loads(sys.stdin.buffer.read()))
     runtime_dir = make_runtime_dir()
     forkserver = Forkserver(broker_proc.run, runtime_dir)
     name_process("mqhost-control")
@@ -144,7 +144,3 @@ def main() -> None:
             )
         answer.write(dump([dump_failure(error), None]) + b"\n")
     os._exit(0)  # All is stored and removed. Tearing the interpreter down would only take time.
-
-
-if __name__ == "__main__":
-    main()

@@ -1,13 +1,10 @@
-"""The options that describe a cluster, which `up` and `run` share."""
+"""The options that describe a cluster, which `up` and `run` share. It loads before `up` starts work."""
 
-import os
-from argparse import BooleanOptionalAction, Namespace
+from argparse import BooleanOptionalAction
 from pathlib import Path
 
 from mqhost.cli.parser import Parser, integer
-from mqhost.config.cluster import MAX_BROKERS, ClusterSpec, TopicSpec, parse_user
-from mqhost.config.data_dir import find_config_file
-from mqhost.config.file import read_config_file
+from mqhost.config import MAX_BROKERS
 
 
 def add_cluster_options(parser: Parser) -> None:
@@ -35,22 +32,4 @@ def add_cluster_options(parser: Parser) -> None:
         default=[],
         metavar="NAME:PASSWORD",
         help="require a login; NAME alone reads $MQHOST_PASSWORD_NAME (may be repeated)",
-    )
-
-
-def spec_from_file(arguments: Namespace) -> ClusterSpec:
-    path = arguments.config_file or find_config_file()
-    return read_config_file(path) if path else ClusterSpec()
-
-
-def spec_from_flags(arguments: Namespace) -> ClusterSpec:
-    return ClusterSpec(
-        brokers=arguments.brokers,
-        port=arguments.port,
-        topics=tuple(map(TopicSpec.parse, arguments.topics)),
-        config=dict(arguments.config),
-        timings=arguments.timings,
-        advertise=arguments.advertise,
-        tls=arguments.tls,
-        users=dict(parse_user(text, os.environ) for text in arguments.users),
     )

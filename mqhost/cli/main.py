@@ -1,5 +1,7 @@
 """The entry point: the table of commands, and how a command ends."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -84,6 +86,7 @@ def _run(argv: Sequence[str] | None) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The exit status is 0 done, 1 failed, 2 wrong usage, 130 interrupted."""
+    atexit.register(gc.freeze)  # Or the last collection would search every module for nothing.
     try:
         return _run(argv)
     except BrokenPipeError:

@@ -17,7 +17,8 @@ from types import FrameType
 from mqhost.bus.control_calls import Detach
 from mqhost.chaos import Chaos
 from mqhost.cli.chaos import add_chaos_options, steps_for
-from mqhost.cli.cluster_options import add_cluster_options, spec_from_file, spec_from_flags
+from mqhost.cli.cluster_options import add_cluster_options
+from mqhost.cli.cluster_spec import spec_from_file, spec_from_flags
 from mqhost.cli.output import note
 from mqhost.cli.parser import Parser, UsageError
 from mqhost.cli.signals import handling

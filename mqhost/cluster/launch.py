@@ -4,8 +4,6 @@ import fcntl
 import os
 import signal
 import subprocess
-import sys
-import tempfile
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -20,6 +18,7 @@ from mqhost.bus.observe_calls import ForgetObservations
 from mqhost.bus.reset_calls import GetDeclaredTopics, Reset
 from mqhost.cluster.fixtures import load_fixtures, read_fixtures
 from mqhost.cluster.session import Session
+from mqhost.cluster.standby import Standby
 from mqhost.config.cluster import ClusterSpec
 
 # A clean stop flushes every log. Past this the controller is killed, and the next start recovers.
@@ -33,21 +32,21 @@ class Started(NamedTuple):
     warnings: list[str]
 
 
-def launch(spec: ClusterSpec, data_dir: str | None, *, ephemeral: bool, detached: bool = False) -> Started:
+def launch(
+    spec: ClusterSpec,
+    data_dir: str | None,
+    *,
+    ephemeral: bool,
+    detached: bool = False,
+    standby: Standby | None = None,
+) -> Started:
     """Return once the cluster is ready. If this raises, nothing is left running."""
     spec.check_each_part()
     fixtures = read_fixtures(spec)
     request = Launch(spec, data_dir, ephemeral, None if detached else os.getpid())
-    with tempfile.TemporaryFile() as early_output:
-        # A fresh interpreter, as the caller may have threads and any `__main__`.
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mqhost.controller_proc"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=early_output,
-            start_new_session=True,
-            env={name: text for name, text in os.environ.items() if not name.startswith("MQHOST_PASSWORD_")},
-        )
+    standby = standby or Standby()
+    process = standby.process
+    with standby.early_output as early_output:
         try:
             launched = _exchange(process, request)
             if launched is None:

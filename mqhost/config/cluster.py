@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from mqhost.config import MAX_BROKERS
 from mqhost.config.broker import TIMINGS, BrokerConfig
 from mqhost.config.checks import check_broker_config, check_broker_setting
 from mqhost.config.listeners import MAX_PORT, check_listeners, on_free_ports, plan_listeners
@@ -21,7 +22,6 @@ from mqhost.protocol.api_error import ApiError
 T = TypeVar("T")
 
 DEFAULT_BROKERS = 3
-MAX_BROKERS = 32  # Each is a process, with a link to every other.
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state")
 PATH_SETTINGS = ("ssl.keystore.location", "ssl.truststore.location")
 REPLICA_COUNTS = (
