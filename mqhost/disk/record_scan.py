@@ -14,6 +14,7 @@ from mqhost.protocol.records import MalformedRecordError, read_varint
 _SHORTEST_RUN = 24  # Below this, slicing costs more than walking.
 _LONGEST_RUN = 4096
 _MOST_COLUMNS = 48
+_LARGEST_COPIED_BYTES = 512  # Bytes stride far faster than a view, which repays a copy of small records.
 
 # Java reads any negative length as null. librdkafka reads only -1, and stops for ever at another.
 _NULL = 1  # -1, in zigzag form.
@@ -170,8 +171,12 @@ def _skip_alike(data: Bytes, scan: _Scan, count: int) -> bool:
     if len(fixed) > _MOST_COLUMNS or len(timestamp_bytes) > 2 or len(offset_bytes) > 3:
         return False
 
+    block: Bytes = memoryview(data)[start : start + size * run]
+    if size <= _LARGEST_COPIED_BYTES:
+        block = bytes(block)
+
     def column(at: int) -> bytes:
-        return bytes(data[at + size : at + size * run + 1 : size])
+        return bytes(block[at - model : size * run : size])
 
     for at in fixed:
         values = column(at)

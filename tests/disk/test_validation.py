@@ -167,6 +167,8 @@ def test_the_fast_scan_agrees_with_a_full_parse_however_the_records_are_mutated(
         return read(data, position)
 
     monkeypatch.setattr(records, "_read_bytes", read_strictly)
+    if seed % 2:
+        monkeypatch.setattr(record_scan, "_LARGEST_COPIED_BYTES", 0)
     rng = random.Random(seed)
     count = rng.choice([1, 5, 40, 130])
     data = runs_of_records(rng, count)
