@@ -88,7 +88,9 @@ def reset(session: Session) -> list[str]:
     """Bring back the state just after start. Returns warnings."""
     fixtures = read_fixtures(ClusterSpec(topics=session.call(GetDeclaredTopics())))
     session.call(Reset(), 120)
-    warnings = load_fixtures(session, fixtures, session.image().topics if fixtures else ())
+    if not fixtures:
+        return []
+    warnings = load_fixtures(session, fixtures, session.image().topics)
     session.call(ForgetObservations())
     return warnings
 

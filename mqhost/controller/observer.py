@@ -72,7 +72,7 @@ class Observer:
         controller.bus.serve(GetSnapshot, self._get_snapshot)
         controller.bus.serve(GetSnapshotUpdate, self._get_update)
         controller.bus.serve(RecordsFlowing, self._on_records_flowing)
-        controller.bus.serve(ForgetObservations, self._forget)
+        controller.bus.serve(ForgetObservations, lambda call: self.forget())
         controller.bus.serve(ReadTrace, self._read_trace)
 
     async def _get_snapshot(self, call: GetSnapshot) -> Snapshot:
@@ -156,7 +156,8 @@ class Observer:
             return await self._controller.bus.call(source.address, call, timeout_ms)
         return None
 
-    async def _forget(self, call: ForgetObservations) -> None:
+    async def forget(self) -> None:
+        call = ForgetObservations()
         await asyncio.gather(*(self._ask(s, call, _LATE_AFTER_MS) for s in self._prompt_sources().values()))
         self._doctor = Doctor()
         for view in self._picture.brokers.values():

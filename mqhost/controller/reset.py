@@ -28,6 +28,7 @@ from mqhost.controller.draft import Draft
 from mqhost.controller.failures import Failures
 from mqhost.controller.faults import Faults
 from mqhost.controller.lifecycle import Lifecycle, reserve
+from mqhost.controller.observer import Observer
 from mqhost.controller.supervisor import SupervisedBroker, Supervisor
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
@@ -46,12 +47,14 @@ class Resetter:
         lifecycle: Lifecycle,
         failures: Failures,
         faults: Faults,
+        observer: Observer,
     ) -> None:
         self._controller = controller
         self._supervisor = supervisor
         self._lifecycle = lifecycle
         self._failures = failures
         self._faults = faults
+        self._observer = observer
         self._declared = ClusterSpec()
         self._broker_ids: list[int] = []
         self._topics: list[NewTopic] = []
@@ -92,6 +95,7 @@ class Resetter:
                 await asyncio.gather(*map(self._drop_connections, self._supervisor.brokers.values()))
                 spared = await self._unused(spared)  # A write may have been on its way.
                 if await controller.decide(partial(self._create_topics, spared)) and self._is_whole():
+                    await self._observer.forget()
                     controller.history.events.clear()
                     return controller.history.record(Event("cluster_reset", "The cluster was reset"))
         raise MqhostError("A broker keeps dying, so the reset is incomplete. See `mqhost broker logs`.")

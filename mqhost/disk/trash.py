@@ -31,6 +31,11 @@ class Trash:
 
     async def _empty(self) -> None:
         while self._due:
-            with contextlib.suppress(OSError):
-                await asyncio.get_running_loop().run_in_executor(None, self._files.remove, self._due.pop())
+            paths, self._due = self._due, []  # Together, as waking a thread costs more than a small log.
+            await asyncio.get_running_loop().run_in_executor(None, self._remove, paths)
         self._emptying = None
+
+    def _remove(self, paths: list[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(OSError):
+                self._files.remove(path)

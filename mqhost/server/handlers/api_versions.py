@@ -1,6 +1,7 @@
 """ApiVersions: what this broker serves, straight from the registry."""
 
 import re
+from functools import cache
 
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -37,15 +38,7 @@ async def api_versions(context: Context, request: ApiVersionsRequest) -> ApiVers
     if request.cluster_id is not None and (request.cluster_id, request.node_id) != this_broker:
         raise ApiError(ErrorCode.REBOOTSTRAP_REQUIRED)
     return ApiVersionsResponse(
-        api_keys=[
-            # Like Kafka, claim Produce from v0: older librdkafka stops compressing otherwise.
-            ApiVersion(
-                api_key=key,
-                min_version=0 if api.request is ProduceRequest else api.versions[0],
-                max_version=api.versions[-1],
-            )
-            for key, api in served_apis().items()
-        ],
+        api_keys=_served_versions(),
         supported_features=[
             SupportedFeatureKey(name=name, min_version=lowest, max_version=level)
             for name, (lowest, level) in FEATURE_LEVELS.items()
@@ -57,3 +50,16 @@ async def api_versions(context: Context, request: ApiVersionsRequest) -> ApiVers
             for name, (_, level) in FEATURE_LEVELS.items()
         ],
     )
+
+
+@cache
+def _served_versions() -> list[ApiVersion]:
+    return [
+        # Like Kafka, claim Produce from v0: older librdkafka stops compressing otherwise.
+        ApiVersion(
+            api_key=key,
+            min_version=0 if api.request is ProduceRequest else api.versions[0],
+            max_version=api.versions[-1],
+        )
+        for key, api in served_apis().items()
+    ]
