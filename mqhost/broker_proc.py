@@ -90,4 +90,4 @@ async def _live(launch: BrokerLaunch, lifeline: int) -> None:
 
 if __name__ == "__main__":  # To replace a forkserver that was killed.
     preload()
-    forkserver.serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), run, sys.argv[3])
+    forkserver.serve(socket.socket(fileno=int(sys.argv[1])), run, sys.argv[2])

@@ -17,13 +17,14 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NoReturn
 
-# Gets one request, and a descriptor that becomes readable when the controller is gone.
+# Gets one request, and its lifeline: a descriptor that becomes readable when the controller is gone.
 RunChild = Callable[[bytes, int], None]
 
 _ORPHAN_CHECK_S = 0.05
+_WITH_LIFELINE = b"+"  # Begins a request. A descriptor travels only with data.
 
 
 class Child:
@@ -44,13 +45,11 @@ class Forkserver:
 
     def __init__(self, run_child: RunChild, runtime_dir: str) -> None:
         self._runtime_dir = runtime_dir
-        self._lifeline, held_open = os.pipe()
         self._socket, theirs = socket.socketpair()
         self._pid = os.fork()
         if self._pid == 0:
-            os.close(held_open)
             self._socket.close()
-            _exit_after(lambda: serve(theirs, self._lifeline, run_child, runtime_dir))
+            _exit_after(lambda: serve(theirs, run_child, runtime_dir))
         theirs.close()
         self._requests: deque[asyncio.Future[Child]] = deque()
         self._reading: asyncio.Task[None] | None = None
@@ -60,10 +59,19 @@ class Forkserver:
         """Raises OSError if no process could be made."""
         if self._reading is None:
             self._reading = asyncio.create_task(self._read_forever())
-        self._socket.sendall(request + b"\n")
-        child: asyncio.Future[Child] = asyncio.get_running_loop().create_future()
-        self._requests.append(child)
-        return await child
+        with ExitStack() as held:
+            # A pipe for each child. Before Linux 5.6, one reader's end would signal all the others.
+            lifeline, held_open = os.pipe()
+            held.callback(os.close, lifeline)
+            held.callback(os.close, held_open)
+            socket.send_fds(self._socket, [_WITH_LIFELINE], [lifeline])
+            self._socket.sendall(request + b"\n")
+            started: asyncio.Future[Child] = asyncio.get_running_loop().create_future()
+            self._requests.append(started)
+            child = await started
+            release = held.pop_all()
+        child.ended.add_done_callback(lambda ended: release.close())
+        return child
 
     def close(self) -> None:
         """Call it once every child has ended."""
@@ -97,16 +105,9 @@ class Forkserver:
         self._watching_orphans.update(asyncio.create_task(_watch_orphan(child)) for child in orphans)
         self._socket, theirs = socket.socketpair()
         with theirs:
-            descriptors = (theirs.fileno(), self._lifeline)
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "mqhost.broker_proc",
-                *map(str, descriptors),
-                self._runtime_dir,
-            ]
-            self._process = subprocess.Popen(command, pass_fds=descriptors)
+            control = theirs.fileno()
+            command = [sys.executable, "-P", "-m", "mqhost.broker_proc", str(control), self._runtime_dir]
+            self._process = subprocess.Popen(command, pass_fds=[control])
         self._pid = self._process.pid
 
 
@@ -118,22 +119,21 @@ async def _watch_orphan(child: Child) -> None:
     child.ended.set_result(None)
 
 
-def serve(control: socket.socket, lifeline: int, run_child: RunChild, runtime_dir: str) -> None:
+def serve(control: socket.socket, run_child: RunChild, runtime_dir: str) -> None:
     """The forkserver's whole life. It outlasts only a controller that was killed, and clears up for it."""
     name_process("mqhost-fork")
     redirect_standard_streams(os.devnull)
     children: set[int] = set()
     with suppress(ConnectionError):
-        _answer_controller(control, lifeline, run_child, children)
+        _answer_controller(control, run_child, children)
     for pid in children:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
     shutil.rmtree(runtime_dir, ignore_errors=True)
 
 
-def _answer_controller(
-    control: socket.socket, lifeline: int, run_child: RunChild, children: set[int]
-) -> None:
+def _answer_controller(control: socket.socket, run_child: RunChild, children: set[int]) -> None:
+    lifelines: deque[int] = deque()  # One for each request that has begun to arrive, in order.
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.signal(signal.SIGCHLD, lambda number, frame: None)
@@ -142,8 +142,9 @@ def _answer_controller(
     def become_child(request: bytes) -> None:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        lifeline = lifelines.popleft()
         _stand_apart(lifeline)
-        for descriptor in (woken, wake, control.detach()):
+        for descriptor in (woken, wake, control.detach(), *lifelines):
             os.close(descriptor)
         run_child(request, lifeline)
 
@@ -156,11 +157,14 @@ def _answer_controller(
                     children.remove(ended[0])
                     control.sendall(b"ended %d %d\n" % (ended[0], os.waitstatus_to_exitcode(ended[1])))
             continue
-        if not (data := control.recv(65536)):
+        data, arrived, _, _ = socket.recv_fds(control, 65536, 1)
+        if not data:
             return
+        lifelines.extend(arrived)
         *requests, unread = (unread + data).split(b"\n")
         for request in requests:
-            control.sendall(_fork(become_child, request, children))
+            control.sendall(_fork(become_child, request.removeprefix(_WITH_LIFELINE), children))
+            os.close(lifelines.popleft())
 
 
 def _stand_apart(lifeline: int) -> None:
@@ -169,11 +173,10 @@ def _stand_apart(lifeline: int) -> None:
     if sys.platform == "linux":
         # Linux shares the processors among sessions. In one, all the brokers would get one client's share.
         os.setsid()
-        # The kernel signals the owner when the pipe closes. A dup would have one owner for all brokers.
-        own = os.open(f"/proc/self/fd/{lifeline}", os.O_RDONLY | os.O_NONBLOCK)
-        fcntl.fcntl(own, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(own, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(own, fcntl.F_SETFL, os.O_ASYNC)
+        # The kernel signals the owner when the pipe closes.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     else:
         os.setpgid(0, 0)  # A stopped process that is alone in its group gets SIGHUP when orphaned.
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from contextlib import suppress
 
 import psutil
@@ -197,3 +198,29 @@ def test_a_paused_broker_ends_with_its_controller_even_with_no_forkserver_to_end
             with suppress(psutil.NoSuchProcess):
                 forkserver.resume()
         footprint.assert_released()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux signals through the lifeline")
+def test_each_life_of_a_broker_has_a_lifeline_of_its_own():
+    """Before Linux 5.6, a pipe signals its readers when any one of them ends, and this signal is SIGKILL."""
+
+    def pipes(pid):
+        found = {}
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(FileNotFoundError), open(f"/proc/{pid}/fdinfo/{descriptor}") as details:
+                flags = int(details.read().split("flags:")[1].split()[0], 8)
+                found[os.readlink(f"/proc/{pid}/fd/{descriptor}")] = flags
+        return found
+
+    def lifeline(broker_id):
+        (name,) = (name for name, flags in pipes(cluster.broker(broker_id).pid).items() if flags & os.O_ASYNC)
+        return name
+
+    with Cluster(2) as cluster:
+        first = lifeline(1)
+        assert first != lifeline(2)
+        forkserver = psutil.Process(cluster.broker(1).pid).parent()
+        cluster.broker(1).kill()
+        cluster.broker(1).start()
+        assert lifeline(1) not in (first, lifeline(2))
+        assert first not in pipes(forkserver.pid) | pipes(forkserver.ppid())
