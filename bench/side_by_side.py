@@ -70,6 +70,8 @@ def failing(repeats, with_kafka):
             for peer in peers:
                 elapsed_ms = workloads.failover_ms(peer, "failover")
                 table.add("`kill -9` of a leader until the next write, ms", peer.name, elapsed_ms)
+        for peer in peers:
+            workloads.read_many(peer.servers, "failover", [workloads.SMALL_VALUE], 2 * repeats)
     return [table]
 
 
@@ -114,6 +116,7 @@ def _one_at_a_time(peer, table):
     workloads.write_one(producer, topic, partition=0)
     samples = workloads.latencies_ms(producer, topic, lambda done: done < 2000)
     assert workloads.count_stored(peer.servers, topic) == 2001
+    workloads.read_many(peer.servers, topic, [workloads.SMALL_VALUE], 2001)
     for percent in (50, 99):
         table.add(
             f"One `acks=all` record at a time, p{percent} in ms", peer.name, percentile(samples, percent)

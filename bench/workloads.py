@@ -11,7 +11,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 _COMMON = {"enable.sparse.connections": False, "retry.backoff.ms": 10, "log_level": 0}
 _PRODUCER = _COMMON | {"enable.idempotence": True, "acks": "all"}
 _CONSUMER = _COMMON | {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 5, "auto.offset.reset": "earliest"}
+_READ_TIMEOUT_S = 60
 _numbers = count(1)
+SMALL_VALUE = b"x" * 100
 
 
 def new_name():
@@ -38,7 +40,7 @@ def new_consumer(servers, group, **settings):
     return Consumer({"bootstrap.servers": servers, "group.id": group, **_CONSUMER, **settings})
 
 
-def write_one(producer, topic, value=b"x" * 100, **options):
+def write_one(producer, topic, value=SMALL_VALUE, **options):
     errors = []
     producer.produce(topic, value, on_delivery=lambda error, message: errors.append(error), **options)
     producer.flush(120)
@@ -84,7 +86,7 @@ def read_many(servers, topic, values, records):
     started, seen = time.perf_counter(), 0
     consumer.assign([TopicPartition(topic, each, 0) for each in partitions])
     while seen < records:
-        messages = consumer.consume(min(10_000, records - seen), 60)
+        messages = consumer.consume(min(10_000, records - seen), _READ_TIMEOUT_S)
         assert messages and messages[0].value() in known and messages[-1].value() in known
         seen += len(messages)
     seconds = time.perf_counter() - started
@@ -123,9 +125,10 @@ def transactions_per_second(servers, topic, seconds):
     started, done = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - started) < seconds:
         producer.begin_transaction()
-        producer.produce(topic, b"x" * 100, partition=0)
+        producer.produce(topic, SMALL_VALUE, partition=0)
         producer.commit_transaction(60)
         done += 1
+    read_many(servers, topic, [SMALL_VALUE], done)  # The consumer sees only what is committed.
     return done / elapsed
 
 
