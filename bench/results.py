@@ -56,10 +56,10 @@ def chart(tables):
     for index, (row, ratio) in enumerate(ratios.items()):
         y, length = 36 + index * step, math.log10(ratio) * decade
         parts += [
-            f'<text x="8" y="{y + 12}">{escape(row.replace("`", ""))}</text>',
+            f'<text x="{axis - 40}" y="{y + 12}" text-anchor="end">{escape(row.replace("`", ""))}</text>',
             f'<rect x="{axis + min(length, 0):.0f}" y="{y}" width="{abs(length):.0f}" height="16" '
             f'fill="{"#2a7f62" if ratio >= 1 else "#c0492f"}"/>',
-            f'<text x="{axis + max(length, 0) + 6:.0f}" y="{y + 12}">{_number(ratio)}</text>',
+            f'<text x="{axis + max(length, 0) + 6:.0f}" y="{y + 12}">{_number(ratio)}&#215;</text>',
         ]
     parts.append(f'<path d="M{axis} 30V{height - 8}" stroke="#555"/></svg>')
     return "\n".join(parts) + "\n"
