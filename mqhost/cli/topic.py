@@ -97,8 +97,7 @@ def create(arguments: Namespace) -> None:
         for name in names[1:]:  # So that a mistake in any of them creates none.
             admin.create_topic(name, *shape, if_not_exists=arguments.if_not_exists, validate_only=True)
         for name in names:
-            if admin.create_topic(name, *shape, if_not_exists=arguments.if_not_exists):
-                topic = admin.topic(name)
+            if topic := admin.create_topic(name, *shape, if_not_exists=arguments.if_not_exists):
                 partitions = counted(len(topic.partitions), "partition")
                 replicas = counted(topic.replication_factor, "replica")
                 note(f"Created topic '{name}': {partitions}, {replicas} each.")

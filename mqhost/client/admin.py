@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -29,6 +30,7 @@ T = TypeVar("T")
 
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
 
+_STRAGGLER_SECONDS = 2.0  # How long a change waits for the last broker, which may be hung or cut off.
 _SOURCES = {ConfigSource.DYNAMIC_TOPIC_CONFIG.value: "topic", ConfigSource.DEFAULT_CONFIG.value: "default"}
 # What a Kafka broker says until it, or this client, hears of a new topic or leader.
 _NOT_YET = (
@@ -164,8 +166,8 @@ class Admin:
         *,
         if_not_exists: bool = False,
         validate_only: bool = False,
-    ) -> bool:
-        """Create a topic, with the cluster's defaults for what is None. False if it was there already."""
+    ) -> Topic | None:
+        """Create a topic, with the cluster's defaults for what is None. Returns it, if this call made it."""
         try:
             with explained(f"create topic '{name}'"):
                 new = NewTopic(
@@ -177,11 +179,9 @@ class Admin:
                 self.result(self.client.create_topics([new], validate_only=validate_only)[name])
         except ClientError as error:
             if if_not_exists and error.code == "TOPIC_ALREADY_EXISTS":
-                return False
+                return None
             raise
-        if not validate_only:
-            self._await_partitions(name, 1)
-        return True
+        return None if validate_only else self._await_partitions(name, 1)
 
     def add_partitions(self, name: str, total: int) -> None:
         with explained(f"add partitions to '{name}'"):
@@ -193,6 +193,7 @@ class Admin:
         with explained(f"delete topic '{name}'"):
             self.result(self.client.delete_topics([name])[name])
         self._await(lambda: name not in self.topics(), self.timeout_seconds)
+        self._await_each_broker(name, lambda known: known == 0)
 
     def topic_config(self, name: str) -> dict[str, Setting]:
         with explained(f"read the settings of '{name}'"):
@@ -325,12 +326,35 @@ class Admin:
             self.topics()  # Refreshes the client's idea of the leaders.
         return {}
 
-    def _await_partitions(self, name: str, count: int) -> None:
+    def _await_partitions(self, name: str, count: int) -> Topic:
+        topic = None
+
         def led() -> bool:
+            nonlocal topic
             topic = self.topics().get(name)
             return topic is not None and len(topic.online()) >= count
 
         self._await(led, self.timeout_seconds)
+        self._await_each_broker(name, lambda known: known >= count)
+        return topic or self.topic(name)
+
+    def _await_each_broker(self, name: str, is_news: Callable[[int], bool]) -> None:
+        """Until each knows the new number of partitions, since the next request may go to any of them."""
+        from mqhost.client import direct  # Slow to load, and most commands change nothing.
+
+        if not direct.follows(self.settings):
+            return
+        with explained("list the brokers"):
+            brokers = self.ask(lambda seconds: self.client.list_topics(timeout=seconds)).brokers
+        deadline = time.monotonic() + _STRAGGLER_SECONDS
+
+        def has_heard(address: direct.Address) -> bool:
+            return is_news(direct.count_partitions(self.settings, address, name, _STRAGGLER_SECONDS))
+
+        for broker in brokers.values():
+            if (seconds := deadline - time.monotonic()) > 0:
+                with suppress(ClientError):
+                    self._await(partial(has_heard, (str(broker.host), broker.port)), seconds)
 
     def _await(self, visible: Callable[[], bool], seconds: float) -> None:
         """Kafka answers before its brokers have heard of a change. It stands even if time runs out."""

@@ -1,7 +1,7 @@
-"""Two requests to a group's coordinator, over a connection of our own that follows librdkafka's settings.
+"""Three requests to a chosen broker, over a connection of our own that follows librdkafka's settings.
 
-librdkafka cannot send a LeaveGroup in another's name. And its admin client crashes the process if an
-OffsetFetch is answered NOT_COORDINATOR, as it may be in any failover.
+librdkafka cannot send a LeaveGroup in another's name, nor choose whom it asks for metadata. And its admin
+client crashes the process if an OffsetFetch is answered NOT_COORDINATOR, as it may be in any failover.
 """
 
 import base64
@@ -23,6 +23,7 @@ from mqhost.client.positions import TopicPartition
 from mqhost.protocol.codec import decode, encode
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.leave_group import LeaveGroupRequest, MemberIdentity
+from mqhost.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from mqhost.protocol.messages.sasl_handshake import SaslHandshakeRequest
@@ -77,6 +78,13 @@ def fetch_offsets(
     return found
 
 
+def count_partitions(settings: Settings, broker: Address, topic: str, timeout_seconds: float) -> int:
+    """How many of a topic's partitions one broker has heard of."""
+    request = MetadataRequest(topics=[MetadataRequestTopic(name=topic)], allow_auto_topic_creation=False)
+    with _connected(broker, settings, timeout_seconds) as connection:
+        return sum(len(each.partitions) for each in _call(connection, request, 4).topics)
+
+
 def _check(doing: str, code: int) -> None:
     if code:
         raise failure(doing, KafkaError(code))
@@ -84,6 +92,7 @@ def _check(doing: str, code: int) -> None:
 
 @contextmanager
 def _connected(address: Address, settings: Settings, timeout_seconds: float) -> Iterator[socket.socket]:
+    host, port = address
     protocol = settings.get("security.protocol", "plaintext").upper()
     try:
         with _open(address, settings, timeout_seconds, tls=protocol.endswith("SSL")) as connection:
@@ -91,7 +100,9 @@ def _connected(address: Address, settings: Settings, timeout_seconds: float) -> 
                 _log_in(connection, settings)
             yield connection
     except OSError as error:
-        raise ClientError(f"Cannot reach a group's coordinator: {error}. Try again.", "_TRANSPORT") from None
+        raise ClientError(
+            f"Cannot reach the broker at {host}:{port}: {error}. Try again.", "_TRANSPORT"
+        ) from None
 
 
 def _mechanism(settings: Settings) -> str | None:
