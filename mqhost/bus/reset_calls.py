@@ -7,13 +7,13 @@ from mqhost.config.cluster import TopicSpec
 
 
 @dataclass
-class GetDeclaredTopics(ControlCall[tuple[TopicSpec, ...]]):
-    """The topics of the description that the cluster was started with, and of those applied since."""
+class Reset(ControlCall[tuple[TopicSpec, ...]]):
+    """Topics come back empty. Returns those that have a `records_file`, which the caller loads.
 
+    If there are any, nothing is reset until the caller has read the files, so a bad one changes nothing.
+    """
 
-@dataclass
-class Reset(ControlCall[None]):
-    """Topics come back empty. The caller loads their `records_file`."""
+    has_read_files: bool
 
 
 @dataclass

@@ -15,7 +15,7 @@ from mqhost.bus.calls import dump, loader
 from mqhost.bus.control_calls import ApplySpec, Launch, Launched
 from mqhost.bus.locator import LOCK_FILE, locate
 from mqhost.bus.observe_calls import ForgetObservations
-from mqhost.bus.reset_calls import GetDeclaredTopics, Reset
+from mqhost.bus.reset_calls import Reset
 from mqhost.cluster.fixtures import load_fixtures, read_fixtures
 from mqhost.cluster.session import Session
 from mqhost.cluster.standby import Standby
@@ -86,10 +86,11 @@ def apply(session: Session, spec: ClusterSpec) -> list[str]:
 
 def reset(session: Session) -> list[str]:
     """Bring back the state just after start. Returns warnings."""
-    fixtures = read_fixtures(ClusterSpec(topics=session.call(GetDeclaredTopics())))
-    session.call(Reset(), 120)
-    if not fixtures:
+    with_files = session.call(Reset(has_read_files=False), 120)
+    if not with_files:
         return []
+    fixtures = read_fixtures(ClusterSpec(topics=with_files))
+    session.call(Reset(has_read_files=True), 120)
     warnings = load_fixtures(session, fixtures, session.image().topics)
     session.call(ForgetObservations())
     return warnings

@@ -19,8 +19,8 @@ from mqhost.bus.admin_calls import CreateTopics, DeleteTopics, NewTopic
 from mqhost.bus.control_calls import ActOnBroker, SetControllerPaused
 from mqhost.bus.fault_calls import ClearFaults
 from mqhost.bus.metadata_calls import GetLogEnds
-from mqhost.bus.reset_calls import DropConnections, GetDeclaredTopics, Reset
-from mqhost.config.cluster import ClusterSpec
+from mqhost.bus.reset_calls import DropConnections, Reset
+from mqhost.config.cluster import ClusterSpec, TopicSpec
 from mqhost.controller import membership, topics
 from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.controller import Controller
@@ -60,8 +60,7 @@ class Resetter:
         self._topics: list[NewTopic] = []
         self._nodes: dict[str, Any] = {}
         lifecycle.on_up.append(self._remember)
-        controller.bus.serve(GetDeclaredTopics, lambda call: self._declared.topics)
-        controller.bus.serve(Reset, self._reset)
+        controller.bus.serve(Reset, self._on_reset)
 
     def _remember(self, spec: ClusterSpec) -> None:
         """An `up` on a running cluster counts as a start, as it would after a `down`."""
@@ -80,7 +79,13 @@ class Resetter:
             for topic in image.topics.values()
         ]
 
-    async def _reset(self, call: Reset) -> None:
+    async def _on_reset(self, call: Reset) -> tuple[TopicSpec, ...]:
+        with_files = tuple(topic for topic in self._declared.topics if topic.records_file is not None)
+        if call.has_read_files or not with_files:
+            await self._reset()
+        return with_files
+
+    async def _reset(self) -> None:
         controller = self._controller
         await self._faults.clear(ClearFaults())
         await self._failures.set_controller_paused(SetControllerPaused(False))
