@@ -23,6 +23,22 @@ def test_a_stale_leader_acknowledges_no_acks_all_write_and_truncates_when_healed
     assert "offsets 1 to 2" in story.events_of("log_truncated")[-1].text
 
 
+def test_a_stale_leader_sees_a_gap_in_a_sequence_that_went_on_at_its_successor(story):
+    orders = story.create_partition([1, 2, 3])
+    producer = {"producer_id": 7, "producer_epoch": 0}
+    orders.produce(b"first", base_sequence=0, **producer)
+    story.do("isolate", 1)
+    orders.wait_for_isr(2, 3)
+    orders.produce(b"second", base_sequence=1, **producer)
+    astray = orders.send(b"third", to=1, base_sequence=2, **producer)
+    assert astray.result.error_code == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
+    assert [story.is_out_of_date(broker_id, orders.key) for broker_id in (1, 2, 3)] == [True, False, False]
+    assert orders.produce(b"third", base_sequence=2, **producer) == 2
+    story.do("heal", 1)
+    orders.wait_for_isr(1, 2, 3)
+    assert orders.stored_on(1) == [b"first", b"second", b"third"]
+
+
 def test_a_follower_keeps_the_records_above_its_own_high_watermark(story):
     orders = story.create_partition([1, 2, 3])
     story.stall(3, 1, 2 * MOMENT_MS)

@@ -95,9 +95,13 @@ class Client:
             running = [p for p in cluster.run.brokers.values() if p.is_listening and not p.is_paused]
             state = running and self._random.choice(running).broker.environment.image.partition(*key)
             self._routes[key] = self._choose_broker(state) if state else -1
+        is_out_of_date = cluster.is_out_of_date(self._routes[key], key)
         response = await cluster.request(self._routes[key], request, version, _TIMEOUT_MS)
         result = response and result_of(response)
         code = ErrorCode(result.error_code) if result else ErrorCode.NETWORK_EXCEPTION
+        # A stale leader lacks what its successor took, so it rightly sees a gap. The true leader must not.
+        if is_out_of_date and code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
+            code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         if code:
             del self._routes[key]
             await asyncio.sleep(_BACKOFF_S)

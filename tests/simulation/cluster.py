@@ -98,6 +98,11 @@ class SimulatedCluster:
         process = self.process(broker_id)
         return process.broker.replicas.replicas.get(key) if process and process.broker else None
 
+    def is_out_of_date(self, broker_id, key):
+        """Whether the partition has had an election that this replica has not heard of."""
+        replica, state = self.replica(broker_id, key), self.image.partition(*key)
+        return bool(replica and state) and replica.state.leader_epoch < state.leader_epoch
+
     def events_of(self, kind):
         return [event for event in self.events if event.kind == kind]
 

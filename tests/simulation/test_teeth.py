@@ -3,6 +3,7 @@
 import pytest
 
 from mqhost.controller import isr
+from mqhost.disk.producers import Producers
 from mqhost.replication import follower_link
 from mqhost.replication.following import take_answer
 from mqhost.replication.leader_state import LeaderState
@@ -64,3 +65,10 @@ def test_the_simulation_catches(sabotage, faults):
         assert f"--seed {caught.seed}" in str(caught)
         assert run(caught.seed) == caught
     assert not run(caught.seed).failure
+
+
+def test_the_simulation_catches_a_leader_that_takes_a_retry_for_a_gap(monkeypatch):
+    monkeypatch.setattr(Producers, "find_duplicate", lambda producers, header: None)
+    outcomes = (simulate(seed, promise=Promise.ONE_DISK) for seed in range(50))
+    failure = next((outcome.failure for outcome in outcomes if outcome.failure), "no seed noticed")
+    assert "was told OUT_OF_ORDER_SEQUENCE_NUMBER" in failure
