@@ -20,9 +20,13 @@ class AclAdmin(Admin):
                 self.result(future)
 
     def find_acls(self, filters: Sequence[AclFilter]) -> list[Acl]:
-        with _explained("list the ACLs"):
-            futures = [self.client.describe_acls(AclBindingFilter(*_plain(each))) for each in filters]
+        def look_up(seconds: float) -> list[Acl]:
+            wanted = [AclBindingFilter(*_plain(each)) for each in filters]
+            futures = [self.client.describe_acls(each, request_timeout=seconds) for each in wanted]
             return _distinct(map(self.result, futures))
+
+        with _explained("list the ACLs"):
+            return self.ask(look_up)
 
     def delete_acls(self, filters: Sequence[AclFilter]) -> list[Acl]:
         """Return those that matched."""

@@ -21,7 +21,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect, patiently
+from mqhost.client.connection import LEADER_UNSETTLED, TIMEOUT_SECONDS, Settings, connect, patiently
 from mqhost.client.errors import ClientError, explained, no_leader, no_partition, not_found
 from mqhost.client.positions import END, Position, Span, TopicPartition, locate
 from mqhost.config.setting import setting_text
@@ -32,15 +32,6 @@ INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_s
 
 _STRAGGLER_SECONDS = 2.0  # How long a change waits for the last broker, which may be hung or cut off.
 _SOURCES = {ConfigSource.DYNAMIC_TOPIC_CONFIG.value: "topic", ConfigSource.DEFAULT_CONFIG.value: "default"}
-# What a Kafka broker says until it, or this client, hears of a new topic or leader.
-_NOT_YET = (
-    "UNKNOWN_TOPIC_OR_PART",
-    "NOT_LEADER_FOR_PARTITION",
-    "LEADER_NOT_AVAILABLE",
-    "OFFSET_NOT_AVAILABLE",
-    "FENCED_LEADER_EPOCH",
-    "UNKNOWN_LEADER_EPOCH",
-)
 
 
 @dataclass(frozen=True)
@@ -119,8 +110,8 @@ class Admin:
             self.client.poll(0)  # Else connection errors would queue up without bound.
         return future.result()
 
-    def ask(self, question: Callable[[float], T]) -> T:
-        return patiently(self.client, self.timeout_seconds, question)
+    def ask(self, question: Callable[[float], T], passing: Collection[str] = ()) -> T:
+        return patiently(self.client, self.timeout_seconds, question, passing)
 
     def broker_ids(self) -> list[int]:
         with explained("list the brokers"):
@@ -155,7 +146,10 @@ class Admin:
     def topic_id(self, name: str) -> str:
         """What tells this topic from an earlier one of the same name."""
         with explained(f"describe topic '{name}'"):
-            return str(self.result(self.client.describe_topics(TopicCollection([name]))[name]).topic_id)
+            describe = partial(self.client.describe_topics, TopicCollection([name]))
+            return str(
+                self.ask(lambda seconds: self.result(describe(request_timeout=seconds)[name])).topic_id
+            )
 
     def create_topic(
         self,
@@ -311,20 +305,8 @@ class Admin:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "a leader did not answer"))
             return found
 
-        deadline = time.monotonic() + min(5, self.timeout_seconds)
-        while request:
-            try:
-                with explained("look up offsets"):
-                    return self.ask(look_up)
-            except ClientError as error:
-                if (
-                    error.code not in (*_NOT_YET, "_TRANSPORT", "_UNKNOWN_PARTITION")
-                    or time.monotonic() > deadline
-                ):
-                    raise
-            time.sleep(0.02)
-            self.topics()  # Refreshes the client's idea of the leaders.
-        return {}
+        with explained("look up offsets"):
+            return self.ask(look_up, LEADER_UNSETTLED) if request else {}
 
     def _await_partitions(self, name: str, count: int) -> Topic:
         topic = None

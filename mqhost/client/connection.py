@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -18,7 +18,20 @@ T = TypeVar("T")
 TIMEOUT_SECONDS = 30.0
 # A name such as localhost has several addresses, and librdkafka reports failure after the first.
 _REFUSAL_GRACE_SECONDS = 0.7
-_TIMEOUTS = (KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE)
+_HANDOVER_SECONDS = 5.0  # How long a lost broker or leader is given to be replaced.
+_TIMEOUTS = ("_TIMED_OUT", "_TIMED_OUT_QUEUE")
+# With a request in flight, its connection broke, or its broker was fenced and left the metadata.
+BROKER_LOST = ("_TRANSPORT", "_DESTROY_BROKER")
+# What a question for a leader gets until the brokers, and this client, hear of a new topic or leader.
+LEADER_UNSETTLED = (
+    "UNKNOWN_TOPIC_OR_PART",
+    "_UNKNOWN_PARTITION",
+    "NOT_LEADER_FOR_PARTITION",
+    "LEADER_NOT_AVAILABLE",
+    "OFFSET_NOT_AVAILABLE",
+    "FENCED_LEADER_EPOCH",
+    "UNKNOWN_LEADER_EPOCH",
+)
 
 _QUICK = {
     "enable.sparse.connections": False,  # Else a first request can wait 500 ms for its connection.
@@ -63,22 +76,36 @@ def connect(
         attempt_seconds = min(attempt_seconds * 2, timeout_seconds - waited)
 
 
-def patiently(client: AdminClient | Consumer, timeout_seconds: float, ask: Callable[[float], T]) -> T:
+def patiently(
+    client: AdminClient | Consumer,
+    timeout_seconds: float,
+    ask: Callable[[float], T],
+    passing: Collection[str] = (),
+) -> T:
     """Put a question that changes nothing. `ask` is given the seconds that it may take.
 
     librdkafka would spend the whole timeout on one hung broker, though the cluster soon replaces it.
+    A lost broker, and the errors named in `passing`, are borne for a short while.
     """
     deadline = time.monotonic() + timeout_seconds
+    handover_deadline = None
     attempt_seconds = 1.0
     while True:
         try:
             return ask(max(0.1, min(attempt_seconds, deadline - time.monotonic())))
         except KafkaException as exception:
-            if exception.args[0].code() not in _TIMEOUTS or time.monotonic() >= deadline:
+            code, now = exception.args[0].name(), time.monotonic()
+            if now >= deadline:
                 raise
+            if code in _TIMEOUTS:
+                attempt_seconds *= 1.5
+            else:
+                handover_deadline = handover_deadline or now + _HANDOVER_SECONDS
+                if code not in (*BROKER_LOST, *passing) or now >= handover_deadline:
+                    raise
+                time.sleep(0.02)
         with suppress(KafkaException):
             client.list_topics(timeout=0.25)  # Refreshes the client's idea of the brokers and leaders.
-        attempt_seconds *= 1.5
 
 
 def _unreachable(servers: str, errors: Mapping[int, str]) -> ClientError:

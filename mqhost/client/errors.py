@@ -21,6 +21,8 @@ _NEXT_STEPS = {
     "GROUP_AUTHORIZATION_FAILED": "Check this user's ACLs.",
     "CLUSTER_AUTHORIZATION_FAILED": "Check this user's ACLs.",
     "_BAD_MSG": "`mqhost dump` shows the damage. Read on from a later offset, or trim it away.",
+    "_TRANSPORT": "Check that the brokers are up, and try again.",
+    "_DESTROY_BROKER": "Check that the brokers are up, and try again.",
     "_TIMED_OUT": "Check that the brokers and the controller are up.",
     "_TIMED_OUT_QUEUE": "Check that the brokers and the controller are up.",
 }

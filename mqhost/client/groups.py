@@ -12,6 +12,7 @@ from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-
 
 from mqhost.client import direct
 from mqhost.client.admin import Admin
+from mqhost.client.connection import BROKER_LOST
 from mqhost.client.errors import ClientError, explained, failure, not_found
 from mqhost.client.lookups import committed_offsets
 from mqhost.client.positions import Span, TopicPartition
@@ -24,7 +25,7 @@ _COORDINATOR_MOVED = (
     "NOT_COORDINATOR",
     "COORDINATOR_NOT_AVAILABLE",
     "COORDINATOR_LOAD_IN_PROGRESS",
-    "_TRANSPORT",
+    *BROKER_LOST,
 )
 _LONGEST_TIMEOUT_SECONDS = 3600  # That librdkafka accepts.
 _STATES = {"PREPARING_REBALANCING": "PreparingRebalance", "COMPLETING_REBALANCING": "CompletingRebalance"}

@@ -11,7 +11,7 @@ import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message
 from confluent_kafka.admin import ClusterMetadata  # type: ignore[attr-defined]
 
-from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect, patiently
+from mqhost.client.connection import LEADER_UNSETTLED, TIMEOUT_SECONDS, Settings, connect, patiently
 from mqhost.client.errors import ClientError, explained, failure, no_leader, no_partition, not_found
 from mqhost.client.positions import END, START, Position, Span, TopicPartition, locate
 from mqhost.client.records import Header, Record
@@ -197,10 +197,8 @@ class Reader:
         """ListOffsets. Its timestamps for the two ends equal librdkafka's logical offsets."""
         if not keys:
             return {}
-        asked = _listed(dict.fromkeys(keys, timestamp))
-        found = patiently(
-            self._consumer, self._timeout_seconds, partial(self._consumer.offsets_for_times, asked)
-        )
+        ask = partial(self._consumer.offsets_for_times, _listed(dict.fromkeys(keys, timestamp)))
+        found = patiently(self._consumer, self._timeout_seconds, ask, LEADER_UNSETTLED)
         for each in found:
             if each.error is not None:
                 raise failure(f"read {each.topic}-{each.partition}", each.error)
