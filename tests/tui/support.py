@@ -1,3 +1,4 @@
+import codecs
 from contextlib import contextmanager
 
 from tests.cli.support import COMMAND
@@ -22,7 +23,8 @@ def line_with(terminal, phrase):
 def assert_nothing_acted_on(output):
     for sequence in (b"\x1b[45m", b"\x1b]0;", b"\x07", b"\x1b[2J", "\u202e".encode()):
         assert sequence not in output
-    bytes(output).decode()  # Invalid UTF-8 would raise.
+    # Invalid UTF-8 would raise. The last read may have stopped within a character.
+    codecs.getincrementaldecoder("utf-8")().decode(bytes(output))
 
 
 def assert_restored(terminal):

@@ -65,7 +65,7 @@ def test_every_view_fits_and_follows_a_resize(cluster, size):
             # Had a wide character been miscounted, the edge would be ragged or cut off.
             terminal.wait_until(lambda: terminal.screen.buffer[1][size[0] - 1].data == "─")
             if key == "1":
-                assert len(re.findall(r"\b[1-9] +up\b", terminal.text)) == 9
+                terminal.wait_until(lambda: len(re.findall(r"\b[1-9] +up\b", terminal.text)) == 9)
         assert_nothing_acted_on(terminal.output)
 
 
