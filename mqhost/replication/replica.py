@@ -1,9 +1,7 @@
 """One broker's copy of a partition: its log, its role, and whoever waits on either."""
 
 import asyncio
-import heapq
 from collections.abc import Callable
-from itertools import count
 from typing import Protocol
 
 from mqhost.disk.log import Appended, Log
@@ -12,12 +10,11 @@ from mqhost.metadata.nodes import PartitionState, TopicPartition
 from mqhost.observe.events import Event
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.replication.commit_waiters import CommitWaiters
 from mqhost.replication.environment import Environment
 from mqhost.replication.isr_proposer import IsrProposer
 from mqhost.replication.leader_state import LeaderState, Rules
 from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
-
-_waiter_numbers = count()
 
 
 class FollowerFeed(Protocol):
@@ -53,7 +50,7 @@ class Replica:
         self._host = host
         self._clock = host.environment.clock
         self._leading_since_epoch = 0
-        self._commit_waiters: list[tuple[int, int, asyncio.Future[ErrorCode]]] = []  # A heap, by offset.
+        self._commit_waiters = CommitWaiters()
         self._flushing: asyncio.Task[None] | None = None
 
     @property
@@ -94,8 +91,7 @@ class Replica:
         self.leader = None
         self.feeds.clear()
         self._host.unsettled.pop(self, None)
-        while self._commit_waiters:
-            _settle(heapq.heappop(self._commit_waiters)[2], reason)
+        self._commit_waiters.fail_all(reason)
         self.announce()
 
     def check_leader_epoch(self, claimed_epoch: int) -> None:
@@ -149,22 +145,8 @@ class Replica:
             raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
         if self.log.high_watermark >= end_offset:
             return
-        loop = asyncio.get_running_loop()
-        outcome: asyncio.Future[ErrorCode] = loop.create_future()
-        waiter = (end_offset, next(_waiter_numbers), outcome)
-        heapq.heappush(self._commit_waiters, waiter)
-        timer = loop.call_later(max(timeout_ms, 0) / 1000, self._time_out, waiter)
-        try:
-            if code := await outcome:
-                raise ApiError(code)
-        finally:
-            timer.cancel()
-
-    def _time_out(self, waiter: tuple[int, int, asyncio.Future[ErrorCode]]) -> None:
-        if not waiter[2].done():
-            self._commit_waiters.remove(waiter)
-            heapq.heapify(self._commit_waiters)
-            waiter[2].set_result(ErrorCode.REQUEST_TIMED_OUT)
+        if code := await self._commit_waiters.add(end_offset, timeout_ms):
+            raise ApiError(code)
 
     def delete_records_before(self, offset: int) -> None:
         try:
@@ -233,8 +215,7 @@ class Replica:
         offset = leader.committed_offset(own_offset, log.log_end_offset, now_ms)
         if offset > log.high_watermark:
             log.set_high_watermark(offset)
-            while self._commit_waiters and self._commit_waiters[0][0] <= offset:
-                _settle(heapq.heappop(self._commit_waiters)[2], ErrorCode.NONE)
+            self._commit_waiters.on_high_watermark(offset)
             self.announce()
 
     # Telling others
@@ -255,8 +236,3 @@ class Replica:
         self._host.environment.emit(
             Event(kind, f"{self.name}: {text}", cause, topic=topic, partition=partition)
         )
-
-
-def _settle(outcome: asyncio.Future[ErrorCode], code: ErrorCode) -> None:
-    if not outcome.done():
-        outcome.set_result(code)
