@@ -12,11 +12,13 @@ from typing import cast
 
 from mqhost.broker.broker import Broker
 from mqhost.observe.events import Event
+from mqhost.protocol.codec import Buffer
 from mqhost.protocol.framing import SIZE_PREFIX
 from mqhost.protocol.wire import MalformedMessageError
 from mqhost.security.login import Login, Stage
 from mqhost.server.context import Context
 from mqhost.server.dispatcher import dispatch
+from mqhost.server.frame_buffers import frame_buffer
 from mqhost.server.registry import CloseConnection
 
 MAX_WAITING_BYTES = 2 * 1024 * 1024
@@ -119,7 +121,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def _continue_frame(self, arrived: memoryview) -> None:
         self._partial_bytes = len(arrived)
-        self._partial = memoryview(bytearray(min(self._frame_bytes, max(4096, _GROWTH * len(arrived)))))
+        self._partial = frame_buffer(min(self._frame_bytes, max(4096, _GROWTH * len(arrived))))
         self._partial[: len(arrived)] = arrived
 
     def _admits(self, size_bytes: int) -> bool:
@@ -152,13 +154,9 @@ class Connection(asyncio.BufferedProtocol):
         try:
             while (frame := await self._next_frame()) is not None:
                 self._idle_since = None
-                reply = await dispatch(self._context, frame)
+                await dispatch(self._context, frame, self._send)
                 self._idle_since = self._loop.time()
-                if reply is not None:
-                    if self._transport.is_closing():
-                        break
-                    self._transport.writelines(reply)
-                del frame, reply  # An idle connection holds no buffers.
+                del frame  # An idle connection holds no buffers.
                 if self._context.login.must_close:
                     break
         except MalformedMessageError as error:
@@ -171,6 +169,11 @@ class Connection(asyncio.BufferedProtocol):
             self._frames.clear()
             self._hang_up()
             self._transport.close()
+
+    def _send(self, reply: list[Buffer]) -> None:
+        if self._transport.is_closing():
+            raise CloseConnection("the client has gone")
+        self._transport.writelines(reply)
 
     async def _next_frame(self) -> memoryview | None:
         if self._frames:

@@ -1,6 +1,7 @@
-"""The one way through for every request: authenticate, decode, faults, handle, encode, observe."""
+"""The one way through for every request: authenticate, decode, faults, handle, reply, observe."""
 
 import logging
+from collections.abc import Callable
 from time import perf_counter_ns
 
 from mqhost.protocol.api_error import ApiError
@@ -16,16 +17,16 @@ from mqhost.server.faults import handle_under_faults
 from mqhost.server.registry import Api, CloseConnection, served_apis
 
 
-async def dispatch(context: Context, frame: memoryview) -> list[Buffer] | None:
-    """Return a frame's reply, if it takes one. Whatever this raises ends the connection."""
+async def dispatch(context: Context, frame: memoryview, send: Callable[[list[Buffer]], None]) -> None:
+    """Send a frame's reply, if it takes one. Whatever this raises ends the connection."""
     started_ns = perf_counter_ns()
     if not context.login.is_open and (refusal := await screen(context, frame)) is not None:
-        return refusal
+        return send(refusal)
     header, position = read_request_header(frame)
     api_key, version, correlation_id, context.client_id = header
     api = served_apis().get(api_key)
     if api is None or version not in api.versions:
-        return _refuse_version(header, api)
+        return send(_refuse_version(header, api))
     context.version = version
     request = decode(api.request, version, frame, body_position(frame, position, api.request, version))
     response = reply = None
@@ -36,7 +37,7 @@ async def dispatch(context: Context, frame: memoryview) -> list[Buffer] | None:
             response = await _handle(context, api, request)
         if response is not None:
             reply = frame_response(response, version, correlation_id)
-        return reply
+            send(reply)  # The client need not wait for what follows.
     finally:
         context.broker.statistics.observe(
             header,

@@ -1,0 +1,43 @@
+"""A request's memory is used again, but never while anything can still see it."""
+
+import asyncio
+
+import pytest
+
+from mqhost.server import frame_buffers
+from mqhost.server.frame_buffers import frame_buffer
+
+LARGE_BYTES = 500_000
+
+
+@pytest.fixture(autouse=True)
+def kept(monkeypatch):
+    monkeypatch.setattr(frame_buffers, "_kept", kept := [])
+    return kept
+
+
+def test_a_buffer_is_used_again_only_once_the_last_view_of_any_part_of_it_is_gone():
+    async def story():
+        part = frame_buffer(LARGE_BYTES)[100:105]
+        part[:] = b"first"
+        memory = part.obj
+        other = frame_buffer(LARGE_BYTES)
+        other[:] = bytes(LARGE_BYTES)
+        assert part == b"first"
+        del part
+        again = frame_buffer(LARGE_BYTES + 1)
+        assert again.obj is memory and len(again) == LARGE_BYTES + 1
+
+    asyncio.run(story())
+
+
+def test_few_buffers_are_kept_and_not_for_long(kept, monkeypatch):
+    async def story():
+        frames = [frame_buffer(size) for size in (10, 5_000_000, *[LARGE_BYTES] * 20)]
+        assert len({id(frame.obj) for frame in frames}) == len(frames)
+        assert 0 < sum(map(len, kept)) < 5_000_000
+        while kept:
+            await asyncio.sleep(0.001)
+
+    monkeypatch.setattr(frame_buffers, "_KEPT_FOR_S", 0)
+    asyncio.run(asyncio.wait_for(story(), 30))
