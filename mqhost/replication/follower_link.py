@@ -2,20 +2,20 @@
 
 import asyncio
 
-import orjson
-
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.codec import Buffer
 from mqhost.replication.following import take_answer
 from mqhost.replication.link_protocol import (
+    ANSWER,
     PIECE,
     PROGRESS,
+    PULL,
+    STANDING,
     WITHDRAWN,
     Answer,
     Channel,
     LinkKey,
     LinkTransport,
-    Pull,
 )
 from mqhost.replication.replica import Replica, ReplicaHost
 from mqhost.replication.storage_alarm import RETRY_MS
@@ -80,8 +80,8 @@ class FollowerLink:
 
     def _on_message(self, payload: bytes) -> None:
         has_read = False
-        for fields in orjson.loads(payload):
-            answer = Answer(*fields)
+        for fields in ANSWER.iter_unpack(payload):
+            answer = tuple.__new__(Answer, fields)
             records: Buffer = b""
             if answer.size_bytes:
                 has_read = True
@@ -138,19 +138,18 @@ class FollowerLink:
     def _send(self) -> None:
         due, self._due = self._due, {}
         if self._channel is not None:
-            pulls = [pull for key in due if (pull := self._pull_for(key))]
             read_cursor = self._ring.read_cursor if self._ring else 0
-            message = (self._environment.broker_id, self._environment.broker_epoch, read_cursor, pulls)
-            self._channel.send(orjson.dumps(message, default=list))
+            standing = STANDING.pack(self._environment.broker_id, self._environment.broker_epoch, read_cursor)
+            self._channel.send(standing + b"".join(map(self._pull_for, due)))
 
-    def _pull_for(self, key: LinkKey) -> Pull | None:
+    def _pull_for(self, key: LinkKey) -> bytes:
         replica = self.replicas.get(key)
         if replica is None:
-            return Pull(*key, WITHDRAWN, -1, -1, -1, -1)
+            return PULL.pack(*key, WITHDRAWN, -1, -1, -1, -1)
         log = replica.log
         if log.needs_flush and (flushing := replica.flush_if_due()):
             # A pull acknowledges, so it waits for the flush that `flush.messages` asks for.
             flushing.add_done_callback(lambda _: self._pull_soon(key))
-            return None
+            return b""
         bounds = log.log_start_offset, log.high_watermark
-        return Pull(*key, replica.state.leader_epoch, log.log_end_offset, log.latest_epoch, *bounds)
+        return PULL.pack(*key, replica.state.leader_epoch, log.log_end_offset, log.latest_epoch, *bounds)

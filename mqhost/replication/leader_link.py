@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-import orjson
-
 from mqhost.replication.leader_state import LeaderState
 from mqhost.replication.link_protocol import (
+    ANSWER,
     DIVERGED,
     OUT_OF_RANGE,
     PIECE,
     PROGRESS,
+    PULL,
     RECORDS,
+    STANDING,
     WITHDRAWN,
-    Answer,
     Channel,
     LinkKey,
     Pull,
@@ -57,7 +57,7 @@ class LeaderLink:
         self._behind: dict[LinkKey, None] = {}  # Served in turn, so that no partition starves another.
         self._uninformed: dict[LinkKey, None] = {}
         self._sending: tuple[_OpenPull, memoryview] | None = None  # Read, and waiting for room.
-        self._answers: list[Answer] = []
+        self._answers = bytearray()
         self._is_progress_scheduled = self._is_retry_scheduled = False
         channel.on_message = self._on_message
 
@@ -77,13 +77,15 @@ class LeaderLink:
         if pull is None:
             return
         ring = self.ring
-        is_next = pull.offset == base_offset and not self._behind and self._sending is None
-        if is_next and ring is not None and len(batch) <= ring.room:
-            # Straight from the produce request's buffer.
-            self._close(replica.link_key)
+        if pull.offset != base_offset or self._behind or self._sending or ring is None:
+            self._behind[replica.link_key] = None
+            return self._serve()
+        # Straight from the produce request's buffer.
+        self._close(replica.link_key)
+        if len(batch) <= ring.room:
             self._answer(pull, RECORDS, ring.write(batch), len(batch))
         else:
-            self._behind[replica.link_key] = None
+            self._sending = pull, batch
             self._serve()
 
     def on_progress(self, replica: Replica) -> None:
@@ -94,41 +96,43 @@ class LeaderLink:
 
     def _on_message(self, payload: bytes) -> None:
         is_first = self.follower_id < 0
-        self.follower_id, self._follower_epoch, read_cursor, pulls = orjson.loads(payload)
+        self.follower_id, self._follower_epoch, read_cursor = STANDING.unpack_from(payload)
         if is_first and not self._admit(self):
             return
         if self.ring is not None:
             self.ring.release(read_cursor)
-        for pull in pulls:
-            self._on_pull(Pull(*pull))
+        for fields in PULL.iter_unpack(payload[STANDING.size :]):
+            self._on_pull(tuple.__new__(Pull, fields))
         self._serve()
 
     def _on_pull(self, pull: Pull) -> None:
-        key = (pull.topic_id, pull.partition)
+        topic_id, partition, leader_epoch, offset, last_epoch, log_start_offset, _ = pull
+        key = (topic_id, partition)
         self._early.pop(key, None)
         self._close(key)
         replica = self._replicas.get(key)
-        if pull.leader_epoch == WITHDRAWN or (replica and pull.leader_epoch < replica.state.leader_epoch):
+        own_epoch = replica.state.leader_epoch if replica else WITHDRAWN
+        if leader_epoch == WITHDRAWN or leader_epoch < own_epoch:
             return
-        leader = replica.leader if replica and pull.leader_epoch == replica.state.leader_epoch else None
+        leader = replica.leader if replica and leader_epoch == own_epoch else None
         if replica is None or leader is None or self.follower_id not in leader.followers:
             self._early[key] = pull
             return
-        log, opened = replica.log, _OpenPull(replica, leader, pull.offset)
-        if pull.last_epoch >= 0 and pull.offset >= log.log_start_offset:
-            epoch, end_offset = log.end_offset_for_epoch(pull.last_epoch)
-            if epoch < pull.last_epoch or end_offset < pull.offset:
+        log, opened = replica.log, tuple.__new__(_OpenPull, (replica, leader, offset))
+        if last_epoch >= 0 and offset >= log.log_start_offset:
+            epoch, end_offset = log.end_offset_for_epoch(last_epoch)
+            if epoch < last_epoch or end_offset < offset:
                 # Its offset counts records that are not ours, so it acknowledges nothing.
                 return self._answer(opened, DIVERGED, epoch=epoch, end_offset=end_offset)
-        if not log.log_start_offset <= pull.offset <= log.log_end_offset or self._is_in_doubt(pull, opened):
+        if not log.log_start_offset <= offset <= log.log_end_offset or self._is_in_doubt(pull, opened):
             return self._answer(opened, OUT_OF_RANGE, end_offset=log.log_end_offset)
         self._open[key] = opened
-        if pull.offset < log.log_end_offset:
+        if offset < log.log_end_offset:
             self._behind[key] = None
         elif log.log_end_offset:
             self.on_progress(replica)
         replica.feeds[self.follower_id] = self
-        replica.on_pull(self.follower_id, self._follower_epoch, pull.offset, pull.log_start_offset)
+        replica.on_pull(self.follower_id, self._follower_epoch, offset, log_start_offset)
 
     def _is_in_doubt(self, pull: Pull, opened: _OpenPull) -> bool:
         """Whether the follower's log ends in records that may have diverged, and that ours has deleted.
@@ -214,22 +218,22 @@ class LeaderLink:
     ) -> None:
         if not self._answers:
             self._loop.call_soon(self._send_answers)  # One wake-up for all that this turn of the loop brings.
-        log, leader_epoch = pull.replica.log, pull.leader.state.leader_epoch
-        bounds = log.high_watermark, log.log_start_offset
-        self._answers.append(
-            Answer(
-                *pull.replica.link_key,
-                leader_epoch,
-                pull.offset,
-                kind,
-                *bounds,
-                cursor,
-                size_bytes,
-                epoch,
-                end_offset,
-            )
+        replica, leader, offset = pull
+        log = replica.log
+        self._answers += ANSWER.pack(
+            log.topic_id,
+            log.partition,
+            leader.state.leader_epoch,
+            offset,
+            kind,
+            log.high_watermark,
+            log.log_start_offset,
+            cursor,
+            size_bytes,
+            epoch,
+            end_offset,
         )
 
     def _send_answers(self) -> None:
-        answers, self._answers = self._answers, []
-        self.channel.send(orjson.dumps(answers, default=list))
+        answers, self._answers = self._answers, bytearray()
+        self.channel.send(bytes(answers))

@@ -2,8 +2,11 @@
 
 The follower keeps one pull open for each partition. A pull says where it stands, and so also
 acknowledges all before. The leader closes a pull with any answer but PROGRESS.
+
+A message is a run of fixed-size entries: a `STANDING` and then any number of `PULL`s, or some `ANSWER`s.
 """
 
+import struct
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -15,11 +18,15 @@ PROGRESS = 2  # Only the high watermark or the log start moved.
 DIVERGED = 3  # The follower has records that the leader has not.
 OUT_OF_RANGE = 4
 
-LinkKey = tuple[str, int]  # A topic's id in hex, and a partition.
+LinkKey = tuple[bytes, int]  # A topic's id, and a partition.
+
+STANDING = struct.Struct("=iqq")  # The follower's id, its broker epoch, and its cursor in the ring.
+PULL = struct.Struct("=16siiqiqq")
+ANSWER = struct.Struct("=16siiqbqqqiiq")
 
 
 class Pull(NamedTuple):
-    topic_id: str
+    topic_id: bytes
     partition: int
     leader_epoch: int
     offset: int
@@ -29,7 +36,7 @@ class Pull(NamedTuple):
 
 
 class Answer(NamedTuple):
-    topic_id: str
+    topic_id: bytes
     partition: int
     leader_epoch: int
     offset: int  # That of the pull.

@@ -39,7 +39,7 @@ class ReplicaHost:
 class Replica:
     def __init__(self, host: ReplicaHost, log: Log, state: PartitionState) -> None:
         self.key = (log.topic, log.partition)
-        self.link_key = (log.topic_id.hex(), log.partition)
+        self.link_key = (log.topic_id, log.partition)
         self.log = log
         self.state = state
         self.leader: LeaderState | None = None

@@ -62,7 +62,7 @@ def test_record_bytes_pass_between_brokers_only_through_rings(tmp_path, monkeypa
             assert {each.laddr.port for each in psutil.Process(broker.pid).net_connections("tcp")} <= ports
         topic_id = Session(cluster.data_dir).image().topics["orders"].id
     sent = (tmp_path / "sent").read_bytes()
-    assert b'[["%b",0,' % topic_id.hex().encode() in sent and b"MetadataChanged" in sent  # Pulls, and calls.
+    assert topic_id in sent and b"MetadataChanged" in sent  # Pulls, and calls.
     assert b"payload!" not in sent and len(sent) < len(value) / 2
 
 
@@ -84,6 +84,23 @@ def test_a_batch_larger_than_a_ring_streams_through_it(cluster, topic):
     cluster.create_topic(topic, 1, 3, {"max.message.bytes": 6_000_000})
     assert write(roles(cluster, topic)[0], topic, os.urandom(5_000_000)) == ErrorCode.NONE
     wait_for_equal_replicas(cluster, topic)
+
+
+def test_a_batch_that_waits_for_room_in_a_ring_is_not_overwritten_by_later_requests():
+    topics = [f"topic-{number}" for number in range(6)]
+    # On two brokers, three of these topics share a ring, which holds only one of their batches.
+    with Cluster(brokers=2, topics=[f"{name}:1:2" for name in topics]) as cluster:
+        leader, follower = roles(cluster, topics[0])
+        led = [name for name in topics if roles(cluster, name)[0].id == leader.id]
+        for name in led:
+            assert write(leader, name, b"makes the ring") == ErrorCode.NONE
+        follower.pause()
+        for name in led * 3:
+            assert write(leader, name, os.urandom(700_000), acks=1) == ErrorCode.NONE
+        follower.resume()
+        for name in led:
+            wait_for_equal_replicas(cluster, name)
+        assert len(led) == 3 and not [event for event in cluster.events() if event.kind == "storage_failed"]
 
 
 @pytest.mark.parametrize(
