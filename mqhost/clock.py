@@ -15,8 +15,9 @@ class Clock:
     def now_ms(self) -> int:
         """Monotonic time without this process's own stalls: waking from a pause makes no peer late."""
         read_ms = self._read_ms()
-        self._now_ms += min(read_ms - self._last_read_ms, self.longest_gap_ms)
-        self._last_read_ms = read_ms
+        if read_ms != self._last_read_ms:
+            self._now_ms += min(read_ms - self._last_read_ms, self.longest_gap_ms)
+            self._last_read_ms = read_ms
         return self._now_ms
 
     def wall_ms(self) -> int:

@@ -14,7 +14,7 @@ from mqhost.protocol.records import MalformedRecordError, read_varint
 _SHORTEST_RUN = 24  # Below this, slicing costs more than walking.
 _LONGEST_RUN = 4096
 _MOST_COLUMNS = 48
-_LARGEST_COPIED_BYTES = 512  # Bytes stride far faster than a view, which repays a copy of small records.
+_LARGEST_COPIED_BYTES = 256  # Bytes stride far faster than a view, which repays a copy of small records.
 
 # Java reads any negative length as null. librdkafka reads only -1, and stops for ever at another.
 _NULL = 1  # -1, in zigzag form.
@@ -175,13 +175,14 @@ def _skip_alike(data: Bytes, scan: _Scan, count: int) -> bool:
     if size <= _LARGEST_COPIED_BYTES:
         block = bytes(block)
 
-    def column(at: int) -> bytes:
-        return bytes(block[at - model : size * run : size])
+    def column(at: int) -> Bytes:
+        """A view is far quicker to compare than to copy."""
+        return block[at - model : size * run : size]
 
     for at in fixed:
-        values = column(at)
-        if values.count(data[at]) != run:
-            run -= len(values.lstrip(bytes((data[at],))))
+        values, value = column(at), bytes((data[at],))
+        if values != value * run:
+            run -= len(bytes(values).lstrip(value))
             if not run:
                 return False
     for at, expected in zip(offset_bytes, _offset_columns(len(offset_bytes)), strict=True):
@@ -189,13 +190,13 @@ def _skip_alike(data: Bytes, scan: _Scan, count: int) -> bool:
             return False
 
     # Timestamps differ between records, so only their width is fixed. Negative ones are left to `_walk`.
-    low = column(timestamp_bytes[0])
+    low = bytes(column(timestamp_bytes[0]))
     if len(timestamp_bytes) == 1:
         if low.translate(None, _EVEN_FINAL_BYTES):
             return False
         zigzags = set(low)
     else:
-        high = column(timestamp_bytes[1])
+        high = bytes(column(timestamp_bytes[1]))
         if low.translate(None, _EVEN_CONTINUED_BYTES) or high.translate(None, _FINAL_BYTES):
             return False
         pairs = bytearray(2 * run)
