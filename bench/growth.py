@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from confluent_kafka import TopicPartition
 
@@ -132,13 +133,8 @@ def large_logs(repeats, with_kafka):
             first_ms = time.time() * 1000
             workloads.write_many(new_producer(peer.servers, "large"), "large", values, records)
             span_ms = (int(first_ms), int(time.time() * 1000) - 1000)
-            os.sync()  # Or the kernel would slow the follower down for what the others wrote.
-            workloads.warm_memory(records * 1100)
-            with timed(table, "A follower's catch-up from nothing", column):
-                late.start()
-                peer.cluster.wait_until_healthy(timeout=600)
-            table.add("Memory, MiB", column, peer.memory_mib())
-            _copy_files(table, column, f"{peer.data_dir}/broker-{late.id}/large-0", records)
+            for _ in range(min(repeats, 3)):
+                _catch_up(table, column, peer, late, records)
             for _ in range(min(repeats, 3)):
                 peer.kill_everything()
                 with timed(table, "Start after `kill -9`", column):
@@ -152,12 +148,43 @@ def large_logs(repeats, with_kafka):
     return [table]
 
 
-def _copy_files(table, column, directory, records):
-    """What the machine itself takes to write that much, to set beside the catch-up."""
-    os.sync()
+def _catch_up(table, column, peer, follower, records):
+    """The usual log fits in the page cache and in one segment, so it touches no disk unless made to."""
+    source = Path(peer.data_dir, f"broker-{peer.cluster.partition('large').leader}", "large-0")
+    row = "A follower's catch-up from nothing"
+
+    def empty_the_follower():
+        follower.stop()
+        shutil.rmtree(f"{peer.data_dir}/broker-{follower.id}/large-0")
+        os.sync()  # Or the kernel would slow the follower down for what the others wrote.
+        workloads.warm_memory(records * 1100)
+
+    empty_the_follower()
+    with timed(table, row, column):
+        follower.start()
+        peer.cluster.wait_until_healthy(timeout=600)
+    table.add("Memory, MiB", column, peer.memory_mib())
+
+    empty_the_follower()
+    _evict(source)
+    cpu_seconds = peer.cpu_seconds()
+    with timed(table, f"{row}, disk to disk", column):
+        follower.start()
+        peer.cluster.wait_until_healthy(timeout=600)
+        os.sync()
+    table.add(f"{row}, disk to disk, broker CPU in s", column, peer.cpu_seconds() - cpu_seconds)
+
     workloads.warm_memory(records * 1100)
-    with tempfile.TemporaryDirectory() as copy, timed(table, "A plain copy of the same files", column):
-        shutil.copytree(directory, copy, dirs_exist_ok=True)
+    _evict(source)
+    with tempfile.TemporaryDirectory() as copy, timed(table, "A plain copy, disk to disk", column):
+        shutil.copytree(source, copy, dirs_exist_ok=True)
+        os.sync()
+
+
+def _evict(directory):
+    for path in directory.glob("*.log"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _look_up(table, column, peer, records, span_ms, repeats):

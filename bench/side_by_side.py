@@ -82,13 +82,15 @@ def _streams(peer, table):
         producer = new_producer(peer.servers, topic, compression_type=codec)
         workloads.write_one(producer, topic, values[0])
         workloads.warm_memory(4 * size_bytes * records)
-        cpu_seconds = peer.cpu_seconds()
+        cpu_seconds, client_seconds = peer.cpu_seconds(), time.process_time()
         seconds = workloads.write_many(producer, topic, values, records)
-        cpu_seconds = peer.cpu_seconds() - cpu_seconds
+        cpu_seconds, client_seconds = peer.cpu_seconds() - cpu_seconds, time.process_time() - client_seconds
         del producer
         assert workloads.count_stored(peer.servers, topic) == records + 1
         table.add(f"Produce {label}, MB/s", peer.name, gigabytes * 1000 / seconds)
         table.add(f"Produce {label}, broker CPU s per GB", peer.name, cpu_seconds / gigabytes)
+        if size_bytes == 1024:
+            table.add(f"Produce {label}, client CPU s per GB", peer.name, client_seconds / gigabytes)
         if not isinstance(peer, Mock):
             cpu_seconds = peer.cpu_seconds()
             seconds = workloads.read_many(peer.servers, topic, values, records + 1)
