@@ -23,7 +23,7 @@ from mqhost.server.registry import CloseConnection
 
 MAX_WAITING_BYTES = 2 * 1024 * 1024
 _FRAME_OVERHEAD_BYTES = 256  # What a waiting frame costs besides its bytes.
-_GROWTH = 32  # A frame's buffer is at most this many times what has arrived of it.
+_GROWTH = 32  # Beyond the few that are shared, a frame's buffer is at most this many times what has arrived.
 _PREFIX_BYTES = SIZE_PREFIX.size
 _TLS_HELLO = 0x1603
 

@@ -20,11 +20,18 @@ def frame_buffer(size_bytes: int) -> memoryview:
             if not _is_in_use(buffer):
                 return memoryview(buffer)[:size_bytes]
         if not _kept:
-            asyncio.get_running_loop().call_later(_KEPT_FOR_S, _kept.clear)
+            asyncio.get_running_loop().call_later(_KEPT_FOR_S, _drop_unused)
         if len(_kept) < _MOST_KEPT:
             _kept.append(bytearray(_KEPT_BYTES))
             return memoryview(_kept[-1])[:size_bytes]
     return memoryview(bytearray(size_bytes))
+
+
+def _drop_unused() -> None:
+    """Those in use stay counted, or clients that stall in a request could each hold one."""
+    _kept[:] = filter(_is_in_use, _kept)
+    if _kept:
+        asyncio.get_running_loop().call_later(_KEPT_FOR_S, _drop_unused)
 
 
 def _is_in_use(buffer: bytearray) -> bool:

@@ -31,11 +31,15 @@ def test_a_buffer_is_used_again_only_once_the_last_view_of_any_part_of_it_is_gon
     asyncio.run(story())
 
 
-def test_few_buffers_are_kept_and_not_for_long(kept, monkeypatch):
+def test_stalled_requests_hold_few_oversized_buffers_and_none_outlasts_its_use(kept, monkeypatch):
     async def story():
-        frames = [frame_buffer(size) for size in (10, 5_000_000, *[LARGE_BYTES] * 20)]
+        frames = [frame_buffer(10), frame_buffer(5_000_000)]
+        for _ in range(20):
+            frames.append(frame_buffer(LARGE_BYTES))
+            await asyncio.sleep(0.001)  # The timer is due sooner, so it has run.
         assert len({id(frame.obj) for frame in frames}) == len(frames)
-        assert 0 < sum(map(len, kept)) < 5_000_000
+        assert sum(len(frame.obj) > len(frame) for frame in frames) == 4
+        frames.clear()
         while kept:
             await asyncio.sleep(0.001)
 
