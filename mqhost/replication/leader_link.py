@@ -56,7 +56,7 @@ class LeaderLink:
         self._open: dict[LinkKey, _OpenPull] = {}
         self._behind: dict[LinkKey, None] = {}  # Served in turn, so that no partition starves another.
         self._uninformed: dict[LinkKey, None] = {}
-        self._sending: tuple[_OpenPull, memoryview] | None = None  # Read, and waiting for room.
+        self._sending: tuple[_OpenPull, memoryview] | None = None  # Waiting for room in the ring.
         self._answers = bytearray()
         self._is_progress_scheduled = self._is_retry_scheduled = False
         channel.on_message = self._on_message
@@ -220,13 +220,15 @@ class LeaderLink:
             self._loop.call_soon(self._send_answers)  # One wake-up for all that this turn of the loop brings.
         replica, leader, offset = pull
         log = replica.log
+        # Records can wait for room until after a resignation, when the high watermark counts other ones.
+        high_watermark = log.high_watermark if leader is replica.leader else 0
         self._answers += ANSWER.pack(
             log.topic_id,
             log.partition,
             leader.state.leader_epoch,
             offset,
             kind,
-            log.high_watermark,
+            high_watermark,
             log.log_start_offset,
             cursor,
             size_bytes,

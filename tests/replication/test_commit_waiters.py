@@ -56,3 +56,15 @@ def test_writes_still_time_out_after_leadership_is_lost_and_regained():
         assert await waiters.add(2, 5) is ErrorCode.REQUEST_TIMED_OUT
 
     run(story)
+
+
+def test_a_timeout_leaves_nothing_behind_and_the_other_writes_in_order():
+    async def story(waiters):
+        impatient = waiters.add(1, 0)
+        later, sooner = waiters.add(3, HOUR_MS), waiters.add(2, HOUR_MS)
+        await impatient
+        assert len(waiters._waiters) == 2
+        waiters.on_high_watermark(2)
+        assert sooner.done() and not later.done()
+
+    run(story)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mqhost.bus.bus import CONTROLLER
 from mqhost.protocol.error_codes import ErrorCode
 from tests.simulation.cluster import LAG_MS
 from tests.simulation.stories import MOMENT_MS, with_cluster
@@ -75,6 +76,26 @@ def test_a_replica_that_lost_its_directory_refills_through_a_ring_smaller_than_a
     orders.wait_for_isr(1)
     orders.wait_for_isr(1, 2)
     assert orders.stored_on(2) == values
+
+
+@with_cluster(ring_bytes=256)
+def test_a_batch_that_leaves_a_former_leader_late_is_not_called_committed(story):
+    orders = story.create_partition([1, 2, 3])
+    orders.produce(b"shared")
+    story.advance(MOMENT_MS)
+    story.stall(CONTROLLER, 3, 10 * LAG_MS)  # It goes on following broker 1.
+    story.stall(3, 1, 5 * LAG_MS)  # The rest of a large batch waits for room in its ring.
+    story.stall(1, 2, 2 * MOMENT_MS)
+    orders.produce(bytes(1000), acks=1)
+    story.do("pause", 1)
+    orders.wait_for_isr(2)
+    story.do("resume", 1)
+    orders.produce(b"kept")
+    story.until(lambda: orders.log(1).high_watermark == 2)
+    story.until(lambda: orders.stored_on(3) == [b"shared", bytes(1000)])
+    assert orders.log(3).high_watermark == 1
+    orders.wait_for_isr(1, 2, 3)
+    assert orders.stored_on(3) == [b"shared", b"kept"]
 
 
 def test_a_follower_behind_the_log_start_begins_there(story):
