@@ -150,35 +150,49 @@ def large_logs(repeats, with_kafka):
 
 def _catch_up(table, column, peer, follower, records):
     """The usual log fits in the page cache and in one segment, so it touches no disk unless made to."""
-    source = Path(peer.data_dir, f"broker-{peer.cluster.partition('large').leader}", "large-0")
+    source, replica = (
+        Path(peer.data_dir, f"broker-{each}", "large-0")
+        for each in (peer.cluster.partition("large").leader, follower.id)
+    )
     row = "A follower's catch-up from nothing"
 
     def empty_the_follower():
         follower.stop()
-        shutil.rmtree(f"{peer.data_dir}/broker-{follower.id}/large-0")
+        shutil.rmtree(replica)
         os.sync()  # Or the kernel would slow the follower down for what the others wrote.
         workloads.warm_memory(records * 1100)
 
-    empty_the_follower()
-    with timed(table, row, column):
+    def rejoin():
         follower.start()
         peer.cluster.wait_until_healthy(timeout=600)
-    table.add("Memory, MiB", column, peer.memory_mib())
+        assert _log_sizes(replica) == _log_sizes(source)
 
     empty_the_follower()
-    _evict(source)
-    cpu_seconds = peer.cpu_seconds()
-    with timed(table, f"{row}, disk to disk", column):
-        follower.start()
-        peer.cluster.wait_until_healthy(timeout=600)
-        os.sync()
-    table.add(f"{row}, disk to disk, broker CPU in s", column, peer.cpu_seconds() - cpu_seconds)
-
-    workloads.warm_memory(records * 1100)
     _evict(source)
     with tempfile.TemporaryDirectory() as copy, timed(table, "A plain copy, disk to disk", column):
         shutil.copytree(source, copy, dirs_exist_ok=True)
         os.sync()
+
+    workloads.warm_memory(records * 1100)
+    _evict(source)
+    cpu_seconds = peer.cpu_seconds()
+    with timed(table, f"{row}, disk to disk", column):
+        rejoin()
+        os.sync()
+    table.add(f"{row}, disk to disk, broker CPU in s", column, peer.cpu_seconds() - cpu_seconds)
+
+    empty_the_follower()
+    with timed(table, row, column):
+        rejoin()
+    table.add("Memory, MiB", column, peer.memory_mib())
+
+    follower.stop()
+    with timed(table, "A follower's return with nothing to catch up", column):
+        rejoin()
+
+
+def _log_sizes(directory):
+    return {path.name: path.stat().st_size for path in directory.glob("*.log")}
 
 
 def _evict(directory):
