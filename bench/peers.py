@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from bench.workloads import CLIENT_SETTINGS
 from mqhost import Cluster
 from tools.reference_kafka import SHIPPED_JVM_FLAGS, ReferenceKafka
 
@@ -64,7 +65,7 @@ class Peer:
         return sum(psutil.Process(pid).memory_full_info().pss for pid in self.pids()) / 2**20
 
     def admin(self):
-        admin = AdminClient({"bootstrap.servers": self.servers, "log_level": 0})
+        admin = AdminClient({"bootstrap.servers": self.servers, **CLIENT_SETTINGS})
         admin.list_topics(timeout=60)
         return admin
 

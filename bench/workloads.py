@@ -8,9 +8,13 @@ from itertools import count, cycle, islice
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 # These take librdkafka's own timers out of the measurements.
-_COMMON = {"enable.sparse.connections": False, "retry.backoff.ms": 10, "log_level": 0}
-_PRODUCER = _COMMON | {"enable.idempotence": True, "acks": "all"}
-_CONSUMER = _COMMON | {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 5, "auto.offset.reset": "earliest"}
+CLIENT_SETTINGS = {"enable.sparse.connections": False, "retry.backoff.ms": 10, "log_level": 0}
+_PRODUCER = CLIENT_SETTINGS | {"enable.idempotence": True, "acks": "all"}
+_CONSUMER = CLIENT_SETTINGS | {
+    "fetch.wait.max.ms": 10,
+    "fetch.queue.backoff.ms": 5,
+    "auto.offset.reset": "earliest",
+}
 _READ_TIMEOUT_S = 60
 _numbers = count(1)
 SMALL_VALUE = b"x" * 100
