@@ -7,8 +7,10 @@ from mqhost.faults import Delay, Disconnect, ErrorReply, LostReply, _RequestFaul
 from mqhost.observe.reports import OWN_CLIENT_PREFIX
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.fetch import FetchRequest, FetchTopic
+from mqhost.protocol.messages.metadata import MetadataResponse
 from mqhost.protocol.schema import Message, Request
 from mqhost.server.context import Context
+from mqhost.server.handlers.metadata import listed_brokers, live_brokers
 from mqhost.server.registry import Api, CloseConnection
 
 Handle = Callable[[Context, Api, Request], Awaitable[Message | None]]
@@ -51,6 +53,8 @@ def _passes(fault: _RequestFault, context: Context, api: Api, request: Request) 
 
 def _refuse(context: Context, api: Api, request: Request, code: ErrorCode) -> Message:
     response = api.error_reply(_in_full(context, request), code)
+    if isinstance(response, MetadataResponse):  # A client that is told of no brokers may never ask again.
+        response.brokers = listed_brokers(live_brokers(context))
     if isinstance(request, FetchRequest) and context.fetch_session:
         # The session has missed this request's changes. The reply names none, so the client opens another.
         context.fetch_session.close()

@@ -328,3 +328,10 @@ def test_the_fault_command(cluster):
     assert mqhost("fault clear", added["id"]).err == "Cleared 1 fault.\n"
     assert mqhost("fault clear").err == "Cleared 5 faults.\n"
     assert mqhost.json("fault list") == []
+
+
+def test_a_refused_metadata_request_still_lists_the_brokers(cluster):
+    with cluster.inject(faults.ErrorReply(MARK.name, api="Metadata")), connect(cluster, 1) as connection:
+        reply = connection.call(make(MetadataRequest, topics=[{"name": "orders"}]))
+    assert reply.topics[0].error_code == MARK
+    assert [broker.node_id for broker in reply.brokers] == [1, 2, 3]

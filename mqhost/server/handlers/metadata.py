@@ -29,7 +29,7 @@ from mqhost.protocol.schema import NO_UUID
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import topics_by_name, topics_named
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import CloseConnection, Resources, handles
 
 # A paused controller holds a client up no longer than this. Then the topic is unknown, and it retries.
 _CREATION_PATIENCE_MS = 1000
@@ -62,7 +62,7 @@ async def metadata(context: Context, request: MetadataRequest) -> MetadataRespon
         found = await _by_name(context, names, request.allow_auto_topic_creation)
     live = live_brokers(context)
     response = MetadataResponse(
-        brokers=[MetadataResponseBroker(node_id=id, host=e.host, port=e.port) for id, e in live.items()],
+        brokers=listed_brokers(live),
         cluster_id=image.cluster_id,
         controller_id=admin_broker(context),
         topics=[_describe(context, each, live) if isinstance(each, Topic) else each for each in found],
@@ -78,14 +78,25 @@ async def metadata(context: Context, request: MetadataRequest) -> MetadataRespon
 
 
 def live_brokers(context: Context) -> dict[int, Endpoint]:
+    """The brokers to tell a client of. With none, hang up, as a broker that is not yet or no longer there.
+
+    A client that is told of no brokers forgets those that it knew, and may never ask again.
+    """
     endpoints = ((broker_id, context.endpoint_of(broker_id)) for broker_id in sorted(context.image.brokers))
-    return {broker_id: endpoint for broker_id, endpoint in endpoints if endpoint}
+    live = {broker_id: endpoint for broker_id, endpoint in endpoints if endpoint}
+    if not live:
+        raise CloseConnection("every broker is starting or stopping")
+    return live
+
+
+def listed_brokers(live: dict[int, Endpoint]) -> list[MetadataResponseBroker]:
+    return [MetadataResponseBroker(node_id=id, host=each.host, port=each.port) for id, each in live.items()]
 
 
 def admin_broker(context: Context) -> int:
     """Whom clients take for the controller. Any broker passes their calls on, and this one is answering."""
     own_id = context.broker.environment.broker_id
-    return own_id if context.endpoint_of(own_id) else next(iter(live_brokers(context)), -1)
+    return own_id if context.endpoint_of(own_id) else next(iter(live_brokers(context)))
 
 
 def cluster_operations(context: Context) -> int:
