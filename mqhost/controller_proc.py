@@ -28,6 +28,7 @@ from mqhost.controller.faults import Faults
 from mqhost.controller.forkserver import Forkserver, name_process
 from mqhost.controller.lifecycle import Lifecycle, reserve
 from mqhost.controller.losses import Losses
+from mqhost.controller.new_ports import PortMover
 from mqhost.controller.observer import Observer
 from mqhost.controller.reset import Resetter
 from mqhost.controller.service import ControllerService
@@ -67,6 +68,7 @@ class ControllerProcess:
         failures, faults = Failures(service, supervisor), Faults(service.controller, supervisor)
         observer = Observer(service.controller, supervisor, self._data_dir)
         Resetter(service.controller, supervisor, lifecycle, failures, faults, observer)
+        PortMover(service.controller, supervisor)
         bus.serve(Detach, lambda call: setattr(self, "_owner_pid", None))
         ticking = bus.spawn(service.run(self._check_owner))
         starting = bus.spawn(lifecycle.start(blueprint, brokers))

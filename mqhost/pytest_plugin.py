@@ -7,6 +7,7 @@ Clusters take free ports and temporary directories, so each pytest-xdist worker 
 from __future__ import annotations
 
 import sys
+from collections import deque
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +23,8 @@ __all__ = ["kafka_cluster", "kafka_cluster_session"]
 
 _MARKER_ARGUMENTS = ("brokers", "topics", "config", "timings", "advertise", "tls", "users")
 _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
+_REMEMBERED_PORTS = 3000  # No test is given one of these again. The kernel has about 14,000 to offer.
 _REPORTED_EVENTS = 40
-_HAS_FAILED = pytest.StashKey[bool]()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -33,8 +34,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def kafka_cluster(request: pytest.FixtureRequest, _mqhost_clusters: dict[str, Cluster]) -> Iterator[Cluster]:
-    """A running `mqhost.Cluster`, as it was just after its start.
+def kafka_cluster(
+    request: pytest.FixtureRequest, _mqhost_clusters: dict[str, Cluster], _mqhost_used_ports: deque[int]
+) -> Iterator[Cluster]:
+    """A running `mqhost.Cluster`, as it was just after its start, on ports that no earlier test had.
 
     It has the topics and settings of the project's mqhost.toml, under those of `@pytest.mark.mqhost`.
     """
@@ -46,13 +49,15 @@ def kafka_cluster(request: pytest.FixtureRequest, _mqhost_clusters: dict[str, Cl
     while len(_mqhost_clusters) > _KEPT_CLUSTERS:
         _mqhost_clusters.pop(next(iter(_mqhost_clusters))).stop()
     try:
-        cluster.reset()
+        _renew(cluster, _mqhost_used_ports)
     except MqhostError:  # It is new, or the last test stopped it or broke it beyond a reset.
         cluster.stop()
-    yield _started(cluster)
-    # Such a test tends to leave clients behind, in its traceback or with records that they still retry.
-    # They would find a reset cluster again, but not one on new ports.
-    if request.node.stash.get(_HAS_FAILED, False) or _is_broken(cluster):
+        if not _ports(_started(cluster)).isdisjoint(_mqhost_used_ports):
+            _renew(cluster, _mqhost_used_ports)
+    _mqhost_used_ports += _ports(cluster)
+    yield cluster
+    # Only brokers that are up and answering can move to new ports.
+    if _is_broken(cluster):
         cluster.stop()
 
 
@@ -71,6 +76,23 @@ def _mqhost_clusters() -> Iterator[dict[str, Cluster]]:
     yield clusters
     for cluster in clusters.values():
         cluster.stop()
+
+
+@pytest.fixture(scope="session")
+def _mqhost_used_ports() -> deque[int]:
+    return deque(maxlen=_REMEMBERED_PORTS)
+
+
+def _renew(cluster: Cluster, used_ports: deque[int]) -> None:
+    """Move before the reset, so that the reset also removes the last things that old clients did."""
+    from mqhost.bus.port_calls import MoveToNewPorts
+
+    cluster._session.call(MoveToNewPorts(list(used_ports)))
+    cluster.reset()
+
+
+def _ports(cluster: Cluster) -> set[int]:
+    return {each.port for broker in cluster._session.overview().brokers for each in broker.listeners}
 
 
 def _spec(config: pytest.Config, markers: list[pytest.Mark]) -> ClusterSpec:
@@ -107,17 +129,11 @@ def _started(cluster: Cluster) -> Cluster:
 
 
 def _is_broken(cluster: Cluster) -> bool:
-    from mqhost.bus.fault_calls import GetFaults
-
     try:
-        overview, armed = cluster._session.overview(), cluster._session.call(GetFaults())
+        overview = cluster._session.overview()
     except MqhostError:
         return True
-    return (
-        overview.controller.paused
-        or any(broker.state != "up" for broker in overview.brokers)
-        or any(not fault.is_spent for fault in armed.faults)
-    )
+    return overview.controller.paused or any(broker.state != "up" for broker in overview.brokers)
 
 
 def _without_traceback(error: MqhostError) -> BaseException:
@@ -129,7 +145,6 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     """Add what happened in the cluster to a failed test's report, whichever fixture gave the cluster."""
     report: pytest.TestReport = (yield).get_result()
     if report.failed and (handle := sys.modules.get("mqhost.cluster.handle")):
-        item.stash[_HAS_FAILED] = True
         fixtures = getattr(item, "funcargs", None) or {}
         clusters = {value: name for name, value in fixtures.items() if isinstance(value, handle.Cluster)}
         for cluster, name in clusters.items():

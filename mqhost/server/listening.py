@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from mqhost.broker.broker import Broker
+from mqhost.bus.port_calls import ListenAnew
 from mqhost.bus.reset_calls import DropConnections
 from mqhost.config.listeners import OWNER_LISTENER, Listener
 from mqhost.observe.events import Event
@@ -25,25 +26,38 @@ async def listening(broker: Broker, listeners: Sequence[Listener]) -> AsyncItera
     """Enter it once the broker has the metadata, since the settings for TLS and logins are read here."""
     connections: set[Connection] = set()
     loop = asyncio.get_running_loop()
-    servers = []
+    servers: list[asyncio.Server] = []
 
     def drop_connections() -> None:
         for connection in list(connections):
             connection.abort()
 
+    def stop_listening() -> None:
+        while servers:
+            servers.pop().close()
+        drop_connections()
+
+    async def listen(listeners: Sequence[Listener]) -> int:
+        """Replace whatever sockets there were. Returns how many connections that closed."""
+        closed = len(connections)
+        stop_listening()
+        for listener in listeners:
+            acceptor = _Acceptor(broker, listener, connections)
+            tls = acceptor.tls.context if acceptor.tls else None
+            for host in listener.bind_hosts:  # The controller has left out those that it could not reserve.
+                bound = _bind(host, listener.port)
+                servers.append(
+                    await loop.create_server(acceptor.accept, sock=bound, backlog=BACKLOG, ssl=tls)
+                )
+        return closed
+
     broker.environment.bus.serve(DropConnections, lambda call: drop_connections())
-    for listener in listeners:
-        acceptor = _Acceptor(broker, listener, connections)
-        tls = acceptor.tls.context if acceptor.tls else None
-        for host in listener.bind_hosts:  # The controller has left out those that it could not reserve.
-            bound = _bind(host, listener.port)
-            servers.append(await loop.create_server(acceptor.accept, sock=bound, backlog=BACKLOG, ssl=tls))
+    broker.environment.bus.serve(ListenAnew, lambda call: listen(call.listeners))
+    await listen(listeners)
     try:
         yield
     finally:
-        for server in servers:
-            server.close()
-        drop_connections()
+        stop_listening()
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -11,8 +11,9 @@ from tests.cluster.support import Footprint
 from tests.plugin.support import ENVIRONMENT, PYTEST, outcomes, run_in
 
 SUITE = """
+import socket
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, KafkaException, Producer
 from mqhost import faults
 
 pytestmark = pytest.mark.mqhost(topics=["audit"])
@@ -56,6 +57,29 @@ def test_earns_a_finding(kafka_cluster):
     producer.produce("small", "a" * 1000)
     producer.flush(30)
     assert kafka_cluster.records("small")
+
+def join(cluster):
+    quick = {"reconnect.backoff.ms": 1, "reconnect.backoff.max.ms": 10, "heartbeat.interval.ms": 10}
+    consumer = Consumer(cluster.client_config() | quick | {"group.id": "billing", "log_level": 0})
+    consumer.subscribe(["orders"])
+    while not consumer.assignment():
+        consumer.poll(0.01)
+    return consumer
+
+def test_passes_but_leaves_a_consumer_open(kafka_cluster):
+    seen.update(consumer=join(kafka_cluster), ports={broker.port for broker in kafka_cluster.brokers})
+
+def test_has_its_group_to_itself(kafka_cluster):
+    assert kafka_cluster.cluster_id == seen["cluster_id"]
+    assert seen["ports"].isdisjoint(broker.port for broker in kafka_cluster.brokers)
+    for port in seen["ports"]:
+        with socket.socket() as other, pytest.raises(OSError, match="in use"):
+            other.bind(("127.0.0.1", port))
+    with pytest.raises(KafkaException):
+        seen["consumer"].list_topics(timeout=0.2)
+    consumer = join(kafka_cluster)
+    assert len(kafka_cluster.group("billing").members) == 1
+    consumer.close()
 
 @pytest.mark.mqhost(brokers=1, topics=["orders:2"])
 def test_has_another_shape_and_stops_it(kafka_cluster):
@@ -115,6 +139,8 @@ def test_each_test_starts_afresh_and_a_failure_shows_what_happened(tmp_path):
         "test_passes_but_leaves_a_producer_retrying": "PASSED",
         "test_finds_none_of_it": "PASSED",
         "test_earns_a_finding": "FAILED",
+        "test_passes_but_leaves_a_consumer_open": "PASSED",
+        "test_has_its_group_to_itself": "PASSED",
         "test_has_another_shape_and_stops_it": "PASSED",
         "test_gets_it_running": "PASSED",
         "test_has_a_wrong_marker": "ERROR",
