@@ -7,7 +7,6 @@ at a time, and the next waits until the cluster is healthy, so the default kinds
 
 import random
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from mqhost import faults
 from mqhost.cluster.handle import Cluster
 from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
+from mqhost.real_time import real_seconds
 
 _REQUEST_RATE = 0.2
 _LATENESS_SECONDS = 0.3
@@ -132,13 +132,13 @@ class Chaos(threading.Thread):
 
     def _await_health(self) -> bool:
         """False if it was told to end first."""
-        complain_at: float | None = time.monotonic() + _PATIENCE_SECONDS
+        complain_at: float | None = real_seconds() + _PATIENCE_SECONDS
         while not self._must_end.is_set():
             try:
                 self._cluster.wait_until_healthy(timeout=0)
                 return True
             except WaitTimeoutError as error:
-                if complain_at and time.monotonic() > complain_at:
+                if complain_at and real_seconds() > complain_at:
                     complain_at = None
                     seen = str(error).partition("Last seen: ")[2]
                     self._on_note(f"No more failures until the cluster is healthy: {seen}")

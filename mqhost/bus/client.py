@@ -4,7 +4,6 @@ Each call has its own socket and context. So there is nothing to share between t
 fork or to leak, and a late reply finds no later call.
 """
 
-import time
 from typing import TypeVar
 
 import orjson
@@ -13,6 +12,7 @@ import zmq
 from mqhost.bus.calls import Call, NoReplyError, dump, load_reply
 from mqhost.bus.locator import is_locked
 from mqhost.errors import NotRunningError
+from mqhost.real_time import real_seconds
 
 R = TypeVar("R")
 
@@ -21,7 +21,7 @@ _LIVENESS_CHECK_MS = 100
 
 def call_controller(runtime_dir: str, call: Call[R], timeout_seconds: float) -> R:
     name = type(call).__name__
-    deadline = time.monotonic() + timeout_seconds
+    deadline = real_seconds() + timeout_seconds
     with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
         socket.linger = 0
         socket.connect(f"ipc://{runtime_dir}/controller")
@@ -29,7 +29,7 @@ def call_controller(runtime_dir: str, call: Call[R], timeout_seconds: float) -> 
         while not socket.poll(_LIVENESS_CHECK_MS):
             if not is_locked(runtime_dir) and not socket.poll(0):
                 raise NotRunningError("The cluster has stopped. Start it with `mqhost up`.")
-            if time.monotonic() > deadline:
+            if real_seconds() > deadline:
                 raise NoReplyError(
                     f"The controller did not answer {name} within {timeout_seconds:g} s. "
                     "`mqhost status` shows whether it or a broker is paused."

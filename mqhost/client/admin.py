@@ -25,6 +25,7 @@ from mqhost.client.connection import LEADER_UNSETTLED, TIMEOUT_SECONDS, Settings
 from mqhost.client.errors import ClientError, explained, no_leader, no_partition, not_found
 from mqhost.client.positions import END, Position, Span, TopicPartition, locate
 from mqhost.config.setting import setting_text
+from mqhost.real_time import real_seconds
 
 T = TypeVar("T")
 
@@ -328,18 +329,18 @@ class Admin:
             return
         with explained("list the brokers"):
             brokers = self.ask(lambda seconds: self.client.list_topics(timeout=seconds)).brokers
-        deadline = time.monotonic() + _STRAGGLER_SECONDS
+        deadline = real_seconds() + _STRAGGLER_SECONDS
 
         def has_heard(address: direct.Address) -> bool:
             return is_news(direct.count_partitions(self.settings, address, name, _STRAGGLER_SECONDS))
 
         for broker in brokers.values():
-            if (seconds := deadline - time.monotonic()) > 0:
+            if (seconds := deadline - real_seconds()) > 0:
                 with suppress(ClientError):
                     self._await(partial(has_heard, (str(broker.host), broker.port)), seconds)
 
     def _await(self, visible: Callable[[], bool], seconds: float) -> None:
         """Kafka answers before its brokers have heard of a change. It stands even if time runs out."""
-        deadline = time.monotonic() + seconds
-        while not visible() and time.monotonic() < deadline:
+        deadline = real_seconds() + seconds
+        while not visible() and real_seconds() < deadline:
             time.sleep(0.02)

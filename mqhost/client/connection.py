@@ -10,6 +10,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from mqhost.client.errors import ClientError, explained
+from mqhost.real_time import real_seconds
 
 Settings = Mapping[str, Any]
 Client = TypeVar("Client", AdminClient, Consumer, Producer)
@@ -60,14 +61,14 @@ def connect(
     quiet = {} if "debug" in settings else {"log_level": 0}
     with explained("use these client settings"):
         client = make({"client.id": f"mqhost-{role}", **_QUICK, **quiet, **settings, "error_cb": remember})
-    started = time.monotonic()
+    started = real_seconds()
     attempt_seconds = 0.25
     while True:
         try:
             return client, client.list_topics(timeout=attempt_seconds)
         except KafkaException:
             client.poll(0)
-        waited = time.monotonic() - started
+        waited = real_seconds() - started
         refused = KafkaError._ALL_BROKERS_DOWN in errors and waited > _REFUSAL_GRACE_SECONDS
         if refused or KafkaError._AUTHENTICATION in errors or waited >= timeout_seconds:
             if isinstance(client, Consumer):
@@ -87,14 +88,14 @@ def patiently(
     librdkafka would spend the whole timeout on one hung broker, though the cluster soon replaces it.
     A lost broker, and the errors named in `passing`, are borne for a short while.
     """
-    deadline = time.monotonic() + timeout_seconds
+    deadline = real_seconds() + timeout_seconds
     handover_deadline = None
     attempt_seconds = 1.0
     while True:
         try:
-            return ask(max(0.1, min(attempt_seconds, deadline - time.monotonic())))
+            return ask(max(0.1, min(attempt_seconds, deadline - real_seconds())))
         except KafkaException as exception:
-            code, now = exception.args[0].name(), time.monotonic()
+            code, now = exception.args[0].name(), real_seconds()
             if now >= deadline:
                 raise
             if code in _TIMEOUTS:

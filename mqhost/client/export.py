@@ -25,6 +25,7 @@ from mqhost.client.records import NewRecord, Record
 from mqhost.client.writer import Writer
 from mqhost.config.setting import setting_text
 from mqhost.config.topic import TopicConfig
+from mqhost.real_time import real_seconds
 
 T = TypeVar("T")
 
@@ -342,12 +343,12 @@ def _travels(key: str, setting: Setting) -> bool:
 
 def _once_known(request: Callable[[], T]) -> T:
     """Ask the target until the broker that answers knows the new topic, or has loaded the group."""
-    deadline = time.monotonic() + _NEW_TOPIC_SECONDS
+    deadline = real_seconds() + _NEW_TOPIC_SECONDS
     while True:
         try:
             return request()
         except ClientError as error:
-            if error.code not in _NOT_YET or time.monotonic() > deadline:
+            if error.code not in _NOT_YET or real_seconds() > deadline:
                 raise
         time.sleep(0.05)
 

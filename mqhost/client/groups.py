@@ -17,6 +17,7 @@ from mqhost.client.errors import ClientError, explained, failure, not_found
 from mqhost.client.lookups import committed_offsets
 from mqhost.client.positions import Span, TopicPartition
 from mqhost.observe.text import counted
+from mqhost.real_time import real_seconds
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -75,12 +76,12 @@ def _follows_coordinator(
     """Try again while a group is changing hands. librdkafka's admin client never forgets the old ones."""
 
     def retrying(groups: "Groups", /, *arguments: P.args, **options: P.kwargs) -> T:
-        deadline = time.monotonic() + groups._admin.timeout_seconds
+        deadline = real_seconds() + groups._admin.timeout_seconds
         while True:
             try:
                 return method(groups, *arguments, **options)
             except ClientError as error:
-                if error.code not in _COORDINATOR_MOVED or time.monotonic() > deadline:
+                if error.code not in _COORDINATOR_MOVED or real_seconds() > deadline:
                     raise
             time.sleep(0.1)
             groups._admin.reconnect()

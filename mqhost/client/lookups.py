@@ -1,6 +1,5 @@
 """Two questions that need a consumer, as the admin client cannot ask them safely."""
 
-import time
 from collections.abc import Collection, Mapping
 from contextlib import closing
 
@@ -10,6 +9,7 @@ from confluent_kafka import Consumer, KafkaError
 from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect
 from mqhost.client.errors import ClientError, explained, failure
 from mqhost.client.positions import TopicPartition
+from mqhost.real_time import real_seconds
 
 _LOOK_ONLY = {
     "enable.auto.commit": False,
@@ -41,11 +41,11 @@ def ends_move_on(settings: Settings, ends: Mapping[TopicPartition, int]) -> bool
     """
     doing = "find where the last export stopped"
     unanswered = set(ends)
-    deadline = time.monotonic() + TIMEOUT_SECONDS
+    deadline = real_seconds() + TIMEOUT_SECONDS
     with closing(_consumer(settings, "mqhost-reader")) as consumer, explained(doing):
         consumer.assign([confluent_kafka.TopicPartition(*key, end + 1) for key, end in ends.items()])
         while unanswered:
-            if time.monotonic() > deadline:
+            if real_seconds() > deadline:
                 topic, partition = min(unanswered)
                 raise ClientError(
                     f"The last export's writes to {topic}-{partition} still wait for the target's replicas. "

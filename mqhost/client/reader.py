@@ -1,7 +1,6 @@
 """Consuming: alone or in a group, from any position, for ever or to the end."""
 
 import operator
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,6 +14,7 @@ from mqhost.client.connection import LEADER_UNSETTLED, TIMEOUT_SECONDS, Settings
 from mqhost.client.errors import ClientError, explained, failure, no_leader, no_partition, not_found
 from mqhost.client.positions import END, START, Position, Span, TopicPartition, locate
 from mqhost.client.records import Header, Record
+from mqhost.real_time import real_seconds
 
 _NEW_PARTITION_CHECK_SECONDS = 2.0
 
@@ -52,7 +52,7 @@ class Reader:
         self._offset_count = 0
         self._failure: ClientError | None = None
         self._handed_out: dict[TopicPartition, int] = {}
-        self._last_heard = self._last_partition_check = time.monotonic()
+        self._last_heard = self._last_partition_check = real_seconds()
         self._takes_new_partitions = isinstance(start, Position) and not (partitions or group or until_end)
         self._incremental = settings.get("group.protocol") == "consumer" or "cooperative" in settings.get(
             "partition.assignment.strategy", ""
@@ -112,7 +112,7 @@ class Reader:
             if first is None:
                 self._check_patience()
                 return []
-            self._last_heard = time.monotonic()
+            self._last_heard = real_seconds()
             # A rebalance may be served inside either call, so each one's result is dealt with at once.
             records: list[Record] = []
             try:
@@ -245,7 +245,7 @@ class Reader:
             ) from None
 
     def _check_patience(self) -> None:
-        if self._until_end and time.monotonic() - self._last_heard > self._timeout_seconds:
+        if self._until_end and real_seconds() - self._last_heard > self._timeout_seconds:
             waiting_for = ", ".join(f"{topic}-{partition}" for topic, partition in list(self._spans)[:3])
             if waiting_for:
                 raise ClientError(
@@ -255,7 +255,7 @@ class Reader:
                 )
 
     def _take_new_partitions(self) -> None:
-        if time.monotonic() - self._last_partition_check < _NEW_PARTITION_CHECK_SECONDS:
+        if real_seconds() - self._last_partition_check < _NEW_PARTITION_CHECK_SECONDS:
             return
         with suppress(KafkaException):  # The cluster is away; the next check will do.
             for topic in self._topics:
@@ -264,7 +264,7 @@ class Reader:
                 if new := {(topic, partition) for partition in partitions} - self._assigned:
                     self._consumer.incremental_assign(_listed(dict.fromkeys(new, OFFSET_BEGINNING)))
                     self._assigned |= new
-        self._last_partition_check = time.monotonic()
+        self._last_partition_check = real_seconds()
 
 
 def _listed(offsets: Mapping[TopicPartition, int]) -> list[confluent_kafka.TopicPartition]:

@@ -10,6 +10,7 @@ from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect
 from mqhost.client.errors import ClientError, explained, failure, no_partition, not_found, reason_for
 from mqhost.client.records import NewRecord
 from mqhost.observe.text import counted
+from mqhost.real_time import real_seconds
 
 # Kafka calls a topic unknown even while it is creating it for us.
 _AUTO_CREATION_SECONDS = 2.0
@@ -152,7 +153,7 @@ class Writer:
         )
 
     def _await_topic(self, known_topics: list[str]) -> int:
-        deadline = time.monotonic() + _AUTO_CREATION_SECONDS
+        deadline = real_seconds() + _AUTO_CREATION_SECONDS
         doing = f"write to '{self.topic}'"
         while True:
             with explained(doing):
@@ -161,7 +162,7 @@ class Writer:
                 return len(topic.partitions)
             if topic.error.code() not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE):
                 raise failure(doing, topic.error)
-            if time.monotonic() > deadline:
+            if real_seconds() > deadline:
                 raise not_found("topic", self.topic, known_topics)
             time.sleep(0.02)
 

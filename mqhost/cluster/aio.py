@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from typing import TYPE_CHECKING, TypeVar
 
 from mqhost.client.records import Record
@@ -45,5 +46,6 @@ class AsyncWaits:
 
 async def _finish(wait: waits.Wait[T]) -> T:
     while (found := await asyncio.to_thread(wait.attempt)) is None:
-        await asyncio.sleep(wait.pause_seconds)
+        # Not `asyncio.sleep`: under freezegun the event loop's clock stands still, so no timer ever fires.
+        await asyncio.to_thread(time.sleep, wait.pause_seconds)
     return found[0]

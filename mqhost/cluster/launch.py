@@ -20,6 +20,7 @@ from mqhost.cluster.fixtures import load_fixtures, read_fixtures
 from mqhost.cluster.session import Session
 from mqhost.cluster.standby import Standby
 from mqhost.config.cluster import ClusterSpec
+from mqhost.real_time import real_seconds
 
 # A clean stop flushes every log. Past this the controller is killed, and the next start recovers.
 _STOP_TIMEOUT_SECONDS = 60.0
@@ -101,8 +102,8 @@ def end_process(process: "subprocess.Popen[bytes]") -> None:
     process.terminate()
     process.send_signal(signal.SIGCONT)
     # `wait` with a timeout would oversleep by up to 50 ms.
-    deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
+    deadline = real_seconds() + _STOP_TIMEOUT_SECONDS
+    while process.poll() is None and real_seconds() < deadline:
         time.sleep(_POLL_SECONDS)
     process.kill()
     process.wait()
@@ -124,8 +125,8 @@ def stop(session: Session) -> bool:
             with suppress(ProcessLookupError):
                 for number in signals:
                     os.kill(location.controller_pid, number)
-            deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
-            while time.monotonic() < deadline:
+            deadline = real_seconds() + _STOP_TIMEOUT_SECONDS
+            while real_seconds() < deadline:
                 with suppress(BlockingIOError):
                     fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
                     return True

@@ -10,6 +10,7 @@ from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
 from mqhost.metadata.nodes import NO_LEADER
 from mqhost.observe.text import counted
+from mqhost.real_time import real_seconds
 
 if TYPE_CHECKING:
     from mqhost.client.groups import Group
@@ -31,11 +32,11 @@ class Wait(Generic[T]):
         self._wanted = wanted
         self._look = look
         self._timeout_seconds = expect("A timeout", timeout_seconds, int | float, "a number of seconds")
-        self._started = time.monotonic()
+        self._started = real_seconds()
 
     @property
     def pause_seconds(self) -> float:
-        return min(0.005 + (time.monotonic() - self._started) / 10, 0.1)
+        return min(0.005 + (real_seconds() - self._started) / 10, 0.1)
 
     def attempt(self) -> tuple[T] | None:
         try:
@@ -43,7 +44,7 @@ class Wait(Generic[T]):
         except NotRunningError:
             raise
         except MqhostError as seen:  # A missing topic may yet be created, and a broker come back.
-            if time.monotonic() - self._started < self._timeout_seconds:
+            if real_seconds() - self._started < self._timeout_seconds:
                 return None
             raise WaitTimeoutError(
                 f"Waited {self._timeout_seconds:g} s for {self._wanted}. Last seen: {seen}"
