@@ -7,13 +7,21 @@ from mqhost.config.cluster import TopicSpec
 
 
 @dataclass
-class Reset(ControlCall[tuple[TopicSpec, ...]]):
-    """Topics come back empty. Returns those that have a `records_file`, which the caller loads.
+class ResetReply:
+    topics_with_files: tuple[TopicSpec, ...]  # The caller loads the `records_file` of each.
+    from_earlier_runs: str  # What the reset deletes of earlier runs, in words. Empty: nothing.
 
-    If there are any, nothing is reset until the caller has read the files, so a bad one changes nothing.
+
+@dataclass
+class Reset(ControlCall[ResetReply]):
+    """Topics come back empty.
+
+    If any has a `records_file`, nothing is reset until the caller has read the files,
+    so that a bad file changes nothing.
     """
 
     has_read_files: bool
+    force: bool  # Without it, the reset is refused if it would delete what earlier runs stored.
 
 
 @dataclass

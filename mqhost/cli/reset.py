@@ -9,14 +9,16 @@ from mqhost.cluster import launch
 
 
 def define(parser: Parser) -> None:
-    parser.runs(reset, example="mqhost reset")
+    parser.runs(reset, example="mqhost reset\nmqhost reset --yes")
+    parser.add_argument("-y", "--yes", action="store_true", help="also delete what earlier runs stored")
     parser.description = (
         "Bring back the state just after start. Every record, group and transaction is deleted, "
-        "including those of earlier runs, and each records_file is loaded again."
+        "and each records_file is loaded again. If earlier runs stored any of them, "
+        "it only lists those, unless you give --yes."
     )
 
 
 def reset(arguments: Namespace) -> None:
-    for warning in launch.reset(session(arguments)):
+    for warning in launch.reset(session(arguments), force=arguments.yes):
         note(warning)
     note("Reset the cluster.")

@@ -205,14 +205,17 @@ class Cluster:
 
         self._session.call(ClearFaults())
 
-    def reset(self) -> None:
+    def reset(self, *, force: bool = False) -> None:
         """Bring back the state just after start, at a fraction of the cost of a restart.
 
         The topics of that moment come back holding only their `records_file`. Other topics, groups,
         transactions, faults, events, and changes to settings, users and ACLs are gone, and the same
         brokers are up. Clients are disconnected; for those that must carry on, use `clear_records()`.
+
+        If the data directory holds records or offsets of earlier runs, this raises an `MqhostError`
+        that lists them, and changes nothing. `force=True` deletes them too.
         """
-        launch.reset(self._session)
+        launch.reset(self._session, force=arguments.expect("force", force, bool, "True or False"))
 
     def create_topic(
         self,

@@ -85,16 +85,18 @@ def apply(session: Session, spec: ClusterSpec) -> list[str]:
     return load_fixtures(session, fixtures, session.call(ApplySpec(spec), 120))
 
 
-def reset(session: Session) -> list[str]:
-    """Bring back the state just after start. Returns warnings."""
-    with_files = session.call(Reset(has_read_files=False), 120)
-    if not with_files:
-        return []
-    fixtures = read_fixtures(ClusterSpec(topics=with_files))
-    session.call(Reset(has_read_files=True), 120)
-    warnings = load_fixtures(session, fixtures, session.image().topics)
-    session.call(ForgetObservations())
-    return warnings
+def reset(session: Session, *, force: bool = False) -> list[str]:
+    """Bring back the state just after start. Returns what to tell the user."""
+    reply = session.call(Reset(has_read_files=False, force=force), 120)
+    notices = []
+    if reply.from_earlier_runs:
+        notices.append(f"Deleted what earlier runs stored: {reply.from_earlier_runs}.")
+    if reply.topics_with_files:
+        fixtures = read_fixtures(ClusterSpec(topics=reply.topics_with_files))
+        session.call(Reset(has_read_files=True, force=force), 120)
+        notices += load_fixtures(session, fixtures, session.image().topics)
+        session.call(ForgetObservations())
+    return notices
 
 
 def end_process(process: "subprocess.Popen[bytes]") -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import shutil
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -57,6 +57,8 @@ class Lifecycle:
         self._controller = controller = service.controller
         self._supervisor = supervisor
         self.reshaping = asyncio.Lock()
+        self._removal_epoch = 0  # A removal gives up once this has changed.
+        self.before_ready: list[Callable[[], Awaitable[None]]] = []  # Awaited at the end of the start.
         self.on_up: list[Callable[[ClusterSpec], None]] = []  # Called once a description is met.
         controller.bus.serve(ApplySpec, lambda call: self.apply(call.spec))
         controller.bus.serve(AddBroker, self._add_broker)
@@ -78,6 +80,8 @@ class Lifecycle:
         await self._service.create_internal_topics()
         created = await self.declare_topics(blueprint.spec)
         await self.wait_for_full_isr()
+        for step in self.before_ready:
+            await step()
         controller.history.ignored_kinds = ()
         text = f"The cluster is ready, with {len(brokers)} broker{'s' * (len(brokers) > 1)}"
         controller.history.record(Event("cluster_ready", text))
@@ -166,11 +170,30 @@ class Lifecycle:
             (broker_id,) = await self._reshape(ClusterSpec(brokers=len(self._supervisor.brokers) + 1))
             return broker_id
 
+    def abandon_removals(self) -> None:
+        """End the removals that still wait for replicas to move.
+
+        A removal goes on after its caller is interrupted. A reset undoes the moves, and the removal would
+        then start them again and take the broker from whoever uses the cluster next.
+        """
+        self._removal_epoch += 1
+        self._controller.wake_waiters()
+
     async def remove_broker(self, broker_id: int) -> None:
         controller, supervisor = self._controller, self._supervisor
         broker = supervisor.find(broker_id)
         self._require_running()
         Blueprint.draw(ClusterSpec(), controller.image).check_without_a_broker()
+
+        epoch = self._removal_epoch
+
+        def require_still_wanted() -> None:
+            if self._removal_epoch != epoch:
+                raise MqhostError(f"Broker {broker_id} was not removed, as the cluster was reset meanwhile.")
+
+        def drain(draft: Draft) -> None:
+            require_still_wanted()
+            reassignments.drain(draft, broker_id)
 
         def holds_replicas() -> bool:
             return any(broker_id in state.replicas for _, state in controller.image.partitions())
@@ -188,9 +211,10 @@ class Lifecycle:
             return True
 
         while supervisor.brokers.get(broker_id) is broker:
-            await controller.decide(lambda draft: reassignments.drain(draft, broker_id))
-            await controller.wait_until(lambda: not is_draining())
+            await controller.decide(drain)
+            await controller.wait_until(lambda: self._removal_epoch != epoch or not is_draining())
             async with self.reshaping:
+                require_still_wanted()
                 if holds_replicas() or supervisor.brokers.get(broker_id) is not broker:
                     continue
                 await supervisor.stop(broker, f"broker {broker_id} is being removed")

@@ -69,13 +69,13 @@ class Observer:
         self._sampled_wall_ms = self._clock.wall_ms()
         self._findings: tuple[Finding, ...] = ()
         self._requests: tuple[RequestCounts, ...] = ()
-        controller.bus.serve(GetSnapshot, self._get_snapshot)
+        controller.bus.serve(GetSnapshot, self.get_snapshot)
         controller.bus.serve(GetSnapshotUpdate, self._get_update)
         controller.bus.serve(RecordsFlowing, self._on_records_flowing)
         controller.bus.serve(ForgetObservations, lambda call: self.forget())
         controller.bus.serve(ReadTrace, self._read_trace)
 
-    async def _get_snapshot(self, call: GetSnapshot) -> Snapshot:
+    async def get_snapshot(self, call: GetSnapshot) -> Snapshot:
         if call.brief:
             return self._outline()
         await self._refresh(_LATE_AFTER_MS, thorough=True)

@@ -19,12 +19,14 @@ from mqhost.bus.admin_calls import CreateTopics, DeleteTopics, NewTopic
 from mqhost.bus.control_calls import ActOnBroker, SetControllerPaused
 from mqhost.bus.fault_calls import ClearFaults
 from mqhost.bus.metadata_calls import GetLogEnds
-from mqhost.bus.reset_calls import DropConnections, Reset
-from mqhost.config.cluster import ClusterSpec, TopicSpec
+from mqhost.bus.observe_calls import GetSnapshot
+from mqhost.bus.reset_calls import DropConnections, Reset, ResetReply
+from mqhost.config.cluster import ClusterSpec
 from mqhost.controller import membership, topics
 from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
+from mqhost.controller.earlier_runs import EarlierRuns
 from mqhost.controller.failures import Failures
 from mqhost.controller.faults import Faults
 from mqhost.controller.lifecycle import Lifecycle, reserve
@@ -59,6 +61,8 @@ class Resetter:
         self._broker_ids: list[int] = []
         self._topics: list[NewTopic] = []
         self._nodes: dict[str, Any] = {}
+        self._earlier_runs = EarlierRuns(controller)
+        lifecycle.before_ready.append(self._earlier_runs.note_log_ends)
         lifecycle.on_up.append(self._remember)
         controller.bus.serve(Reset, self._on_reset)
 
@@ -79,14 +83,23 @@ class Resetter:
             for topic in image.topics.values()
         ]
 
-    async def _on_reset(self, call: Reset) -> tuple[TopicSpec, ...]:
+    async def _on_reset(self, call: Reset) -> ResetReply:
+        earlier = ""
+        if self._earlier_runs.remaining_topics():
+            earlier = self._earlier_runs.describe(await self._observer.get_snapshot(GetSnapshot()))
+        if earlier and not call.force:
+            raise MqhostError(
+                f"A reset would delete what earlier runs stored: {earlier}. Nothing was changed. "
+                "To delete it, use `mqhost reset --yes`, or reset(force=True)."
+            )
         with_files = tuple(topic for topic in self._declared.topics if topic.records_file is not None)
         if call.has_read_files or not with_files:
             await self._reset()
-        return with_files
+        return ResetReply(with_files, earlier)
 
     async def _reset(self) -> None:
         controller = self._controller
+        self._lifecycle.abandon_removals()
         await self._faults.clear(ClearFaults())
         await self._failures.set_controller_paused(SetControllerPaused(False))
         async with self._lifecycle.reshaping:
@@ -100,6 +113,8 @@ class Resetter:
                 await asyncio.gather(*map(self._drop_connections, self._supervisor.brokers.values()))
                 spared = await self._unused(spared)  # A write may have been on its way.
                 if await controller.decide(partial(self._create_topics, spared)) and self._is_whole():
+                    for broker in self._supervisor.brokers.values():
+                        broker.backoff_ms = 0  # Or deaths before the reset would delay a restart after it.
                     await self._observer.forget()
                     controller.history.events.clear()
                     return controller.history.record(Event("cluster_reset", "The cluster was reset"))

@@ -1,16 +1,17 @@
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from mqhost import Cluster, ConfigError, faults
+from mqhost import Cluster, ConfigError, MqhostError, faults
 from mqhost.client.admin import Admin
 from mqhost.cluster.session import Session
 from mqhost.protocol.messages.alter_user_scram_credentials import AlterUserScramCredentialsRequest
 from mqhost.protocol.messages.create_acls import CreateAclsRequest
 from mqhost.protocol.messages.incremental_alter_configs import IncrementalAlterConfigsRequest
-from tests.cli.support import Mqhost
+from tests.cli.support import Mqhost, until
 from tests.support.wire import Client, make
 
 CONFIG = """
@@ -143,6 +144,28 @@ def test_the_same_brokers_come_back_on_their_ports(cluster, at_start):
     assert not (cluster.data_dir / "broker-4").exists()
 
 
+def test_a_removal_under_way_ends_with_the_reset():
+    with Cluster(3, topics=["orders:3:2"]) as cluster, ThreadPoolExecutor() as pool:
+        for partition in range(3):
+            cluster.produce("orders", "a", partition=partition)
+        cluster.broker(1).pause()  # So that the moves cannot finish.
+        removal = pool.submit(cluster.broker(3).remove)
+        until(lambda: "reassignment_started" in [event.kind for event in cluster.events()])
+        cluster.reset()
+        with pytest.raises(MqhostError, match="Broker 3 was not removed, as the cluster was reset"):
+            removal.result(30)
+        assert [broker.state for broker in cluster.brokers] == ["up"] * 3
+        assert any(3 in cluster.partition("orders", index).replicas for index in range(3))
+
+
+def test_deaths_before_a_reset_do_not_delay_a_restart_after_it(cluster):
+    for _ in range(2):
+        os.kill(cluster.broker(2).pid, signal.SIGKILL)
+        (died,) = until(lambda: [event for event in cluster.events() if event.kind == "broker_died"])
+        assert "restarts in 0.1 s" in died.text
+        cluster.reset()
+
+
 def test_signals_from_outside_are_undone(cluster, at_start):
     os.kill(cluster.broker(1).pid, signal.SIGSTOP)
     os.kill(cluster.broker(2).pid, signal.SIGKILL)
@@ -170,6 +193,34 @@ def test_on_kept_data_the_latest_up_is_the_start(tmp_path, monkeypatch):
         cluster.produce("later", "a")
         cluster.pause_controller()  # Else the kill would wait out the broker's session.
         cluster.broker(1).kill()
-        mqhost("reset")
+        mqhost("reset --yes")
         assert [t.name for t in cluster.snapshot().topics if t.name[0] != "_"] == ["declared", "earlier"]
         assert cluster.records("earlier") == []
+
+
+def test_what_earlier_runs_stored_goes_only_once_that_is_confirmed(tmp_path):
+    cluster, mqhost = Cluster(1, topics=["idle"], data_dir=tmp_path), Mqhost("--data-dir", tmp_path)
+    with cluster:
+        cluster.produce("first", "a")
+        cluster.reset()  # All of it is this run's own.
+        for topic in ("orders", "orders", "trimmed", "deleted"):
+            cluster.produce(topic, "old")
+        mqhost("consume orders -e -g billing")
+    with cluster:
+        cluster.produce("orders", "new")
+        cluster.delete_topic("deleted")
+        with Admin(cluster.client_config()) as admin:
+            admin.add_partitions("orders", 2)
+        mqhost("topic trim trimmed -o end")
+        listed = "earlier runs stored: 2 records of orders; the groups and their committed offsets."
+        assert listed in mqhost.refusal("reset")
+        with pytest.raises(MqhostError, match=r"mqhost reset --yes`, or reset\(force=True\)"):
+            cluster.reset()
+        assert len(cluster.records("orders")) == 3
+
+        cluster.reset(force=True)
+        assert cluster.records("orders") == []
+        cluster.produce("orders", "newer")
+        cluster.reset()
+    with cluster:  # Topics alone are no reason to ask, as a reset keeps them.
+        mqhost("reset")
