@@ -14,6 +14,7 @@ class Client(NamedTuple):
     id: str
     host: str
     version: int
+    software_name: str = ""  # From ApiVersions, if the client gave one.
 
 
 class Committer(NamedTuple):

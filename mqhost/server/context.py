@@ -27,6 +27,7 @@ class Context:
         self.client_host = client_host
         self.login = login
         self.client_id = ""
+        self.client_software_name = ""
         self.version = 0
         self.fetch_session: FetchSession | None = None
         self.has_hung_up = False

@@ -145,6 +145,8 @@ def code_of(reply):
 class Classic:
     """A client of the classic protocol. `joined` and `synced` are None while its request is parked."""
 
+    software = ""
+
     def __init__(self, desk, name, instance_id=None, protocols=("range",), rebalance_ms=REBALANCE_MS):
         self.desk, self.name, self.instance_id = desk, name, instance_id
         self.protocols, self.rebalance_ms = protocols, rebalance_ms
@@ -170,7 +172,7 @@ class Classic:
             protocol_type=protocol_type,
             protocols=[{"name": name, "metadata": self.subscription} for name in self.protocols],
         )
-        client, self.joined, self.is_waiting = Client(self.name, "/host", version), None, True
+        client, self.joined, self.is_waiting = Client(self.name, "/host", version, self.software), None, True
         self.desk.run_or_park(
             lambda turn, ticket: classic_requests.join(turn, request, client, self.desk.may_describe, ticket),
             self._on_join,

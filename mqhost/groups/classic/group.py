@@ -50,6 +50,7 @@ class Member:
     join_ticket: int | None = None  # For the reply to a JoinGroup that is waiting.
     sync_ticket: int | None = None
     is_new: bool = False  # It has not been through a rebalance.
+    owed_wait_ms: int = 0  # What it may still need of Kafka's initial delay: see `kafka_python.py`.
 
 
 def protocols_of(offered: Sequence[JoinGroupRequestProtocol]) -> Protocols:

@@ -4,6 +4,7 @@ import uuid
 from dataclasses import replace
 
 from mqhost.groups.classic.group import ClassicGroup, Member, State, protocols_of
+from mqhost.groups.classic.kafka_python import owed_wait_ms
 from mqhost.groups.classic.rebalance import (
     answer_join,
     dismiss,
@@ -83,6 +84,7 @@ def _add_member(
         session_timeout_ms=request.session_timeout_ms,
         protocols=protocols_of(request.protocols),
         is_new=True,
+        owed_wait_ms=owed_wait_ms(turn.config, client, request) if group.is_empty else 0,
     )
     group.protocol_type = request.protocol_type
     group.add(member)

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from mqhost.groups.classic.group import ClassicGroup, Member, State
-from mqhost.groups.classic.rebalance import answer_sync, dismiss, extend_session, rebalance, store
+from mqhost.groups.classic.kafka_python import FIRST_WAIT_MS, leaves_out_a_topic
+from mqhost.groups.classic.rebalance import (
+    answer_sync,
+    dismiss,
+    extend_session,
+    rebalance,
+    repeat_first_rebalance,
+    store,
+)
 from mqhost.groups.turn import Turn
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -29,6 +37,10 @@ def sync(turn: Turn, group: ClassicGroup, request: SyncGroupRequest, ticket: int
     answer_sync(turn, group, member, SyncGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS))
     member.sync_ticket = ticket
     if member.id == group.leader_id:
+        owed_ms, member.owed_wait_ms = member.owed_wait_ms, 0
+        if owed_ms and leaves_out_a_topic(group, request):
+            repeat_first_rebalance(turn, group, owed_ms - FIRST_WAIT_MS)
+            return None
         assignments = {given.member_id: given.assignment for given in request.assignments}
         for receiver in group.members.values():
             receiver.assignment = bytes(assignments.get(receiver.id, b""))

@@ -6,6 +6,7 @@ group, gets its reply on the way out.
 
 from mqhost.config.setting import MINUTE_MS
 from mqhost.groups.classic.group import ClassicGroup, Member, State
+from mqhost.groups.classic.kafka_python import FIRST_WAIT_MS
 from mqhost.groups.timers import Timer
 from mqhost.groups.turn import Action, Turn, duration
 from mqhost.protocol.error_codes import ErrorCode
@@ -34,6 +35,19 @@ def rebalance(turn: Turn, group: ClassicGroup, cause: str) -> None:
     if group.state is not State.PREPARING:
         _start_join_phase(turn, group, cause)
     end_join_phase_if_ready(turn, group)
+
+
+def repeat_first_rebalance(turn: Turn, group: ClassicGroup, delay_ms: int) -> None:
+    """Drop the leader's assignment, and have the members join again while the leader gets its metadata."""
+
+    def stop_waiting(turn: Turn) -> None:
+        group.is_first_rebalance = False
+        _end_phase_in(turn, group, group.rebalance_timeout_ms, lambda turn: _end_join_phase(turn, group))
+        end_join_phase_if_ready(turn, group)
+
+    _start_join_phase(turn, group, group.rebalance_cause)
+    group.is_first_rebalance = True
+    _end_phase_in(turn, group, delay_ms, stop_waiting)
 
 
 def end_join_phase_if_ready(turn: Turn, group: ClassicGroup) -> None:
@@ -124,6 +138,8 @@ def _start_join_phase(turn: Turn, group: ClassicGroup, cause: str) -> None:
     group.move_to(State.PREPARING, turn.now.wall_ms)
     if group.is_first_rebalance:
         delay_ms = turn.config.group_initial_rebalance_delay_ms
+        if any(member.owed_wait_ms for member in group.members.values()):
+            delay_ms = FIRST_WAIT_MS
         _wait_for_arrivals(turn, group, delay_ms, group.rebalance_timeout_ms - delay_ms)
     else:
         _end_phase_in(turn, group, group.rebalance_timeout_ms, lambda turn: _end_join_phase(turn, group))

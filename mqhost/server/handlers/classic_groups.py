@@ -50,7 +50,9 @@ async def _join(context: Context, request: JoinGroupRequest) -> JoinGroupRespons
         <= config.group_max_session_timeout_ms
     ):
         return JoinGroupResponse(error_code=ErrorCode.INVALID_SESSION_TIMEOUT, member_id=request.member_id)
-    client = Client(context.client_id, f"/{context.client_host}", context.version)
+    client = Client(
+        context.client_id, f"/{context.client_host}", context.version, context.client_software_name
+    )
     may_describe = partial(context.allows, Operation.DESCRIBE, ResourceType.TOPIC, quietly=True)
     return await context.broker.groups.run_or_park(
         request.group_id,

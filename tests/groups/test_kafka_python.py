@@ -1,0 +1,76 @@
+"""kafka-python gets the wait that it needs before a first rebalance, and no other client pays for it."""
+
+import time
+from contextlib import closing
+
+import pytest
+
+from mqhost.protocol.error_codes import ErrorCode
+from tests.groups.desk import Classic, Desk
+
+
+def joining(desk, software="kafka-python", name="app", protocols=("range",)):
+    member = Classic(desk, name, protocols=protocols)
+    member.software = software
+    member.join()
+    desk.advance(0)
+    return member
+
+
+@pytest.mark.parametrize(
+    ("client", "waits"),
+    [
+        ({}, True),
+        ({"software": "", "name": "kafka-python-3.0.13"}, True),
+        ({"software": "", "protocols": ("range", "roundrobin")}, True),
+        ({"software": "librdkafka", "protocols": ("range", "roundrobin")}, False),
+        ({"software": "", "protocols": ("roundrobin",)}, False),
+    ],
+)
+def test_only_kafka_python_waits_and_only_for_a_moment(client, waits):
+    desk = Desk()
+    member = joining(desk, **client)
+    assert member.is_waiting is waits
+    desk.advance(200)
+    member.sync({member: range(4)})
+    assert (member.generation, len(member.owned)) == (1, 4)
+
+
+def test_a_delay_that_the_user_set_is_obeyed():
+    member = joining(Desk({"group.initial.rebalance.delay.ms": 0}))
+    member.sync({member: []})
+    assert member.synced.error_code == ErrorCode.NONE
+
+
+def test_a_leader_that_knew_no_partitions_joins_once_more_after_kafkas_whole_delay():
+    desk = Desk()
+    member = joining(desk)
+    desk.advance(200)
+    member.sync({member: []})
+    assert member.synced.error_code == ErrorCode.REBALANCE_IN_PROGRESS
+    member.join()
+    desk.advance(2799)
+    assert member.is_waiting
+    desk.advance(1)
+    member.sync({member: []})  # The topic may not exist.
+    assert member.synced.error_code == ErrorCode.NONE
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From importing kafka-python.
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"client_id": "billing", "retry_backoff_ms": 600}, {"client_id": "billing", "api_version": (2, 1)}],
+    ids=["stock", "slow-metadata", "pinned"],
+)
+def test_a_real_consumer_with_short_polls_gets_its_records(cluster, settings, request):
+    from kafka import KafkaConsumer
+
+    name = f"short-polls-{request.node.callspec.id}"
+    cluster.create_topic(name)
+    cluster.produce(name, "42")
+    usual = {"bootstrap_servers": cluster.bootstrap_servers, "auto_offset_reset": "earliest"}
+    with closing(KafkaConsumer(name, group_id=name, **usual, **settings)) as consumer:
+        deadline = time.monotonic() + 20
+        while not (batches := consumer.poll(timeout_ms=2)):
+            assert time.monotonic() < deadline
+    assert [record.value for batch in batches.values() for record in batch] == [b"42"]
