@@ -83,7 +83,8 @@ class BrokerConfig(Settings):
     broker_heartbeat_interval_ms = integer(2000, minimum=1, fast=500)
     broker_session_timeout_ms = integer(9000, minimum=1, fast=3000)
     auto_leader_rebalance_enable = boolean(True)
-    leader_imbalance_check_interval_seconds = long(300, minimum=1, fast=5)
+    # Never shortened: moving a leader under a producer can lose or double what it has in flight.
+    leader_imbalance_check_interval_seconds = long(300, minimum=1)
 
     # Logs
     log_retention_check_interval_ms = long(5 * MINUTE_MS, minimum=1, fast=1000)

@@ -214,6 +214,7 @@ class Log:
             self.epochs.assign(header.leader_epoch, header.base_offset)
         if header.producer_id >= 0:
             apply_to_producers(self.producers, segment, header, batch)
+            self.producers.note_append(header.producer_id, wall_ms)
         self._batches_since_snapshot += 1
         if self._batches_since_snapshot >= BATCHES_PER_SNAPSHOT + 4 * len(self.producers):
             self._batches_since_snapshot = 0

@@ -7,6 +7,7 @@ from functools import partial
 
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
+from mqhost.config.short_timers import grace_ms
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import compaction, flushing, jobs
 from mqhost.disk.chores import Chore
@@ -57,6 +58,8 @@ class LogManager:
         self._flush_locks: dict[Log, asyncio.Lock] = {}
         self._cleanup_locks: dict[Log, asyncio.Lock] = {}
         self._flush_timers: dict[Log, asyncio.Task[None]] = {}
+        self._compaction_due_ms: dict[Log, int] = {}  # Of the logs that are waiting out their grace.
+        self._opened_ms = 0
         self._upkeep: list[asyncio.Task[None]] = []
         self._failing: set[tuple[str, Log]] = set()
         self._trash = Trash(files)
@@ -71,6 +74,7 @@ class LogManager:
         events: list[Event] = []
         loop = asyncio.get_running_loop()
         broker_epoch, logs = await loop.run_in_executor(None, self._load, self._clock.wall_ms(), events)
+        self._opened_ms = self._clock.wall_ms()
         for log in logs:
             self._adopt(log)
         for event in events:
@@ -141,6 +145,7 @@ class LogManager:
             chore.forget(log)
         self._flush_locks.pop(log, None)
         self._cleanup_locks.pop(log, None)
+        self._compaction_due_ms.pop(log, None)
         if timer := self._flush_timers.pop(log, None):
             timer.cancel()
         log.remove_later(path)
@@ -156,7 +161,7 @@ class LogManager:
         """Roll, then apply retention and compact, however little of the log is dirty."""
         log.roll()
         async with self._lock(self._cleanup_locks, log):
-            self._apply_retention(log)
+            self._apply_retention(log, force=True)
         await self._compact(log, force=True)
 
     async def run(self) -> None:
@@ -267,10 +272,12 @@ class LogManager:
         lock = self._cleanup_locks.get(log)
         return 0 if lock and lock.locked() else self._apply_retention(log)
 
-    def _apply_retention(self, log: Log) -> int | None:
+    def _apply_retention(self, log: Log, force: bool = False) -> int | None:
         if log.is_deleted:
             return None
-        count, cause, due_ms = find_expired(log, self._clock.wall_ms())
+        timer = BrokerConfig.log_retention_check_interval_ms
+        wait_ms = 0 if force else grace_ms(self._config(), timer, log.config.retention_ms)
+        count, cause, due_ms = find_expired(log, self._clock.wall_ms(), wait_ms, self._opened_ms)
         if count:
             start_offset = log.log_start_offset
             log.drop_oldest_segments(count)
@@ -282,12 +289,16 @@ class LogManager:
 
     async def _compact(self, log: Log, force: bool = False) -> int | None:
         if "compact" not in log.config.cleanup_policy:
+            self._compaction_due_ms.pop(log, None)
             return None
         async with self._lock(self._cleanup_locks, log):
             while True:
                 plan = compaction.plan(log, self._clock.wall_ms(), force=force)
                 if not plan.cause:
+                    self._compaction_due_ms.pop(log, None)
                     return plan.next_due_ms
+                if not force and (due_ms := self._end_of_compaction_grace_ms(log)) > self._clock.wall_ms():
+                    return due_ms
                 # A value may displace an older one only once a power cut cannot take it back.
                 truncations = log.truncations
                 await self._flush_rolled(log)
@@ -295,16 +306,29 @@ class LogManager:
                 job = compaction.compact(log, plan.end_offset, self._clock.wall_ms(), outcome)
                 if log.truncations != truncations or not await self._run(log, job):
                     return 0
+                if log.first_dirty_offset >= plan.end_offset:
+                    self._compaction_due_ms.pop(log, None)
                 if outcome.removed_records:
                     text = f"Compaction removed {outcome.removed_records} records from {{}}"
                     self._report("log_compacted", log, text, plan.cause)
                 if not force or log.first_dirty_offset >= plan.end_offset:
                     return 0
 
+    def _end_of_compaction_grace_ms(self, log: Log) -> int:
+        """Kafka's cleaner may sleep for 15 s after a log becomes dirty, so a test can read every value."""
+        wall_ms = self._clock.wall_ms()
+        timer = BrokerConfig.log_cleaner_backoff_ms
+        due_ms = wall_ms + grace_ms(self._config(), timer, log.config.max_compaction_lag_ms)
+        self._compaction_due_ms[log] = due_ms = min(due_ms, self._compaction_due_ms.get(log, due_ms))
+        return due_ms
+
     async def _expire_producers(self) -> None:
         while True:
             await asyncio.sleep(self._config().producer_id_expiration_check_interval_ms / 1000)
-            cutoff_ms = self._clock.wall_ms() - self._config().producer_id_expiration_ms
+            config, wall_ms = self._config(), self._clock.wall_ms()
+            cutoff_ms = wall_ms - config.producer_id_expiration_ms
+            timer = BrokerConfig.producer_id_expiration_check_interval_ms
+            wait_ms = grace_ms(config, timer, config.producer_id_expiration_ms)
             for log in self.logs.values():
                 if log.producers.earliest_ms <= cutoff_ms and log.is_configured:
-                    log.producers.expire(cutoff_ms)
+                    log.producers.expire(cutoff_ms, wall_ms, wait_ms)

@@ -35,6 +35,7 @@ class Producer:
         "last_marker_offset",
         "last_timestamp",
         "producer_id",
+        "stored_ms",
         "transaction_first_offset",
     )
 
@@ -43,6 +44,7 @@ class Producer:
         self.epoch = epoch
         self.batches: list[WrittenBatch] = []  # The latest of this epoch, oldest first.
         self.last_timestamp = -1
+        self.stored_ms: int | None = None  # When this broker appended its last batch. No snapshot has it.
         self.coordinator_epoch = -1
         self.transaction_first_offset = -1  # Of the open transaction, if there is one.
         self.last_marker_offset = -1
@@ -200,13 +202,24 @@ class Producers:
             self._first_attempts.pop(header.producer_id, None)
         return producer
 
-    def expire(self, cutoff_ms: int) -> None:
-        """Forget producers whose last batch is stamped at or before the cutoff, unless in a transaction."""
-        self._producers = {
-            producer_id: producer
-            for producer_id, producer in self._producers.items()
-            if producer.last_timestamp > cutoff_ms or producer_id in self._open
-        }
+    def note_append(self, producer_id: int, wall_ms: int) -> None:
+        if producer := self._producers.get(producer_id):
+            producer.stored_ms = wall_ms
+
+    def expire(self, cutoff_ms: int, wall_ms: int, grace_ms: int) -> None:
+        """Forget producers whose last batch is stamped at or before the cutoff, unless in a transaction.
+
+        That batch must also have been here for `grace_ms`. Otherwise a producer that writes old timestamps
+        would be forgotten between a batch and its retry, and the batch would be stored twice.
+        """
+        kept = {}
+        for producer_id, producer in self._producers.items():
+            if producer.stored_ms is None:  # It was rebuilt from disk, after a restart or a truncation.
+                producer.stored_ms = wall_ms
+            is_in_grace = grace_ms > 0 and wall_ms < producer.stored_ms + grace_ms
+            if producer.last_timestamp > cutoff_ms or is_in_grace or producer_id in self._open:
+                kept[producer_id] = producer
+        self._producers = kept
         self._first_attempts = {
             producer_id: attempt
             for producer_id, attempt in self._first_attempts.items()

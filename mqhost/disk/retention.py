@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from mqhost.disk.log import Log
 
+_KAFKA_FIRST_CHECK_MS = 30_000  # How long after its start a Kafka broker first applies retention.
+
 
 class Expiry(NamedTuple):
     segment_count: int
@@ -12,7 +14,11 @@ class Expiry(NamedTuple):
     """When time alone will expire the oldest segment that stays."""
 
 
-def find_expired(log: Log, wall_ms: int) -> Expiry:
+def find_expired(log: Log, wall_ms: int, grace_ms: int = 0, opened_ms: int = 0) -> Expiry:
+    """Age deletes nothing that was stored less than `grace_ms` ago: see `config/short_timers.py`.
+
+    `opened_ms` is when the broker loaded its logs. What expired while it was down gets a grace from then.
+    """
     config = log.config
     deletes = "delete" in config.cleanup_policy
     spare_bytes = log.size_bytes - config.retention_bytes if deletes and config.retention_bytes >= 0 else -1
@@ -20,7 +26,12 @@ def find_expired(log: Log, wall_ms: int) -> Expiry:
     for segment in log.segments:
         if not segment.size_bytes or segment.next_offset > log.high_watermark:
             return Expiry(count, cause, None)
-        due_ms = segment.newest_ms + config.retention_ms + 1 if deletes and config.retention_ms >= 0 else None
+        due_ms = None
+        if deletes and config.retention_ms >= 0:
+            due_ms = segment.newest_ms + config.retention_ms + 1
+            if grace_ms:
+                first_check_ms = opened_ms + min(grace_ms, _KAFKA_FIRST_CHECK_MS)
+                due_ms = max(due_ms, segment.last_append_ms + grace_ms, first_check_ms)
         if segment is not log.segments[-1] and segment.next_offset <= log.log_start_offset:
             cause = "they lie below the log start offset"
         elif segment.size_bytes <= spare_bytes:

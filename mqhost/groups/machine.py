@@ -9,7 +9,7 @@ from mqhost.groups.classic import rebalance
 from mqhost.groups.classic.group import ClassicGroup
 from mqhost.groups.consumer import membership
 from mqhost.groups.consumer.group import ConsumerGroup
-from mqhost.groups.offsets.expiry import forget_deleted_topics, keep_checking
+from mqhost.groups.offsets.expiry import delay_first_check, forget_deleted_topics, keep_checking
 from mqhost.groups.records import decode_key, decode_value
 from mqhost.groups.store import GroupStore
 from mqhost.groups.timers import Timers
@@ -74,6 +74,7 @@ def _resume(turn: Turn) -> None:
         elif isinstance(group, ConsumerGroup):
             membership.resume(turn, group)
     forget_deleted_topics(turn)  # Some may have gone while the partition had no coordinator.
+    delay_first_check(turn)
 
 
 def _follow_topics(turn: Turn, delta: Delta) -> None:

@@ -10,6 +10,7 @@ from itertools import islice, takewhile
 from typing import TypeVar, cast
 
 from mqhost.config.broker import BrokerConfig
+from mqhost.config.short_timers import grace_ms
 from mqhost.coordinator.decision import Decision, Now
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.records import BatchHeader, Marker, Record
@@ -29,6 +30,7 @@ class TransactionMachine:
         self._config = config
         self._new_producer_id = new_producer_id
         self._sweep_due_ms: int | None = None
+        self._end_of_grace_ms = 0  # No idle id is forgotten before this monotonic time.
 
     def decide(self, now: Now, action: Callable[[Turn], T]) -> Decision[T | ApiError]:
         """A refusal is a reply like any other: it may rest on records that are not yet committed."""
@@ -53,6 +55,13 @@ class TransactionMachine:
         """This topic takes no transactional writes, so a marker in it ends nothing."""
 
     def on_loaded(self, now: Now) -> Decision[None]:
+        # Ids may have expired while the cluster was down. On Kafka, their producers have time to return.
+        config, timer = (
+            self._config(),
+            BrokerConfig.transaction_remove_expired_transaction_cleanup_interval_ms,
+        )
+        wait_ms = grace_ms(config, timer, config.transactional_id_expiration_ms)
+        self._end_of_grace_ms = now.monotonic_ms + wait_ms
         self._watch_all(now)
         endings = [SendMarkers(*entry) for entry in self.table.open.items() if entry[1].state in ENDING]
         return Decision(None, effects=[*endings])
@@ -63,7 +72,8 @@ class TransactionMachine:
     def on_deadline(self, now: Now) -> Decision[None]:
         turn = self._begin(now)
         _abort_timed_out(turn)
-        _forget_expired(turn)
+        if now.monotonic_ms >= self._end_of_grace_ms:
+            _forget_expired(turn)
         self._watch_all(now)
         return turn.decision
 
@@ -83,6 +93,8 @@ class TransactionMachine:
             interval_ms = config.transaction_abort_timed_out_transaction_cleanup_interval_ms
         elif transaction.state in IDLE:
             left_ms = transaction.updated_ms + config.transactional_id_expiration_ms - now.wall_ms
+            if now.monotonic_ms < self._end_of_grace_ms:
+                left_ms = max(left_ms, self._end_of_grace_ms - now.monotonic_ms)
             interval_ms = config.transaction_remove_expired_transaction_cleanup_interval_ms
         else:
             return

@@ -60,10 +60,11 @@ def test_the_preferred_leader_is_elected_only_once_it_is_in_sync(story):
 
 
 @with_cluster(settings={"auto.leader.rebalance.enable": "true"})
-def test_the_preferred_leader_comes_back_by_itself(story):
+def test_the_preferred_leader_comes_back_by_itself_but_no_sooner_than_on_kafka(story):
     orders = story.create_partition([1, 2])
     story.do("stop", 1)
     story.do("start", 1)
+    assert not story.world.run_until(lambda: orders.leader == 1, 280_000)
     story.until(lambda: orders.leader == 1)
 
 

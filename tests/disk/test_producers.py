@@ -115,5 +115,5 @@ def test_only_producers_outside_a_transaction_expire():
     append(log, b"a", producer=1)
     append(log, b"b", producer=2, transactional=True)
     append(log, b"c", producer=3, at=NOW + 1)
-    log.producers.expire(NOW)
+    log.producers.expire(NOW, NOW, grace_ms=0)
     assert [producer.producer_id for producer in log.producers] == [2, 3]

@@ -25,6 +25,7 @@ _SETTINGS = {
     "replica.lag.time.max.ms": LAG_MS,
     "auto.leader.rebalance.enable": "false",
     "log.retention.check.interval.ms": 1000,
+    "log.cleaner.backoff.ms": 1000,
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,

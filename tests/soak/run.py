@@ -25,6 +25,8 @@ SETTINGS = {
     "broker.heartbeat.interval.ms": SESSION_TIMEOUT_MS // 6,
     "replica.lag.time.max.ms": SESSION_TIMEOUT_MS,
     "log.roll.ms": 5000,  # So that the internal topics are compacted too.
+    "log.cleaner.backoff.ms": 1000,
+    "leader.imbalance.check.interval.seconds": 5,
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,
 }

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 
+from mqhost.config.broker import BrokerConfig
 from mqhost.config.setting import MINUTE_MS
+from mqhost.config.short_timers import grace_ms
 from mqhost.groups.group import Group
 from mqhost.groups.offsets.requests import erase_offset
 from mqhost.groups.timers import Timer
@@ -14,6 +16,13 @@ _EXPIRY = Timer("offset expiry")
 _SWEEP = Timer("sweep of unused groups")
 # Kafka's own pace. Any faster, and a group that never committed would vanish as its app looks for it.
 _SWEEP_INTERVAL_MS = 10 * MINUTE_MS
+
+
+def delay_first_check(turn: Turn) -> None:
+    """Offsets may have expired while the cluster was down. On Kafka, their consumers have time to return."""
+    wait_ms = grace_ms(turn.config, BrokerConfig.offsets_retention_check_interval_ms, _retention_ms(turn))
+    if turn.groups and wait_ms:
+        turn.schedule(_EXPIRY, wait_ms, _expire_offsets)
 
 
 def keep_checking(turn: Turn) -> None:
