@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from mqhost.bus.admin_calls import CreatePartitions, CreateTopics, DeleteTopics, Outcome, Reassign
 from mqhost.bus.calls import Call
+from mqhost.bus.damage_calls import GiveUpReplica
 from mqhost.bus.metadata_calls import AlterIsr, WriteNodes
-from mqhost.controller import isr, reassignments, topics
+from mqhost.controller import damaged_replicas, isr, reassignments, topics
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
 from mqhost.controller.leadership import Leadership
@@ -32,6 +33,7 @@ class ControllerService:
             CreatePartitions, lambda draft, call: topics.TopicChanges(draft, chance).create_partitions(call)
         )
         self._decides(Reassign, reassignments.reassign)
+        self._decides(GiveUpReplica, damaged_replicas.give_up_replica)
         self._decides(WriteNodes, write_nodes)
         controller.bus.serve(DeleteTopics, self.delete_topics)
         controller.bus.serve(

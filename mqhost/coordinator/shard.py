@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _REPLAY_SLICE_BYTES = 64 * 1024  # Other requests are served between slices of a load.
 _RELOAD_BACKOFF_MS = 100
+_UNREADABLE_BACKOFF_MS = 1000
 # What a client is told when a write fails. It knows nothing of the partition behind its coordinator.
 _CLIENT_ERRORS = {
     ErrorCode.NOT_LEADER_OR_FOLLOWER: ErrorCode.NOT_COORDINATOR,
@@ -102,8 +103,11 @@ class Shard(Generic[S]):
 
     def catch_up(self) -> None:
         """Replay the transaction markers that others have appended."""
-        while self._replay_slice():
-            pass
+        try:
+            while self._replay_slice():
+                pass
+        except OSError:  # The load meets the same error, reports it, and keeps clients waiting.
+            self._reload()
 
     def unload(self) -> None:
         self.is_loaded = False
@@ -119,9 +123,10 @@ class Shard(Generic[S]):
         return Now(self._environment.clock.now_ms(), self._environment.clock.wall_ms())
 
     def _decide(self, decide: Callable[[S, Now], Decision[T]], transaction: Producer | None) -> Decision[T]:
+        if self.is_loaded:
+            self.catch_up()
         if not self.is_loaded:
             raise ApiError(ErrorCode.NOT_COORDINATOR)
-        self.catch_up()
         now = self._now()
         try:
             decision = decide(self.state, now)
@@ -181,8 +186,18 @@ class Shard(Generic[S]):
     async def _load(self, delay_ms: int) -> None:
         if delay_ms:
             await asyncio.sleep(delay_ms / 1000)
-        while self._replay_slice():
-            await asyncio.sleep(0)
+        has_failed = False
+        while True:
+            try:
+                if not self._replay_slice():
+                    break
+                await asyncio.sleep(0)
+            except OSError as error:
+                # Part of the log would give wrong answers. Clients retry until a sound replica leads.
+                if not has_failed:
+                    self.replica.report("storage_failed", "its coordinator cannot load", str(error))
+                has_failed = True
+                await asyncio.sleep(_UNREADABLE_BACKOFF_MS / 1000)
         self.is_loaded = True
         self.run_in_background(lambda state, now: state.on_loaded(now))
 

@@ -175,16 +175,18 @@ class _Cleaner:
         self._producers_with_data: set[int] = set()  # Those whose current transaction still has a batch.
 
     def _scan(self, segment: Segment, position: int, visit: Callable[[BatchHeader, memoryview], Job]) -> Job:
-        while position < segment.size_bytes:
+        checker = segment.checker_at(position)
+        while (position := checker.position) < segment.size_bytes:
             size_bytes = max(_READ_BYTES, next(segment.headers(position))[1].size_bytes)
             chunk = yield partial(segment.read, position, size_bytes)
             for number, (header, batch) in enumerate(records.iter_batches(chunk), 1):
-                if records.checksum(batch) != header.crc:
-                    raise OSError(f"{segment.path} is damaged at position {position}")
+                checker.check_header(header)
+                checker.check_contents(header, batch)
                 yield from visit(header, batch)
-                position += len(batch)
                 if number % _BATCHES_PER_SLICE == 0 or header.record_count >= _BATCHES_PER_SLICE:
                     yield None
+            if checker.position == position:
+                raise checker.damage("the file ends too soon")
 
     def _record_bytes(self, header: BatchHeader, batch: Bytes) -> Generator[Callable[[], Any], Any, bytes]:
         if header.codec and len(batch) > _OFF_LOOP_CODEC_BYTES:
@@ -212,7 +214,7 @@ class _Cleaner:
 
     def rewrite(self, group: list[Segment]) -> Job:
         log = self._log
-        cleaned = Segment(log.files, log.directory, group[0].base_offset, CLEANED_SUFFIX)
+        cleaned = Segment(log.files, log.directory, group[0].base_offset, CLEANED_SUFFIX, log.checks)
         cleaned.last_append_ms = group[-1].last_append_ms
         try:
             for segment in group:

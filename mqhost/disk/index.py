@@ -1,4 +1,4 @@
-"""The files beside a segment: sorted entries of one fixed size, in Kafka's layouts."""
+"""The files beside a segment: sorted entries of one fixed size. All but the gap index are Kafka's."""
 
 import bisect
 import contextlib
@@ -11,6 +11,7 @@ from mqhost.protocol.records import crc32c
 OFFSET_ENTRY = struct.Struct(">ii")  # A batch's last offset less the segment's base; its position.
 TIME_ENTRY = struct.Struct(">qi")  # The highest timestamp so far; the relative last offset of its batch.
 ABORT_ENTRY = struct.Struct(">hqqqq")  # Version, producer id, first offset, marker's offset, stable offset.
+GAP_ENTRY = struct.Struct(">ii")  # The position and relative base offset of a batch that follows a gap.
 
 _PAGE_BYTES = 4096
 

@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import lookups
+from mqhost.disk.damage import LogChecks
 from mqhost.disk.epochs import LeaderEpochs
 from mqhost.disk.files import Files
 from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
 from mqhost.disk.lookups import TimestampedOffset
 from mqhost.disk.producers import Producers
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
-from mqhost.disk.small_files import Checkpoint
+from mqhost.disk.small_files import CHECKPOINT_FILE, Checkpoint
 from mqhost.disk.snapshots import Snapshots
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.compression import Bytes
@@ -85,6 +86,9 @@ class Log:
         self.directory = directory
         self.segments = segments
         self.epochs = epochs
+        self.checks = LogChecks(epochs)
+        for segment in segments:
+            segment.checks = self.checks
         self.snapshots = snapshots
         self.saved_checkpoint = checkpoint
         self.saved_epochs = b""
@@ -242,7 +246,7 @@ class Log:
             self.on_change(self)
 
     def _roll(self, first_write: Callable[[Segment], None]) -> Segment:
-        segment = Segment(self.files, self.directory, self.log_end_offset)
+        segment = Segment(self.files, self.directory, self.log_end_offset, checks=self.checks)
         try:
             self.snapshots.save(self.producers, segment.base_offset)
             first_write(segment)
@@ -258,14 +262,25 @@ class Log:
 
     # Reading
 
-    def read(self, offset: int, max_bytes: int, *, end_offset: int, at_least_one_batch: bool) -> bytes:
-        """Whole batches of one segment, from the one that holds `offset`, all below `end_offset`."""
+    def read(
+        self,
+        offset: int,
+        max_bytes: int,
+        *,
+        end_offset: int,
+        at_least_one_batch: bool,
+        for_consumer: bool = False,
+    ) -> bytes:
+        """Whole batches of one segment, from the one that holds `offset`, all below `end_offset`.
+
+        The batches stop before any damage, and a read that begins there raises `DamagedLogError`.
+        """
         if not self.log_start_offset <= offset <= self.log_end_offset:
             raise ApiError(
                 ErrorCode.OFFSET_OUT_OF_RANGE,
                 f"Offset {offset} is outside {self.log_start_offset} to {self.log_end_offset}.",
             )
-        return lookups.read(self.segments, offset, end_offset, max_bytes, at_least_one_batch)
+        return lookups.read(self.segments, offset, end_offset, max_bytes, at_least_one_batch, for_consumer)
 
     def bytes_between(self, offset: int, end_offset: int) -> int:
         return lookups.bytes_between(self.segments, offset, end_offset)
@@ -354,7 +369,7 @@ class Log:
 
     def restart_at(self, offset: int) -> None:
         """Drop everything, and continue from an offset."""
-        segment = Segment(self.files, self.directory, offset)
+        segment = Segment(self.files, self.directory, offset, checks=self.checks)
         # The room for the new segment is claimed before anything is given up.
         claim = f"{segment.path}.tmp"
         self.files.write_all(claim, b"")
@@ -366,7 +381,7 @@ class Log:
         self.files.rename(claim, segment.path)
         self.segments.append(segment)
         self.synced_paths.discard(self.directory)
-        self.epochs = LeaderEpochs()
+        self.epochs = self.checks.epochs = LeaderEpochs()
         self.log_start_offset = self.high_watermark = self.recovery_point = self.first_dirty_offset = offset
         self._end_at(offset, Producers())
 
@@ -375,6 +390,9 @@ class Log:
         lowered = Checkpoint(*(min(saved, offset) for saved in self.saved_checkpoint))
         if lowered != self.saved_checkpoint:
             lowered.write(self.files, self.directory)
+            if lowered.recovery_point < self.saved_checkpoint.recovery_point:
+                # If a power cut brought the old recovery point back, a torn write would pass for damage.
+                self.files.sync(f"{self.directory}/{CHECKPOINT_FILE}")
             self.saved_checkpoint = lowered
 
     def _end_at(self, offset: int, producers: Producers) -> None:

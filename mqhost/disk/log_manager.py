@@ -11,10 +11,12 @@ from mqhost.config.short_timers import grace_ms
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import compaction, flushing, jobs
 from mqhost.disk.chores import Chore
+from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.files import Files
 from mqhost.disk.log import Log
 from mqhost.disk.recovery import create_log, load_log
 from mqhost.disk.retention import find_expired
+from mqhost.disk.scrubbing import scrub
 from mqhost.disk.small_files import decode_numbers, encode_numbers, parse_partition_name, read_topic_id
 from mqhost.disk.trash import Trash
 from mqhost.errors import MqhostError
@@ -43,6 +45,9 @@ class LogManager:
     ) -> None:
         self.directory = directory
         self.logs: dict[tuple[str, int], Log] = {}
+        # The topic id and the damage of each log that could not be opened. Its files are left as they are.
+        self.unopened: dict[tuple[str, int], tuple[bytes, DamagedLogError]] = {}
+        self.on_damage: Callable[[Log, DamagedLogError], None] = lambda log, damage: None
         self.on_log_start_moved: Callable[[Log], None] = lambda log: None
         self._files = files
         self._config = config
@@ -103,16 +108,36 @@ class LogManager:
             elif (key := parse_partition_name(name)) is None:
                 continue
             elif (topic_id := read_topic_id(files, path)) is not None:
-                logs.append(load_log(files, path, *key, topic_id, wall_ms, partial(on_cut, *key)))
+                try:
+                    logs.append(load_log(files, path, *key, topic_id, wall_ms, partial(on_cut, *key)))
+                except DamagedLogError as damage:
+                    self.unopened[key] = topic_id, damage
             elif any(files.size(f"{path}/{file}") for file in files.names(path) if file.endswith(".log")):
-                stray = f"{name[-200:]}.{wall_ms}{_STRAY_SUFFIX}"
-                files.rename(path, f"{self.directory}/{stray}")
                 mark = None
-                text, cause = f"{name} was set aside as {stray}", "its topic id is unreadable"
-                events.append(Event("log_set_aside", text, cause, topic=key[0], partition=key[1]))
+                events.append(self._rename_as_stray(name, key, wall_ms, "its topic id is unreadable"))
             else:
                 files.remove(path)
         return mark["broker_epoch"] if mark else -1, logs
+
+    def _rename_as_stray(self, name: str, key: tuple[str, int], wall_ms: int, cause: str) -> Event:
+        stray = f"{name[-200:]}.{wall_ms}{_STRAY_SUFFIX}"
+        self._files.rename(f"{self.directory}/{name}", f"{self.directory}/{stray}")
+        text = f"{name} was set aside as {stray}"
+        return Event("log_set_aside", text, cause, topic=key[0], partition=key[1])
+
+    def set_aside(self, key: tuple[str, int]) -> None:
+        """Keep the files of an unopened log under another name, so that `create` makes an empty log."""
+        self._emit(self._rename_as_stray(f"{key[0]}-{key[1]}", key, self._clock.wall_ms(), "it is damaged"))
+        del self.unopened[key]
+
+    def delete_unopened(self, key: tuple[str, int]) -> None:
+        if key in self.unopened:
+            self._files.remove(f"{self.directory}/{key[0]}-{key[1]}")
+            del self.unopened[key]
+
+    async def scrub(self, log: Log) -> bool:
+        """Check every batch, or raise `DamagedLogError`. False means that a truncation interrupted."""
+        return await self._run(log, scrub(log))
 
     def save_metadata_version(self, version: int) -> None:
         """Say which metadata the logs follow, so that no start with older metadata takes them for strays."""
@@ -123,6 +148,11 @@ class LogManager:
 
     def create(self, topic: str, partition: int, topic_id: bytes, config: TopicConfig) -> Log:
         """The log of this topic id, new if need be. One left by an earlier topic of the name is deleted."""
+        if unopened := self.unopened.get((topic, partition)):
+            unopened_topic_id, damage = unopened
+            if unopened_topic_id == topic_id:
+                raise damage.with_traceback(None)
+            self.delete_unopened((topic, partition))
         log = self.logs.get((topic, partition))
         if log is None or log.topic_id != topic_id:
             if log is not None:
@@ -207,6 +237,7 @@ class LogManager:
     def _adopt(self, log: Log) -> None:
         self.logs[log.topic, log.partition] = log
         log.on_change = self._on_change
+        log.checks.on_damage = lambda damage: self.on_damage(log, damage)
         log.remove_later = partial(self._remove_later, log)
 
     def _remove_later(self, log: Log, path: str) -> None:

@@ -27,7 +27,12 @@ def segment_number(segments: Sequence[Segment], offset: int) -> int:
 
 
 def read(
-    segments: Sequence[Segment], offset: int, end_offset: int, max_bytes: int, at_least_one_batch: bool
+    segments: Sequence[Segment],
+    offset: int,
+    end_offset: int,
+    max_bytes: int,
+    at_least_one_batch: bool,
+    for_consumer: bool = False,
 ) -> bytes:
     if offset >= end_offset:
         return b""
@@ -37,7 +42,11 @@ def read(
         end = segment.boundary_at_or_before(start + max_bytes) if max_bytes > 0 else start
         if end == start and at_least_one_batch:
             end += next(segment.headers(start))[1].size_bytes
-    return segment.read(start, end - start) if end > start else b""
+    if end <= start:
+        return b""
+    if for_consumer:
+        return segment.read_for_consumer(start, end)
+    return segment.read_checked(start, end, may_stop_early=True)
 
 
 def bytes_between(segments: Sequence[Segment], offset: int, end_offset: int) -> int:

@@ -1,11 +1,16 @@
 """Opening a log: trust each segment that its summary vouches for, and check every batch after those.
 
 So a clean restart reads no batches, and one after a crash reads only what was written since the last roll.
+
+A bad batch above the recovery point may be a write that a power cut tore, so the log ends before it. Below
+the recovery point everything was flushed, so a bad batch there is damage: `load_log` raises
+`DamagedLogError`, and cuts nothing.
 """
 
 from collections.abc import Callable, Iterator
 
 from mqhost.config.topic import TopicConfig
+from mqhost.disk.damage import DamagedLogError, LogChecks
 from mqhost.disk.epochs import LeaderEpochs, decode_epochs
 from mqhost.disk.files import Files
 from mqhost.disk.log import BATCHES_PER_SNAPSHOT, Log, apply_to_producers
@@ -71,12 +76,17 @@ def load_log(
     trusted_end = segments[-1].next_offset if segments else base_offsets[0]
     epochs = epochs or LeaderEpochs()
     epochs.truncate_from_end(trusted_end)
+    checks = LogChecks(epochs)
+    for segment in segments:
+        segment.checks = checks
     producers = snapshots.rebuild(segments, trusted_end)
 
     lost_bytes = 0
     for segment in unchecked:
         file_bytes = files.size(segment.path)
         if lost_bytes or (segments and segments[-1].next_offset != segment.base_offset):
+            if file_bytes:
+                _refuse_to_cut_flushed(segments[-1], checkpoint)
             lost_bytes += file_bytes
             segment.remove()
             continue
@@ -91,6 +101,7 @@ def load_log(
         segment.last_append_ms = wall_ms
         segments.append(segment)
         if lost_bytes := file_bytes - segment.size_bytes:
+            _refuse_to_cut_flushed(segment, checkpoint)
             files.truncate(segment.path, segment.size_bytes)
 
     log = Log(
@@ -105,6 +116,12 @@ def load_log(
     if max(log.saved_checkpoint) > log.log_end_offset:
         log.save_checkpoint()
     return log
+
+
+def _refuse_to_cut_flushed(last_sound: Segment, checkpoint: Checkpoint) -> None:
+    if last_sound.next_offset < checkpoint.recovery_point:
+        flaw = f"the flushed batch at offset {last_sound.next_offset} is unreadable or missing"
+        raise DamagedLogError(last_sound.path, last_sound.size_bytes, flaw)
 
 
 def _recover(

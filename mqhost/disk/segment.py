@@ -6,19 +6,22 @@ A position counts bytes in the file; an offset counts records in the partition.
 import contextlib
 from collections.abc import Iterator
 
+from mqhost.disk.damage import BatchChecker, DamagedLogError, LogChecks
+from mqhost.disk.epochs import LeaderEpochs
 from mqhost.disk.files import Files
-from mqhost.disk.index import ABORT_ENTRY, OFFSET_ENTRY, TIME_ENTRY, IndexFile
+from mqhost.disk.index import ABORT_ENTRY, GAP_ENTRY, OFFSET_ENTRY, TIME_ENTRY, IndexFile
 from mqhost.disk.small_files import decode_numbers, encode_numbers, offset_name
 from mqhost.disk.stamps import STAMPS_SUFFIX, Stamps
 from mqhost.protocol.compression import Bytes
 from mqhost.protocol.records import HEADER_BYTES, LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, read_header
 
 MAX_RELATIVE_OFFSET = 2**31 - 1
-SUFFIXES = (".log", ".index", ".timeindex", ".txnindex", ".summary", STAMPS_SUFFIX)
+SUFFIXES = (".log", ".index", ".timeindex", ".txnindex", ".gapindex", ".summary", STAMPS_SUFFIX)
 DELETED_SUFFIX = ".deleted"
 
 _HEADER_SCAN_BYTES = 8192
 _REMEMBERED_POSITIONS = 8
+_INDEX_NAMES = ("offset", "time", "abort", "gap")
 _SUMMARY_FIELDS = (
     "size_bytes",
     "next_offset",
@@ -30,13 +33,22 @@ _SUMMARY_FIELDS = (
 
 
 class Segment:
-    def __init__(self, files: Files, directory: str, base_offset: int, suffix: str = "") -> None:
+    def __init__(
+        self,
+        files: Files,
+        directory: str,
+        base_offset: int,
+        suffix: str = "",
+        checks: LogChecks | None = None,
+    ) -> None:
         stem = f"{directory}/{offset_name(base_offset, '')}"
         self.path = f"{stem}.log{suffix}"
         self.summary_path = f"{stem}.summary{suffix}"
         self.offset_index = IndexFile(files, f"{stem}.index{suffix}", OFFSET_ENTRY)
         self.time_index = IndexFile(files, f"{stem}.timeindex{suffix}", TIME_ENTRY)
         self.abort_index = IndexFile(files, f"{stem}.txnindex{suffix}", ABORT_ENTRY)
+        self.gap_index = IndexFile(files, f"{stem}.gapindex{suffix}", GAP_ENTRY)
+        self.checks = checks or LogChecks(LeaderEpochs())
         self.stamps = Stamps(files, stem + STAMPS_SUFFIX)
         self._is_rewrite = bool(suffix)
         self.base_offset = base_offset
@@ -50,11 +62,13 @@ class Segment:
         self._files = files
         self._indexed_position = 0
         self._indexed_timestamp = NO_TIMESTAMP
-        self._positions: dict[int, int] = {}  # Where recent appends began and recent reads ended.
+        self._positions: dict[int, int] = {}  # Of the batches last appended or looked for, by base offset.
+        self._unvouched = range(0)  # The positions that this process has neither written nor found sound.
+        self._predates_gap_index = False
 
     @property
-    def indexes(self) -> tuple[IndexFile, IndexFile, IndexFile]:
-        return self.offset_index, self.time_index, self.abort_index
+    def indexes(self) -> tuple[IndexFile, ...]:
+        return self.offset_index, self.time_index, self.abort_index, self.gap_index
 
     @property
     def newest_ms(self) -> int:
@@ -80,6 +94,8 @@ class Segment:
             self.max_timestamp, self.max_timestamp_offset = header.max_timestamp, last_offset
             if self.first_timestamp == NO_TIMESTAMP:
                 self.first_timestamp = header.max_timestamp
+        if header.base_offset != self.next_offset:
+            self.gap_index.append(self.size_bytes, header.base_offset - self.base_offset)
         if self.size_bytes - self._indexed_position > index_interval_bytes:
             self._indexed_position = self.size_bytes
             self.offset_index.append(last_offset - self.base_offset, self.size_bytes)
@@ -97,19 +113,116 @@ class Segment:
             index.write()
 
     def headers(self, position: int = 0) -> Iterator[tuple[int, BatchHeader]]:
-        """The position and header of each batch from a position on, reading little else."""
-        chunk, chunk_position = b"", position
-        while position + HEADER_BYTES <= self.size_bytes:
-            if position + HEADER_BYTES > chunk_position + len(chunk):
-                chunk, chunk_position = self.read(position, _HEADER_SCAN_BYTES), position
-            header = read_header(chunk, position - chunk_position) if len(chunk) >= HEADER_BYTES else None
-            if header is None or not HEADER_BYTES <= header.size_bytes <= self.size_bytes - position:
-                raise OSError(f"{self.path} is damaged at position {position}")
-            yield position, header
-            position += header.size_bytes
+        """The position and header of each batch from a position on.
+
+        A batch's checksum is checked only on the way to the next, since a large batch is slow to read. So
+        of the latest header, trust only the base offset, length and leader epoch, or call `read_checked`.
+        """
+        return self._walk(self.checker_at(position))
 
     def read(self, position: int, size_bytes: int) -> bytes:
+        """Bytes as they lie on disk, unchecked."""
         return self._files.read(self.path, position, size_bytes)
+
+    def read_checked(self, start: int, end: int, *, may_stop_early: bool = False) -> bytes:
+        """The batches between two positions. With `may_stop_early`, those before any damage will do."""
+        checker, data = self.checker_at(start), self.read(start, end - start)
+        try:
+            checker.check_all(data)
+            if checker.position < end:
+                raise checker.damage("the file ends too soon")
+        except DamagedLogError:
+            if not may_stop_early or checker.position == start:
+                raise
+            return data[: checker.position - start]
+        if start <= self._unvouched.start < end:
+            self._unvouched = range(end, self._unvouched.stop)
+        return data
+
+    def read_for_consumer(self, start: int, end: int) -> bytes:
+        """Kafka passes batches on unread, and is fast for it. We check what an earlier run left, once."""
+        if self._unvouched and start < self._unvouched.stop and end > self._unvouched.start:
+            return self.read_checked(start, end, may_stop_early=True)
+        data = self.read(start, end - start)
+        return data if len(data) == end - start else self.read_checked(start, end, may_stop_early=True)
+
+    def checked_batches(self, position: int) -> Iterator[tuple[BatchHeader, memoryview]]:
+        """Each batch from a position on, checked in full before it is handed out."""
+        checker, chunk, chunk_position = self.checker_at(position), memoryview(b""), position
+        while (position := checker.position) < checker.end_position:
+            if position + HEADER_BYTES > chunk_position + len(chunk):
+                chunk, chunk_position = self._read_from_header(position), position
+            header = read_header(chunk, position - chunk_position)
+            checker.check_header(header)
+            yield header, self._pass_batch(checker, header, chunk[position - chunk_position :])
+
+    def checker_at(self, position: int) -> BatchChecker:
+        """A checker for the batches from a position on. It gets there from a place whose offset is known."""
+        for base_offset, remembered in self._positions.items():
+            if remembered == position:
+                return self._checker(position, base_offset)
+        checker = self._checker_at_entry(self.offset_index.floor(1, position))
+        for reached, _ in self._walk(checker):
+            if reached >= position:
+                break
+        if checker.position != position:
+            raise self._damage_at(position, "no batch begins there")
+        return checker
+
+    def _checker_at_entry(self, entry: tuple[int, ...] | None) -> BatchChecker:
+        if entry is None:
+            return self._checker(0, self.base_offset)
+        relative_last_offset, position = entry
+        header = read_header(self._read_from_header(position, HEADER_BYTES))
+        return self._checker(position, self.base_offset + relative_last_offset - header.last_offset_delta)
+
+    def _checker(self, position: int, base_offset: int) -> BatchChecker:
+        entries = self.gap_index.entries_from(self.gap_index.count_up_to(0, position - 1))
+        gaps = ((gap_position, self.base_offset + relative) for gap_position, relative in entries)
+        return BatchChecker(
+            position,
+            base_offset,
+            end_position=self.size_bytes,
+            end_offset=self.next_offset,
+            gaps=gaps if self._knows_gaps() else None,
+            epochs=self.checks.epochs,
+            damage_at=self._damage_at,
+        )
+
+    def _knows_gaps(self) -> bool:
+        """The first release kept no gap index, but its stamps say when a segment has no gap at all."""
+        if self._predates_gap_index and self.stamps.rules_out_gaps():
+            self._predates_gap_index = False
+        return not self._predates_gap_index
+
+    def _walk(self, checker: BatchChecker) -> Iterator[tuple[int, BatchHeader]]:
+        chunk, chunk_position = memoryview(b""), checker.position
+        while (position := checker.position) < checker.end_position:
+            if position + HEADER_BYTES > chunk_position + len(chunk):
+                chunk, chunk_position = self._read_from_header(position), position
+            header = read_header(chunk, position - chunk_position)
+            checker.check_header(header)
+            yield position, header
+            self._pass_batch(checker, header, chunk[position - chunk_position :])
+
+    def _read_from_header(self, position: int, size_bytes: int = _HEADER_SCAN_BYTES) -> memoryview:
+        data = self.read(position, size_bytes)
+        if len(data) < HEADER_BYTES:
+            raise self._damage_at(position, "the file ends too soon")
+        return memoryview(data)
+
+    def _pass_batch(self, checker: BatchChecker, header: BatchHeader, already_read: memoryview) -> memoryview:
+        batch = already_read[: header.size_bytes]
+        if len(batch) < header.size_bytes:
+            batch = memoryview(self.read(checker.position, header.size_bytes))
+        checker.check_contents(header, batch)
+        return batch
+
+    def _damage_at(self, position: int, flaw: str) -> DamagedLogError:
+        self._unvouched = range(self.size_bytes)
+        damage = DamagedLogError(self.path, position, flaw)
+        self.checks.on_damage(damage)
+        return damage
 
     def position_of(self, offset: int) -> int:
         """Where the batch that holds an offset begins, or the next batch if compaction left a gap there."""
@@ -117,36 +230,39 @@ class Segment:
             return self.size_bytes
         if offset <= self.base_offset:
             return 0
-        position = self._positions.get(offset)
-        if position is None:
-            entry = self.offset_index.floor(0, offset - self.base_offset)
-            batches = self.headers(entry[1] if entry else 0)
-            position = next(position for position, header in batches if header.last_offset >= offset)
-            self._remember(offset, position)
-        return position
+        if offset in self._positions:
+            return self._positions[offset]
+        checker = self._checker_at_entry(self.offset_index.floor(0, offset - self.base_offset))
+        for position, header in self._walk(checker):
+            if header.last_offset >= offset:
+                if header.base_offset < offset:  # Only its checksum can confirm that it reaches so far.
+                    checker.check_contents(header, self.read(position, header.size_bytes))
+                self._remember(header.base_offset, position)
+                return position
+        raise self._damage_at(self.size_bytes, f"the batches end before offset {offset}")
 
     def boundary_at_or_before(self, limit: int) -> int:
         """The start of the batch that a position within the file falls in."""
-        entry = self.offset_index.floor(1, limit)
-        for position, header in self.headers(entry[1] if entry else 0):
-            if position + header.size_bytes > limit:
-                self._remember(header.base_offset, position)
-                return position
+        if limit < self.size_bytes:
+            for position, header in self._walk(self._checker_at_entry(self.offset_index.floor(1, limit))):
+                if position + header.size_bytes > limit:
+                    self._remember(header.base_offset, position)
+                    return position
         return self.size_bytes
 
     def offset_ending_at(self, end: int) -> int:
         """The offset that follows the batches before a position."""
         if end == 0:
             return self.base_offset
-        return next(self.headers(self.boundary_at_or_before(end - 1)))[1].last_offset + 1
+        return next(self.checked_batches(self.boundary_at_or_before(end - 1)))[0].last_offset + 1
 
     def batches_reaching(self, timestamp_ms: int, offset: int) -> Iterator[bytes]:
         """Each batch from an offset on that has a record at or after a time."""
         entry = self.time_index.floor(0, timestamp_ms)
         start = self.position_of(max(offset, self.base_offset + entry[1] if entry else 0))
-        for position, header in self.headers(start):
+        for header, batch in self.checked_batches(start):
             if header.max_timestamp >= timestamp_ms:
-                yield self.read(position, header.size_bytes)
+                yield bytes(batch)
 
     def truncate(self, position: int) -> None:
         """Drop the batches from a position on, leaving the state that appending the rest would have left."""
@@ -161,16 +277,19 @@ class Segment:
             tail.append(header)
         next_offset = tail[-1].last_offset + 1 if tail else self.base_offset
         abort_count = self.abort_index.count_up_to(3, next_offset - 1)
+        gap_count = self.gap_index.count_up_to(0, start if tail else -1)
 
         self._files.remove(self.summary_path)
         self.summarized_bytes = -1
         self._files.truncate(self.path, position)
-        for index, count in zip(self.indexes, (offset_count, time_count, abort_count), strict=True):
+        counts = offset_count, time_count, abort_count, gap_count
+        for index, count in zip(self.indexes, counts, strict=True):
             index.truncate(count)
         self._positions.clear()
         self.stamps.on_truncation()
         self.size_bytes = self._indexed_position = start
-        self.next_offset = self.base_offset
+        self._unvouched = range(self._unvouched.start, min(self._unvouched.stop, position))
+        self.next_offset = tail[0].base_offset if tail else self.base_offset
         self.max_timestamp = self._indexed_timestamp = timestamp
         self.max_timestamp_offset = self.base_offset + timestamp_offset
         if timestamp == NO_TIMESTAMP:
@@ -182,8 +301,9 @@ class Segment:
         """Vouch for a flushed segment, so that no restart needs to read it."""
         self.write_indexes()
         numbers = {name: getattr(self, name) for name in _SUMMARY_FIELDS}
-        for name, index in zip(("offset", "time", "abort"), self.indexes, strict=True):
-            numbers |= {f"{name}_entries": index.count, f"{name}_crc": index.checksum()}
+        for name, index in zip(_INDEX_NAMES, self.indexes, strict=True):
+            if index is not self.gap_index or self._knows_gaps():
+                numbers |= {f"{name}_entries": index.count, f"{name}_crc": index.checksum()}
         self._files.write_all(self.summary_path, encode_numbers(numbers))
         self.summarized_bytes = self.size_bytes
 
@@ -192,12 +312,14 @@ class Segment:
         numbers = decode_numbers(self._files.read_all(self.summary_path))
         if numbers is None or numbers["size_bytes"] != self._files.size(self.path):
             return False
-        for name, index in zip(("offset", "time", "abort"), self.indexes, strict=True):
-            if not index.load(numbers[f"{name}_entries"], numbers[f"{name}_crc"]):
+        self._predates_gap_index = "gap_entries" not in numbers
+        for name, index in zip(_INDEX_NAMES, self.indexes, strict=True):
+            if not index.load(numbers.get(f"{name}_entries", 0), numbers.get(f"{name}_crc", 0)):
                 return False
         for name in _SUMMARY_FIELDS:
             setattr(self, name, numbers[name])
         self.summarized_bytes = self.size_bytes
+        self._unvouched = range(self.size_bytes)
         if self.offset_index.count:
             self._indexed_position = self.offset_index[self.offset_index.count - 1][1]
         if self.time_index.count:

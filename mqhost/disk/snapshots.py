@@ -65,7 +65,7 @@ class Snapshots:
         for segment in segments:
             if segment.next_offset <= start_offset or segment.base_offset >= end_offset:
                 continue
-            for position, header in segment.headers(segment.position_of(start_offset)):
+            for header, batch in segment.checked_batches(segment.position_of(start_offset)):
                 if header.last_offset >= end_offset:
                     break
                 if header.producer_id < 0:
@@ -73,5 +73,5 @@ class Snapshots:
                 if not header.is_control:
                     producers.apply_data(header)
                 elif header.record_count:
-                    producers.apply_marker(header, read_marker(segment.read(position, header.size_bytes)))
+                    producers.apply_marker(header, read_marker(batch))
         return producers

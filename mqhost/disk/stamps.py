@@ -42,6 +42,9 @@ class Stamps:
     def on_truncation(self) -> None:
         self._latest_epoch = None
 
+    def rules_out_gaps(self) -> bool:
+        return self._read() is not None
+
     def confirmed(
         self, batches: Iterable[tuple[BatchHeader, memoryview]], next_offset: int
     ) -> Iterator[tuple[BatchHeader, memoryview]]:

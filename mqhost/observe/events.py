@@ -7,10 +7,11 @@ Tone = Literal["bad", "warning", "good", "plain"]
 
 _KINDS: dict[Tone, str] = {
     "bad": "broker_killed broker_died partition_offline unclean_election storage_failed access_denied "
-    "login_failed connection_refused connection_closed",
+    "log_damaged login_failed connection_refused connection_closed",
     "warning": "broker_stopped broker_paused broker_isolated broker_fenced controller_paused isr_shrunk "
     "log_truncated log_recovered log_set_aside fault_added fault_hit",
-    "good": "cluster_ready broker_ready broker_resumed broker_healed controller_resumed isr_expanded",
+    "good": "cluster_ready broker_ready broker_resumed broker_healed controller_resumed isr_expanded "
+    "log_mended",
 }
 _TONES = {kind: tone for tone, kinds in _KINDS.items() for kind in kinds.split()}
 

@@ -206,13 +206,15 @@ async def test_a_full_disk_is_one_event_and_upkeep_resumes_with_room(tmp_path):
 @on_a_loop
 async def test_damage_found_after_a_clean_shutdown_makes_it_unclean(tmp_path):
     async with running(DiskFiles(), tmp_path) as manager:
-        for topic in "ab":
+        for topic in "abc":
             append(manager.create(topic, 0, TOPIC_ID, config()), b"record")
-    os.truncate(tmp_path / "a-0/00000000000000000000.log", 30)
+    os.truncate(tmp_path / "a-0/00000000000000000000.log", 0)
+    os.truncate(tmp_path / "c-0/00000000000000000000.log", 30)
     (tmp_path / "b-0/partition.metadata").write_text("?")
     async with running(DiskFiles(), tmp_path) as manager:
         assert (manager.saved_epoch, list(manager.logs)) == (-1, [("a", 0)])
         assert [event.kind for event in manager.events] == ["log_recovered", "log_set_aside"]
+        assert list(manager.unopened) == [("c", 0)]
     assert len(list(tmp_path.glob("b-0.*-stray/*.log"))) == 1
 
 

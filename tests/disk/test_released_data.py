@@ -12,7 +12,7 @@ from mqhost.controller.directories import FORMAT_VERSION
 from tests.cli.support import Mqhost
 from tests.cluster.support import Footprint
 from tests.disk.released_data import CODECS
-from tests.integration.support import values, wait_for_equal_replicas, wait_for_event
+from tests.integration.support import values, wait_for_equal_replicas
 from tests.transactions.support import committed_values
 
 
@@ -132,20 +132,3 @@ def test_an_old_metadata_db_is_refused_until_the_newer_logs_are_given_up(tmp_pat
     with cluster:
         assert values(cluster, "older") == [b"kept"]
     assert not (tmp_path / "broker-1/newer-0").exists()
-
-
-def test_damage_in_a_flushed_segment_is_not_copied_and_can_be_mended(tmp_path):
-    with Cluster(topics=["orders:1:3"], data_dir=tmp_path) as cluster:
-        cluster.produce("orders", b"paid")
-    (segment,) = (tmp_path / "broker-1/orders-0").glob("*.log")
-    segment.write_bytes(segment.read_bytes().replace(b"paid", b"void"))
-    with Cluster(data_dir=tmp_path) as cluster:
-        cluster.broker(3).stop()
-        shutil.rmtree(tmp_path / "broker-3/orders-0")
-        cluster.broker(3).start()
-        assert "cannot copy broker 1's orders-0" in wait_for_event(cluster, "storage_failed", broker=3).text
-        cluster.broker(1).stop()
-        shutil.rmtree(segment.parent)
-        cluster.broker(1).start()
-        wait_for_equal_replicas(cluster, "orders")
-        assert values(cluster, "orders") == [b"paid"]

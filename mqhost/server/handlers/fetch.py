@@ -269,7 +269,11 @@ class _Reading:
         try:
             # The first batch comes whole whatever the limits, or a large one would block its reader for ever.
             records = replica.log.read(
-                offset, max_bytes, end_offset=end_offset, at_least_one_batch=not self._read_bytes
+                offset,
+                max_bytes,
+                end_offset=end_offset,
+                at_least_one_batch=not self._read_bytes,
+                for_consumer=True,
             )
             if records and self._reads_committed:
                 data.aborted_transactions = [

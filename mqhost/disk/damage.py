@@ -1,0 +1,153 @@
+"""Finding damage in the batches that a broker reads back from its own disk.
+
+A batch's checksum starts after its first 21 bytes, so that a leader can stamp those bytes without
+computing it again. That leaves four fields to be checked against something else:
+
+    base offset    follows the batch before, unless the segment's gap index says where it jumps to
+    length         must end inside the segment; any other wrong length fails the checksum
+    leader epoch   is the one that the log's table of leader epochs has for the batch's offsets
+    magic          is always 2
+
+Suppose that a segment holds the batches 0-4 and 5-9, and one flipped bit turns the base offset 5 into 21.
+The checksum still holds. A reader that believed it would jump to offset 26, past the end of the log, and
+take the log for finished. Here the batch is refused, because 5 had to follow 4.
+
+Invariant: a check that fails tells the log's owner, and then raises `DamagedLogError`. So no reader can
+mistake damage for the end of a log, or forget to report it. `replication/mending.py` takes it from there.
+"""
+
+import errno
+from collections.abc import Callable, Iterator
+
+from mqhost.disk.epochs import NO_EPOCH, LeaderEpochs
+from mqhost.protocol.compression import Bytes
+from mqhost.protocol.records import (
+    ATTRIBUTES_POSITION,
+    HEADER,
+    HEADER_BYTES,
+    LOG_OVERHEAD_BYTES,
+    MAGIC,
+    BatchHeader,
+    checksum,
+    crc32c,
+    read_header,
+)
+
+_NO_GAP = (-1, 0)
+
+
+class DamagedLogError(OSError):
+    """A segment file does not hold what was written to it."""
+
+    def __init__(self, path: str, position: int, flaw: str) -> None:
+        super().__init__(errno.EIO, f"{path} is damaged at position {position}: {flaw}")
+        self.path = path
+        self.position = position
+
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
+class LogChecks:
+    """What the segments of one log share: the epochs to check batches against, and whom to tell of damage."""
+
+    __slots__ = ("epochs", "on_damage")
+
+    def __init__(self, epochs: LeaderEpochs) -> None:
+        self.epochs = epochs
+        self.on_damage: Callable[[DamagedLogError], None] = lambda damage: None
+
+
+class BatchChecker:
+    """Checks the batches of one segment in order, from a batch whose position and base offset are known."""
+
+    def __init__(
+        self,
+        position: int,
+        base_offset: int,
+        *,
+        end_position: int,
+        end_offset: int,
+        gaps: Iterator[tuple[int, int]] | None,
+        epochs: LeaderEpochs,
+        damage_at: Callable[[int, str], DamagedLogError],
+    ) -> None:
+        """`gaps` has the position and base offset of each batch ahead that does not follow the one before.
+
+        It is None for a segment that was compacted before gaps were recorded. Its offsets need only rise.
+        """
+        self.position = position
+        self._next_offset = base_offset
+        self.end_position = end_position
+        self._end_offset = end_offset
+        self._gaps = gaps
+        self._next_gap = next(gaps, _NO_GAP) if gaps else _NO_GAP
+        self._epochs = epochs
+        self._damage_at = damage_at
+
+    def check_header(self, header: BatchHeader) -> None:
+        """Check the fields of the next batch that its checksum leaves out, and stay at that batch."""
+        gap_position, offset_after_gap = self._next_gap
+        base_offset = offset_after_gap if gap_position == self.position else self._next_offset
+        if header.base_offset != base_offset and (self._gaps is not None or header.base_offset < base_offset):
+            raise self.damage(f"the batch at offset {base_offset} claims offset {header.base_offset}")
+        if not HEADER_BYTES <= header.size_bytes <= self.end_position - self.position:
+            raise self.damage(f"the batch at offset {base_offset} has an impossible length")
+        if header.magic != MAGIC:
+            raise self.damage(f"the batch at offset {base_offset} has magic {header.magic}")
+        if not base_offset <= header.last_offset < self._end_offset:
+            raise self.damage(f"the batch at offset {base_offset} ends outside its segment")
+        # The table forgets the epochs of records below the log start offset.
+        if (epoch := self._epochs.epoch_at(header.last_offset)) not in (header.leader_epoch, NO_EPOCH):
+            raise self.damage(
+                f"the batch at offset {base_offset} claims leader epoch {header.leader_epoch}, not {epoch}"
+            )
+
+    def check_contents(self, header: BatchHeader, batch: Bytes) -> None:
+        """Check the rest of the batch whose header has just passed, and move on to the next batch."""
+        if len(batch) != header.size_bytes or checksum(batch) != header.crc:
+            raise self.damage(f"the batch at offset {header.base_offset} fails its checksum")
+        if self._gaps and self._next_gap[0] == self.position:
+            self._next_gap = next(self._gaps, _NO_GAP)
+        self.position += len(batch)
+        self._next_offset = header.last_offset + 1
+
+    def check_all(self, batches: Bytes) -> None:
+        """Check bytes that should be whole batches. After an error, `position` is at the damage."""
+        view, start = memoryview(batches), 0
+        while start < len(view):
+            if start + HEADER_BYTES > len(view):
+                raise self.damage("a batch is cut short")
+            header = read_header(view, start)
+            self.check_header(header)
+            self.check_contents(header, view[start : start + header.size_bytes])
+            start = self._pass_plain_batches(view, start + header.size_bytes, header.leader_epoch)
+
+    def _pass_plain_batches(self, view: memoryview, start: int, leader_epoch: int) -> int:
+        """The same checks, three times as fast, for sound batches that bring no gap and no new epoch.
+
+        A follower that catches up needs this speed. Returns the place in `view` of the first other batch.
+        """
+        unpack, size_bytes, next_offset = HEADER.unpack_from, len(view), self._next_offset
+        shift = self.position - start
+        gap_start = self._next_gap[0] - shift
+        epoch_end_offset = self._epochs.end_offset_for(leader_epoch, self._end_offset)[1]
+        while start + HEADER_BYTES <= size_bytes and start != gap_start:
+            base_offset, length, epoch, magic, crc, _, last_delta, _, _, _, _, _, _ = unpack(view, start)
+            end = start + LOG_OVERHEAD_BYTES + length
+            if (
+                base_offset != next_offset
+                or epoch != leader_epoch
+                or base_offset >= epoch_end_offset
+                or magic != MAGIC
+                or not start + HEADER_BYTES <= end <= size_bytes
+                or crc32c(view[start + ATTRIBUTES_POSITION : end]) != crc
+            ):
+                break
+            start, next_offset = end, base_offset + last_delta + 1
+        self.position, self._next_offset = start + shift, next_offset
+        return start
+
+    def damage(self, flaw: str) -> DamagedLogError:
+        """Report a flaw in the next batch, and return the error to raise."""
+        return self._damage_at(self.position, flaw)
