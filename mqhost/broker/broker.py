@@ -18,7 +18,7 @@ from mqhost.errors import MqhostError
 from mqhost.groups.coordinator import GroupCoordinator
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta
-from mqhost.metadata.nodes import Endpoint
+from mqhost.metadata.nodes import Endpoint, TopicPartition
 from mqhost.replication.environment import Environment
 from mqhost.replication.link_protocol import LinkTransport
 from mqhost.replication.manager import ReplicaManager
@@ -60,6 +60,7 @@ class Broker:
         self.faults = ArmedFaults(environment, files, self.replicas.links)
         self.statistics = Statistics(self)
         self._address = address
+        self._is_closing = False
         self._session = ControllerSession(environment, self._apply, self._coordinators_loaded)
         environment.bus.serve(GetLogEnds, self._log_ends)
         environment.bus.serve(RunCleanup, self._run_cleanup)
@@ -85,6 +86,7 @@ class Broker:
 
     async def close(self) -> None:
         """Call it after `run` was cancelled. Nothing is written once the final flush has begun."""
+        self._is_closing = True
         self._session.end()
         self.replicas.resign_all()
         await self.logs.close(self.environment.broker_epoch)
@@ -93,8 +95,8 @@ class Broker:
         environment = self.environment
         while True:
             self._session.on_tick()
-            if made := self.replicas.on_tick():
-                self._apply(Delta([], made, [], []))
+            if unmade := self.replicas.on_tick():
+                self._apply(Delta([], unmade, [], []))
             config = environment.config
             tick_ms = min(
                 config.broker_heartbeat_interval_ms, config.replica_lag_time_max_ms // 2 + 1, _LONGEST_TICK_MS
@@ -102,13 +104,27 @@ class Broker:
             environment.clock.longest_gap_ms = 2 * tick_ms
             await asyncio.sleep(environment.clock.seconds_until_next(tick_ms))
 
-    def _apply(self, delta: Delta) -> None:
+    def _apply(self, delta: Delta) -> asyncio.Task[None] | None:
+        """Follow a change of the image. If it is a large one, return the task that does the rest."""
         environment = self.environment
         if delta.touches(nodes.CLUSTER_CONFIG) or delta.touches(nodes.BROKER_CONFIGS):
             environment.config = environment.image.broker_config(environment.broker_id)
         self.logs.save_metadata_version(environment.image.version)
         self.authorizer.apply(delta)
-        self.replicas.apply(delta)
+        first, *rest = self.replicas.begin_change(delta)
+        self._update_replicas(first, delta._replace(partitions=first))
+        return environment.bus.spawn(self._update_in_turns(rest)) if rest else None
+
+    async def _update_in_turns(self, portions: list[list[TopicPartition]]) -> None:
+        for keys in portions:
+            if self._is_closing:
+                return
+            self._update_replicas(keys, Delta([], keys, [], []))
+            await asyncio.sleep(0)
+
+    def _update_replicas(self, keys: list[TopicPartition], delta: Delta) -> None:
+        """In one turn, so that no coordinator outlives the leadership of its partition."""
+        self.replicas.update(keys)
         self.groups.apply(delta)
         self.transactions.apply(delta)
 

@@ -2,6 +2,9 @@
 
 Changes are applied in the controller's order. Any of them may be lost: a gap, or the version in
 a heartbeat, shows that, and a full copy mends it.
+
+The replicas follow a large change over many turns of the loop (see `replication/backlog.py`). Until they
+have, this broker neither confirms the change nor reports its version, so it is not unfenced too soon.
 """
 
 import asyncio
@@ -33,7 +36,7 @@ class ControllerSession:
     def __init__(
         self,
         environment: Environment,
-        apply: Callable[[Delta], None],
+        apply: Callable[[Delta], asyncio.Task[None] | None],
         coordinators_loaded: Callable[[], Awaitable[None]],
     ) -> None:
         self._environment = environment
@@ -44,6 +47,7 @@ class ControllerSession:
         self._copying = asyncio.Lock()
         self._last_heartbeat_ms: int | None = None
         self._has_ended = False
+        self._unfinished: dict[asyncio.Task[None], range] = {}  # With the versions that each one applies.
         environment.bus.serve(MetadataChanged, self._on_change)
         environment.bus.serve(CatchUp, lambda call: self._catch_up(call.version))
 
@@ -55,6 +59,7 @@ class ControllerSession:
             await asyncio.sleep(RETRY_MS / 1000)
         self._environment.broker_epoch = copy.nodes[f"{nodes.BROKERS}{call.broker_id}"]["epoch"]
         self._take(copy)
+        await self._finish_all()
         self._registered.set()
 
     def on_tick(self) -> None:
@@ -72,17 +77,27 @@ class ControllerSession:
         """One out of turn. It returns once this broker has the controller's metadata."""
         if self._last_heartbeat_ms is not None and not self._has_ended:  # Else it serves no clients.
             with suppress(MqhostError):  # The controller is paused or out of reach. Clients are still served.
+                await self._finish_all()
                 await self._catch_up(await self._ask(self._beat()))
+                await self._finish_all()
 
     def _beat(self) -> BrokerHeartbeat:
         environment = self._environment
-        return BrokerHeartbeat(environment.broker_id, environment.broker_epoch, self._image.version)
+        version = min((each.start - 1 for each in self._unfinished.values()), default=self._image.version)
+        return BrokerHeartbeat(environment.broker_id, environment.broker_epoch, version)
+
+    async def _finish_all(self) -> None:
+        for task in list(self._unfinished):
+            await asyncio.shield(task)
 
     async def _on_change(self, call: MetadataChanged) -> None:
         await self._registered.wait()
         if call.version == self._image.version + 1:
             self._apply(call.version, call.changes)
         await self._catch_up(call.version)
+        for task, versions in list(self._unfinished.items()):
+            if call.version in versions:
+                await asyncio.shield(task)
         if any(path.startswith(nodes.TOPICS + "__") for path in call.changes):
             await self._coordinators_loaded()
 
@@ -99,8 +114,10 @@ class ControllerSession:
     def _apply(self, version: int, changes: Changes) -> None:
         if self._has_ended:
             return
-        delta = self._image.apply(version, changes)
-        self._on_delta(delta)
+        versions = range(self._image.version + 1, version + 1)
+        if rest := self._on_delta(self._image.apply(version, changes)):
+            self._unfinished[rest] = versions
+            rest.add_done_callback(self._unfinished.pop)
         own = self._image.brokers.get(self._environment.broker_id)
         if own and own.fenced and not own.shutting_down and f"{nodes.BROKERS}{own.id}" in changes:
             self._environment.bus.spawn(self.heartbeat())  # It has seen its fencing, so it may come back.

@@ -77,14 +77,17 @@ class Controller:
             await self._running.wait()
             draft = Draft(self.image, self.config)
             result = decision(draft)
+            announcements = []
             if draft.changes:
                 follow_settings(draft)
                 await self._save(draft)
-                self._apply(draft)
+                announcements = self._apply(draft)
             for event in draft.events:
                 self.history.record(event)
-        if wait_for_brokers:
-            await self.announced()
+        if wait_for_brokers and announcements:
+            await asyncio.wait(announcements)  # Only its own: an earlier, large change may take seconds.
+        elif wait_for_brokers:
+            await self.announced()  # What it found already done may be news to the brokers.
         return result
 
     async def announced(self) -> None:
@@ -116,21 +119,24 @@ class Controller:
             raise
         self._is_store_failing = False
 
-    def _apply(self, draft: Draft) -> None:
+    def _apply(self, draft: Draft) -> list[asyncio.Task[None]]:
+        """Return the announcements to the reachable brokers."""
         change = MetadataChanged(draft.version, draft.changes)
         delta = self.image.apply(change.version, change.changes)
         if delta.touches(nodes.CLUSTER_CONFIG) or delta.touches(nodes.BROKER_CONFIGS):
             self.config = self.image.broker_config()
         for listener in self.on_applied:
             listener(delta)
-        reachable = self.reachable_brokers()
+        reachable, announcements = self.reachable_brokers(), []
         for _, broker in sorted(self.image.brokers.items()):
             if broker.address in self.live_addresses:
                 task = self.bus.spawn(self._announce(broker, change))
                 if broker in reachable:
+                    announcements.append(task)
                     self._announcements[task] = None
                     task.add_done_callback(self._announcements.pop)
         self.wake_waiters()
+        return announcements
 
     async def _announce(self, broker: BrokerRegistration, change: MetadataChanged) -> None:
         with suppress(MqhostError):  # Its next heartbeat shows the gap, and it takes a full copy.

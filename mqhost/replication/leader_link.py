@@ -1,7 +1,7 @@
 """The leader's end of a link: it answers one follower's pulls, for every partition that they share."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from mqhost.replication.leader_state import LeaderState
@@ -67,9 +67,10 @@ class LeaderLink:
         self._open.clear()
         self.ring = self._sending = None
 
-    def on_metadata_changed(self) -> None:
-        for pull in list(self._early.values()):
-            self._on_pull(pull)
+    def on_replicas_updated(self, keys: Iterable[LinkKey]) -> None:
+        for key in keys:
+            if pull := self._early.get(key):
+                self._on_pull(pull)
         self._serve()
 
     def on_append(self, replica: Replica, base_offset: int, batch: memoryview) -> None:

@@ -1,6 +1,6 @@
 """All of one broker's links: one to each leader that it follows, and one from each of its followers."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from mqhost.replication.follower_link import FollowerLink
 from mqhost.replication.leader_link import LeaderLink
@@ -41,19 +41,19 @@ class Links:
             self._to_leaders[address].follow(replica)
             self._routes[replica] = self._to_leaders[address], replica.state.leader_epoch
 
-    def on_metadata_changed(self) -> None:
+    def on_replicas_updated(self, keys: Collection[LinkKey]) -> None:
         for address, link in list(self._to_leaders.items()):
             if not link.replicas:
                 self._to_leaders.pop(address).close()
         for leader_link in self._from_followers:
-            leader_link.on_metadata_changed()
+            leader_link.on_replicas_updated(keys)
 
     def set_cut(self, is_cut: bool) -> None:
         """Cut this broker off from its peers, or let it reach them again."""
         self._is_cut = is_cut
         for replica in self._replicas.values():
             self.route(replica)
-        self.on_metadata_changed()
+        self.on_replicas_updated(self._replicas.keys())
         if is_cut:
             for link in list(self._from_followers):
                 link.channel.close()

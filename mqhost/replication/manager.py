@@ -1,6 +1,8 @@
 """The replicas that one broker holds, kept in step with the metadata."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from mqhost.disk.log import Log
 from mqhost.disk.log_manager import LogManager
@@ -9,6 +11,7 @@ from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.replication import backlog
 from mqhost.replication.environment import Environment
 from mqhost.replication.link_protocol import LinkKey, LinkTransport
 from mqhost.replication.links import Links
@@ -25,6 +28,8 @@ class ReplicaManager:
         self._host = ReplicaHost(environment, logs)
         self._by_link_key: dict[LinkKey, Replica] = {}
         self._unmade: dict[TopicPartition, None] = {}  # Assigned here, but the disk had no room for them.
+        # Replicas of deleted topics. No request finds them, and each is removed when its turn comes.
+        self._deleted: dict[TopicPartition, Replica] = {}
         self.changed = self._host.changed
         self.alarm = self._host.alarm
         self.links = Links(self._host, self._by_link_key, transport, address)
@@ -49,19 +54,28 @@ class ReplicaManager:
         partitions = topic.partitions if topic else {}
         return [self.replicas[name, index] for index in partitions if (name, index) in self.replicas]
 
-    def apply(self, delta: Delta) -> None:
+    def begin_change(self, delta: Delta) -> list[list[TopicPartition]]:
+        """Hide the replicas of deleted topics. Return the partitions to `update` in each turn of the loop."""
+        touched: dict[TopicPartition, None] = {}
         for topic in delta.deleted_topics:
             for index in topic.partitions:
-                self._remove((topic.name, index), ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-        touched = dict.fromkeys(delta.partitions)
+                key = (topic.name, index)
+                self._unmade.pop(key, None)
+                if replica := self.replicas.pop(key, None):
+                    self._deleted[key] = replica
+                    touched[key] = None
+        touched |= dict.fromkeys(delta.partitions)
         if any(map(delta.touches, (nodes.BROKERS, nodes.BROKER_CONFIGS, nodes.CLUSTER_CONFIG))):
             touched |= dict.fromkeys(self.replicas)
         for path in delta.paths:
             if path.startswith(nodes.TOPIC_CONFIGS):
                 touched |= {r.key: None for r in self.of_topic(path.removeprefix(nodes.TOPIC_CONFIGS))}
-        for key in touched:
-            self._update(key)
-        self.links.on_metadata_changed()
+        return backlog.portions(touched)
+
+    def update(self, keys: Iterable[TopicPartition]) -> None:
+        """Bring these partitions' replicas in line with the newest metadata."""
+        updated = [replica.link_key for key in keys if (replica := self._update(key))]
+        self.links.on_replicas_updated(updated)
 
     def delete_strays(self) -> None:
         """Remove the logs of partitions that were deleted or moved away while this broker was down."""
@@ -70,29 +84,36 @@ class ReplicaManager:
                 self._logs.delete(log)
 
     def on_tick(self) -> list[TopicPartition]:
-        """Look after whatever depends on time, and return the replicas that could only now be made."""
+        """Look after whatever depends on time, and return the unmade replicas if there is room again."""
         now_ms = self._environment.clock.now_ms()
         for replica in list(self._host.unsettled):
             replica.review(now_ms)
-        unmade = list(self._unmade)
-        for key in unmade:
-            self._update(key)
-        if made := [key for key in unmade if key in self.replicas]:
-            self.links.on_metadata_changed()
-        return made
+        # A few show whether the disk has room again. Those that fail go to the back of the queue.
+        tried = list(islice(self._unmade, backlog.PARTITIONS_PER_TURN))
+        if tried:
+            self.update(tried)
+        made = [key for key in tried if key in self.replicas]
+        return [*made, *self._unmade] if made else []
 
     def resign_all(self) -> None:
         self.links.set_cut(True)
         self._unmade.clear()
-        for replica in self.replicas.values():
+        for replica in self._by_link_key.values():
             replica.resign(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
-    def _update(self, key: TopicPartition) -> None:
+    def _update(self, key: TopicPartition) -> Replica | None:
+        self._unmade.pop(key, None)
+        if deleted := self._deleted.pop(
+            key, None
+        ):  # First: a new topic of the same name needs its directory.
+            self._remove(deleted, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         name, index = key
         image = self._environment.image
         state = image.partition(name, index)
         if state is None or self._environment.broker_id not in state.replicas:
-            return self._remove(key, ErrorCode.NOT_LEADER_OR_FOLLOWER)
+            if moved := self.replicas.pop(key, None):
+                self._remove(moved, ErrorCode.NOT_LEADER_OR_FOLLOWER)
+            return None
         config = self._environment.topic_config(name)
         replica = self.replicas.get(key)
         if replica is None:
@@ -100,23 +121,22 @@ class ReplicaManager:
                 log = self._logs.create(name, index, image.topics[name].id, config)
             except OSError as error:
                 self._unmade[key] = None
-                return self.alarm.sound(key, error, "create")
-            self._unmade.pop(key, None)
+                self.alarm.sound(key, error, "create")
+                return None
             replica = self.replicas[key] = Replica(self._host, log, state)
             self._by_link_key[replica.link_key] = replica
         elif replica.log.config is not config:
             replica.log.config = config
         replica.take_state(state)
         self.links.route(replica)
+        return replica
 
-    def _remove(self, key: TopicPartition, reason: ErrorCode) -> None:
-        self._unmade.pop(key, None)
-        if replica := self.replicas.pop(key, None):
-            del self._by_link_key[replica.link_key]
-            self.links.route(replica)
-            replica.resign(reason)
-            with suppress(OSError):  # Then it is a stray, and goes at the next start.
-                self._logs.delete(replica.log)
+    def _remove(self, replica: Replica, reason: ErrorCode) -> None:
+        del self._by_link_key[replica.link_key]
+        self.links.route(replica)
+        replica.resign(reason)
+        with suppress(OSError):  # Then it is a stray, and goes at the next start.
+            self._logs.delete(replica.log)
 
     def _on_log_start_moved(self, log: Log) -> None:
         if replica := self.replicas.get((log.topic, log.partition)):
