@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from mqhost.bus.admin_calls import ElectLeaders, Outcome
 from mqhost.bus.metadata_calls import GetLogEnds, LogEnd
-from mqhost.controller import elections
+from mqhost.controller import elections, reassignments
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
 from mqhost.controller.losses import Losses
@@ -25,16 +25,38 @@ class Leadership:
         }
         self._recovery: asyncio.Task[None] | None = None
         self._last_balanced_ms = controller.clock.now_ms()
+        self._balancing: list[TopicPartition] = []  # To be given to their preferred leaders once moved.
         controller.on_applied.append(self._on_applied)
         controller.bus.serve(ElectLeaders, self._elect)
 
     async def on_tick(self) -> None:
         controller, now_ms = self._controller, self._controller.clock.now_ms()
         self._recover_soon()
+        if self._balancing:
+            await controller.decide(self._elect_balanced, wait_for_brokers=False)
         interval_ms = controller.config.leader_imbalance_check_interval_seconds * 1000
         if controller.config.auto_leader_rebalance_enable and now_ms >= self._last_balanced_ms + interval_ms:
             self._last_balanced_ms = now_ms
             await controller.decide(restore_preferred_leaders, wait_for_brokers=False)
+
+    async def balance(self) -> int:
+        """Spread replicas evenly, and leaders as soon as each move ends. Return how many partitions move."""
+
+        def start(draft: Draft) -> int:
+            moved = reassignments.balance(draft)
+            self._balancing = [key for key, _ in draft.partitions()]
+            self._elect_balanced(draft)
+            return moved
+
+        return await self._controller.decide(start)
+
+    def _elect_balanced(self, draft: Draft) -> None:
+        waiting, self._balancing = self._balancing, []
+        for key in waiting:
+            if (state := draft.partition(key)) and state.is_moving:
+                self._balancing.append(key)
+            elif state:
+                elections.elect_preferred(draft, key, "the partitions are being balanced")
 
     async def recovered(self) -> None:
         """Wait for the comparison of logs that is under way, if one is."""

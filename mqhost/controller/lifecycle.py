@@ -226,7 +226,7 @@ class Lifecycle:
 
     async def _balance(self, call: BalancePartitions) -> int:
         self._require_running()
-        return await self._controller.decide(reassignments.balance)
+        return await self._service.leadership.balance()
 
     async def _run_cleanup(self, call: RunCleanup) -> None:
         if call.topic not in self._controller.image.topics:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mqhost.bus.control_calls import BalancePartitions
 from mqhost.protocol.error_codes import ErrorCode
 from tests.simulation.cluster import LAG_MS
 
@@ -32,6 +33,12 @@ def test_a_move_survives_a_crash_in_its_middle(story, victim):
         story.crash(victim)
     orders.wait_for_isr(3, 4)
     assert orders.consume() == [b"before", b"during"]
+
+
+def test_balancing_moves_leaders_without_waiting_for_the_imbalance_check(story):
+    partitions = [story.create_partition([1, 2], topic=name) for name in "abcd"]
+    story.wait(story._ask(BalancePartitions()))
+    story.until(lambda: len({each.leader for each in partitions}) == 4, within_ms=5000)
 
 
 def start_a_move_that_cannot_end(story, settings=None):

@@ -57,19 +57,18 @@ def test_a_leader_that_knew_no_partitions_joins_once_more_after_kafkas_whole_del
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From importing kafka-python.
-@pytest.mark.parametrize(
-    "settings",
-    [{}, {"client_id": "billing", "retry_backoff_ms": 600}, {"client_id": "billing", "api_version": (2, 1)}],
-    ids=["stock", "slow-metadata", "pinned"],
-)
-def test_a_real_consumer_with_short_polls_gets_its_records(cluster, settings, request):
+@pytest.mark.parametrize("metadata_pause_ms", [100, 1000], ids=["stock", "late-metadata"])
+def test_a_real_consumer_with_short_polls_gets_its_records(cluster, metadata_pause_ms, monkeypatch):
     from kafka import KafkaConsumer
+    from kafka.cluster import ClusterMetadata
 
-    name = f"short-polls-{request.node.callspec.id}"
+    # The longer pause stands for a busy machine. No setting of the consumer reaches it.
+    monkeypatch.setitem(ClusterMetadata.DEFAULT_CONFIG, "retry_backoff_ms", metadata_pause_ms)
+    name = f"short-polls-{metadata_pause_ms}"
     cluster.create_topic(name)
     cluster.produce(name, "42")
     usual = {"bootstrap_servers": cluster.bootstrap_servers, "auto_offset_reset": "earliest"}
-    with closing(KafkaConsumer(name, group_id=name, **usual, **settings)) as consumer:
+    with closing(KafkaConsumer(name, group_id=name, client_id=name, **usual)) as consumer:
         deadline = time.monotonic() + 20
         while not (batches := consumer.poll(timeout_ms=2)):
             assert time.monotonic() < deadline

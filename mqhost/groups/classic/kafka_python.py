@@ -1,7 +1,7 @@
 """The wait that kafka-python needs before a group's first rebalance, which other clients do without.
 
 kafka-python joins without waiting for the metadata of its topics, and asks for that metadata only
-`retry_backoff_ms` (100) after it connects. Kafka's `group.initial.rebalance.delay.ms` of 3 s hides this.
+100 ms after it connects. Kafka's `group.initial.rebalance.delay.ms` of 3 s hides this.
 With no delay, version 3.0 goes through these steps:
 
 1. As the group's leader it knows no partitions, so it assigns none.
@@ -24,7 +24,7 @@ from mqhost.groups.group import Client
 from mqhost.protocol.messages.join_group import JoinGroupRequest
 from mqhost.protocol.messages.sync_group import SyncGroupRequest
 
-FIRST_WAIT_MS = 200  # Twice the client's default pause between two requests for metadata.
+FIRST_WAIT_MS = 200  # Twice the client's pause between two requests for metadata.
 
 _NAME = "kafka-python"
 _DEFAULT_ASSIGNORS = ["range", "roundrobin"]
