@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from mqhost.cli.output import note, progress
 from mqhost.cli.parser import Parser, UsageError, integer
@@ -14,7 +15,7 @@ from mqhost.cli.values import escaped_bytes
 from mqhost.client.admin import Admin
 from mqhost.client.connection import TIMEOUT_SECONDS
 from mqhost.client.errors import ClientError, no_partition
-from mqhost.client.record_files import parse_json_lines, parse_plain_lines
+from mqhost.client.record_files import lines_of, parse_json_lines, parse_plain_lines
 from mqhost.client.records import Header, NewRecord
 from mqhost.client.writer import DEFAULT_BATCH_BYTES, Writer
 from mqhost.errors import ConfigError, MqhostError
@@ -98,7 +99,8 @@ def produce(arguments: Namespace) -> None:
         note(f"Wrote {counted(writer.acknowledged, 'record')} to '{topic}'.")
 
 
-def _records(lines: Iterable[bytes], source: str, arguments: Namespace) -> Iterator[NewRecord]:
+def _records(file: BinaryIO, source: str, arguments: Namespace) -> Iterator[NewRecord]:
+    lines = lines_of(file)
     if arguments.json:
         records = parse_json_lines(lines, source)
     else:
@@ -147,4 +149,4 @@ def _with_advice(error: MqhostError, writer: Writer) -> MqhostError:
     )
     if isinstance(error, ClientError) and error.code == "_UNKNOWN_PARTITION":
         written += " Add partitions, or choose others with -p or --repartition."
-    return MqhostError(f"{error}\n{written}")
+    return MqhostError(f"{error} {written}")

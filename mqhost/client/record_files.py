@@ -6,11 +6,12 @@ In JSON, bytes that are UTF-8 stand as a string under `key` or `value`, and othe
 
 import base64
 import codecs
+import io
 import json
 from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import orjson
 
@@ -62,13 +63,25 @@ def _bytes_to_field(name: str, data: bytes | None) -> dict[str, str | None]:
         return {f"{name}_base64": base64.b64encode(data).decode()}
 
 
+def lines_of(file: BinaryIO) -> Iterator[bytes]:
+    """Each line as it arrives, without its end: LF, CRLF or a lone CR, as for Kafka's console producer."""
+    # Latin-1 gives each byte a character of its own, so a line that is not text comes back unchanged.
+    text = io.TextIOWrapper(file, encoding="latin-1", newline=None)
+    try:
+        for line in text:
+            yield line.removesuffix("\n").encode("latin-1")
+    finally:
+        if not file.closed:
+            text.detach()  # Else the wrapper would close the caller's file.
+
+
 def read_records_file(
     path: Path, partition_count: int | None = None, check: Check | None = None
 ) -> list[NewRecord]:
     """All of a JSON lines file, or a ConfigError that names the first bad line."""
     try:
         with path.open("rb") as file:
-            return list(parse_json_lines(file, str(path), partition_count, check))
+            return list(parse_json_lines(lines_of(file), str(path), partition_count, check))
     except OSError as error:
         raise ConfigError(f"Cannot read the records in {path}: {error.strerror}.") from None
 
@@ -118,7 +131,7 @@ def _parse_lines(
                 raise ConfigError(f"{source} is UTF-16. Save it as UTF-8.")
             line = line.removeprefix(codecs.BOM_UTF8)
         try:
-            record = parse(line.removesuffix(b"\n").removesuffix(b"\r"))
+            record = parse(line)
         except UnicodeDecodeError:
             raise ConfigError(f"{source}, line {number}: this is not UTF-8. Save it as UTF-8.") from None
         except ValueError as error:
@@ -153,8 +166,6 @@ def _record_from_json(text: str) -> NewRecord:
     try:
         fields = _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        if "\r" in text[: error.pos]:
-            raise ValueError("its lines end in CR alone. Save it with LF or CRLF line endings") from None
         raise ValueError(
             f"this is not JSON (column {error.colno}: {error.msg}). Write one record a line, as {_EXAMPLE}"
         ) from None

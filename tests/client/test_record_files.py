@@ -1,8 +1,15 @@
+import io
 import random
 
 import pytest
 
-from mqhost.client.record_files import parse_json_lines, parse_plain_lines, read_records_file, record_to_json
+from mqhost.client.record_files import (
+    lines_of,
+    parse_json_lines,
+    parse_plain_lines,
+    read_records_file,
+    record_to_json,
+)
 from mqhost.client.records import NewRecord, Record
 from mqhost.errors import ConfigError
 
@@ -29,14 +36,28 @@ def test_any_record_comes_back_from_json_as_it_was():
 
 @pytest.mark.parametrize(
     "saved",
-    ["\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.rstrip(), "\n" + CLEAN.replace("\n", " \n\t\n")],
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        "\n" + CLEAN.replace("\n", " \n\t\n"),
+    ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
     assert read(tmp_path, saved.encode()) == [NewRecord(b"one", "é".encode(), []), NewRecord(None, b"b", [])]
 
 
-def test_plain_lines_read_the_same_however_they_were_saved():
-    lines = [b"\xef\xbb\xbfk:a:1\r\n", b"\r\n", b":\xff"]
+def test_only_a_line_end_ends_a_line_and_the_file_stays_open():
+    others = bytes(byte for byte in range(256) if byte not in b"\r\n")
+    file = io.BytesIO(others + b"\r" + others)
+    assert list(lines_of(file)) == [others, others]
+    assert not file.closed
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_plain_lines_read_the_same_however_they_were_saved(end):
+    lines = list(lines_of(io.BytesIO(end.join([b"\xef\xbb\xbfk:a:1", b"", b":\xff"]))))
     assert list(parse_plain_lines(lines, "input", b":")) == [NewRecord(b"a:1", b"k"), NewRecord(b"\xff", b"")]
     assert [each.value for each in parse_plain_lines(lines, "input", keep_empty=True)] == [
         b"k:a:1",

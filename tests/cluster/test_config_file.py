@@ -66,11 +66,11 @@ def test_a_mistake_is_named_before_anything_starts(path, right, wrong, message):
     assert message in str(refusal.value)
 
 
-def test_a_records_file_with_bare_carriage_returns_is_named(path):
-    path.write_text(CLEAN)
-    path.with_name("orders.jsonl").write_bytes(b'{"value": 1}\r{"value": 2}\r')
-    with pytest.raises(ConfigError, match="line 1: its lines end in CR alone"):
-        Cluster(config_file=path).start()
+def test_both_files_may_end_their_lines_in_a_lone_carriage_return(path):
+    path.write_bytes(CLEAN.replace("\n", "\r").encode())
+    path.with_name("orders.jsonl").write_bytes(b'{"key": "a", "value": 1}\r{"key": "a", "value": 2}\r')
+    with Cluster(config_file=path) as cluster:
+        assert [record.value for record in cluster.records("orders")] == [b"1", b"2"]
 
 
 def test_utf_16_is_named(path):
