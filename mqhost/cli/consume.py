@@ -24,6 +24,8 @@ from mqhost.observe.text import safe_text
 
 Render = Callable[[Record], bytes]
 
+_USUAL_JOIN_SECONDS = 8  # Kafka's first rebalance waits 3 s, and so may a member's next heartbeat.
+
 _FIELDS: dict[bytes, Render] = {
     b"%s": lambda record: record.value or b"",
     b"%v": lambda record: record.value or b"",
@@ -164,6 +166,7 @@ def _print_records(
     patience_seconds = (arguments.timeout_ms or sys.maxsize) / 1000
     last_record = time.monotonic()
     hint = sys.stdout.isatty() and not arguments.exit
+    has_explained_joining = False
     while wanted and not reader.finished and not stopped.is_set():
         records = reader.poll(min(0.1, patience_seconds), min(wanted, 1000))
         if records:
@@ -178,6 +181,12 @@ def _print_records(
             quiet_seconds = time.monotonic() - last_record
             if quiet_seconds > patience_seconds or _stdout_has_no_reader():
                 return
+            if reader.is_joining and quiet_seconds > _USUAL_JOIN_SECONDS and not has_explained_joining:
+                note(
+                    f"Still waiting to join group '{arguments.group}'. Its coordinator may be down, "
+                    "or a rebalance waits for another member: `mqhost events` tells which."
+                )
+                has_explained_joining = True
             if hint and quiet_seconds > 2:
                 note("Waiting for records. Ctrl-C ends; with -e, the end of the topic does.")
                 hint = False

@@ -43,24 +43,34 @@ _QUICK = {
     "topic.metadata.refresh.fast.interval.ms": 20,
     "enable.metrics.push": False,
 }
+# A fetch brings at least one whole batch, however large. librdkafka's default of 100 MB would refuse some
+# that a broker stored, whether they are that large on the wire or only once decompressed.
+_ANY_BATCH = {"receive.message.max.bytes": 2**31 - 1}
 
 
 def connect(
-    make: Callable[[dict[str, Any]], Client], role: str, settings: Settings, timeout_seconds: float
+    make: Callable[[dict[str, Any]], Client],
+    role: str,
+    settings: Settings,
+    timeout_seconds: float,
+    on_error: Callable[[KafkaError], None] = lambda error: None,
 ) -> tuple[Client, ClusterMetadata]:
     """A client that has had its first answer, and that answer.
 
     Its id starts with `mqhost-`, which faults and findings leave alone, unless `settings` gives one.
+    `on_error` hears, while the client is polled, of the failures that librdkafka retries in silence.
     """
     errors: dict[int, str] = {}
 
     def remember(error: KafkaError) -> None:
         # librdkafka sometimes files a refused certificate under _TRANSPORT.
         errors[KafkaError._SSL if "certificate verify failed" in error.str() else error.code()] = error.str()
+        on_error(error)
 
     quiet = {} if "debug" in settings else {"log_level": 0}
+    defaults = {"client.id": f"mqhost-{role}", **_QUICK, **quiet, **(_ANY_BATCH if role == "reader" else {})}
     with explained("use these client settings"):
-        client = make({"client.id": f"mqhost-{role}", **_QUICK, **quiet, **settings, "error_cb": remember})
+        client = make({**defaults, **settings, "error_cb": remember})
     started = real_seconds()
     attempt_seconds = 0.25
     while True:
@@ -120,6 +130,6 @@ def _unreachable(servers: str, errors: Mapping[int, str]) -> ClientError:
         if code in errors:
             cause = re.sub(r"^\S+: | \(after \d+ms.*", "", errors[code]).rstrip(". ")
             return ClientError(
-                f"Cannot reach Kafka at {servers}: {cause}.\n{next_step}", KafkaError(code).name()
+                f"Cannot reach Kafka at {servers}: {cause}. {next_step}", KafkaError(code).name()
             )
     return ClientError(f"Kafka at '{servers}' did not answer. Check the address.", "_TIMED_OUT")

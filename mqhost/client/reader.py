@@ -1,6 +1,8 @@
 """Consuming: alone or in a group, from any position, for ever or to the end."""
 
 import operator
+import re
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,6 +19,7 @@ from mqhost.client.records import Header, Record
 from mqhost.real_time import real_seconds
 
 _NEW_PARTITION_CHECK_SECONDS = 2.0
+_REPLY_TOO_LARGE = re.compile(r"Invalid response size (\d+)")
 
 
 class Reader:
@@ -73,7 +76,12 @@ class Reader:
             "enable.partition.eof": True,
         }
         settings = {**defaults, **settings, **required}
-        self._consumer, metadata = connect(Consumer, "reader", settings, timeout_seconds)
+        # A callback that referred to this object would keep it and the consumer alive in a cycle.
+        self._retried_errors: deque[KafkaError] = deque(maxlen=100)
+        self._consumer, metadata = connect(
+            Consumer, "reader", settings, timeout_seconds, self._retried_errors.append
+        )
+        self._retried_errors.clear()
         try:
             with explained(self._doing):
                 self._begin(metadata, partitions)
@@ -96,6 +104,11 @@ class Reader:
         return self._until_end and self._assigned is not None and not self._spans and not self._failure
 
     @property
+    def is_joining(self) -> bool:
+        """Whether it still waits for its group to give it partitions."""
+        return self._assigned is None
+
+    @property
     def progress(self) -> tuple[int, int]:
         """With `until_end`: the offsets passed so far, and in all."""
         left = sum(span.end - self._handed_out.get(key, span.start) for key, span in self._spans.items())
@@ -106,6 +119,7 @@ class Reader:
         if self._failure is not None:
             raise self._failure
         with explained(self._doing):
+            self._check_reply_sizes()
             if self._takes_new_partitions:
                 self._take_new_partitions()
             first = self._consumer.poll(timeout_seconds)
@@ -243,6 +257,15 @@ class Reader:
                 f"The record at offset {message.offset()} of {message.topic()}-{message.partition()} has a "
                 "header whose name is not UTF-8, so it cannot be copied. Skip it, or trim it away."
             ) from None
+
+    def _check_reply_sizes(self) -> None:
+        """librdkafka drops the connection at a reply that is too large, and asks again for ever."""
+        while self._retried_errors:
+            if found := _REPLY_TOO_LARGE.search(self._retried_errors.popleft().str()):
+                raise ClientError(
+                    f"Cannot {self._doing}: a broker's reply has {int(found[1]):,} bytes. "
+                    "Raise this client's receive.message.max.bytes, or leave it out."
+                )
 
     def _check_patience(self) -> None:
         if self._until_end and real_seconds() - self._last_heard > self._timeout_seconds:

@@ -1,0 +1,55 @@
+"""mqhost's own readers read whatever a broker stored, or say why not."""
+
+import pytest
+
+from mqhost import Cluster, faults
+from mqhost.client.positions import START
+from mqhost.client.records import NewRecord
+from mqhost.client.writer import write_records
+from mqhost.tui.tail import Query, Tail
+from tests.cli.support import Mqhost, until
+
+SIZE_BYTES = 101_000_000  # Just past what librdkafka takes by default.
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Cluster(1, topics=["huge:1", "dense:1", "small:1"], config={"message.max.bytes": 2**27}) as started:
+        yield started
+
+
+@pytest.fixture
+def mqhost(cluster):
+    return Mqhost("--data-dir", cluster.data_dir)
+
+
+def test_every_reader_gets_a_record_that_nearly_fills_a_request(cluster, mqhost):
+    cluster.produce("huge", bytes(SIZE_BYTES))
+    assert mqhost("consume huge -e -f %S").out == b"%d" % SIZE_BYTES
+    assert [len(record.value) for record in cluster.records("huge")] == [SIZE_BYTES]
+    tail = Tail(Query("huge", (0,), START, ""), cluster.client_config, lambda: None)
+    try:
+        assert [held.size_bytes for held in until(lambda: tail.records)] == [SIZE_BYTES]
+    finally:
+        tail.close(10)
+
+
+def test_a_record_that_is_huge_only_once_decompressed_is_read_and_exported(cluster, mqhost):
+    settings = cluster.client_config() | {"compression.type": "zstd"}
+    write_records(settings, "dense", [NewRecord(bytes(SIZE_BYTES))])
+    with Cluster(1) as target:
+        mqhost("export --topic dense --to", target.bootstrap_servers)
+        assert [len(record.value) for record in target.records("dense")] == [SIZE_BYTES]
+
+
+def test_a_reader_that_is_told_to_take_less_says_so(cluster, mqhost):
+    cluster.produce("small", bytes(50_000))
+    limits = "-X receive.message.max.bytes=10000 -X fetch.max.bytes=2000 -X message.max.bytes=1000"
+    assert "Raise this client's receive.message.max.bytes" in mqhost.refusal(f"consume small {limits}")
+
+
+def test_consume_says_when_its_group_keeps_it_waiting(cluster, mqhost, monkeypatch):
+    monkeypatch.setattr("mqhost.cli.consume._USUAL_JOIN_SECONDS", 0)
+    with cluster.inject(faults.Delay(api="JoinGroup", seconds=0.4)):
+        result = mqhost("consume small -e -g slow -X client.id=app")
+    assert result.err.count("Still waiting to join group 'slow'") == 1
