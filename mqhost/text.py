@@ -9,6 +9,7 @@ builds one may put a name in as it is.
 """
 
 import unicodedata
+from collections.abc import Mapping
 
 # Controls, invisible formatting (which can reorder a line), lone surrogates and line separators.
 _UNSAFE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
@@ -31,3 +32,32 @@ def safe_text(value: str | bytes, *, keep: str = "") -> str:
         else character
         for character in text
     )
+
+
+def shell_command(words: str, *names: str, options: Mapping[str, str] | None = None) -> str | None:
+    """A command to suggest, which a shell hands back to mqhost with these very names and option values.
+
+    `words` is our own part, such as "mqhost group seek". None if no command can do it, because an
+    argument of a program cannot hold a NUL.
+    """
+    parts = [words]
+    for option, value in (options or {}).items():
+        # Standing alone, a value that begins with "-" would be read as another option.
+        parts.append(f"{option}{'=' if value.startswith('-') else ' '}{_shell_word(value)}")
+    if any(name.startswith("-") for name in names):
+        parts.append("--")
+    parts += map(_shell_word, names)
+    return None if "\0" in "".join([*names, *(options or {}).values()]) else " ".join(parts)
+
+
+def _shell_word(text: str) -> str:
+    r"""Quote as $'a\012b' whatever a message cannot show, and the backtick, which ends a suggestion."""
+    import shlex
+
+    if text.isprintable() and "`" not in text:
+        return shlex.quote(text)
+    spelt = (
+        chr(byte) if 32 <= byte < 127 and byte not in b"`'\\!" else f"\\{byte:03o}"
+        for byte in text.encode(errors="surrogateescape")
+    )
+    return f"$'{''.join(spelt)}'"

@@ -9,6 +9,7 @@ from mqhost.cli.output import print_json, print_line
 from mqhost.cli.parser import Parser
 from mqhost.cli.target import session
 from mqhost.errors import MqhostError
+from mqhost.text import shell_command
 
 
 def define(parser: Parser) -> None:
@@ -61,9 +62,8 @@ def _existing(text: str, nodes: Collection[str]) -> str:
         children = _children(path, nodes)
         if part not in children:
             nearest = get_close_matches(part, children, 1)
-            advice = (
-                f"Did you mean {path}/{nearest[0]}?" if nearest else f"Try `mqhost meta ls {path or '/'}`."
-            )
+            listing = shell_command("mqhost meta ls", path or "/")
+            advice = f"Did you mean {path}/{nearest[0]}?" if nearest else f"Try `{listing}`."
             raise MqhostError(f"There is no node {path}/{part}. {advice}")
         path += f"/{part}"
     return path

@@ -49,8 +49,8 @@ def print_line(*parts: object) -> None:
 
 
 def note(message: str) -> None:
-    """Tell the person what happened, without disturbing a pipe."""
-    print(safe_text(message, keep="\n"), file=sys.stderr, flush=True)
+    """Tell the person what happened, in one line, without disturbing a pipe."""
+    print(safe_text(message), file=sys.stderr, flush=True)
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:

@@ -14,6 +14,9 @@ from mqhost.observe.text import safe_text
 
 Handler = Callable[[argparse.Namespace], int | None]
 
+# Put before a word so that argparse takes it for a plain value. No real argument can hold a NUL.
+_LITERAL = "\0"
+
 
 class UsageError(MqhostError):
     """The command line is wrong in a way that argparse cannot see. The exit status is 2."""
@@ -96,8 +99,20 @@ class Parser(argparse.ArgumentParser):
         self.load()
         if self.intermixed:
             self.intermixed = False  # Before Python 3.13, the call below comes back here.
-            return self.parse_known_intermixed_args(args, namespace)
+            if "--" in args:  # Intermixed parsing can drop it, and then reads a topic "-a" as an option.
+                end = args.index("--")
+                args = [*args[:end], *(_LITERAL + word for word in args[end + 1 :])]
+            namespace, unknown = self.parse_known_intermixed_args(args, namespace)
+            return namespace, [word.removeprefix(_LITERAL) for word in unknown]
         return super().parse_known_args(args, namespace)
+
+    def _get_values(self, action: argparse.Action, arg_strings: list[str]) -> Any:
+        if action.option_strings and arg_strings == ["--"]:  # argparse can drop the value of --topic=--.
+            arg_strings = [_LITERAL + "--"]
+        return super()._get_values(action, arg_strings)
+
+    def _get_value(self, action: argparse.Action, arg_string: str) -> Any:
+        return super()._get_value(action, arg_string.removeprefix(_LITERAL))
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         # Kafka's names are UTF-8, and librdkafka aborts on others. Paths and record bytes are not `str` here.

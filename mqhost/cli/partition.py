@@ -124,7 +124,7 @@ def _await_moves(cluster: Session, keys: Collection[TopicPartition]) -> Metadata
             if absent and absent[0].state != "starting":
                 raise MqhostError(
                     f"Broker {absent[0].id} is {absent[0].state}, which holds up the move of "
-                    f"{counted(len(moving), 'partition')}.\n"
+                    f"{counted(len(moving), 'partition')}. "
                     "It goes on once the broker is back; `mqhost partition move --cancel` undoes it."
                 )
             time.sleep(0.05)

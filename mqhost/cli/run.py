@@ -5,7 +5,6 @@ The cluster is in a session of its own, and is therefore still there while the c
 """
 
 import os
-import shlex
 import shutil
 import signal
 import subprocess
@@ -26,6 +25,7 @@ from mqhost.cluster import launch
 from mqhost.cluster.handle import Cluster
 from mqhost.security.client_formats import environment_variables
 from mqhost.security.client_settings import app_settings
+from mqhost.text import shell_command
 
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_THE_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -82,9 +82,12 @@ def run(arguments: Namespace) -> int:
         if status and arguments.keep_on_failure and session.is_running:
             session.call(Detach())
             cleanup.pop_all()
-            where = f"--data-dir {shlex.quote(session.data_dir)}"
+            top, down = (
+                shell_command(f"mqhost {name}", options={"--data-dir": session.data_dir})
+                for name in ("top", "down")
+            )
             note(f"The command failed, so the cluster keeps running at {settings['bootstrap.servers']}.")
-            note(f"Look with `mqhost top {where}`, and end it with `mqhost down {where}`.")
+            note(f"Look with `{top}`, and end it with `{down}`.")
     return status
 
 

@@ -67,7 +67,7 @@ def _explained(doing: str) -> Iterator[None]:
         if error.code != "SECURITY_DISABLED":
             raise
         raise ClientError(
-            f"Cannot {doing}: the cluster has no authorizer.\n"
+            f"Cannot {doing}: the cluster has no authorizer. "
             f"Start it with -c authorizer.class.name={STANDARD_AUTHORIZER}",
             error.code,
         ) from None

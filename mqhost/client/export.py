@@ -107,7 +107,7 @@ def export(
     except ClientError as error:
         if found := _GAPLESS_FAILURE.search(str(error)):
             raise ClientError(
-                f"Cannot write to {found[1]}-{found[2]} on the target: {found[3]}.\n"
+                f"Cannot write to {found[1]}-{found[2]} on the target: {found[3]}. "
                 "Check its brokers and the topic's settings. The same command then carries on from here."
             ) from None
         raise

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mqhost.text import safe_text
+
 Tone = Literal["bad", "warning", "good", "plain"]
 
 _KINDS: dict[Tone, str] = {
@@ -32,6 +34,11 @@ class Event:
     """Since the Unix epoch. Like `number`, it is set when the event is recorded."""
     number: int = 0
     """Counts up from 1 in each run of a cluster."""
+
+    def __post_init__(self) -> None:
+        # The sentence quotes names that clients chose. `group` and `topic` are data, and stay exact.
+        for name in ("text", "cause"):
+            object.__setattr__(self, name, safe_text(getattr(self, name)))
 
     def __str__(self) -> str:
         return f"{self.text}, because {self.cause}" if self.cause else self.text

@@ -8,10 +8,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from mqhost.config.topic import check_topic_name
 from mqhost.observe.reports import OWN_CLIENT_PREFIX, Evidence, Join, Refusal, Start
 from mqhost.observe.snapshot import Finding, GroupInfo, Snapshot, TopicInfo
 from mqhost.observe.text import counted
+from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.text import shell_command
 
 _REMEMBERED_MS = 10 * 60_000  # How long a finding outlasts the request that it is about.
 _RESET_FOLLOWS_WITHIN_MS = 5000
@@ -128,8 +131,10 @@ def _skips(case: Case) -> dict[tuple[str, str | None, str], int]:
 def skipped_records(case: Case) -> Iterator[Finding]:
     for (client_id, group, topic), count in _skips(case).items():
         who = f"Group {group!r}" if group else f"Client {client_id!r}"
-        seek = f"mqhost group seek {_word(group or '')} --topic {topic} --to start"
-        rewind = f" To read them now, stop it and run `{seek}`." if group else ""
+        seek = group and shell_command(
+            "mqhost group seek", group, options={"--topic": topic, "--to": "start"}
+        )
+        rewind = f" To read them now, stop it and run `{seek}`." if seek else ""
         yield Finding(
             "skipped_records",
             f"{who} started at the end of {topic} and skipped {counted(count, 'record')}.",
@@ -142,10 +147,12 @@ def skipped_records(case: Case) -> Iterator[Finding]:
         )
 
 
-def _word(name: str) -> str:
-    from shlex import quote
-
-    return quote(name)
+def _fix_for_missing(topic: str) -> str:
+    try:
+        check_topic_name(topic)
+    except ApiError as invalid:
+        return f"Correct the name. {invalid}"
+    return f"Correct the name, or run `{shell_command('mqhost topic create', topic)}`."
 
 
 def _nearest(name: str, others: Iterable[str], likeness: float) -> str | None:
@@ -178,7 +185,7 @@ def missing_topic(case: Case) -> Iterator[Finding]:
                 "missing_topic",
                 f"{who} the topic {name!r}, which does not exist.",
                 f"There is one named {meant!r}." if meant else "No topic has a name like it.",
-                f"Correct the name, or run `mqhost topic create {_word(name)}`.",
+                _fix_for_missing(name),
                 name,
                 group,
                 client_id,

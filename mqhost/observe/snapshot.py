@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mqhost.observe.events import Event
+from mqhost.text import safe_text
 
 BrokerState = Literal["up", "starting", "down", "paused", "isolated"]
 
@@ -209,6 +210,11 @@ class Finding:
     topic: str | None = None
     group: str | None = None
     client_id: str | None = None
+
+    def __post_init__(self) -> None:
+        # The sentences quote names that clients chose. The fields that hold only a name stay exact.
+        for name in ("summary", "evidence", "fix"):
+            object.__setattr__(self, name, safe_text(getattr(self, name)))
 
     def __str__(self) -> str:
         return f"{self.summary} {self.evidence} {self.fix}"

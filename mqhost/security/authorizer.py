@@ -4,7 +4,6 @@ With no authorizer configured, everyone may do everything. With one, super users
 others a matching deny beats every allow, and without a matching allow the answer is no.
 """
 
-import shlex
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -14,6 +13,7 @@ from mqhost.observe.events import Event
 from mqhost.security.acls import ACLS, WILDCARD, Acl, PatternType, Permission, stored_acls, word
 from mqhost.security.refusals import Refusals
 from mqhost.security.resources import Operation, ResourceType
+from mqhost.text import shell_command
 
 # Every other principal is of type User, so no login or certificate can pass for this one.
 OWNER = "Owner:mqhost"
@@ -130,9 +130,12 @@ def _bears_on(acl: Acl, operation: Operation) -> bool:
 
 def _denial(principal: str, operation: Operation, kind: ResourceType, name: str, deny: Acl | None) -> Event:
     if deny is None:
-        resource = [f"--{word(kind)}"] if kind is ResourceType.CLUSTER else [f"--{word(kind)}={name}"]
-        command = ["mqhost", "acl", "create", "--allow-principal", principal, "--operation", word(operation)]
-        cause = f"no ACL allows it; this would: {shlex.join(command + resource)}"
+        options = {"--allow-principal": principal, "--operation": word(operation)}
+        if kind is ResourceType.CLUSTER:
+            command = shell_command("mqhost acl create --cluster", options=options)
+        else:
+            command = shell_command("mqhost acl create", options=options | {f"--{word(kind)}": name})
+        cause = f"no ACL allows it; this would: {command}" if command else "no ACL allows it"
     else:
         cause = f"of the ACL: {deny}"
     return Event(

@@ -66,7 +66,7 @@ class Source(ABC):
                 if self.snapshot is None or replace(fetched, time_ms=self.snapshot.time_ms) != self.snapshot:
                     self.snapshot = fetched
             except MqhostError as error:
-                self._problem = str(error).splitlines()[0]
+                self._problem = str(error)
             except Exception as bug:  # For the main thread to raise, once the terminal is put back.
                 self._bug = bug
                 return wake()

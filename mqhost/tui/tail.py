@@ -73,7 +73,7 @@ class Tail:
                     self.problem = ""
                     self._read(reader)
             except MqhostError as error:
-                self.problem = str(error).splitlines()[0]
+                self.problem = str(error)
                 self._wake()
                 self._closing.wait(1)
 
