@@ -9,15 +9,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from mqhost.disk.codec_steps import ORDINARY_BATCH_BYTES
 from mqhost.observe.reports import Evidence, Join, Read, Refusal, Resumption, Start, Writes
+from mqhost.protocol.compression import DecompressionError, decompress
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import MalformedRecordError, iter_batches, iter_records
+from mqhost.protocol.records import HEADER_BYTES, MalformedRecordError, iter_batches, read_varint
 from mqhost.replication.environment import Environment
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 _MAX_ENTRIES = 500
+_NEW_TOPICS_PER_PRODUCE = 16  # Each costs a decompression. The others are noted at a later write.
 _LATEST, _EARLIEST = -1, -2
 _FETCH_FOLLOWS_WITHIN_MS = 35_000  # A fetch is seen when it is answered, which may be after a long poll.
 _TELLING_REFUSALS = (
@@ -83,35 +86,40 @@ class Witness:
         return self._image.topics.get(name) or self._image.topics_by_id.get(topic_id)
 
     def _on_produce(self, client_id: str, request: Any, response: Any) -> None:
+        new_topics = 0
         for written in request.topic_data:
             if (topic := self._topic(written.name, written.topic_id)) and written.partition_data:
-                writes = self._writes.get(topic.id) or _put(
-                    self._writes,
-                    topic.id,
-                    Writes(topic.name, _has_key(written.partition_data[0].records), {}),
-                )
+                if (writes := self._writes.get(topic.id)) is None:
+                    if (new_topics := new_topics + 1) > _NEW_TOPICS_PER_PRODUCE:
+                        continue
+                    is_keyed = _has_key(written.partition_data[0].records)
+                    writes = _put(self._writes, topic.id, Writes(topic.name, is_keyed, {}))
                 for data in written.partition_data:
                     if data.index in topic.partitions:
                         writes.batches[data.index] = writes.batches.get(data.index, 0) + 1
-        for answered in response.responses if response else ():
-            for outcome in answered.partition_responses:
-                if outcome.error_code and outcome.error_code in _TELLING_REFUSALS:
-                    self._note_refused_write(client_id, request, answered, outcome)
+        refused = [
+            (answered, outcome)
+            for answered in (response.responses if response else ())
+            for outcome in answered.partition_responses
+            if outcome.error_code and outcome.error_code in _TELLING_REFUSALS
+        ]
+        if refused:
+            self._note_refused_writes(client_id, request, refused)
 
-    def _note_refused_write(self, client_id: str, request: Any, answered: Any, outcome: Any) -> None:
-        topic = self._topic(answered.name, answered.topic_id)
-        if topic and outcome.index in topic.partitions:
-            sizes = (
-                len(data.records or b"")
-                for written in request.topic_data
-                if self._topic(written.name, written.topic_id) is topic
-                for data in written.partition_data
-                if data.index == outcome.index
-            )
-            in_sync = len(topic.partitions[outcome.index].isr)
-            self._note_refusal(
-                client_id, topic.name, outcome.error_code, outcome.index, max(sizes, default=0), in_sync
-            )
+    def _note_refused_writes(self, client_id: str, request: Any, refused: list[tuple[Any, Any]]) -> None:
+        sizes = {
+            (written.name, written.topic_id, data.index): len(data.records or b"")
+            for written in request.topic_data
+            for data in written.partition_data
+        }
+        for answered, outcome in refused:
+            topic = self._topic(answered.name, answered.topic_id)
+            if topic and outcome.index in topic.partitions:
+                size_bytes = sizes.get((answered.name, answered.topic_id, outcome.index), 0)
+                in_sync = len(topic.partitions[outcome.index].isr)
+                self._note_refusal(
+                    client_id, topic.name, outcome.error_code, outcome.index, size_bytes, in_sync
+                )
 
     def _note_refusal(self, client_id: str, topic: str, code: int, *details: int) -> None:
         key = (client_id, topic, int(code))
@@ -199,9 +207,14 @@ class Witness:
 
 
 def _has_key(batches: Any) -> bool:
-    """Whether the first record has one. It may be in a batch that was refused as malformed."""
-    with suppress(MalformedRecordError):
-        for _, batch in iter_batches(batches or b""):
-            for record in iter_records(batch):
-                return record.key is not None
+    """Whether the first record has one. False if its batch is malformed, or too large to inflate here."""
+    with suppress(MalformedRecordError, DecompressionError, IndexError):
+        for header, batch in iter_batches(batches or b""):
+            if header.codec and len(batch) > ORDINARY_BATCH_BYTES:
+                return False
+            data = decompress(header.codec, batch[HEADER_BYTES:], ORDINARY_BATCH_BYTES)
+            _, position = read_varint(data, 0)  # The length, which the attributes follow.
+            _, position = read_varint(data, position + 1, 64)  # The timestamp.
+            _, position = read_varint(data, position)  # The offset.
+            return read_varint(data, position)[0] >= 0
     return False

@@ -3,22 +3,29 @@
 `_walk` checks records one at a time. When those after a checked record have the same layout, `_skip_alike`
 checks them a column at a time instead: one strided slice for each byte that is not key, value or header
 content. Both accept exactly the same records.
+
+The scan goes in steps (see `pacing.py`). A record can have millions of headers, so a step may end among them.
 """
 
 import sys
 from functools import cache
 
+from mqhost.disk.pacing import Steps
 from mqhost.protocol.compression import Bytes
 from mqhost.protocol.records import MalformedRecordError, read_varint
 
 _SHORTEST_RUN = 24  # Below this, slicing costs more than walking.
 _LONGEST_RUN = 4096
 _MOST_COLUMNS = 48
+_LONGEST_WALK = 4095
+_FIELDS_PER_STEP = 16_384  # Each header has two fields: a name and a value. So this must be even.
+_SKIP_WORK = 200
 _LARGEST_COPIED_BYTES = 256  # Bytes stride far faster than a view, which repays a copy of small records.
 
 # Java reads any negative length as null. librdkafka reads only -1, and stops for ever at another.
 _NULL = 1  # -1, in zigzag form.
 _BELOW_NULL = "a key, value or header has a length below -1"
+_WRONG_LENGTH = "a record's fields do not add up to its length"
 
 _FINAL_BYTES = bytes(range(0x80))  # Those that end a varint.
 _EVEN_FINAL_BYTES = bytes(range(0, 0x80, 2))  # Zigzag keeps the sign in the lowest bit.
@@ -26,16 +33,30 @@ _EVEN_CONTINUED_BYTES = bytes(range(0x80, 0x100, 2))
 
 
 class _Scan:
-    __slots__ = ("has_null_key", "highest", "index", "is_numbered", "last_start", "lowest", "position")
+    __slots__ = (
+        "has_null_key",
+        "header_fields",
+        "highest",
+        "index",
+        "is_numbered",
+        "last_start",
+        "lowest",
+        "position",
+        "unchecked_headers",
+    )
 
     def __init__(self) -> None:
         self.position = self.last_start = self.index = 0
         self.lowest, self.highest = 2**63, -(2**63)
         self.has_null_key = False
         self.is_numbered = True
+        self.header_fields = 0  # How many the last walk checked.
+        self.unchecked_headers: tuple[int, int] | None = (
+            None  # Of the last record: their position and fields.
+        )
 
 
-def scan_records(data: Bytes, count: int) -> tuple[int, int, bool, bool]:
+def scan_records(data: Bytes, count: int) -> Steps[tuple[int, int, bool, bool]]:
     """Check that the data is exactly `count` records. Raises MalformedRecordError.
 
     Returns the lowest and highest timestamp delta, whether any key is null, and whether the offset deltas
@@ -45,10 +66,18 @@ def scan_records(data: Bytes, count: int) -> tuple[int, int, bool, bool]:
     stride = 1
     try:
         while scan.index < count:
-            is_short = count - scan.index <= _SHORTEST_RUN
+            first_index, is_short = scan.index, count - scan.index <= _SHORTEST_RUN
             _walk(data, scan, count if is_short else min(scan.index + stride, count))
-            # Each miss doubles the wait for the next try, so records of mixed sizes pay for few.
-            stride = 1 if not is_short and _skip_alike(data, scan, count) else stride * 2 + 1
+            work = scan.index - first_index + (scan.header_fields >> 2)
+            if scan.unchecked_headers:
+                yield from _finish_headers(data, scan, *scan.unchecked_headers)
+            if not is_short:
+                # Each miss doubles the wait for the next try, so records of mixed sizes pay for few.
+                if _skip_alike(data, scan, count):
+                    stride, work = 1, work + _SKIP_WORK
+                else:
+                    stride, work = min(stride * 2 + 1, _LONGEST_WALK), work + _SKIP_WORK // 10
+            yield work
     except IndexError:
         raise MalformedRecordError("a record is cut short") from None
     if scan.position != len(data):
@@ -59,7 +88,7 @@ def scan_records(data: Bytes, count: int) -> tuple[int, int, bool, bool]:
 def _walk(data: Bytes, scan: _Scan, end_index: int) -> None:
     """Varints of one or two bytes are decoded in line and left in zigzag form, which is twice the value."""
     end = start = scan.position
-    last_timestamp = -1
+    last_timestamp, header_fields = -1, 0
     for number in range(2 * scan.index, 2 * end_index, 2):
         start = end
         length = data[start]
@@ -128,12 +157,34 @@ def _walk(data: Bytes, scan: _Scan, end_index: int) -> None:
         elif size != _NULL:
             raise MalformedRecordError(_BELOW_NULL)
 
-        at = _skip_headers(data, at) if data[at] else at + 1
+        fields = data[at]
+        if not fields:
+            at += 1
+        else:
+            fields, at = (fields, at + 1) if fields < 0x80 else _read_zigzag(data, at)
+            if fields & 1:
+                raise MalformedRecordError("a record has a negative number of headers")
+            if header_fields + fields > _FIELDS_PER_STEP and not length & 1:
+                scan.unchecked_headers, end_index = (at, fields), number // 2 + 1
+                break
+            header_fields += fields
+            at = at if length & 1 else _skip_header_fields(data, at, fields)
         if at != end or length & 1:
-            raise MalformedRecordError("a record's fields do not add up to its length")
+            raise MalformedRecordError(_WRONG_LENGTH)
     if end > len(data):
         raise IndexError
-    scan.position, scan.last_start, scan.index = end, start, end_index
+    scan.position, scan.last_start, scan.index, scan.header_fields = end, start, end_index, header_fields
+
+
+def _finish_headers(data: Bytes, scan: _Scan, at: int, fields: int) -> Steps[None]:
+    """Check the headers at which a walk stopped."""
+    scan.unchecked_headers = None
+    for first in range(0, fields, _FIELDS_PER_STEP):
+        count = min(_FIELDS_PER_STEP, fields - first)
+        at = _skip_header_fields(data, at, count)
+        yield count >> 2
+    if at != scan.position:
+        raise MalformedRecordError(_WRONG_LENGTH)
 
 
 def _read_zigzag(data: Bytes, at: int, max_bits: int = 32) -> tuple[int, int]:
@@ -141,10 +192,7 @@ def _read_zigzag(data: Bytes, at: int, max_bits: int = 32) -> tuple[int, int]:
     return (value << 1) ^ (value >> 63), at
 
 
-def _skip_headers(data: Bytes, at: int) -> int:
-    count, at = (data[at], at + 1) if data[at] < 0x80 else _read_zigzag(data, at)
-    if count & 1:
-        raise MalformedRecordError("a record has a negative number of headers")
+def _skip_header_fields(data: Bytes, at: int, count: int) -> int:
     for field in range(count):  # A name and a value for each header.
         size = data[at]
         if size < 0x80:

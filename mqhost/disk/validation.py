@@ -1,15 +1,17 @@
 """What a client's batch must pass before it is stored, in Kafka's order and with its error codes."""
 
+from collections.abc import Iterator
+
 from mqhost.config.topic import TopicConfig
+from mqhost.disk.codec_steps import assemble, inflate
+from mqhost.disk.pacing import Steps
 from mqhost.disk.record_scan import scan_records
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.compression import (
-    MAX_DECOMPRESSED_BYTES,
     Bytes,
     Codec,
     DecompressedTooLargeError,
     DecompressionError,
-    decompress,
 )
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.records import (
@@ -24,17 +26,17 @@ from mqhost.protocol.records import (
     TRANSACTIONAL_FLAG,
     BatchHeader,
     MalformedRecordError,
-    assemble_batch,
     checksum,
-    encode_records,
-    parse_records,
+    encode_varint,
     read_header,
     read_varint,
     set_max_timestamp,
 )
 
-MAX_RECORD_ERRORS = 100_000  # A reply names no more bad records than this.
+MAX_RECORD_ERRORS = 10_000  # A reply names no more bad records than this: a full batch of librdkafka's.
 
+_RECORD_WORK = 3  # Of the slow paths, which read each record by itself.
+_RECORDS_PER_STEP = 1024
 _FIRST_ZSTD_PRODUCE_VERSION = 7
 _SMALLEST_LEGACY_RECORD_BYTES = 14
 _LAST_CODEC = int(Codec.ZSTD)
@@ -53,15 +55,17 @@ class InvalidRecordsError(ApiError):
 
 def validate_produced(
     records: memoryview | None, config: TopicConfig, wall_ms: int, produce_version: int
-) -> memoryview:
+) -> Steps[memoryview]:
     """Return the batch to store: the same bytes, unless it had to be encoded anew."""
     batch = _only_batch(records)
     header = read_header(batch)
     codec = header.attributes & CODEC_MASK
     _check_header(header, batch, config, produce_version)
-    data = _decompress(codec, batch) if codec else batch[HEADER_BYTES:]
+    data = (yield from _decompress(codec, batch)) if codec else batch[HEADER_BYTES:]
     try:
-        lowest_delta, highest_delta, has_null_key, is_numbered = scan_records(data, header.record_count)
+        lowest_delta, highest_delta, has_null_key, is_numbered = yield from scan_records(
+            data, header.record_count
+        )
     except MalformedRecordError as error:
         raise _invalid(f"The batch is malformed: {error}.") from None
 
@@ -78,11 +82,11 @@ def validate_produced(
             and not lowest_ms == highest_ms == NO_TIMESTAMP
         )
     ):
-        _check_each_record(header, data, config, wall_ms)
+        yield from _check_each_record(header, data, config, wall_ms)
     if lowest_ms < -(2**63) or highest_ms >= 2**63:
         raise _invalid("A record's timestamp does not fit in 64 bits.")
     if codec and len(data) > config.max_decompressed_message_bytes:
-        _check_record_sizes(data, config.max_decompressed_message_bytes)
+        yield from _check_record_sizes(header, data, config.max_decompressed_message_bytes)
 
     target_codec = _CODECS.get(config.compression_type, codec)
     if not is_numbered and codec and target_codec == codec:
@@ -96,17 +100,14 @@ def validate_produced(
     if header.has_log_append_time:
         highest_ms = header.max_timestamp
     if not is_numbered or header.has_log_append_time:
-        renumbered = (
-            record._replace(offset=index) for index, record in enumerate(parse_records(header, data))
-        )
-        data = encode_records(renumbered, 0, header.base_timestamp)
+        data = yield from _renumber(header, data)
     attributes = header.attributes & TRANSACTIONAL_FLAG | target_codec
     levels = {
         1: config.compression_gzip_level,
         3: config.compression_lz4_level,
         4: config.compression_zstd_level,
     }
-    rebuilt = assemble_batch(
+    rebuilt = yield from assemble(
         header._replace(attributes=attributes, max_timestamp=highest_ms), data, levels.get(target_codec)
     )
     _check_size(len(rebuilt), config)
@@ -176,36 +177,59 @@ def _check_header(header: BatchHeader, batch: memoryview, config: TopicConfig, p
         raise _invalid("Clients may not write control records.")
 
 
-def _decompress(codec: int, batch: memoryview) -> Bytes:
+def _decompress(codec: int, batch: memoryview) -> Steps[Bytes]:
     try:
-        return decompress(codec, batch[HEADER_BYTES:], MAX_DECOMPRESSED_BYTES)
+        return (yield from inflate(codec, batch[HEADER_BYTES:]))
     except DecompressedTooLargeError as error:
         raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"The batch is too large: {error}.") from None
     except DecompressionError as error:
         raise _invalid(f"The batch is malformed: {error}.") from None
 
 
-def _check_record_sizes(data: Bytes, max_bytes: int) -> None:
-    position = 0
-    while position < len(data):
-        length, position = read_varint(data, position)
+def _fronts(header: BatchHeader, data: Bytes) -> Iterator[tuple[int, int, int, int]]:
+    """For each record of a scanned batch: its length, its timestamp, where its key begins, and its end."""
+    append_time_ms = header.max_timestamp if header.has_log_append_time else None
+    end = 0
+    while end < len(data):
+        length, position = read_varint(data, end)
+        end = position + length
+        timestamp_delta, position = read_varint(data, position + 1, 64)
+        timestamp = header.base_timestamp + timestamp_delta if append_time_ms is None else append_time_ms
+        yield length, timestamp, read_varint(data, position)[1], end
+
+
+def _renumber(header: BatchHeader, data: Bytes) -> Steps[bytearray]:
+    """The same records with offsets from 0, and with the timestamps that a reader would give them."""
+    renumbered = bytearray()
+    for index, (length, timestamp, key_position, end) in enumerate(_fronts(header, data)):
+        front = b"\x00" + encode_varint(timestamp - header.base_timestamp) + encode_varint(index)
+        renumbered += encode_varint(len(front) + end - key_position) + front
+        renumbered += data[key_position:end]
+        yield 2 * _RECORD_WORK + (length >> 10)
+    return renumbered
+
+
+def _check_record_sizes(header: BatchHeader, data: Bytes, max_bytes: int) -> Steps[None]:
+    for index, (length, _, _, _) in enumerate(_fronts(header, data), 1):
         if length > max_bytes:
             raise _invalid(f"A record has {length} bytes, and max.decompressed.message.bytes is {max_bytes}.")
-        position += length
+        if index % _RECORDS_PER_STEP == 0:
+            yield _RECORDS_PER_STEP * _RECORD_WORK
 
 
-def _check_each_record(header: BatchHeader, data: Bytes, config: TopicConfig, wall_ms: int) -> None:
+def _check_each_record(header: BatchHeader, data: Bytes, config: TopicConfig, wall_ms: int) -> Steps[None]:
     """The slow way, for a batch that probably has bad records: name each of them."""
     earliest_ms = wall_ms - config.message_timestamp_before_max_ms
     latest_ms = wall_ms + config.message_timestamp_after_max_ms
     code, errors = ErrorCode.INVALID_RECORD, []
-    for index, record in enumerate(parse_records(header, data)):
+    for index, (_, timestamp, key_position, _) in enumerate(_fronts(header, data)):
+        yield _RECORD_WORK
         problem = ""
-        if record.key is None and "compact" in config.cleanup_policy:
+        if "compact" in config.cleanup_policy and read_varint(data, key_position)[0] < 0:
             errors.append((index, "Compacted topic cannot accept message without key."))
-        elif config.message_timestamp_type == "CreateTime" and record.timestamp != NO_TIMESTAMP:
-            if not earliest_ms <= record.timestamp <= latest_ms:
-                problem = f"Timestamp {record.timestamp} is out of range: use {earliest_ms} to {latest_ms}."
+        elif config.message_timestamp_type == "CreateTime" and timestamp != NO_TIMESTAMP:
+            if not earliest_ms <= timestamp <= latest_ms:
+                problem = f"Timestamp {timestamp} is out of range: use {earliest_ms} to {latest_ms}."
         elif header.has_log_append_time:
             problem = "Only a broker may set the timestamp type to LogAppendTime."
         if problem:

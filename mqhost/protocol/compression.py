@@ -15,6 +15,7 @@ MAX_DECOMPRESSED_BYTES = 100 * 1024 * 1024
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
 _XERIAL_BLOCK_BYTES = 32 * 1024
+_LZ4_BLOCK_BYTES = 64 * 1024
 _LZ4_FLAGS_POSITION = 4
 _LZ4_INDEPENDENT_BLOCKS = 0x20
 
@@ -54,7 +55,10 @@ def compress(codec: int, data: Bytes, level: int | None = None) -> Bytes:
             return framed
         case Codec.LZ4:
             compressor = cramjam.lz4.Compressor(level=level or 1, content_checksum=False, block_linked=False)
-            compressor.compress(bytes(data))
+            view = memoryview(data)
+            # The compressor holds the GIL, so a thread that calls it lets the event loop in between blocks.
+            for start in range(0, len(view), _LZ4_BLOCK_BYTES):
+                compressor.compress(bytes(view[start : start + _LZ4_BLOCK_BYTES]))
             return memoryview(compressor.finish())
         case _:
             return memoryview(cramjam.zstd.compress(data, level=level))

@@ -22,6 +22,7 @@ from tests.cli.support import Mqhost
 from tests.disk import support as disk
 from tests.groups.desk import Desk
 from tests.security.support import SMALL
+from tests.support.steps import run_steps
 from tests.support.wire import Client, batch, make, read_records, until
 
 MIB = 1024 * 1024
@@ -142,15 +143,17 @@ def test_offsets_expire_only_when_they_are_checked():
 def test_a_higher_compression_level_stores_fewer_bytes(codec, setting, levels):
     text = b" ".join(random.Random(0).choices([b"paid", b"order", b"refund", b"parcel"], k=5000))
     configs = [TopicConfig(compression_type=codec, **{setting: level}) for level in levels]
-    low, high = (len(validate_produced(memoryview(disk.batch(text)), each, disk.NOW, 9)) for each in configs)
+    low, high = (
+        len(run_steps(validate_produced(memoryview(disk.batch(text)), each, disk.NOW, 9))) for each in configs
+    )
     assert high < low
 
 
 def test_how_far_ahead_a_timestamp_may_be():
     config = TopicConfig(message_timestamp_after_max_ms=10)
-    validate_produced(memoryview(disk.batch(b"x", at=disk.NOW + 10)), config, disk.NOW, 9)
+    run_steps(validate_produced(memoryview(disk.batch(b"x", at=disk.NOW + 10)), config, disk.NOW, 9))
     with disk.refused("INVALID_TIMESTAMP"):
-        validate_produced(memoryview(disk.batch(b"x", at=disk.NOW + 11)), config, disk.NOW, 9)
+        run_steps(validate_produced(memoryview(disk.batch(b"x", at=disk.NOW + 11)), config, disk.NOW, 9))
 
 
 @pytest.mark.parametrize(("ratio", "is_compacted"), [(0.1, True), (0.9, False)])

@@ -4,7 +4,7 @@ import struct
 import pytest
 
 from mqhost.config.topic import TopicConfig
-from mqhost.disk import record_scan, validation
+from mqhost.disk import codec_steps, record_scan, validation
 from mqhost.disk.validation import validate_produced
 from mqhost.protocol import records
 from mqhost.protocol.records import (
@@ -19,12 +19,17 @@ from mqhost.protocol.records import (
     seal,
 )
 from tests.disk.support import NOW, batch, refused
+from tests.support.steps import run_steps
 
 HOUR_MS = 3_600_000
 
 
 def validate(data, version=9, **settings):
-    return validate_produced(memoryview(data), TopicConfig(**settings), NOW, version)
+    return run_steps(validate_produced(memoryview(data), TopicConfig(**settings), NOW, version))
+
+
+def scan(data, count):
+    return run_steps(record_scan.scan_records(data, count))
 
 
 def with_body(data, change):
@@ -128,7 +133,8 @@ def test_sizes_are_checked_after_decompression_too(monkeypatch):
     assert validate(data, max_decompressed_message_bytes=5100)
     with refused("INVALID_RECORD"):
         validate(data, max_decompressed_message_bytes=5000)
-    monkeypatch.setattr(validation, "MAX_DECOMPRESSED_BYTES", 9000)
+    monkeypatch.setattr(codec_steps, "ORDINARY_BATCH_BYTES", 1000)
+    monkeypatch.setattr(codec_steps, "MAX_DECOMPRESSED_BYTES", 9000)
     with refused("MESSAGE_TOO_LARGE"):
         validate(data)
 
@@ -167,12 +173,14 @@ def test_the_fast_scan_agrees_with_a_full_parse_however_the_records_are_mutated(
         return read(data, position)
 
     monkeypatch.setattr(records, "_read_bytes", read_strictly)
+    if seed % 3 == 0:
+        monkeypatch.setattr(record_scan, "_FIELDS_PER_STEP", 2)
     if seed % 2:
         monkeypatch.setattr(record_scan, "_LARGEST_COPIED_BYTES", 0)
     rng = random.Random(seed)
     count = rng.choice([1, 5, 40, 130])
     data = runs_of_records(rng, count)
-    assert record_scan.scan_records(data, count) == scan_by_parsing(data, count)
+    assert scan(data, count) == scan_by_parsing(data, count)
     for _ in range(60):
         mutated = bytearray(data)
         for _ in range(rng.choice([1, 1, 1, 3])):
@@ -180,9 +188,7 @@ def test_the_fast_scan_agrees_with_a_full_parse_however_the_records_are_mutated(
             mutated[position] = rng.choice([0, 1, 0x80, 0xFF, mutated[position] ^ 1 << rng.randrange(8)])
         if rng.random() < 0.1:
             del mutated[rng.randrange(len(mutated)) :]
-        assert outcome(record_scan.scan_records, memoryview(mutated), count) == outcome(
-            scan_by_parsing, mutated, count
-        )
+        assert outcome(scan, memoryview(mutated), count) == outcome(scan_by_parsing, mutated, count)
 
 
 def test_records_of_one_layout_are_mostly_not_walked(monkeypatch):
@@ -191,7 +197,7 @@ def test_records_of_one_layout_are_mostly_not_walked(monkeypatch):
         record_scan, "_walk", lambda *args: (walked.append(args[2] - args[1].index), walk(*args))
     )
     data = encode_records([Record(index, index // 50, b"key", bytes(20)) for index in range(9000)], 0, 0)
-    assert record_scan.scan_records(memoryview(data), 9000) == (0, 179, False, True)
+    assert scan(memoryview(data), 9000) == (0, 179, False, True)
     assert sum(walked) < 100
 
 

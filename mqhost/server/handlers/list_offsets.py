@@ -1,8 +1,10 @@
 """Finding offsets in a partition: by time or by position, and where a leader epoch ended."""
 
+import asyncio
 from collections import Counter
 
-from mqhost.disk.lookups import TimestampedOffset
+from mqhost.disk.pacing import Pacer
+from mqhost.disk.time_lookup import TimestampedOffset, offset_for_timestamp, offset_of_max_timestamp
 from mqhost.metadata.image import MetadataImage
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -36,6 +38,7 @@ _FIRST_VERSIONS = {
     EARLIEST_PENDING_UPLOAD: 11,
 }
 _CONSUMER, _DEBUGGING_REPLICA = -1, -2
+_PARTITION_WORK = 20  # See `disk/pacing.py`.
 
 
 def _offsets_error(request: ListOffsetsRequest, code: int) -> ListOffsetsResponse:
@@ -56,28 +59,35 @@ def _offsets_error(request: ListOffsetsRequest, code: int) -> ListOffsetsRespons
 @handles(ListOffsetsRequest, versions=(1, 11), resources=topics_by_name, error_reply=_offsets_error)
 async def list_offsets(context: Context, request: ListOffsetsRequest) -> ListOffsetsResponse:
     """v2 adds the isolation level and v4 epochs. Later versions add the special timestamps above."""
-    counts = Counter((t.name, asked.partition_index) for t in request.topics for asked in t.partitions)
     if request.isolation_level not in (0, 1):
         raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR)
-    response = _offsets_error(request, ErrorCode.NONE)
-    for topic, answered in zip(request.topics, response.topics, strict=True):
-        for asked, result in zip(topic.partitions, answered.partitions, strict=True):
+    counts = Counter((t.name, asked.partition_index) for t in request.topics for asked in t.partitions)
+    response, pacer = ListOffsetsResponse(), Pacer()
+    for topic in request.topics:
+        results: dict[int, ListOffsetsPartitionResponse] = {}
+        for asked in topic.partitions:
+            index = asked.partition_index
+            result = results[index] = ListOffsetsPartitionResponse(partition_index=index)
             try:
                 context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic.name)
-                if counts[topic.name, asked.partition_index] > 1:
+                if counts[topic.name, index] > 1:
                     raise ApiError(ErrorCode.INVALID_REQUEST)
-                if found := _look_up(context, request, topic.name, asked):
+                if found := await _look_up(context, request, topic.name, asked, pacer):
                     result.timestamp, result.offset, result.leader_epoch = found
             except ApiError as error:
                 result.error_code = error.code
             except OSError:
                 result.error_code = ErrorCode.KAFKA_STORAGE_ERROR
-        answered.partitions = list({each.partition_index: each for each in answered.partitions}.values())
+            if pacer.is_due_after(_PARTITION_WORK):
+                await asyncio.sleep(0)
+        response.topics.append(ListOffsetsTopicResponse(name=topic.name, partitions=list(results.values())))
+        if pacer.is_due_after(_PARTITION_WORK):
+            await asyncio.sleep(0)
     return response
 
 
-def _look_up(
-    context: Context, request: ListOffsetsRequest, topic: str, asked: ListOffsetsPartition
+async def _look_up(
+    context: Context, request: ListOffsetsRequest, topic: str, asked: ListOffsetsPartition, pacer: Pacer
 ) -> TimestampedOffset | None:
     timestamp = asked.timestamp
     if timestamp < 0 and (timestamp not in _FIRST_VERSIONS or context.version < _FIRST_VERSIONS[timestamp]):
@@ -91,17 +101,20 @@ def _look_up(
         return TimestampedOffset(-1, log.log_start_offset, log.epoch_at(log.log_start_offset))
     if timestamp in (LATEST_TIERED, EARLIEST_PENDING_UPLOAD):
         return None  # No segment is ever in remote storage.
+    found = None
+    if timestamp == MAX_TIMESTAMP:  # Among records that have no timestamp, the first wins.
+        found = await pacer.run(offset_of_max_timestamp(log))
+        found = found or await pacer.run(offset_for_timestamp(log, NO_TIMESTAMP))
+    elif timestamp != LATEST:
+        found = await pacer.run(offset_for_timestamp(log, timestamp))
+    if request.replica_id != _DEBUGGING_REPLICA:
+        replica.require_leader()  # It may have resigned during the search.
     is_consumer = request.replica_id == _CONSUMER
     end_offset = log.log_end_offset
     if is_consumer:
         end_offset = log.last_stable_offset if request.isolation_level else log.high_watermark
-    if timestamp != LATEST:
-        if timestamp == MAX_TIMESTAMP:  # Among records that have no timestamp, the first wins.
-            found = log.offset_of_max_timestamp() or log.offset_for_timestamp(NO_TIMESTAMP)
-        else:
-            found = log.offset_for_timestamp(timestamp)
-        if found and found.offset < end_offset:
-            return found
+    if found and found.offset < end_offset:
+        return found
     # A new leader's high watermark is stale. To tell it could make the end go backwards.
     if is_consumer and log.high_watermark < replica.require_leader().epoch_start_offset:
         is_known = context.version >= 5
@@ -130,15 +143,14 @@ async def offset_for_leader_epoch(
     context: Context, request: OffsetForLeaderEpochRequest
 ) -> OffsetForLeaderEpochResponse:
     """How a consumer finds out that records it has read were lost in an election (KIP-320)."""
-    return OffsetForLeaderEpochResponse(
-        topics=[
-            OffsetForLeaderTopicResult(
-                topic=topic.topic,
-                partitions=[_epoch_end(context, topic.topic, asked) for asked in topic.partitions],
-            )
-            for topic in request.topics
-        ]
-    )
+    response, pacer = OffsetForLeaderEpochResponse(), Pacer()
+    for topic in request.topics:
+        response.topics.append(result := OffsetForLeaderTopicResult(topic=topic.topic))
+        for asked in topic.partitions:
+            result.partitions.append(_epoch_end(context, topic.topic, asked))
+            if pacer.is_due_after(_PARTITION_WORK):
+                await asyncio.sleep(0)
+    return response
 
 
 def _epoch_end(context: Context, topic: str, asked: OffsetForLeaderPartition) -> EpochEndOffset:

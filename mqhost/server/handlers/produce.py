@@ -3,7 +3,8 @@
 import asyncio
 from typing import NamedTuple, cast
 
-from mqhost.disk.validation import FramingError, InvalidRecordsError, validate_produced
+from mqhost.disk.pacing import Pacer
+from mqhost.disk.validation import MAX_RECORD_ERRORS, FramingError, InvalidRecordsError, validate_produced
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import INTERNAL_TOPICS, Endpoint
 from mqhost.protocol.api_error import ApiError
@@ -25,6 +26,8 @@ from mqhost.server.partition_access import leader_hint, topic_name, topics_named
 from mqhost.server.registry import CloseConnection, Resources, handles
 
 _ALL = -1
+_PARTITION_WORK = 50  # See `disk/pacing.py`.
+_VERIFICATIONS_AT_ONCE = 128  # They all start in one turn of the event loop.
 _FIRST_VERSION_OF_KIP_890 = 12
 # Any other refusal by a log tells where it starts, from which a producer learns that its records are gone.
 _WITHOUT_LOG_START = {
@@ -73,7 +76,7 @@ async def produce(context: Context, request: ProduceRequest) -> ProduceResponse 
             raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
         context.require(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
     production = _Production(context, request)
-    production.append_all()
+    await production.append_all()
     if production.unverified:
         await production.append_transactional()
     if request.acks == 0:
@@ -101,8 +104,10 @@ class _Production:
         self._request = request
         self._writes: list[_Write] = []
         self._leaders: dict[int, Endpoint] = {}
+        self._pacer = Pacer()
+        self._record_errors_left = MAX_RECORD_ERRORS
 
-    def append_all(self) -> None:
+    async def append_all(self) -> None:
         context = self._context
         for topic in self._request.topic_data:
             if not topic.partition_data:
@@ -117,11 +122,13 @@ class _Production:
                 name = topic.name
                 try:
                     name = topic_name(context, name, topic.topic_id)
-                    self._take(name, cast("memoryview | None", data.records), result)
+                    await self._take(name, cast("memoryview | None", data.records), result)
                 except ApiError as error:
                     self._fail(name, result, error)
+                if self._pacer.is_due_after(_PARTITION_WORK + (len(data.records or b"") >> 9)):
+                    await asyncio.sleep(0)
 
-    def _take(self, topic: str, records: memoryview | None, result: PartitionProduceResponse) -> None:
+    async def _take(self, topic: str, records: memoryview | None, result: PartitionProduceResponse) -> None:
         context = self._context
         context.require(Operation.WRITE, ResourceType.TOPIC, topic)
         if self._request.acks not in (_ALL, 0, 1) and context.image.partition(topic, result.index):
@@ -131,7 +138,9 @@ class _Production:
         replica = context.broker.replicas.find_leader(topic, result.index)
         wall_ms = context.broker.environment.clock.wall_ms()
         result.log_start_offset = replica.log.log_start_offset
-        batch = validate_produced(records, replica.log.config, wall_ms, context.version)
+        batch = await self._pacer.run(
+            validate_produced(records, replica.log.config, wall_ms, context.version)
+        )
         if _is_transactional(batch) and read_header(batch).producer_id >= 0:
             result.log_start_offset = -1  # Until its coordinator lets it reach the log.
             self.unverified.append((replica, batch, result))
@@ -141,8 +150,10 @@ class _Production:
     async def append_transactional(self) -> None:
         if len(self.unverified) == 1:
             await self._verify_and_append(*self.unverified[0])
-        else:
-            await asyncio.gather(*(self._verify_and_append(*write) for write in self.unverified))
+            return
+        for start in range(0, len(self.unverified), _VERIFICATIONS_AT_ONCE):
+            writes = self.unverified[start : start + _VERIFICATIONS_AT_ONCE]
+            await asyncio.gather(*(self._verify_and_append(*write) for write in writes))
 
     async def _verify_and_append(
         self, replica: Replica, batch: memoryview, result: PartitionProduceResponse
@@ -203,8 +214,9 @@ class _Production:
         if isinstance(error, InvalidRecordsError):
             result.record_errors = [
                 BatchIndexAndErrorMessage(batch_index=index, batch_index_error_message=message)
-                for index, message in error.record_errors
+                for index, message in error.record_errors[: self._record_errors_left]
             ]
+            self._record_errors_left -= len(result.record_errors)
         if error.code is ErrorCode.NOT_LEADER_OR_FOLLOWER and version >= 10:
             hint = leader_hint(self._context, topic, result.index, self._leaders)
             result.current_leader = LeaderIdAndEpoch(**hint)

@@ -1,0 +1,96 @@
+"""Finding an offset by time, in steps (see `pacing.py`).
+
+Each segment knows its highest timestamp, and its time index says where to begin reading batch headers. The
+first batch whose highest timestamp reaches the time is inflated, and its records are read up to the one that
+is wanted. With timestamps 10, 30, 20 at offsets 0, 1, 2, a look-up of 15 finds offset 1: the first record at
+or after the time, and not the closest.
+
+Retention and compaction replace segments while a look-up waits for its next turn. So it remembers only an
+offset between steps, and finds that offset's segment again.
+"""
+
+from itertools import islice
+from typing import NamedTuple
+
+from mqhost.disk.codec_steps import inflate
+from mqhost.disk.log import Log
+from mqhost.disk.lookups import segment_number
+from mqhost.disk.pacing import Steps
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.records import HEADER_BYTES, BatchHeader, read_varint
+
+_HEADERS_PER_STEP = 512
+_RECORDS_PER_STEP = 2048
+_HEADER_WORK = 4
+
+
+class TimestampedOffset(NamedTuple):
+    timestamp: int
+    offset: int
+    leader_epoch: int
+
+
+def offset_for_timestamp(log: Log, timestamp_ms: int) -> Steps[TimestampedOffset | None]:
+    """The first record from the log start on that is stamped at or after a time."""
+    return _search(log, timestamp_ms, log.log_start_offset)
+
+
+def offset_of_max_timestamp(log: Log) -> Steps[TimestampedOffset | None]:
+    """The first record with the highest timestamp. As in Kafka, it may lie below a moved log start."""
+    segment = max(log.segments, key=lambda segment: segment.max_timestamp)
+    if segment.max_timestamp < 0:
+        return None
+    _, first = next(segment.headers(segment.position_of(segment.max_timestamp_offset)))
+    return (yield from _search(log, segment.max_timestamp, first.base_offset))
+
+
+def _search(log: Log, timestamp_ms: int, offset: int) -> Steps[TimestampedOffset | None]:
+    truncations = log.truncations
+    while True:
+        if log.is_deleted or log.truncations != truncations:
+            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        later = islice(log.segments, segment_number(log.segments, offset), None)
+        segment = next((s for s in later if s.max_timestamp >= timestamp_ms and s.next_offset > offset), None)
+        if segment is None:
+            return None
+        entry = segment.time_index.floor(0, timestamp_ms)
+        start = segment.position_of(max(offset, segment.base_offset + entry[1] if entry else 0))
+        next_offset = segment.next_offset
+        for count, (position, header) in enumerate(segment.headers(start), 1):
+            if header.max_timestamp >= timestamp_ms:
+                batch = segment.read(position, header.size_bytes)
+                yield count * _HEADER_WORK + (len(batch) >> 10)
+                if found := (yield from _first_in_batch(header, batch, timestamp_ms, offset)):
+                    return found
+            elif count == _HEADERS_PER_STEP:
+                yield count * _HEADER_WORK
+            else:
+                continue
+            next_offset = header.last_offset + 1
+            break
+        offset = next_offset
+
+
+def _first_in_batch(
+    header: BatchHeader, batch: bytes, timestamp_ms: int, offset: int
+) -> Steps[TimestampedOffset | None]:
+    """Reads only the front of each record, since a key, value or list of headers can be of any size."""
+    if not header.record_count:
+        return None
+    data = yield from inflate(header.codec, memoryview(batch)[HEADER_BYTES:])
+    append_time_ms = header.max_timestamp if header.has_log_append_time else None
+    end = 0
+    for first in range(0, header.record_count, _RECORDS_PER_STEP):
+        count = min(_RECORDS_PER_STEP, header.record_count - first)
+        yield count
+        for _ in range(count):
+            length, position = read_varint(data, end)
+            end = position + length
+            timestamp_delta, position = read_varint(data, position + 1, 64)
+            stamp_ms = header.base_timestamp + timestamp_delta if append_time_ms is None else append_time_ms
+            if stamp_ms >= timestamp_ms:
+                record_offset = header.base_offset + read_varint(data, position)[0]
+                if record_offset >= offset:
+                    return TimestampedOffset(stamp_ms, record_offset, header.leader_epoch)
+    return None
