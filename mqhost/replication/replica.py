@@ -16,6 +16,12 @@ from mqhost.replication.isr_proposer import IsrProposer
 from mqhost.replication.leader_state import LeaderState, Rules
 from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
 
+# A batch that the disk refused leaves a gap before the producer's other batches in flight. Kafka never
+# reports that gap, since it gives the disk up. Nor may we: told of a gap, librdkafka takes a new producer
+# epoch, under which its retries to other partitions are stored twice. So for this long after a refusal, a gap
+# is a storage error too.
+_BLAME_DISK_MS = 5000
+
 
 class FollowerFeed(Protocol):
     """A link on which a follower pulls from this replica."""
@@ -52,6 +58,7 @@ class Replica:
         self._leading_since_epoch = 0
         self._commit_waiters = CommitWaiters()
         self._flushing: asyncio.Task[None] | None = None
+        self._blame_disk_until_ms = 0
 
     @property
     def name(self) -> str:
@@ -125,7 +132,13 @@ class Replica:
                 transaction_version=transaction_version,
             )
         except OSError as error:
+            self._blame_disk_until_ms = self._clock.now_ms() + _BLAME_DISK_MS
             raise self._host.alarm.refusal(self.key, error) from None
+        except ApiError as error:
+            is_gap = error.code == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
+            if is_gap and self._clock.now_ms() < self._blame_disk_until_ms:
+                raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, "The disk refused an earlier batch.") from None
+            raise
         if not appended.duplicate:
             now_ms = self._clock.now_ms()
             self.records_in += appended.last_offset - appended.base_offset + 1
