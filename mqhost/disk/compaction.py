@@ -171,6 +171,7 @@ class _Cleaner:
         self._wall_ms = wall_ms
         self._new_horizon_ms = min(wall_ms + log.config.delete_retention_ms, 2**62)
         self._outcome = outcome
+        self._removed_end_offset = 0  # Just past the last tombstone or marker removed from this group.
         self._aborts = _Aborts(log)
         self._producers_with_data: set[int] = set()  # Those whose current transaction still has a batch.
 
@@ -216,12 +217,16 @@ class _Cleaner:
         log = self._log
         cleaned = Segment(log.files, log.directory, group[0].base_offset, CLEANED_SUFFIX, log.checks)
         cleaned.last_append_ms = group[-1].last_append_ms
+        self._removed_end_offset = 0
         try:
             for segment in group:
                 yield from self._scan(segment, 0, partial(self._copy_batch, cleaned, group[-1].next_offset))
             cleaned.index_max_timestamp()
             yield partial(log.files.sync, cleaned.path)
             cleaned.write_summary()
+            if not log.removals.is_saved(self._removed_end_offset):
+                log.removals.write(self._removed_end_offset)
+                yield log.removals.flush
         except BaseException:
             if not log.is_deleted:
                 cleaned.remove()
@@ -233,6 +238,8 @@ class _Cleaner:
         swap_path = cleaned.path.removesuffix(CLEANED_SUFFIX) + SWAP_SUFFIX
         log.files.rename(cleaned.path, swap_path)  # From here on, recovery finishes the swap.
         cleaned.path = swap_path
+        if self._removed_end_offset:
+            log.removals.count += 1
         for segment in group:
             log.remove_later(segment.discard())
         cleaned.drop_suffixes()
@@ -295,7 +302,8 @@ class _Cleaner:
                 if not header.is_control and (span.key is None or self._keys.get(span.key) > offset):
                     continue
                 if span.is_tombstone or header.is_control:
-                    if is_past_horizon:
+                    if is_past_horizon and not self._log.removals.is_held(self._wall_ms):
+                        self._removed_end_offset = offset + 1
                         continue
                     needs_horizon = horizon_ms is None and header.last_offset < self.end_offset
             kept += data[span.start : span.end]

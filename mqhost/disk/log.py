@@ -20,6 +20,7 @@ from mqhost.disk.files import Files
 from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
 from mqhost.disk.lookups import TimestampedOffset
 from mqhost.disk.producers import Producers
+from mqhost.disk.removals import Removals
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
 from mqhost.disk.small_files import CHECKPOINT_FILE, Checkpoint
 from mqhost.disk.snapshots import Snapshots
@@ -78,6 +79,7 @@ class Log:
         self.high_watermark = min(max(checkpoint.high_watermark, self.log_start_offset), end)
         self.recovery_point = min(checkpoint.recovery_point, end)  # Everything below it has been flushed.
         self.first_dirty_offset = min(checkpoint.first_dirty_offset, end)  # Everything below is compacted.
+        self.removals = Removals(files, directory)
         epochs.truncate_from_start(self.log_start_offset)
         producers.on_high_watermark(self.high_watermark)
 

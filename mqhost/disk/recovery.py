@@ -108,6 +108,7 @@ def load_log(
         files, directory, topic, partition, topic_id, segments, epochs, snapshots, producers, checkpoint
     )
     log.saved_epochs = saved_epochs
+    log.removals.load(log.first_dirty_offset, log.log_end_offset)
     snapshots.remove_after(log.log_end_offset)
     if lost_bytes or log.log_end_offset < checkpoint.recovery_point:
         on_cut(log.log_end_offset, lost_bytes)

@@ -13,12 +13,14 @@ from mqhost.replication.link_protocol import (
     PROGRESS,
     PULL,
     RECORDS,
+    REFILL,
     STANDING,
     WITHDRAWN,
     Channel,
     LinkKey,
     Pull,
 )
+from mqhost.replication.refills import Refills
 from mqhost.replication.replica import Replica, ReplicaHost
 from mqhost.replication.storage_alarm import RETRY_MS
 from mqhost.shm_ring import RingWriter
@@ -57,6 +59,7 @@ class LeaderLink:
         self._behind: dict[LinkKey, None] = {}  # Served in turn, so that no partition starves another.
         self._uninformed: dict[LinkKey, None] = {}
         self._sending: tuple[_OpenPull, memoryview] | None = None  # Waiting for room in the ring.
+        self._refills = Refills(host.environment.clock)
         self._answers = bytearray()
         self._is_progress_scheduled = self._is_retry_scheduled = False
         channel.on_message = self._on_message
@@ -127,6 +130,10 @@ class LeaderLink:
                 return self._answer(opened, DIVERGED, epoch=epoch, end_offset=end_offset)
         if not log.log_start_offset <= offset <= log.log_end_offset or self._is_in_doubt(pull, opened):
             return self._answer(opened, OUT_OF_RANGE, end_offset=log.log_end_offset)
+        if last_epoch < 0 and offset == log.log_start_offset:
+            self._refills.on_empty_follower(replica)
+        if not self._refills.may_continue(replica, leader, self.follower_id, offset):
+            return self._answer(opened, REFILL)
         self._open[key] = opened
         if offset < log.log_end_offset:
             self._behind[key] = None
@@ -176,6 +183,10 @@ class LeaderLink:
         if pull.offset < log.log_start_offset:
             self._close(key)
             return self._answer(pull, OUT_OF_RANGE, end_offset=log.log_end_offset)
+        # Compaction may have run while this pull waited for its turn.
+        if not self._refills.may_continue(pull.replica, pull.leader, self.follower_id, pull.offset):
+            self._close(key)
+            return self._answer(pull, REFILL)
         try:
             if self.ring is None:
                 self.ring = RingWriter(self.channel.create_memory(self._ring_bytes()))
@@ -231,6 +242,7 @@ class LeaderLink:
             kind,
             high_watermark,
             log.log_start_offset,
+            log.removals.end_offset,
             cursor,
             size_bytes,
             epoch,

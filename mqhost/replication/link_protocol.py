@@ -17,12 +17,13 @@ PIECE = 1  # The start or middle of such a batch.
 PROGRESS = 2  # Only the high watermark or the log start moved.
 DIVERGED = 3  # The follower has records that the leader has not.
 OUT_OF_RANGE = 4
+REFILL = 5  # Compaction removed a tombstone or marker that the follower may need. See `refills.py`.
 
 LinkKey = tuple[bytes, int]  # A topic's id, and a partition.
 
 STANDING = struct.Struct("=iqq")  # The follower's id, its broker epoch, and its cursor in the ring.
 PULL = struct.Struct("=16siiqiqq")
-ANSWER = struct.Struct("=16siiqbqqqiiq")
+ANSWER = struct.Struct("=16siiqbqqqqiiq")
 
 
 class Pull(NamedTuple):
@@ -43,6 +44,7 @@ class Answer(NamedTuple):
     kind: int
     high_watermark: int
     log_start_offset: int
+    removals_end_offset: int
     cursor: int = 0  # Where in the ring the bytes are.
     size_bytes: int = 0
     epoch: int = -1  # DIVERGED: the last epoch that both logs may share.

@@ -6,6 +6,7 @@ from mqhost.bus.bus import CONTROLLER
 from mqhost.metadata.nodes import NO_LEADER
 from tests.simulation.clients import trim_request
 from tests.simulation.cluster import LAG_MS, SESSION_MS
+from tests.simulation.compacted import LEDGER
 
 _DURATIONS_MS = (5, 50, 300, LAG_MS + 300, SESSION_MS + 600, 2 * SESSION_MS)
 
@@ -45,6 +46,7 @@ class Nemesis:
         "recreate_topic",
         "ambush_joiner",
         "ambush_leader",
+        "ambush_transaction",
     )
 
     def __init__(self, cluster, promise, faults=None):
@@ -250,6 +252,19 @@ class Nemesis:
                 cluster.stall(state.leader, follower, chance.randint(20, 200))
             cluster.advance(15)
             chance.choice((self.crash, self.cut_power, self.isolate, self.pause))(state.leader)
+
+    def ambush_transaction(self, broker_id):
+        """Stop a replica that has a transaction's records but no marker, for as long as compaction takes."""
+        cluster = self._cluster
+
+        def has_open_transaction():
+            replica = cluster.replica(broker_id, LEDGER)
+            return replica and any(each.transaction_first_offset >= 0 for each in replica.log.producers)
+
+        if cluster.replica(broker_id, LEDGER) and cluster.world.run_until(has_open_transaction, LAG_MS):
+            cluster.act("stop", broker_id)
+            cluster.advance(self._random.randint(300, 2000))
+            cluster.act("start", broker_id)
 
     # Administration
 

@@ -4,10 +4,11 @@ import random
 import traceback
 from typing import NamedTuple
 
-from mqhost.protocol.records import iter_records
+from tests.simulation import compacted
 from tests.simulation.checker import read_log
 from tests.simulation.clients import CarelessProducer, Consumer, IdempotentProducer, TransactionalProducer
 from tests.simulation.cluster import PATIENCE_MS, SimulatedCluster
+from tests.simulation.compacted import LEDGER, LedgerWriter, latest_values
 from tests.simulation.nemesis import SCRATCH, Nemesis, Promise
 from tests.simulation.world import Violation
 
@@ -29,13 +30,13 @@ class Outcome(NamedTuple):
         return f"Seed {self.seed} {verdict}\nReplay it with: python -m tests.simulation --seed {self.seed}"
 
 
-def simulate(seed, *, promise=None, faults=None):
+def simulate(seed, *, promise=None, faults=None, has_ledger=False):
     chance = random.Random(f"shape {seed}")
     promise = promise or chance.choices(list(Promise), (3, 4, 3, 1))[0]
     with _shape_cluster(seed, chance, promise) as cluster:
         failure = ""
         try:
-            _play(cluster, chance, promise, faults)
+            _play(cluster, chance, promise, faults, has_ledger)
         except Violation as violation:
             failure = str(violation)
         except Exception:
@@ -50,6 +51,7 @@ def _shape_cluster(seed, chance, promise):
         "replica.lag.max.messages": chance.choice((-1, -1, -1, 4)),
         "auto.leader.rebalance.enable": chance.choice(("true", "false")),
         "leader.imbalance.check.interval.seconds": 2,
+        "log.cleaner.backoff.ms": 200,
     }
     if promise is Promise.FLUSHED:
         settings["log.flush.interval.messages"] = 1
@@ -66,7 +68,7 @@ def _shape_cluster(seed, chance, promise):
     return cluster
 
 
-def _play(cluster, chance, promise, faults):
+def _play(cluster, chance, promise, faults, has_ledger):
     cluster.wait(cluster.up())
     settings = chance.choice(({}, {"internal.segment.bytes": 1000}))
     if settings and chance.random() < 0.6:
@@ -77,7 +79,7 @@ def _play(cluster, chance, promise, faults):
     cluster.wait(cluster.create_topic("orders", assignments, settings))
 
     start = cluster.outside.create_task
-    cluster.checker.unfollowed = {SCRATCH, _COMPACTED}
+    cluster.checker.unfollowed = {SCRATCH, _COMPACTED, LEDGER}
     producers = {key: IdempotentProducer(cluster, f"idempotent-{key[1]}", 300) for key in _KEYS}
     if chance.random() < 0.25:
         settings = {
@@ -98,6 +100,11 @@ def _play(cluster, chance, promise, faults):
     ]
     for consumer in consumers:
         start(consumer.run())
+    ledger_writer = None
+    if has_ledger or (cluster.checker.is_strict and chance.random() < 0.2):
+        cluster.wait(cluster.create_topic(LEDGER[0], assignments[:1], compacted.SETTINGS))
+        ledger_writer = LedgerWriter(cluster)
+        writing.append(start(ledger_writer.run([LEDGER])))
 
     nemesis = Nemesis(cluster, promise, faults)
     nemesis.run(_FAULTS_MS)
@@ -109,6 +116,10 @@ def _play(cluster, chance, promise, faults):
     for task in writing:
         task.cancel()
     _await(cluster, lambda: _unsettled(cluster) or _unfinished(cluster) or _unread(cluster, consumers))
+    if ledger_writer:
+        ledger_writer.check(
+            {b: cluster.replica(b, LEDGER).log for b in cluster.image.partition(*LEDGER).replicas}
+        )
     _check_equal(cluster)
     for transactor in transactors:
         _check_atomic(cluster, transactor.transactions)
@@ -159,19 +170,14 @@ def _check_equal(cluster):
         logs = [cluster.replica(broker_id, key).log for broker_id in state.replicas]
         start_offset = max(log.log_start_offset for log in logs)
         first, *others = (
-            _latest_values(log) if key == _COMPACTED else read_log(log, start_offset) for log in logs
+            latest_values(log) if key in (_COMPACTED, LEDGER) else read_log(log, start_offset) for log in logs
         )
         if any(other != first for other in others):
             raise Violation(f"the replicas of {key} differ")
 
 
-def _latest_values(log):
-    batches = dict.fromkeys(entry.batch for entry in read_log(log, log.log_start_offset).values())
-    return {record.key: record.value for batch in batches for record in iter_records(batch)}
-
-
 def _check_latest_values(cluster, producer):
-    latest = _latest_values(cluster.replica(cluster.image.partition(*_COMPACTED).leader, _COMPACTED).log)
+    latest = latest_values(cluster.replica(cluster.image.partition(*_COMPACTED).leader, _COMPACTED).log)
     for key, values in producer.sent.items():
         later = values[values.index(latest[key]) + 1 :] if key in latest else values
         if lost := [value for value in later if value in producer.acknowledged]:

@@ -8,6 +8,7 @@ from mqhost.replication import follower_link
 from mqhost.replication.following import take_answer
 from mqhost.replication.leader_state import LeaderState
 from mqhost.replication.link_protocol import DIVERGED
+from mqhost.replication.refills import Refills
 from tests.simulation.nemesis import Promise
 from tests.simulation.run import simulate
 
@@ -72,3 +73,15 @@ def test_the_simulation_catches_a_leader_that_takes_a_retry_for_a_gap(monkeypatc
     outcomes = (simulate(seed, promise=Promise.ONE_DISK) for seed in range(50))
     failure = next((outcome.failure for outcome in outcomes if outcome.failure), "no seed noticed")
     assert "was told OUT_OF_ORDER_SEQUENCE_NUMBER" in failure
+
+
+@pytest.mark.parametrize("complaint", ["which was aborted", "which was deleted"])
+def test_the_simulation_catches_a_follower_that_goes_on_past_a_removed_marker_or_tombstone(complaint):
+    def run(seed):
+        return simulate(seed, promise=Promise.PROCESSES, faults=["ambush_transaction"], has_ledger=True)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Refills, "may_continue", lambda *arguments: True)
+        caught = next((outcome for outcome in map(run, range(50)) if complaint in outcome.failure), None)
+        assert caught, "no seed noticed"
+    assert not run(caught.seed).failure

@@ -1,0 +1,51 @@
+"""When a follower must drop its copy of a compacted log, and copy the leader's anew.
+
+A follower that stands below the leader's `Removals.end_offset` may hold a record whose tombstone or
+transaction marker it can no longer get (`disk/removals.py` has an example). Only one such follower may go on:
+one that began with an empty log, under this leader, since the last removal. Whatever that follower has copied
+still has its tombstone or marker in the leader's log.
+
+The leader decides alone, from its own log. So each replica may compact when it likes, a replica that is down
+holds nothing up, and an election or a restart at worst makes a follower begin again. Removals lie below the
+high watermark, so no replica that could be elected is ever told to drop its log.
+"""
+
+from mqhost.clock import Clock
+from mqhost.replication.leader_state import LeaderState
+from mqhost.replication.link_protocol import LinkKey
+from mqhost.replication.replica import Replica
+
+# While a follower refills, the leader removes no tombstone or marker, or a long refill might never end.
+# A follower that has not pulled for this long is not waited for.
+HOLD_MS = 30_000
+
+
+class Refills:
+    """The refills on one link. They end with the link, since a follower that restarts may have lost data."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._began: dict[LinkKey, tuple[int, int]] = {}  # The leader epoch and `Removals.count` back then.
+
+    def on_empty_follower(self, replica: Replica) -> None:
+        if replica.log.removals.end_offset > replica.log.log_start_offset:
+            self._began[replica.link_key] = replica.state.leader_epoch, replica.log.removals.count
+
+    def may_continue(self, replica: Replica, leader: LeaderState, follower_id: int, offset: int) -> bool:
+        """Whether the follower may be sent the records from this offset. A refill renews its hold."""
+        log, key = replica.log, replica.link_key
+        removals = log.removals
+        if offset >= removals.end_offset or _has_all_committed(replica, leader, follower_id, offset):
+            if self._began and self._began.pop(key, None):
+                removals.held_until_ms.pop(follower_id, None)
+            return True
+        if self._began.get(key) != (leader.state.leader_epoch, removals.count):
+            return False
+        removals.held_until_ms[follower_id] = self._clock.wall_ms() + HOLD_MS
+        return True
+
+
+def _has_all_committed(replica: Replica, leader: LeaderState, follower_id: int, offset: int) -> bool:
+    """`Removals.end_offset` can be too high, as after an unclean election. That must not empty the ISR."""
+    is_electable = follower_id in leader.maximal_isr + leader.state.eligible_leaders
+    return is_electable and offset >= replica.log.high_watermark
