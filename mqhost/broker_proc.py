@@ -9,20 +9,22 @@ import resource
 import signal
 import socket
 import sys
+from contextlib import suppress
+from typing import NoReturn
 
 import orjson
 import uvloop
 
-from mqhost.broker.broker import Broker
+from mqhost.broker.broker import Broker, log_directory
 from mqhost.bus.bus import Bus
 from mqhost.bus.calls import loader
 from mqhost.bus.control_calls import BrokerLaunch
-from mqhost.bus.locator import output_path
+from mqhost.bus.locator import OUTPUT_DIR, output_path
 from mqhost.bus.zeromq import ZeroMqTransport
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
 from mqhost.controller import forkserver
-from mqhost.disk.files import DiskFiles
+from mqhost.disk.guarded_files import GuardedFiles
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import Endpoint
 from mqhost.replication.environment import Environment
@@ -51,12 +53,26 @@ def log_to(path: str) -> None:
 def run(request: bytes, lifeline: int) -> None:
     launch: BrokerLaunch = loader(BrokerLaunch)(orjson.loads(request))
     forkserver.name_process(f"mqhost-broker-{launch.broker_id}")
-    log_to(output_path(launch.storage_dir, f"broker-{launch.broker_id}"))
     try:
+        if os.stat(launch.storage_dir).st_ino != launch.storage_inode:
+            _end_for_loss(launch.storage_dir)
+        _make_directory(os.path.join(launch.storage_dir, OUTPUT_DIR))
+        log_to(output_path(launch.storage_dir, f"broker-{launch.broker_id}"))
+        _make_directory(log_directory(launch.storage_dir, launch.broker_id))
         uvloop.new_event_loop().run_until_complete(_live(launch, lifeline))
     except (MqhostError, OSError) as error:
         logging.error("%s", error)
         os._exit(1)
+
+
+def _make_directory(path: str) -> None:
+    with suppress(FileExistsError):
+        os.mkdir(path)  # Not its parents: a data directory that was deleted must not come back.
+
+
+def _end_for_loss(path: str) -> NoReturn:
+    logging.error("%s was deleted, moved or replaced while the broker ran.", path)
+    os._exit(1)
 
 
 async def _live(launch: BrokerLaunch, lifeline: int) -> None:
@@ -66,7 +82,7 @@ async def _live(launch: BrokerLaunch, lifeline: int) -> None:
     bus = Bus(ZeroMqTransport(launch.runtime_dir, launch.address))
     broker = Broker(
         Environment(launch.broker_id, Clock(), random.Random(), bus, BrokerConfig.resolve()),
-        DiskFiles(),
+        GuardedFiles(log_directory(launch.storage_dir, launch.broker_id), _end_for_loss),
         UnixLinkTransport(launch.runtime_dir),
         address=launch.address,
         storage_dir=launch.storage_dir,

@@ -1,11 +1,13 @@
 """The controller process. It reads a `Launch`, answers with one line, and runs until it is told to stop."""
 
 import asyncio
+import logging
 import os
 import random
 import shutil
 import signal
 import sys
+import time
 from contextlib import ExitStack
 from typing import BinaryIO
 
@@ -13,16 +15,17 @@ import orjson
 import uvloop
 
 from mqhost import broker_proc
-from mqhost.bus import locator
+from mqhost.bus import locator, runtime_directory
 from mqhost.bus.bus import CONTROLLER, Bus
 from mqhost.bus.calls import dump, dump_failure, loader
-from mqhost.bus.control_calls import Detach, Launch, Launched
+from mqhost.bus.control_calls import DIRECTORY_LOST_STATUS, Detach, Launch, Launched
 from mqhost.bus.zeromq import ZeroMqTransport
 from mqhost.clock import Clock
 from mqhost.config.listeners import exposure_warning
 from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.controller import Controller
-from mqhost.controller.directories import DataDirectory, hold, make_runtime_dir, sweep_beside
+from mqhost.controller.directories import FORMAT_FILE, DataDirectory
+from mqhost.controller.directory_watch import DirectoryWatch, WatchedStore
 from mqhost.controller.failures import Failures
 from mqhost.controller.faults import Faults
 from mqhost.controller.forkserver import Forkserver, name_process
@@ -35,8 +38,11 @@ from mqhost.controller.service import ControllerService
 from mqhost.controller.store import SqliteStore
 from mqhost.controller.supervisor import SupervisedBroker, Supervisor
 from mqhost.disk.files import DiskFiles
+from mqhost.disk.pinned_path import PinnedPath
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import MetadataImage
+
+_REFRESH_INTERVAL_S = 3600  # Cleaners of temporary files allow days.
 
 
 class ControllerProcess:
@@ -53,7 +59,10 @@ class ControllerProcess:
         temporary_dir = os.path.join(runtime_dir, "data")
         self._data_dir = os.path.abspath(launch.data_dir or temporary_dir)
         storage_dir = self._data_dir if self._durable else temporary_dir
-        self._location = locator.Location(os.getpid(), runtime_dir, storage_dir)
+        self._location = locator.Location(os.getpid(), runtime_dir, storage_dir, self._data_dir)
+        self._watch = DirectoryWatch()
+        self._refreshed_s = time.time()  # Cleaners go by the wall clock, which runs on while a laptop sleeps.
+        self.loss: str | None = None  # What was deleted or moved, if that is why the cluster stopped.
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -62,15 +71,25 @@ class ControllerProcess:
         blueprint, brokers, store = self._prepare()
         bus = Bus(ZeroMqTransport(self._location.runtime_dir, CONTROLLER))
         losses = Losses(DiskFiles(), self._location.storage_dir)
-        service = ControllerService(Controller(store, bus, Clock(), random.Random()), losses)
-        supervisor = Supervisor(service, self._forkserver, self._location, durable=self._durable)
+        storage = self._watch_directories()
+        watched_store = WatchedStore(
+            store, self._watch, lambda: loop.call_soon_threadsafe(self._must_stop.set)
+        )
+        service = ControllerService(Controller(watched_store, bus, Clock(), random.Random()), losses)
+        supervisor = Supervisor(
+            service,
+            self._forkserver,
+            self._location,
+            storage_inode=storage.status.st_ino,
+            durable=self._durable,
+        )
         lifecycle = Lifecycle(service, supervisor)
         failures, faults = Failures(service, supervisor), Faults(service.controller, supervisor)
         observer = Observer(service.controller, supervisor, self._data_dir)
         Resetter(service.controller, supervisor, lifecycle, failures, faults, observer)
         PortMover(service.controller, supervisor)
         bus.serve(Detach, lambda call: setattr(self, "_owner_pid", None))
-        ticking = bus.spawn(service.run(self._check_owner))
+        ticking = bus.spawn(service.run(self._on_tick))
         starting = bus.spawn(lifecycle.start(blueprint, brokers))
         stopping = bus.spawn(self._must_stop.wait())
         try:
@@ -78,11 +97,29 @@ class ControllerProcess:
             if starting.done():
                 warning = exposure_warning(blueprint.listeners(1), blueprint.config)
                 self._report_ready(Launched(self._data_dir, starting.result(), [warning] if warning else []))
-                await loop.run_in_executor(None, sweep_beside, self._location.runtime_dir)
+                await loop.run_in_executor(None, runtime_directory.sweep)
                 await asyncio.wait([ticking, stopping], return_when=asyncio.FIRST_COMPLETED)
         finally:
             ticking.cancel()
-            await (supervisor.stop_all() if self._durable else supervisor.kill_all())
+            self.loss = self._watch.lost()
+            if self.loss:
+                logging.error("The cluster stops, because %s.", self.loss)
+            # A clean stop writes by path, which must not happen once the path is no longer ours.
+            can_flush = self._durable and not self._watch.lost_storage()
+            await (supervisor.stop_all() if can_flush else supervisor.kill_all())
+            if self.loss and not self._answer.closed:
+                raise MqhostError(f"The cluster could not start, because {self.loss}.")
+
+    def _watch_directories(self) -> PinnedPath:
+        runtime_dir, storage = self._location.runtime_dir, PinnedPath(self._location.storage_dir)
+        stored = (".", locator.LOCK_FILE, FORMAT_FILE, locator.STORE_FILE, f"{locator.STORE_FILE}-wal")
+        self._watch.add_storage(*(os.path.normpath(os.path.join(storage.path, name)) for name in stored))
+        self._watch.add(
+            os.path.join(self._data_dir, locator.LOCK_FILE),
+            os.path.join(runtime_dir, locator.LOCK_FILE),
+            os.path.join(runtime_dir, CONTROLLER),
+        )
+        return storage
 
     def _prepare(self) -> tuple[Blueprint, dict[int, SupervisedBroker], SqliteStore]:
         """Check the description and hold the ports. Only then is anything created."""
@@ -92,6 +129,7 @@ class ControllerProcess:
         storage = (
             home if self._location.storage_dir == home.path else DataDirectory(self._location.storage_dir)
         )
+        storage.require_short_path()
         store_path = os.path.join(storage.path, locator.STORE_FILE)
         image, store = MetadataImage(), None
         if os.path.exists(store_path):
@@ -107,15 +145,28 @@ class ControllerProcess:
         storage.claim()
         storage.prepare_for_storage(durable=self._durable)
         store = store or SqliteStore(store_path, durable=self._durable)
-        self._cleanup.callback(store.close)
+        # Closing a database deletes its write-ahead log by path, which may be another cluster's by then.
+        self._cleanup.callback(lambda: self._watch.lost_storage() or store.close())
         broker_proc.log_to(locator.output_path(storage.path, CONTROLLER))
         return blueprint, brokers, store
 
     def _report_ready(self, launched: Launched) -> None:
         locator.publish(self._data_dir, self._location)
+        self._watch.add(PinnedPath(os.path.join(self._data_dir, locator.LOCATION_FILE)).path)
+        # Commands find the cluster by this copy once its data directory is gone.
+        locator.publish(self._location.runtime_dir, self._location)
         self._owner_pid = self._launch.owner_pid
         with self._answer:
             self._answer.write(dump([None, launched]) + b"\n")
+
+    def _on_tick(self) -> None:
+        self._check_owner()
+        if self._watch.lost():
+            self._must_stop.set()
+        elif abs(time.time() - self._refreshed_s) > _REFRESH_INTERVAL_S:
+            self._refreshed_s = time.time()
+            loop = asyncio.get_running_loop()
+            loop.run_in_executor(None, runtime_directory.refresh, self._location.runtime_dir)
 
     def _check_owner(self) -> None:
         """Forks of the owner inherit its pipes, so only its pid shows that it is gone."""
@@ -126,17 +177,19 @@ class ControllerProcess:
 def main() -> None:
     broker_proc.preload()
     launch: Launch = loader(Launch)(orjson.loads(sys.stdin.buffer.read()))
-    runtime_dir = make_runtime_dir()
+    runtime_dir = runtime_directory.make_runtime_dir()
     forkserver = Forkserver(broker_proc.run, runtime_dir)
     name_process("mqhost-control")
     answer = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
+    status = 0
     try:
         with ExitStack() as cleanup:
             cleanup.callback(shutil.rmtree, runtime_dir, ignore_errors=True)
             cleanup.callback(forkserver.close)
-            hold(runtime_dir)
+            runtime_directory.hold(runtime_dir)
             process = ControllerProcess(launch, runtime_dir, forkserver, answer, cleanup)
             uvloop.new_event_loop().run_until_complete(process.run())
+            status = DIRECTORY_LOST_STATUS if process.loss else 0
     except (MqhostError, OSError) as error:
         if answer.closed:
             raise
@@ -145,4 +198,4 @@ def main() -> None:
                 f"Cannot use {error.filename or 'a file'}: {error.strerror}. Check --data-dir."
             )
         answer.write(dump([dump_failure(error), None]) + b"\n")
-    os._exit(0)  # All is stored and removed. Tearing the interpreter down would only take time.
+    os._exit(status)  # All is stored and removed. Tearing the interpreter down would only take time.

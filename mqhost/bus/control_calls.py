@@ -18,6 +18,10 @@ class ControlCall(Call[R]):
     PASSES_ISOLATION = True
 
 
+# The controller's exit status when it stops because one of its directories was deleted or moved.
+DIRECTORY_LOST_STATUS = 3
+
+
 @dataclass
 class Launch:
     """The controller process reads this from its standard input."""
@@ -46,6 +50,7 @@ class BrokerLaunch:
     listeners: tuple[Listener, ...]
     runtime_dir: str
     storage_dir: str
+    storage_inode: int  # Tells the cluster's own directory from another that has taken its path.
     durable: bool
 
 

@@ -4,7 +4,7 @@ import signal
 from argparse import Namespace
 from contextlib import suppress
 
-from mqhost.bus.control_calls import Detach
+from mqhost.bus.control_calls import DIRECTORY_LOST_STATUS, Detach
 from mqhost.cli.cluster_spec import spec_from_file, spec_from_flags
 from mqhost.cli.output import note
 from mqhost.cli.status import print_status
@@ -22,7 +22,18 @@ def bring_up(arguments: Namespace, standby: Standby) -> None:
         if not arguments.detach and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)
 
-    if session.is_running:
+    try:
+        started = launch.launch(
+            spec,
+            session.data_dir,
+            ephemeral=arguments.ephemeral,
+            detached=arguments.detach,
+            standby=standby,
+            on_wait=lambda: note(f"Waiting for another start on {session.data_dir}."),
+        )
+    except launch.AlreadyRunningError:
+        started = None
+    if started is None:
         standby.dismiss()
         if arguments.ephemeral and session.location().storage_dir == session.data_dir:
             raise ConfigError(
@@ -35,9 +46,6 @@ def bring_up(arguments: Namespace, standby: Standby) -> None:
         _show(session, arguments, owned=False)
         return
 
-    started = launch.launch(
-        spec, session.data_dir, ephemeral=arguments.ephemeral, detached=arguments.detach, standby=standby
-    )
     keep_running = arguments.detach
     try:
         for warning in started.warnings:
@@ -46,6 +54,11 @@ def bring_up(arguments: Namespace, standby: Standby) -> None:
     finally:
         if not keep_running:
             launch.end_process(started.process)
+    if started.process.returncode == DIRECTORY_LOST_STATUS:
+        raise MqhostError(
+            f"The cluster stopped, because {session.data_dir} or its temporary directory was deleted "
+            "or moved, whole or in part. `mqhost up` starts it again with the data that is there."
+        )
     if not keep_running and started.process.returncode not in (0, -signal.SIGTERM):
         raise MqhostError(
             f"The controller died (status {started.process.returncode}), and the cluster with it. "

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from mqhost.client.records import Header, NewRecord
 from mqhost.config.cluster import TopicSpec, parse_user
+from mqhost.config.paths import absolute_path, data_dir_path
 from mqhost.config.setting import setting_text
 from mqhost.errors import ConfigError
 
@@ -37,7 +38,11 @@ def group_name(name: str) -> str:
 
 
 def path(what: str, given: str | os.PathLike[str]) -> Path:
-    return Path(expect(what, given, str | os.PathLike, "a path")).expanduser()
+    return Path(absolute_path(what, expect(what, given, str | os.PathLike, "a path")))
+
+
+def data_dir(given: str | os.PathLike[str]) -> str:
+    return data_dir_path("data_dir", path("data_dir", given))
 
 
 def settings(config: Mapping[str, object] | None) -> dict[str, str]:

@@ -90,7 +90,7 @@ class Cluster:
             declared = read_config_file(arguments.path("config_file", config_file))
         spec = declared.overlay(spec)
         self._spec = replace(spec, port=spec.port or 0)
-        self._data_dir = None if data_dir is None else str(arguments.path("data_dir", data_dir).resolve())
+        self._data_dir = None if data_dir is None else arguments.data_dir(data_dir)
         self._attached = False
         self._process: subprocess.Popen[bytes] | None = None
         self._current: Session | None = None
@@ -101,7 +101,7 @@ class Cluster:
 
         Leaving a `with` block leaves it running; `stop()` stops it.
         """
-        session = Session.attach(data_dir and arguments.path("data_dir", data_dir))
+        session = Session.attach(data_dir and arguments.data_dir(data_dir))
         cluster = cls(data_dir=session.data_dir)
         cluster._attached, cluster._current = True, session
         return cluster

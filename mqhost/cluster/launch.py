@@ -1,10 +1,10 @@
 """Starting and stopping the controller process, which does the rest."""
 
-import fcntl
 import os
 import signal
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,18 +13,20 @@ import orjson
 from mqhost import errors
 from mqhost.bus.calls import dump, loader
 from mqhost.bus.control_calls import ApplySpec, Launch, Launched
-from mqhost.bus.locator import LOCK_FILE, locate
+from mqhost.bus.locator import locate
 from mqhost.bus.observe_calls import ForgetObservations
 from mqhost.bus.reset_calls import Reset
+from mqhost.cluster.directory_turn import turn_to_start
 from mqhost.cluster.fixtures import load_fixtures, read_fixtures
 from mqhost.cluster.session import Session
 from mqhost.cluster.standby import Standby
+from mqhost.cluster.stopping import POLL_SECONDS, STOP_TIMEOUT_SECONDS, settle, stop_controller
 from mqhost.config.cluster import ClusterSpec
 from mqhost.real_time import real_seconds
 
-# A clean stop flushes every log. Past this the controller is killed, and the next start recovers.
-_STOP_TIMEOUT_SECONDS = 60.0
-_POLL_SECONDS = 0.003
+
+class AlreadyRunningError(errors.ConfigError):
+    """A cluster that is ready has the data directory."""
 
 
 class Started(NamedTuple):
@@ -40,11 +42,29 @@ def launch(
     ephemeral: bool,
     detached: bool = False,
     standby: Standby | None = None,
+    on_wait: Callable[[], None] = lambda: None,
 ) -> Started:
-    """Return once the cluster is ready. If this raises, nothing is left running."""
+    """Return once the cluster is ready. If this raises, nothing is left running.
+
+    `on_wait` is called before waiting for another start on the same directory.
+    """
     spec.check_each_part()
-    fixtures = read_fixtures(spec)
     request = Launch(spec, data_dir, ephemeral, None if detached else os.getpid())
+    if data_dir is None:
+        return _start(request, standby)
+    with turn_to_start(data_dir, on_wait):
+        settle(data_dir)
+        if location := locate(data_dir):
+            raise AlreadyRunningError(
+                f"{data_dir} is in use by another cluster (pid {location.controller_pid}). "
+                "Stop that with `mqhost down`, or choose another --data-dir."
+            )
+        return _start(request, standby)
+
+
+def _start(request: Launch, standby: Standby | None) -> Started:
+    data_dir, ephemeral = request.data_dir, request.ephemeral
+    fixtures = read_fixtures(request.spec)
     standby = standby or Standby()
     process = standby.process
     with standby.early_output as early_output:
@@ -104,35 +124,15 @@ def end_process(process: "subprocess.Popen[bytes]") -> None:
     process.terminate()
     process.send_signal(signal.SIGCONT)
     # `wait` with a timeout would oversleep by up to 50 ms.
-    deadline = real_seconds() + _STOP_TIMEOUT_SECONDS
+    deadline = real_seconds() + STOP_TIMEOUT_SECONDS
     while process.poll() is None and real_seconds() < deadline:
-        time.sleep(_POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
     process.kill()
     process.wait()
 
 
 def stop(session: Session) -> bool:
     """Stop whatever runs on the session's directory, and wait for it. False if nothing did."""
+    has_ended = settle(session.data_dir)
     location = locate(session.data_dir)
-    if location is None:
-        return False
-    try:
-        # Opened first: the file goes midway through the controller's clean-up, and its lock only at the end.
-        lock = os.open(os.path.join(location.runtime_dir, LOCK_FILE), os.O_RDONLY)
-    except FileNotFoundError:
-        return False
-    try:
-        # The lock shows that the pid is still the controller's. A signal reaches it even if it is stuck.
-        for signals in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
-            with suppress(ProcessLookupError):
-                for number in signals:
-                    os.kill(location.controller_pid, number)
-            deadline = real_seconds() + _STOP_TIMEOUT_SECONDS
-            while real_seconds() < deadline:
-                with suppress(BlockingIOError):
-                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                    return True
-                time.sleep(_POLL_SECONDS)
-    finally:
-        os.close(lock)
-    raise errors.MqhostError(f"The controller (pid {location.controller_pid}) does not end, even if killed.")
+    return (location is not None and stop_controller(location)) or has_ended

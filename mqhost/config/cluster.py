@@ -14,6 +14,7 @@ from mqhost.config import MAX_BROKERS
 from mqhost.config.broker import TIMINGS, BrokerConfig
 from mqhost.config.checks import check_broker_config, check_broker_setting
 from mqhost.config.listeners import MAX_PORT, check_listeners, on_free_ports, plan_listeners
+from mqhost.config.paths import absolute_path, require_utf8
 from mqhost.config.setting import quoted
 from mqhost.config.topic import check_topic_name, check_topic_settings
 from mqhost.errors import ConfigError
@@ -90,7 +91,10 @@ class ClusterSpec:
     def __post_init__(self) -> None:
         # Settings are remembered, and the next start may be from another directory.
         paths = {name: self.config[name] for name in PATH_SETTINGS if self.config.get(name)}
-        absolute = {name: os.path.abspath(os.path.expanduser(path)) for name, path in paths.items()}
+        absolute = {
+            name: require_utf8(name, os.path.normpath(absolute_path(name, path)))
+            for name, path in paths.items()
+        }
         object.__setattr__(self, "config", self.config | absolute)
 
     def overlay(self, other: ClusterSpec) -> ClusterSpec:

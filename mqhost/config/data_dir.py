@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from mqhost.config.paths import absolute_path, data_dir_path
+
 CONFIG_FILE_NAME = "mqhost.toml"
 PROJECT_DATA_DIR_NAME = ".mqhost"
 
 
 def find_config_file(start: str | os.PathLike[str] | None = None) -> Path | None:
     """The mqhost.toml in `start` (by default the working directory), or the nearest one above it."""
-    directory = Path(start or ".").resolve()
+    directory = Path(os.path.realpath(absolute_path("The directory", start or ".")))
     for candidate in (directory, *directory.parents):
         if os.path.isfile(candidate / CONFIG_FILE_NAME):
             return candidate / CONFIG_FILE_NAME
@@ -23,10 +25,14 @@ def find_data_dir(option: str | os.PathLike[str] | None = None) -> Path:
 
     The path is absolute and need not exist.
     """
-    if chosen := option or os.environ.get("MQHOST_DATA_DIR"):
-        return Path(os.path.expanduser(chosen)).resolve()
+    if option:
+        return Path(data_dir_path("--data-dir", option))
+    if variable := os.environ.get("MQHOST_DATA_DIR"):
+        return Path(data_dir_path("MQHOST_DATA_DIR", variable))
     if config_file := find_config_file():
-        return config_file.parent / PROJECT_DATA_DIR_NAME
+        return Path(data_dir_path("the project's data directory", config_file.parent / PROJECT_DATA_DIR_NAME))
     import platformdirs
 
-    return (platformdirs.user_data_path("mqhost") / "default").resolve()
+    return Path(
+        data_dir_path("your default data directory", platformdirs.user_data_path("mqhost") / "default")
+    )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mqhost.config.cluster import PATH_SETTINGS, ClusterSpec, TopicSpec, parse_user
+from mqhost.config.paths import absolute_path, require_utf8
 from mqhost.config.setting import quoted, setting_text, suggestion
 from mqhost.errors import ConfigError
 
@@ -23,9 +24,10 @@ TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false
 
 def read_config_file(path: str | os.PathLike[str]) -> ClusterSpec:
     """Read and check a file. Paths in it are relative to it, and come back absolute."""
+    absolute = Path(absolute_path("the configuration file", path))
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-        spec = _cluster(tomllib.loads(text), Path(path).resolve().parent)
+        text = absolute.read_text(encoding="utf-8-sig")
+        spec = _cluster(tomllib.loads(text), absolute.resolve().parent)
         spec.check_each_part()
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
@@ -52,7 +54,7 @@ def _cluster(document: dict[str, Any], directory: Path) -> ClusterSpec:
     config = _settings(document, "")
     for name in PATH_SETTINGS:
         if config.get(name):
-            config[name] = _path(directory, config[name])
+            config[name] = _path(name, directory, config[name])
     return ClusterSpec(
         brokers=_value(document, "brokers", int),
         port=_value(document, "port", int),
@@ -91,7 +93,7 @@ def _topics_under(name: str, table: object, directory: Path) -> Iterator[TopicSp
         _check_keys(own, TOPIC_KEYS, prefix)
         records_file = _value(own, "records_file", str, prefix)
         if records_file is not None:
-            records_file = _path(directory, records_file)
+            records_file = _path("records_file", directory, records_file)
             if not os.path.isfile(records_file):
                 raise ConfigError(
                     f"{quoted(prefix + 'records_file')} names {records_file!r}, which is not a file. "
@@ -162,5 +164,5 @@ def _value(table: dict[str, Any], key: str, wanted: type[T], prefix: str = "") -
     raise ConfigError(f"{quoted(prefix + key)} is {quoted(str(value))}, but must be {TYPE_NAMES[wanted]}.")
 
 
-def _path(directory: Path, text: str) -> str:
-    return os.path.normpath(directory / os.path.expanduser(text))
+def _path(key: str, directory: Path, text: str) -> str:
+    return require_utf8(key, os.path.normpath(absolute_path(key, text, start=directory)))

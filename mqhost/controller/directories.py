@@ -1,53 +1,25 @@
-"""A cluster's two directories: a temporary one for its sockets, and the one that keeps its data."""
+"""The directory that keeps a cluster's data: checking that it is fit, and locking it."""
 
 import fcntl
 import glob
 import json
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from mqhost.bus.locator import LOCATION_FILE, LOCK_FILE, OUTPUT_DIR, STORE_FILE, is_locked, locate
 from mqhost.disk.log_manager import LOCK_FILE as BROKER_LOCK_FILE
+from mqhost.disk.pinned_path import leads_to
 from mqhost.errors import ConfigError
 
 FORMAT_VERSION = 1
 FORMAT_FILE = "format.json"
 
-_PREFIX = "mqhost-run-"
-_MAX_BASE_LENGTH = 40  # Socket paths end near 104 bytes.
+_MAX_PATH_BYTES = 512 - len(f"/{STORE_FILE}-journal")  # SQLite opens no longer path.
 _LOCK_PATIENCE_S = 0.25  # Whoever checks whether a lock is held takes it for a moment.
 _ORPHAN_PATIENCE_S = 5.0
-_HARMLESS = {LOCK_FILE, LOCATION_FILE, ".gitignore", ".DS_Store", "lost+found"}
-
-
-def make_runtime_dir() -> str:
-    base = tempfile.gettempdir()
-    return tempfile.mkdtemp(
-        prefix=_PREFIX, dir=base if len(os.fsencode(base)) <= _MAX_BASE_LENGTH else "/tmp"
-    )
-
-
-def hold(directory: str) -> None:
-    """Lock a runtime directory for as long as this process lives."""
-    # The lock gets its name only once it is held, so that no sweep can find it free.
-    lock_path = os.path.join(directory, LOCK_FILE)
-    fcntl.flock(os.open(lock_path + ".new", os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
-    os.rename(lock_path + ".new", lock_path)
-
-
-def sweep_beside(runtime_dir: str) -> None:
-    """Remove the runtime directories of this user's clusters that were killed outright."""
-    for lock_path in glob.glob(
-        os.path.join(glob.escape(os.path.dirname(runtime_dir)), _PREFIX + "*", LOCK_FILE)
-    ):
-        directory = os.path.dirname(lock_path)
-        with suppress(OSError):
-            if os.lstat(directory).st_uid == os.getuid() and not is_locked(directory):
-                shutil.rmtree(directory)
+_HARMLESS = {LOCK_FILE, LOCATION_FILE, LOCATION_FILE + ".new", ".gitignore", ".DS_Store", "lost+found"}
 
 
 class DataDirectory:
@@ -73,6 +45,13 @@ class DataDirectory:
             self._lock()
         self._outwait_brokers(name for name in names if name.startswith("broker-"))
 
+    def require_short_path(self) -> None:
+        if (size_bytes := len(os.fsencode(self.path))) > _MAX_PATH_BYTES:
+            raise ConfigError(
+                f"The data directory's path has {size_bytes} bytes, and SQLite allows it {_MAX_PATH_BYTES}. "
+                "Choose a shorter --data-dir."
+            )
+
     def require_no_logs(self) -> None:
         """For a start without metadata, whose brokers would delete every log as a stray."""
         if glob.glob("broker-*", root_dir=self.path):
@@ -93,8 +72,10 @@ class DataDirectory:
 
     def withdraw(self) -> None:
         if self._is_locked:
-            with suppress(FileNotFoundError):
-                os.remove(os.path.join(self.path, LOCATION_FILE))
+            with suppress(OSError):
+                # If the directory was moved or deleted, the file at this path is another cluster's.
+                if leads_to(os.path.join(self.path, LOCK_FILE), os.fstat(self._descriptor)):
+                    os.remove(os.path.join(self.path, LOCATION_FILE))
             os.close(self._descriptor)
 
     def _outwait_brokers(self, names: Iterable[str]) -> None:

@@ -30,6 +30,7 @@ _WITH_LIFELINE = b"+"  # Begins a request. A descriptor travels only with data.
 class Child:
     def __init__(self, pid: int) -> None:
         self.pid = pid
+        self.lifeline = -1  # The writing end of the pipe that only this child reads.
         # The exit status, or minus the signal that ended it. None if its forkserver died first.
         self.ended: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
 
@@ -62,13 +63,15 @@ class Forkserver:
         with ExitStack() as held:
             # A pipe for each child. Before Linux 5.6, one reader's end would signal all the others.
             lifeline, held_open = os.pipe()
-            held.callback(os.close, lifeline)
             held.callback(os.close, held_open)
+            reading_end = held.enter_context(open(lifeline, "rb", buffering=0))
             socket.send_fds(self._socket, [_WITH_LIFELINE], [lifeline])
             self._socket.sendall(request + b"\n")
             started: asyncio.Future[Child] = asyncio.get_running_loop().create_future()
             self._requests.append(started)
             child = await started
+            reading_end.close()
+            child.lifeline = held_open
             release = held.pop_all()
         child.ended.add_done_callback(lambda ended: release.close())
         return child
@@ -112,10 +115,18 @@ class Forkserver:
 
 
 async def _watch_orphan(child: Child) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        while True:
-            os.kill(child.pid, 0)
-            await asyncio.sleep(_ORPHAN_CHECK_S)
+    """Wait until the child's lifeline has no reader.
+
+    Its pid would not do: where nobody reaps orphans, as in many containers, a dead process keeps its pid.
+    """
+    has_ended = False
+    while not has_ended:
+        lifeline = select.poll()
+        if child.lifeline >= 0:  # Else `fork` has not returned yet.
+            lifeline.register(child.lifeline, select.POLLOUT)
+        has_ended = any(events & (select.POLLERR | select.POLLHUP) for _, events in lifeline.poll(0))
+        # Also after the end: a dying process closes its pipe a moment before its ports and locks.
+        await asyncio.sleep(_ORPHAN_CHECK_S)
     child.ended.set_result(None)
 
 

@@ -71,7 +71,13 @@ class SupervisedBroker:
 
 class Supervisor:
     def __init__(
-        self, service: ControllerService, forkserver: Forkserver, location: Location, *, durable: bool
+        self,
+        service: ControllerService,
+        forkserver: Forkserver,
+        location: Location,
+        *,
+        storage_inode: int,
+        durable: bool,
     ) -> None:
         self.brokers: dict[int, SupervisedBroker] = {}
         self.storage_dir = location.storage_dir
@@ -79,6 +85,7 @@ class Supervisor:
         self._controller = service.controller
         self._forkserver = forkserver
         self._runtime_dir = location.runtime_dir
+        self._storage_inode = storage_inode
         self._durable = durable
         self._is_closing = False
         self._controller.on_applied.append(self._on_applied)
@@ -110,7 +117,13 @@ class Supervisor:
             # Random, so that it is unique across runs too.
             address = f"broker-{broker.id}.{self._controller.random.getrandbits(48):x}"
             launch = BrokerLaunch(
-                broker.id, address, broker.listeners, self._runtime_dir, self.storage_dir, self._durable
+                broker.id,
+                address,
+                broker.listeners,
+                self._runtime_dir,
+                self.storage_dir,
+                self._storage_inode,
+                self._durable,
             )
             broker.address, broker.expected_end, broker.has_joined = address, "", False
             broker.share_ports(True)

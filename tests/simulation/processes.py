@@ -178,7 +178,9 @@ class ControllerProcess(Process):
         bus, chance = Bus(BusTransport(self.network, self)), random.Random(world.random.random())
         self.controller = Controller(store, bus, SimulatedClock(world), chance)
         self.service = ControllerService(self.controller, Losses(_EveryDisk(disks), STORAGE_DIR))
-        self.supervisor = Supervisor(self.service, self, Location(0, "", STORAGE_DIR), durable=True)
+        self.supervisor = Supervisor(
+            self.service, self, Location(0, "", STORAGE_DIR, STORAGE_DIR), storage_inode=0, durable=True
+        )
         self.lifecycle = Lifecycle(self.service, self.supervisor)
         self.failures = Failures(self.service, self.supervisor)
         self.on_death.append(self._end_brokers)
