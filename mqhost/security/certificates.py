@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import ssl
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from mqhost.config.broker import BrokerConfig
@@ -146,8 +147,13 @@ def _server_context(directory: SecurityDirectory, config: BrokerConfig) -> ssl.S
     return context
 
 
-def _unusable(setting: str, path: object, error: OSError, content: str) -> ConfigError:
-    cause = (error.reason or "wrong content") if isinstance(error, ssl.SSLError) else error.strerror
+def _unusable(setting: str, path: str | Path, error: OSError, content: str) -> ConfigError:
+    if not isinstance(error, ssl.SSLError):
+        cause = error.strerror
+    elif re.search(rb"-----\r[^\n]", Path(path).read_bytes()):  # OpenSSL reads the file itself, by LF.
+        cause = "its lines end in CR alone, and must end in LF or CRLF"
+    else:
+        cause = error.reason or "wrong content"
     return ConfigError(f"Cannot use {path} as {setting} ({cause}): give one PEM file with {content}.")
 
 

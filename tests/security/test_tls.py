@@ -160,6 +160,7 @@ def test_an_unusable_keystore_stops_the_start_and_says_why(tmp_path):
     for content, words in [
         (b"\xfe\xed\xfe\xed a Java keystore", "give one PEM file"),
         (certificate, "a key and its certificate chain"),
+        ((leaf.private_key_pem.bytes() + certificate).replace(b"\n", b"\r"), "lines end in CR alone"),
         (encrypted + certificate, "is encrypted"),
     ]:
         keystore.write_bytes(content)
