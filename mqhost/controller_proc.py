@@ -21,7 +21,7 @@ from mqhost.bus.calls import dump, dump_failure, loader
 from mqhost.bus.control_calls import DIRECTORY_LOST_STATUS, Detach, Launch, Launched
 from mqhost.bus.zeromq import ZeroMqTransport
 from mqhost.clock import Clock
-from mqhost.config.listeners import exposure_warning
+from mqhost.config.listeners import exposure_warning, unreachable_warning
 from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.controller import Controller
 from mqhost.controller.directories import FORMAT_FILE, DataDirectory
@@ -95,8 +95,13 @@ class ControllerProcess:
         try:
             await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
             if starting.done():
-                warning = exposure_warning(blueprint.listeners(1), blueprint.config)
-                self._report_ready(Launched(self._data_dir, starting.result(), [warning] if warning else []))
+                bound = brokers[min(brokers)].listeners
+                found = [
+                    exposure_warning(bound, blueprint.config),
+                    unreachable_warning(bound, blueprint.spec.advertise),
+                ]
+                warnings = [*blueprint.removed.notices, *filter(None, found)]
+                self._report_ready(Launched(self._data_dir, starting.result(), warnings))
                 await loop.run_in_executor(None, runtime_directory.sweep)
                 await asyncio.wait([ticking, stopping], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -137,7 +142,7 @@ class ControllerProcess:
             image.apply(*store.load())
         if not image.nodes:
             storage.require_no_logs()
-        blueprint = Blueprint.draw(self._launch.spec, image)
+        blueprint = Blueprint.draw_for_up(self._launch.spec, image, storage.path)
         brokers = reserve(blueprint, list(blueprint.broker_ids), image)
         for broker in brokers.values():
             self._cleanup.callback(broker.release_ports)

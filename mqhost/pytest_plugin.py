@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["kafka_cluster", "kafka_cluster_session"]
 
-_MARKER_ARGUMENTS = ("brokers", "topics", "config", "timings", "advertise", "tls", "users")
+_MARKER_ARGUMENTS = ("brokers", "topics", "config", "timings", "advertise", "all_interfaces", "tls", "users")
 _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
 _REMEMBERED_PORTS = 3000  # No test is given one of these again. The kernel has about 14,000 to offer.
 _REPORTED_EVENTS = 40

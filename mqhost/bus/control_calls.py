@@ -55,8 +55,14 @@ class BrokerLaunch:
 
 
 @dataclass
-class ApplySpec(ControlCall[list[str]]):
-    """Bring a running cluster up to a description. The reply names the topics that this created."""
+class Applied:
+    created_topics: list[str]
+    notices: list[str]
+
+
+@dataclass
+class ApplySpec(ControlCall[Applied]):
+    """Bring a running cluster up to a description."""
 
     spec: ClusterSpec
 

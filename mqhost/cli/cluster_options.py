@@ -24,6 +24,7 @@ def add_cluster_options(parser: Parser) -> None:
     add("--config-file", type=Path, metavar="FILE", help="read this instead of the nearest mqhost.toml")
     add("--timings", choices=["fast", "kafka"], help="kafka brings back Kafka's own waits (default: fast)")
     add("--advertise", metavar="HOST", help="add a listener that containers reach by this name")
+    add("--all-interfaces", action=BooleanOptionalAction, help="open that listener to other machines too")
     add("--tls", action=BooleanOptionalAction, help="require TLS, with certificates from a private CA")
     add(
         "--user",

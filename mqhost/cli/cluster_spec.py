@@ -21,6 +21,7 @@ def spec_from_flags(arguments: Namespace) -> ClusterSpec:
         config=dict(arguments.config),
         timings=arguments.timings,
         advertise=arguments.advertise,
+        all_interfaces=arguments.all_interfaces,
         tls=arguments.tls,
         users=dict(parse_user(text, os.environ) for text in arguments.users),
     )

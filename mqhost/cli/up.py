@@ -16,6 +16,12 @@ def define(parser: Parser) -> None:
     add_cluster_options(parser)
     add = parser.add_argument
     add("--ephemeral", action="store_true", help="keep the data in a temporary directory, removed at the end")
+    add(
+        "-y",
+        "--yes",
+        action="store_true",
+        help="undo lines taken out of mqhost.toml even if that deletes records",
+    )
     add("-d", "--detach", action="store_true", help="return once it is ready, and leave it running")
     add("--no-dashboard", action="store_true", help="print events line by line instead")
 

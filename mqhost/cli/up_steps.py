@@ -3,6 +3,7 @@
 import signal
 from argparse import Namespace
 from contextlib import suppress
+from dataclasses import replace
 
 from mqhost.bus.control_calls import DIRECTORY_LOST_STATUS, Detach
 from mqhost.cli.cluster_spec import spec_from_file, spec_from_flags
@@ -17,6 +18,7 @@ from mqhost.errors import ConfigError, MqhostError, NotRunningError
 
 def bring_up(arguments: Namespace, standby: Standby) -> None:
     spec = spec_from_file(arguments).overlay(spec_from_flags(arguments))
+    spec = replace(spec, force=arguments.yes)
     session = Session(find_data_dir(arguments.data_dir))
     for number in (signal.SIGTERM, signal.SIGHUP):
         if not arguments.detach and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.

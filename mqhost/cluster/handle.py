@@ -56,6 +56,7 @@ class Cluster:
         config_file: str | os.PathLike[str] | None = None,
         timings: Literal["fast", "kafka"] | None = None,
         advertise: str | None = None,
+        all_interfaces: bool | None = None,
         tls: bool | None = None,
         users: Users | None = None,
     ) -> None:
@@ -70,6 +71,7 @@ class Cluster:
             config_file: An `mqhost.toml`, which the other arguments override. By default none is read.
             timings: `"kafka"` brings back Kafka's own waits.
             advertise: The host by which containers reach a second listener.
+            all_interfaces: Open that listener to other machines too.
             tls: Require TLS, with certificates from a private CA.
             users: Passwords by name. With any, every listener requires a login.
         """
@@ -80,6 +82,7 @@ class Cluster:
             config=arguments.settings(config),
             timings=timings,
             advertise=arguments.expect("advertise", advertise, str | None, "a host's name"),
+            all_interfaces=arguments.expect("all_interfaces", all_interfaces, bool | None, "True or False"),
             tls=arguments.expect("tls", tls, bool | None, "True or False"),
             users=arguments.users(users),
         )
@@ -128,11 +131,16 @@ class Cluster:
         if not self._attached:
             self.stop()
 
-    def start(self) -> Self:
-        """Start it unless it runs, and return once the first produce and group join will succeed."""
+    def start(self, *, force: bool = False) -> Self:
+        """Start it unless it runs, and return once the first produce and group join will succeed.
+
+        Settings that `config_file` no longer gives return to their defaults. If those would delete
+        records in `data_dir`, this raises a `ConfigError`, unless `force=True`.
+        """
+        spec = replace(self._spec, force=arguments.expect("force", force, bool, "True or False"))
         if self._current is None or not self._current.is_running:
             self.stop()
-            started = launch.launch(self._spec, self._data_dir, ephemeral=self._data_dir is None)
+            started = launch.launch(spec, self._data_dir, ephemeral=self._data_dir is None)
             self._attached, self._current, self._process = False, started.session, started.process
             for warning in started.warnings:
                 warnings.warn(warning, stacklevel=2)

@@ -102,7 +102,8 @@ def apply(session: Session, spec: ClusterSpec) -> list[str]:
     """Bring a running cluster up to a description. Returns warnings."""
     spec.check_each_part()
     fixtures = read_fixtures(spec)
-    return load_fixtures(session, fixtures, session.call(ApplySpec(spec), 120))
+    applied = session.call(ApplySpec(spec), 120)
+    return applied.notices + load_fixtures(session, fixtures, applied.created_topics)
 
 
 def reset(session: Session, *, force: bool = False) -> list[str]:

@@ -13,6 +13,7 @@ from typing import TypeVar
 from mqhost.config import MAX_BROKERS
 from mqhost.config.broker import TIMINGS, BrokerConfig
 from mqhost.config.checks import check_broker_config, check_broker_setting
+from mqhost.config.file_contents import FileContents
 from mqhost.config.listeners import MAX_PORT, check_listeners, on_free_ports, plan_listeners
 from mqhost.config.paths import absolute_path, require_utf8
 from mqhost.config.setting import quoted
@@ -87,6 +88,9 @@ class ClusterSpec:
     advertise: str | None = None
     tls: bool | None = None
     users: dict[str, str] = field(default_factory=dict, repr=False)  # Passwords, by name.
+    all_interfaces: bool | None = None  # Whether other machines may reach the listener of `advertise`.
+    file: FileContents | None = field(default=None, repr=False, compare=False)  # The part from mqhost.toml.
+    force: bool = False  # Undo lines taken out of that file even if the defaults then delete records.
 
     def __post_init__(self) -> None:
         # Settings are remembered, and the next start may be from another directory.
@@ -111,6 +115,9 @@ class ClusterSpec:
             advertise=_given(other.advertise, self.advertise),
             tls=_given(other.tls, self.tls),
             users=self.users | other.users,
+            all_interfaces=_given(other.all_interfaces, self.all_interfaces),
+            file=_given(other.file, self.file),
+            force=self.force or other.force,
         )
 
     def on_free_ports(self) -> ClusterSpec:

@@ -7,17 +7,20 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mqhost.config.cluster import PATH_SETTINGS, ClusterSpec, TopicSpec, parse_user
+from mqhost.config.file_contents import FileContents, TopicInFile
 from mqhost.config.paths import absolute_path, require_utf8
 from mqhost.config.setting import quoted, setting_text, suggestion
 from mqhost.errors import ConfigError
 
 T = TypeVar("T")
 
-CLUSTER_KEYS = ("brokers", "port", "timings", "advertise", "tls", "config", "topics", "users")
+OPTION_KEYS = ("brokers", "port", "timings", "advertise", "all_interfaces", "tls")
+CLUSTER_KEYS = (*OPTION_KEYS, "config", "topics", "users")
 TOPIC_KEYS = ("partitions", "replication_factor", "config", "records_file")
 TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false", dict: "a table"}
 
@@ -37,7 +40,20 @@ def read_config_file(path: str | os.PathLike[str]) -> ClusterSpec:
         raise ConfigError(f"{path} is not valid TOML: {error}. {_advice(text, str(error))}") from None
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
-    return spec
+    return replace(spec, file=_contents(spec, os.fsencode(absolute).decode(errors="replace")))
+
+
+def _contents(spec: ClusterSpec, path: str) -> FileContents:
+    return FileContents(
+        path,
+        {key: getattr(spec, key) for key in OPTION_KEYS if getattr(spec, key) is not None},
+        spec.config,
+        {
+            each.name: TopicInFile(each.partitions, each.replication_factor, each.config)
+            for each in spec.topics
+        },
+        list(spec.users),
+    )
 
 
 def _advice(text: str, error: str) -> str:
@@ -64,6 +80,7 @@ def _cluster(document: dict[str, Any], directory: Path) -> ClusterSpec:
         advertise=_value(document, "advertise", str),
         tls=_value(document, "tls", bool),
         users=_users(document),
+        all_interfaces=_value(document, "all_interfaces", bool),
     )
 
 

@@ -11,9 +11,12 @@ commands, which therefore work whatever the other listeners demand.
 
 from __future__ import annotations
 
+import errno
+import sys
 from typing import NamedTuple
 
 from mqhost.config.broker import BrokerConfig
+from mqhost.config.container_addresses import addresses_for_containers, bridge_addresses
 from mqhost.config.setting import quoted
 from mqhost.errors import ConfigError
 
@@ -28,13 +31,14 @@ OWNER_LISTENER = "MQHOST_OWNER"
 SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 LOOPBACKS = ("127.0.0.1", "::1")
 EVERY_INTERFACE = ("0.0.0.0", "::")
+NO_SUCH_ADDRESS = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)  # From binding one that the machine lacks.
 HOST_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:")
 
 
 class Listener(NamedTuple):
     name: str
     security_protocol: str
-    bind_hosts: tuple[str, ...]  # The first must be bound; the rest only if the machine has IPv6.
+    bind_hosts: tuple[str, ...]  # The first must be bound; the rest only if the machine has them.
     port: int  # 0: the controller picks a free one.
     advertised_host: str
     advertised_port: int  # 0: the port that was picked.
@@ -58,7 +62,12 @@ class Listener(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        return all(host == "::1" or host.startswith("127.") for host in self.bind_hosts)
+        return all(map(_is_loopback, self.bind_hosts))
+
+    @property
+    def is_open_to_other_machines(self) -> bool:
+        beyond = {host for host in self.bind_hosts if not _is_loopback(host)}
+        return bool(beyond) and not beyond <= set(bridge_addresses())
 
 
 def plan_listeners(
@@ -69,6 +78,7 @@ def plan_listeners(
     advertise: str | None = None,
     tls: bool = False,
     has_users: bool = False,
+    all_interfaces: bool = False,
 ) -> tuple[Listener, ...]:
     """One broker's listeners; `bootstrap_servers` names the first.
 
@@ -79,7 +89,7 @@ def plan_listeners(
         Listener(LOCAL_LISTENER, "PLAINTEXT", LOOPBACKS, port, "127.0.0.1", port)
     ]
     if advertise:
-        planned.append(_for_containers(advertise, planned[0].port))
+        planned.append(_for_containers(advertise, planned[0].port, all_interfaces=all_interfaces))
     listeners = [
         listener._replace(
             security_protocol=_protocol(
@@ -112,14 +122,29 @@ def check_listeners(first_brokers: tuple[Listener, ...], brokers: int) -> None:
 
 
 def exposure_warning(listeners: tuple[Listener, ...], config: BrokerConfig) -> str | None:
-    """What to tell someone who opens the cluster beyond loopback with no login."""
+    """What to tell someone who opens the cluster to other machines with no login."""
     tls_needs_certificate = config.ssl_client_auth == "required"
     warnings = [
         f"Listener {listener.name} is open beyond this machine and asks for no login. "
         for listener in listeners
-        if not (listener.is_loopback or listener.needs_login or (listener.uses_tls and tls_needs_certificate))
+        if listener.is_open_to_other_machines
+        and not (listener.needs_login or (listener.uses_tls and tls_needs_certificate))
     ]
     return "".join(warnings) + "Add --user NAME:PASSWORD unless you trust the network." if warnings else None
+
+
+def unreachable_warning(bound: tuple[Listener, ...], advertise: str | None) -> str | None:
+    """What to tell someone on Linux whose listener for containers found no address but loopback."""
+    for listener in bound if advertise and sys.platform == "linux" else ():
+        host = listener.advertised_host
+        is_meant = host == "localhost" or _is_loopback(host)
+        if listener.name == CONTAINER_LISTENER and listener.is_loopback and not is_meant:
+            return (
+                f"Listener {CONTAINER_LISTENER} is on loopback alone, as this machine has no address "
+                f"or container bridge for {host}. That suits Docker Desktop. Otherwise start the container "
+                "engine first, advertise an address of this machine, or add --all-interfaces."
+            )
+    return None
 
 
 def on_free_ports(setting_text: str) -> str:
@@ -131,13 +156,17 @@ def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def _is_loopback(host: str) -> bool:
+    return host == "::1" or host.startswith("127.")
+
+
 def _protocol(*, tls: bool, login: bool) -> str:
     return ("SASL_" if login else "") + ("SSL" if tls else "PLAINTEXT")
 
 
-def _for_containers(advertise: str, first_port: int) -> Listener:
+def _for_containers(advertise: str, first_port: int, *, all_interfaces: bool) -> Listener:
     address = _split_address(advertise)
-    if address is None or address[0] in ("", *EVERY_INTERFACE):
+    if address is None or _means_every_interface(address[0]):
         raise ConfigError(
             f"Cannot advertise {quoted(advertise)}: give the HOST or HOST:PORT by which containers "
             "reach this machine, such as host.docker.internal."
@@ -145,7 +174,13 @@ def _for_containers(advertise: str, first_port: int) -> Listener:
     host, port = address
     if port is None:
         port = first_port and first_port + CONTAINER_PORT_OFFSET
-    return Listener(CONTAINER_LISTENER, "PLAINTEXT", EVERY_INTERFACE, port, host, port)
+    bind_hosts = EVERY_INTERFACE if all_interfaces else (*LOOPBACKS, *addresses_for_containers(host))
+    return Listener(CONTAINER_LISTENER, "PLAINTEXT", tuple(dict.fromkeys(bind_hosts)), port, host, port)
+
+
+def _means_every_interface(host: str) -> bool:
+    """0.0.0.0 or ::, however it is spelt."""
+    return set(host) <= set("0.:")
 
 
 def _from_settings(config: BrokerConfig) -> list[Listener]:

@@ -1,10 +1,12 @@
 """What a cluster is to be: a description laid over what is stored, checked before anything changes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.cluster import DEFAULT_BROKERS, ClusterSpec, TopicSpec
 from mqhost.config.listeners import Listener, plan_listeners
+from mqhost.controller.endangered_records import refuse_to_endanger_records
+from mqhost.controller.removed_lines import FIXED_PREFIXES, RemovedLines, find_removed_lines
 from mqhost.controller.topics import MAX_PARTITIONS
 from mqhost.errors import ConfigError
 from mqhost.metadata import nodes
@@ -12,21 +14,35 @@ from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import Changes
 from mqhost.security.setup import has_users
 
-# These shape the internal topics, which are made once.
-_FIXED_PREFIXES = ("offsets.topic.", "transaction.state.log.")
-
 
 @dataclass(frozen=True)
 class Blueprint:
     spec: ClusterSpec
     broker_ids: tuple[int, ...]
     has_users: bool
+    removed: RemovedLines = field(default_factory=RemovedLines)
 
     @classmethod
-    def draw(cls, given: ClusterSpec, image: MetadataImage) -> "Blueprint":
+    def draw_for_up(cls, given: ClusterSpec, image: MetadataImage, storage_dir: str) -> "Blueprint":
+        """As `draw`, but without the lines that were taken out of mqhost.toml since the last `up`."""
+        removed = find_removed_lines(given, _stored_spec(image), image)
+        blueprint = cls.draw(given, image, removed)
+        if not given.force:
+            refuse_to_endanger_records(given, removed, image, storage_dir)
+        return blueprint
+
+    @classmethod
+    def draw(
+        cls, given: ClusterSpec, image: MetadataImage, removed: RemovedLines | None = None
+    ) -> "Blueprint":
         """Raises ConfigError for whatever cannot be, and for whatever would shrink."""
         members = sorted(map(int, image.children(nodes.MEMBERS)))
-        spec = _stored_spec(image, len(members)).overlay(given)
+        removed = removed or RemovedLines()
+        spec = removed.taken_from(_stored_spec(image)).overlay(given)
+        if not spec.advertise:
+            if given.all_interfaces and given.advertise is None:
+                raise ConfigError("--all-interfaces opens the listener that --advertise adds: give that too.")
+            spec = replace(spec, all_interfaces=None)  # So that a later --advertise does not inherit it.
         count = spec.brokers or DEFAULT_BROKERS
         spec = replace(spec, brokers=count, timings=spec.timings or "fast")
         if count < len(members):
@@ -37,7 +53,8 @@ class Blueprint:
         spec.check()
         free_ids = (broker_id for broker_id in range(1, count + 1) if broker_id not in members)
         broker_ids = sorted([*members, *(next(free_ids) for _ in range(count - len(members)))])
-        blueprint = cls(spec, tuple(broker_ids), bool(spec.users) or has_users(image))
+        needs_login = bool(spec.users) or (has_users(image) and not removed.ends_logins)
+        blueprint = cls(spec, tuple(broker_ids), needs_login, removed)
         if members:
             blueprint._check_fixed_settings(given, image.broker_config())
         blueprint._check_topics(image)
@@ -57,6 +74,7 @@ class Blueprint:
             advertise=spec.advertise,
             tls=bool(spec.tls),
             has_users=self.has_users,
+            all_interfaces=bool(spec.all_interfaces),
         )
 
     def changes(self, listeners: dict[int, tuple[Listener, ...]]) -> Changes:
@@ -68,13 +86,14 @@ class Blueprint:
             "settings": spec.config,
             "port": spec.port,
             "advertise": spec.advertise,
+            "all_interfaces": spec.all_interfaces,
             "tls": spec.tls,
         }
         members = {
             f"{nodes.MEMBERS}{broker_id}": {"ports": {each.name: each.port for each in own}}
             for broker_id, own in listeners.items()
         }
-        return {nodes.CLUSTER_CONFIG: stored, **members}
+        return {nodes.CLUSTER_CONFIG: stored, **members, **self.removed.changes()}
 
     def check_without_a_broker(self) -> None:
         if len(self.broker_ids) == 1:
@@ -83,7 +102,7 @@ class Blueprint:
 
     def _check_fixed_settings(self, given: ClusterSpec, before: BrokerConfig) -> None:
         for name in given.config:
-            if name.startswith(_FIXED_PREFIXES):
+            if name.startswith(FIXED_PREFIXES):
                 old, new = (next(config.candidates(name)).value for config in (before, self.config))
                 if old != new:
                     raise ConfigError(
@@ -106,17 +125,18 @@ class Blueprint:
             )
 
 
-def _stored_spec(image: MetadataImage, brokers: int) -> ClusterSpec:
+def _stored_spec(image: MetadataImage) -> ClusterSpec:
     node = image.nodes.get(nodes.CLUSTER_CONFIG)
     if node is None:
         return ClusterSpec()
     return ClusterSpec(
-        brokers,
+        len(image.children(nodes.MEMBERS)),
         node["port"],
         config=node["settings"],
         timings=node["timings"],
         advertise=node["advertise"],
         tls=node["tls"],
+        all_interfaces=node.get("all_interfaces"),
     )
 
 

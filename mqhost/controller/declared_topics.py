@@ -1,7 +1,7 @@
 """Bringing topics up to their description: make what is missing, and add to what is there."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from mqhost.bus.admin_calls import (
     CreatePartitions,
@@ -39,14 +39,22 @@ def create_and_grow(draft: Draft, topics: Sequence[TopicSpec], chance: random.Ra
     changes = TopicChanges(draft, chance)
     _check(created.outcome for created in changes.create_topics(CreateTopics(missing, _CAUSE)))
     _check(changes.create_partitions(CreatePartitions(growing, _CAUSE)))
-    for topic in topics:
-        path = nodes.TOPIC_CONFIGS + topic.name
-        settings = draft.image.settings(path)
-        if topic.name in known and settings | topic.config != settings:
-            draft.changes[path] = settings | topic.config
-            text = f"The settings of topic {topic.name} changed"
-            draft.events.append(Event("settings_changed", text, "others are declared", topic=topic.name))
+    update_settings(draft, topics, {})
     return [topic.name for topic in missing]
+
+
+def update_settings(draft: Draft, topics: Sequence[TopicSpec], removed: Mapping[str, list[str]]) -> None:
+    """Give the topics that exist their declared settings, and take the `removed` ones away."""
+    declared = {topic.name: topic.config for topic in topics}
+    for name in sorted((declared.keys() | removed.keys()) & draft.image.topics.keys()):
+        path = nodes.TOPIC_CONFIGS + name
+        settings = draft.image.settings(path)
+        wanted = {key: text for key, text in settings.items() if key not in removed.get(name, ())}
+        wanted |= declared.get(name, {})
+        if wanted != settings:
+            draft.changes[path] = wanted or None
+            text = f"The settings of topic {name} changed"
+            draft.events.append(Event("settings_changed", text, "others are declared", topic=name))
 
 
 def add_replicas(draft: Draft, topics: Sequence[TopicSpec]) -> None:

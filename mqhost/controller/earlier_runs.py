@@ -25,10 +25,9 @@ class EarlierRuns:
     def __init__(self, controller: Controller) -> None:
         """Call this before the cluster starts, while the metadata holds only the topics of earlier runs."""
         self._controller = controller
-        self._topic_ids = {topic.name: topic.id for topic in controller.image.topics.values()}
-        self._partition_counts = {
-            name: len(each.partitions) for name, each in controller.image.topics.items()
-        }
+        topics = controller.image.topics.values()
+        self._topic_ids = {topic.name: topic.id for topic in topics}
+        self._partition_counts = {topic.name: len(topic.partitions) for topic in topics}
         # A partition is missing here if its leader did not answer. It may hold anything.
         self._end_offsets: dict[TopicPartition, int] = {}
 

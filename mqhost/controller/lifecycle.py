@@ -10,6 +10,7 @@ from functools import partial
 from mqhost.broker.broker import log_directory
 from mqhost.bus.control_calls import (
     AddBroker,
+    Applied,
     ApplySpec,
     BalancePartitions,
     GetEvents,
@@ -101,13 +102,15 @@ class Lifecycle:
                 )
         await controller.announced()
 
-    async def apply(self, spec: ClusterSpec) -> list[str]:
+    async def apply(self, spec: ClusterSpec) -> Applied:
         async with self.reshaping:
-            await self._reshape(spec)
-            created = await self.declare_topics(spec)
+            self._require_running()
+            blueprint = Blueprint.draw_for_up(spec, self._controller.image, self._supervisor.storage_dir)
+            await self._reshape(blueprint)
+            created = await self.declare_topics(blueprint.spec)
             for listener in self.on_up:
-                listener(spec)
-            return created
+                listener(blueprint.spec)
+            return Applied(created, blueprint.removed.notices)
 
     async def declare_topics(self, spec: ClusterSpec) -> list[str]:
         controller = self._controller
@@ -117,13 +120,11 @@ class Lifecycle:
         await controller.decide(lambda draft: declared_topics.add_replicas(draft, spec.topics))
         return created
 
-    async def _reshape(self, spec: ClusterSpec) -> list[int]:
+    async def _reshape(self, blueprint: Blueprint) -> list[int]:
         """Return the ids of the brokers that this added."""
-        self._require_running()
         image, running = self._controller.image, self._supervisor.brokers
-        blueprint = Blueprint.draw(spec, image)
         stored = image.nodes[nodes.CLUSTER_CONFIG]["settings"]
-        changed = [name for name, text in spec.config.items() if stored.get(name) != text]
+        changed = [name for name, _ in stored.items() ^ blueprint.spec.config.items()]
         if any(name.startswith(_READ_AT_START) for name in changed) or any(
             not _fits(blueprint.listeners(broker.id), broker.listeners) for broker in running.values()
         ):
@@ -150,13 +151,25 @@ class Lifecycle:
             draft.changes |= {
                 path: node for path, node in changes.items() if draft.image.nodes.get(path) != node
             }
+            # In the same decision, and before brokers start. When a long retention moves from the brokers'
+            # settings to a topic's, a moment with neither would delete records.
+            declared_topics.update_settings(draft, blueprint.spec.topics, blueprint.removed.topic_settings)
+            draft.events += [
+                Event("settings_changed", text.rstrip(".")) for text in blueprint.removed.notices
+            ]
             if nodes.CLUSTER_ID not in draft.image.nodes:
                 cluster_id = base64.urlsafe_b64encode(b"\x9a" + controller.random.randbytes(15))
                 draft.changes[nodes.CLUSTER_ID] = {"id": cluster_id.decode().rstrip("=")}
 
         try:
             changes = blueprint.changes(listeners) | await asyncio.get_running_loop().run_in_executor(
-                None, setup.prepare, supervisor.storage_dir, blueprint.spec, controller.image, first
+                None,
+                setup.prepare,
+                supervisor.storage_dir,
+                blueprint.spec,
+                controller.image,
+                first,
+                blueprint.has_users,
             )
             await controller.decide(store)
         except MqhostError:
@@ -167,7 +180,9 @@ class Lifecycle:
 
     async def _add_broker(self, call: AddBroker) -> int:
         async with self.reshaping:
-            (broker_id,) = await self._reshape(ClusterSpec(brokers=len(self._supervisor.brokers) + 1))
+            self._require_running()
+            one_more = ClusterSpec(brokers=len(self._supervisor.brokers) + 1)
+            (broker_id,) = await self._reshape(Blueprint.draw(one_more, self._controller.image))
             return broker_id
 
     def abandon_removals(self) -> None:

@@ -8,11 +8,10 @@ import errno
 import socket
 import sys
 
-from mqhost.config.listeners import Listener
+from mqhost.config.listeners import NO_SUCH_ADDRESS, Listener
 from mqhost.errors import ConfigError
 
 _PICKS = 20  # A port that is free for IPv4 can be taken for IPv6.
-_NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 
 
 class Reservation:
@@ -47,7 +46,7 @@ class Reservation:
                 _set_shared(held, port != 0)  # Connections of an earlier run may linger on a fixed port.
                 held.bind((host, port))
             except OSError as error:
-                if hosts and error.errno in _NO_IPV6:
+                if hosts and error.errno in NO_SUCH_ADDRESS:
                     continue
                 raise
             _set_shared(held, False)

@@ -69,6 +69,8 @@ class Resetter:
     def _remember(self, spec: ClusterSpec) -> None:
         """An `up` on a running cluster counts as a start, as it would after a `down`."""
         image = self._controller.image
+        if spec.file is not None:  # Only a file gives a `records_file`, and it may have dropped some.
+            self._declared = ClusterSpec()
         self._declared = self._declared.overlay(ClusterSpec(topics=spec.topics))
         self._broker_ids = sorted(self._supervisor.brokers)
         self._nodes = {path: node for path, node in image.nodes.items() if _is_restored(path)}

@@ -20,6 +20,7 @@ def prepare(
     spec: ClusterSpec,
     image: MetadataImage,
     listeners: Sequence[Listener],
+    needs_login: bool,
 ) -> Changes:
     """Write the files that one broker's listeners need, and return the metadata to store. It blocks.
 
@@ -40,13 +41,13 @@ def prepare(
     setup = {
         "storage_dir": os.fspath(storage_dir),
         "listeners": [{"name": each.name, "protocol": each.security_protocol} for each in listeners],
-        "has_users": bool(spec.users) or has_users(image),
+        "has_users": needs_login,
     }
     return changes if image.nodes.get(SETUP) == setup else changes | {SETUP: setup}
 
 
 def has_users(image: MetadataImage) -> bool:
-    """Whether a user was ever declared. Forgetting --user at a restart must not open the cluster."""
+    """Whether clients must log in. Forgetting --user at a restart must not open the cluster."""
     return bool(image.nodes.get(SETUP, {}).get("has_users"))
 
 

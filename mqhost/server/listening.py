@@ -11,7 +11,7 @@ from functools import partial
 from mqhost.broker.broker import Broker
 from mqhost.bus.port_calls import ListenAnew
 from mqhost.bus.reset_calls import DropConnections
-from mqhost.config.listeners import OWNER_LISTENER, Listener
+from mqhost.config.listeners import NO_SUCH_ADDRESS, OWNER_LISTENER, Listener
 from mqhost.observe.events import Event
 from mqhost.security.directory import SecurityDirectory
 from mqhost.security.login import Login, LoginRules
@@ -45,7 +45,12 @@ async def listening(broker: Broker, listeners: Sequence[Listener]) -> AsyncItera
             acceptor = _Acceptor(broker, listener, connections)
             tls = acceptor.tls.context if acceptor.tls else None
             for host in listener.bind_hosts:  # The controller has left out those that it could not reserve.
-                bound = _bind(host, listener.port)
+                try:
+                    bound = _bind(host, listener.port)
+                except OSError as error:
+                    if host != listener.bind_hosts[0] and error.errno in NO_SUCH_ADDRESS:
+                        continue  # A container bridge has gone since, as after `docker compose down`.
+                    raise
                 servers.append(
                     await loop.create_server(acceptor.accept, sock=bound, backlog=BACKLOG, ssl=tls)
                 )

@@ -4,6 +4,7 @@ import pytest
 from mqhost import Cluster
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.cluster import ClusterSpec
+from mqhost.config.container_addresses import bridge_addresses
 from mqhost.config.listeners import exposure_warning, plan_listeners
 from mqhost.errors import ConfigError
 from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
@@ -25,9 +26,17 @@ def summary(listeners):
 def test_advertise_adds_a_listener_whose_ports_count_up_too():
     assert summary(planned(advertise="host.docker.internal")) == [
         "LOCAL PLAINTEXT 127.0.0.1 127.0.0.1:9093",
-        "CONTAINER PLAINTEXT 0.0.0.0 host.docker.internal:19093",
+        "CONTAINER PLAINTEXT 127.0.0.1 host.docker.internal:19093",
     ]
     assert planned(advertise="[fd00::1]:7000")[1].address == "[fd00::1]:7001"
+
+
+def test_advertise_binds_every_interface_only_when_asked(monkeypatch):
+    monkeypatch.setattr("mqhost.config.container_addresses.bridge_addresses", lambda: ["172.17.0.1"])
+    assert planned(advertise="kafka")[1].bind_hosts == ("127.0.0.1", "::1", "172.17.0.1")
+    assert planned(advertise="203.0.113.7:7000")[1].bind_hosts == ("127.0.0.1", "::1", "203.0.113.7")
+    assert planned(advertise="127.0.0.1")[1].bind_hosts == ("127.0.0.1", "::1")
+    assert planned(advertise="kafka", all_interfaces=True)[1].bind_hosts == ("0.0.0.0", "::")
 
 
 def test_tls_and_users_apply_to_every_listener_but_the_owners():
@@ -48,10 +57,12 @@ def test_tls_and_users_apply_to_every_listener_but_the_owners():
     ("settings", "options", "warns"),
     [
         ({}, {}, False),
-        ({}, {"advertise": "kafka"}, True),
-        ({}, {"advertise": "kafka", "tls": True}, True),
-        ({}, {"advertise": "kafka", "has_users": True}, False),
-        ({"ssl.client.auth": "required"}, {"advertise": "kafka", "tls": True}, False),
+        ({}, {"advertise": "kafka"}, False),
+        ({}, {"advertise": "kafka", "all_interfaces": True}, True),
+        ({}, {"advertise": "203.0.113.7"}, True),
+        ({}, {"advertise": "203.0.113.7", "tls": True}, True),
+        ({}, {"advertise": "203.0.113.7", "has_users": True}, False),
+        ({"ssl.client.auth": "required"}, {"advertise": "203.0.113.7", "tls": True}, False),
         ({"listeners": "PLAINTEXT://:9092"}, {}, True),
         ({"listeners": "PLAINTEXT://[::1]:9092"}, {}, False),
     ],
@@ -65,6 +76,7 @@ def test_opening_beyond_loopback_with_no_login_is_warned_of(settings, options, w
     ("spec", "words"),
     [
         (ClusterSpec(advertise="0.0.0.0"), "Cannot advertise"),
+        (ClusterSpec(advertise="[0::0]:7000"), "Cannot advertise"),
         (ClusterSpec(advertise="http://kafka"), "Cannot advertise"),
         (ClusterSpec(advertise="kafka:9094"), "overlap"),
         (ClusterSpec(advertise="kafka", port=60000), "past 65535"),
@@ -81,16 +93,16 @@ def test_listeners_that_cannot_work_are_refused(spec, words):
         spec.check()
 
 
+@pytest.mark.filterwarnings("ignore:Listener CONTAINER is on loopback alone")
 def test_a_client_hears_of_the_listener_that_it_came_in_by(tmp_path):
     def open_hosts(cluster):
         sockets = psutil.Process(cluster.broker(1).pid).net_connections()
         return {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN}
 
     mqhost = Mqhost("--data-dir", tmp_path)
-    with pytest.warns(UserWarning, match="asks for no login"):
-        cluster = Cluster(2, advertise="kafka.test", data_dir=tmp_path, config=SMALL).start()
-    with cluster:
-        assert "0.0.0.0" in open_hosts(cluster)
+    with Cluster(2, advertise="kafka.test", data_dir=tmp_path, config=SMALL) as cluster:
+        assert open_hosts(cluster) <= {"127.0.0.1", "::1", *bridge_addresses()}
+        assert "set at its start" in mqhost.refusal("up -d --all-interfaces")
         for listener in ("local", "container"):
             servers = mqhost.json("env --listener", listener)["KAFKA_BOOTSTRAP_SERVERS"].split(",")
             assert all(each.startswith("kafka.test:") == (listener == "container") for each in servers)
@@ -104,6 +116,7 @@ def test_a_client_hears_of_the_listener_that_it_came_in_by(tmp_path):
 
     with Cluster(advertise="", data_dir=tmp_path) as cluster:
         assert open_hosts(cluster) <= {"127.0.0.1", "::1"}
+        assert "give that too" in mqhost.refusal("up -d --all-interfaces")
 
 
 def test_the_warning_names_every_open_listener():

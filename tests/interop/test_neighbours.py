@@ -147,3 +147,49 @@ def test_a_client_in_a_container_and_one_on_loopback_go_through_a_failover_toget
             producer.finish()
         for consumer in consumers:
             assert by_key(consumer.stop()) == by_key(sent)
+
+
+def test_advertise_lets_containers_in_and_keeps_the_network_out(tmp_path):
+    mqhost = Mqhost("--data-dir", tmp_path / "data")
+    with ExitStack() as stack:
+        host = stack.enter_context(network_namespace())
+        peers = {}
+        for name, network in (("docker0", "198.51.100"), ("br-lan", "203.0.113")):
+            peer = peers[name] = stack.enter_context(network_namespace(host))
+            link = f"ip link add {name} type veth peer name eth0 netns {peer[-1]}"
+            for inside, command in [
+                (host, f"{link} && ip address add {network}.1/24 dev {name} && ip link set {name} up"),
+                (peer, f"ip address add {network}.2/24 dev eth0 && ip link set eth0 up"),
+            ]:
+                subprocess.run([*inside, "sh", "-c", command], check=True)
+
+        def run_on_host(command):
+            words = [*host, *COMMAND, *mqhost.words(command, ())]
+            return subprocess.run(words, capture_output=True, text=True, check=True).stderr
+
+        def reaches(name, address):
+            connect = f"import socket; socket.create_connection(({address!r}, 19092), 5)"
+            return not subprocess.run(
+                [*peers[name], sys.executable, "-c", connect], capture_output=True
+            ).returncode
+
+        def who_gets_in():
+            return reaches("docker0", "198.51.100.1"), reaches("br-lan", "203.0.113.1")
+
+        stack.callback(run_on_host, "down")
+        assert "Listener" not in run_on_host("up -d -n 1 --advertise host.docker.internal")
+        assert who_gets_in() == (True, False)
+        for options, expected in [
+            ("--all-interfaces", (True, True)),
+            ("--no-all-interfaces --advertise 203.0.113.1", (False, True)),
+        ]:
+            run_on_host("down")
+            assert "open beyond this machine" in run_on_host(f"up -d {options}")
+            assert who_gets_in() == expected
+
+        run_on_host("down")
+        run_on_host("up -d --advertise host.docker.internal")
+        subprocess.run([*host, "ip", "link", "delete", "docker0"], check=True)
+        run_on_host("broker restart 1")
+        run_on_host("down")
+        assert "on loopback alone" in run_on_host("up -d")
