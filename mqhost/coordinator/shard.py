@@ -5,7 +5,7 @@ not even one to a read, until all that it may have seen is committed.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -22,6 +22,7 @@ S = TypeVar("S", bound=StateMachine)
 T = TypeVar("T")
 
 _REPLAY_SLICE_BYTES = 64 * 1024  # Other requests are served between slices of a load.
+_REPLAY_SLICE_RECORDS = 512  # One batch can hold the offsets of every partition.
 _RELOAD_BACKOFF_MS = 100
 _UNREADABLE_BACKOFF_MS = 1000
 # What a client is told when a write fails. It knows nothing of the partition behind its coordinator.
@@ -104,7 +105,7 @@ class Shard(Generic[S]):
     def catch_up(self) -> None:
         """Replay the transaction markers that others have appended."""
         try:
-            while self._replay_slice():
+            for _ in self._replay_in_slices():
                 pass
         except OSError:  # The load meets the same error, reports it, and keeps clients waiting.
             self._reload()
@@ -189,9 +190,9 @@ class Shard(Generic[S]):
         has_failed = False
         while True:
             try:
-                if not self._replay_slice():
-                    break
-                await asyncio.sleep(0)
+                for _ in self._replay_in_slices():
+                    await asyncio.sleep(0)
+                break
             except OSError as error:
                 # Part of the log would give wrong answers. Clients retry until a sound replica leads.
                 if not has_failed:
@@ -201,23 +202,25 @@ class Shard(Generic[S]):
         self.is_loaded = True
         self.run_in_background(lambda state, now: state.on_loaded(now))
 
-    def _replay_slice(self) -> bool:
-        """Replay some more of the log, and say whether there was any."""
+    def _replay_in_slices(self) -> Iterator[None]:
+        """Replay the rest of the log, and yield wherever other requests may be served."""
         log = self.replica.log
-        offset = max(self._replayed_offset, log.log_start_offset)
-        if offset >= log.log_end_offset:
-            return False
-        batches = log.read(
-            offset, _REPLAY_SLICE_BYTES, end_offset=log.log_end_offset, at_least_one_batch=True
-        )
-        self._replay(batches)
-        return len(batches) > 0
+        while (offset := max(self._replayed_offset, log.log_start_offset)) < log.log_end_offset:
+            batches = log.read(
+                offset, _REPLAY_SLICE_BYTES, end_offset=log.log_end_offset, at_least_one_batch=True
+            )
+            if not batches:
+                return
+            yield from self._replay(batches)
+            yield
 
-    def _replay(self, batches: Buffer) -> None:
+    def _replay(self, batches: Buffer) -> Iterator[None]:
         for header, batch in iter_batches(batches):
             if not header.is_control:
-                for record in iter_records(batch):
+                for number, record in enumerate(iter_records(batch), 1):
                     self.state.replay(header, record)
+                    if number % _REPLAY_SLICE_RECORDS == 0:
+                        yield
             elif header.record_count:  # Compaction can leave a marker's batch empty.
                 self.state.replay_marker(header, read_marker(batch))
             self._replayed_offset = header.last_offset + 1

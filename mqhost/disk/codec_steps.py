@@ -4,7 +4,6 @@ A batch does not say how far it inflates, and 3 KiB of zstd can become 100 MiB. 
 a size that every client's default batch fits in, and only a batch that passes it is inflated in a thread.
 """
 
-from contextlib import suppress
 from functools import partial
 
 from mqhost.disk.pacing import NEEDS_MEMORY, Steps
@@ -27,16 +26,21 @@ def inflate(codec: int, compressed: Bytes) -> Steps[Bytes]:
     """The records of a batch, from the bytes after its header. Raises DecompressionError."""
     if codec == Codec.NONE:
         return compressed
-    data: Bytes | None = None
-    attempt = partial(decompress, codec, compressed, ORDINARY_BATCH_BYTES)
+    attempt = partial(_inflate_if_ordinary, codec, compressed)
     is_quick = len(compressed) <= (_INLINE_GZIP_BYTES if codec == Codec.GZIP else ORDINARY_BATCH_BYTES // 2)
-    with suppress(DecompressedTooLargeError):
-        data = attempt() if is_quick else (yield attempt)
+    data: Bytes | None = attempt() if is_quick else (yield attempt)
     if data is None:
         yield NEEDS_MEMORY
         data = yield partial(decompress, codec, compressed, MAX_DECOMPRESSED_BYTES)
     yield len(data) >> 10
     return data
+
+
+def _inflate_if_ordinary(codec: int, compressed: Bytes) -> Bytes | None:
+    try:
+        return decompress(codec, compressed, ORDINARY_BATCH_BYTES)
+    except DecompressedTooLargeError:
+        return None
 
 
 def assemble(header: BatchHeader, records: Bytes, level: int | None = None) -> Steps[bytearray]:

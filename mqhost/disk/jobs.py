@@ -2,27 +2,34 @@
 
 A job changes a log only between its yields. It yields None to let others run, or a blocking call (an fsync, a
 cold read) that touches no shared state, and is sent that call's result. Parsing stays on the loop, in slices:
-in a thread it would hold the GIL for 5 ms after each of the loop's system calls.
+in a thread it would hold the GIL for 5 ms after each of the loop's system calls. A job may also yield a count
+of the work that it has done, and so can use the steps of `pacing.py`.
 """
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Generator
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias
 
-Job: TypeAlias = Generator[Callable[[], Any] | None, Any, None]
+from mqhost.disk.pacing import Pacer, Steps
+
+Job: TypeAlias = Steps[None]
 
 
 async def run_beside(job: Job, is_stale: Callable[[], bool]) -> bool:
     """Run a job beside the loop's other work. Abandon it, and return False, as soon as it is stale."""
     loop = asyncio.get_running_loop()
-    result = None
+    result, pacer = None, Pacer()
     with contextlib.closing(job):
         while not is_stale():
             try:
                 call = job.send(result)
             except StopIteration:
                 return True
+            if isinstance(call, int):
+                if not pacer.is_due_after(call):
+                    continue
+                call = None
             try:
                 result = await (loop.run_in_executor(None, call) if call else asyncio.sleep(0))
             except OSError:

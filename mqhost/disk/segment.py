@@ -21,6 +21,9 @@ DELETED_SUFFIX = ".deleted"
 
 _HEADER_SCAN_BYTES = 8192
 _REMEMBERED_POSITIONS = 8
+_MAX_CHECKED_FETCH_BYTES = (
+    4 * 1024 * 1024
+)  # Checking more tiny batches in one go would hold up other clients.
 _INDEX_NAMES = ("offset", "time", "abort", "gap")
 _SUMMARY_FIELDS = (
     "size_bytes",
@@ -142,6 +145,9 @@ class Segment:
     def read_for_consumer(self, start: int, end: int) -> bytes:
         """Kafka passes batches on unread, and is fast for it. We check what an earlier run left, once."""
         if self._unvouched and start < self._unvouched.stop and end > self._unvouched.start:
+            if end - start > _MAX_CHECKED_FETCH_BYTES:
+                boundary = self.boundary_at_or_before(start + _MAX_CHECKED_FETCH_BYTES)
+                end = boundary if boundary > start else start + next(self.headers(start))[1].size_bytes
             return self.read_checked(start, end, may_stop_early=True)
         data = self.read(start, end - start)
         return data if len(data) == end - start else self.read_checked(start, end, may_stop_early=True)

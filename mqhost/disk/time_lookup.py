@@ -1,6 +1,6 @@
 """Finding an offset by time, in steps (see `pacing.py`).
 
-Each segment knows its highest timestamp, and its time index says where to begin reading batch headers. The
+Each segment knows its highest timestamp, and its time index says where to begin reading batches. The
 first batch whose highest timestamp reaches the time is inflated, and its records are read up to the one that
 is wanted. With timestamps 10, 30, 20 at offsets 0, 1, 2, a look-up of 15 finds offset 1: the first record at
 or after the time, and not the closest.
@@ -15,14 +15,13 @@ from typing import NamedTuple
 from mqhost.disk.codec_steps import inflate
 from mqhost.disk.log import Log
 from mqhost.disk.lookups import segment_number
-from mqhost.disk.pacing import Steps
+from mqhost.disk.pacing import WORK_PER_TURN, Steps
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.records import HEADER_BYTES, BatchHeader, read_varint
 
-_HEADERS_PER_STEP = 512
 _RECORDS_PER_STEP = 2048
-_HEADER_WORK = 4
+_BATCH_WORK = 8
 
 
 class TimestampedOffset(NamedTuple):
@@ -56,29 +55,26 @@ def _search(log: Log, timestamp_ms: int, offset: int) -> Steps[TimestampedOffset
             return None
         entry = segment.time_index.floor(0, timestamp_ms)
         start = segment.position_of(max(offset, segment.base_offset + entry[1] if entry else 0))
-        next_offset = segment.next_offset
-        for count, (position, header) in enumerate(segment.headers(start), 1):
-            if header.max_timestamp >= timestamp_ms:
-                batch = segment.read(position, header.size_bytes)
-                yield count * _HEADER_WORK + (len(batch) >> 10)
+        next_offset, work = segment.next_offset, 0
+        for header, batch in segment.checked_batches(start):
+            work += _BATCH_WORK + (len(batch) >> 10)
+            if header.max_timestamp >= timestamp_ms or work >= WORK_PER_TURN:
                 if found := (yield from _first_in_batch(header, batch, timestamp_ms, offset)):
                     return found
-            elif count == _HEADERS_PER_STEP:
-                yield count * _HEADER_WORK
-            else:
-                continue
-            next_offset = header.last_offset + 1
-            break
+                next_offset = header.last_offset + 1
+                break
+        yield work
         offset = next_offset
 
 
 def _first_in_batch(
-    header: BatchHeader, batch: bytes, timestamp_ms: int, offset: int
+    header: BatchHeader, batch: memoryview, timestamp_ms: int, offset: int
 ) -> Steps[TimestampedOffset | None]:
     """Reads only the front of each record, since a key, value or list of headers can be of any size."""
-    if not header.record_count:
+    if not header.record_count or header.max_timestamp < timestamp_ms:
         return None
-    data = yield from inflate(header.codec, memoryview(batch)[HEADER_BYTES:])
+    yield len(batch) >> 10
+    data = yield from inflate(header.codec, batch[HEADER_BYTES:])
     append_time_ms = header.max_timestamp if header.has_log_append_time else None
     end = 0
     for first in range(0, header.record_count, _RECORDS_PER_STEP):

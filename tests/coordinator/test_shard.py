@@ -1,6 +1,7 @@
 """The runtime's promises, over a replica whose commits the test decides."""
 
 import asyncio
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,7 @@ from mqhost.coordinator.shard import Shard
 from mqhost.observe.events import Event
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.records import build_batch
 
 
 class Replica:
@@ -157,5 +159,22 @@ def test_a_decision_that_crashes_halfway_leaves_no_trace():
             await shard.run(crash)
         await shard.loading
         assert await shard.run(read) == []
+
+    asyncio.run(story())
+
+
+def test_a_load_gives_way_within_one_long_batch(monkeypatch):
+    lines = []
+    monkeypatch.setattr(Notebook, "replay", lambda notebook, header, record: lines.append(record.value))
+
+    async def story():
+        replica = Replica()
+        replica.append(build_batch([(b"key", b"line")] * 5000, 0))
+        loading, replayed = asyncio.ensure_future(load(replica)), [0]
+        while not loading.done():
+            await asyncio.sleep(0)
+            replayed.append(len(lines))
+        assert replayed[-1] == 5000
+        assert max(after - before for before, after in pairwise(replayed)) < 1000
 
     asyncio.run(story())

@@ -83,7 +83,7 @@ def run_now(job):
     with contextlib.closing(job), contextlib.suppress(StopIteration):
         call = next(job)
         while True:
-            call = job.send(call() if call else None)
+            call = job.send(call() if callable(call) else None)
 
 
 def flush(log):

@@ -3,6 +3,9 @@
 Followers do not come this way. They pull over their links.
 """
 
+import asyncio
+
+from mqhost.disk.pacing import Pacer
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import Endpoint
 from mqhost.protocol.api_error import ApiError
@@ -34,6 +37,10 @@ _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _OPEN_SESSION, _NO_SESSION = 0, -1
 _MAX_INT32 = 2**31 - 1
 _DEBUGGING_REPLICA = -2
+_PARTITION_WORK = 20  # See `disk/pacing.py`.
+# A read_committed fetch walks the batches that it reads from a partition, and lists the aborted transactions
+# among them, in one turn of the event loop. The client asks again for the rest.
+_MAX_COMMITTED_READ_BYTES = 4 * 1024 * 1024
 _REDIRECTS = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
 # Kafka finds these before it turns to any log, and lists them last.
 _TOPIC_ERRORS = (
@@ -86,7 +93,7 @@ async def fetch(context: Context, request: FetchRequest) -> FetchResponse:
     try:
         reading = _Reading(context, request, session)
         await reading.wait()
-        return reading.respond()
+        return await reading.respond()
     finally:
         if not session.id or len(session.wanted) > MAX_PARTITIONS or context.has_hung_up:
             session.close()
@@ -126,6 +133,7 @@ class _Reading:
         self._names: dict[tuple[str, bytes], str] = {}  # Of the topics that this client may read.
         self._leaders: dict[int, Endpoint] = {}
         self._examined: dict[Wanted, None] = {}
+        self._pacer = Pacer()
 
     async def wait(self) -> None:
         context, session = self._context, self._session
@@ -151,10 +159,17 @@ class _Reading:
                 visible_bytes[wanted] = size_bytes
                 self._examined[wanted] = None
                 session.settle(wanted, replica)
-            await session.wait_for_news(left_ms / 1000)
-            self._names.clear()
+                if self._pacer.is_due_after(_PARTITION_WORK):
+                    await self._give_turn()
+            if not session.unsettled and not context.has_hung_up:  # Either may have changed during a turn.
+                await session.wait_for_news(left_ms / 1000)
+                self._names.clear()
 
-    def respond(self) -> FetchResponse:
+    async def _give_turn(self) -> None:
+        await asyncio.sleep(0)
+        self._names.clear()  # A topic may have been deleted meanwhile, and its name given to another.
+
+    async def respond(self) -> FetchResponse:
         session = self._session
         session.unsettled = self._examined | session.unsettled
         news: list[tuple[Wanted, PartitionData]] = []
@@ -167,6 +182,11 @@ class _Reading:
                 (unknown if data.error_code in _TOPIC_ERRORS else news).append((wanted, data))
             if data.records and self._request.session_epoch > _OPEN_SESSION:
                 session.unsettled[wanted] = session.unsettled.pop(wanted)  # So that it starves no other.
+            work = (
+                _PARTITION_WORK + (len(data.records or b"") >> 9) + 2 * len(data.aborted_transactions or ())
+            )
+            if self._pacer.is_due_after(work):
+                await self._give_turn()
         response = FetchResponse(session_id=session.id)
         topic: FetchableTopicResponse | None = None
         for wanted, data in news + unknown:
@@ -266,6 +286,8 @@ class _Reading:
         if wanted.asked.partition_max_bytes < 0:
             raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR)
         max_bytes = min(wanted.asked.partition_max_bytes, self._max_bytes - self._read_bytes)
+        if self._reads_committed:
+            max_bytes = min(max_bytes, max(_MAX_COMMITTED_READ_BYTES, self._request.min_bytes))
         try:
             # The first batch comes whole whatever the limits, or a large one would block its reader for ever.
             records = replica.log.read(
