@@ -13,7 +13,7 @@ from itertools import count, groupby
 from typing import Any, TypeVar, cast
 
 from mqhost.protocol import wire
-from mqhost.protocol.schema import Field, Message, Struct, parse_versions
+from mqhost.protocol.schema import Field, Message, Request, Struct, parse_versions
 from mqhost.protocol.wire import MalformedMessageError
 
 M = TypeVar("M", bound=Message)
@@ -22,6 +22,11 @@ _Compiler = Callable[[type[Message], int], Callable[..., Any]]
 
 # An element can be one byte on the wire and hundreds in memory, so their number is bounded too.
 MAX_ARRAY_ELEMENTS = 500_000
+# A broker decodes a request in one turn of its event loop, so a request may have fewer. This many let it
+# name every partition that a cluster can hold, each in a topic of its own and with three replicas.
+MAX_REQUEST_ENTRIES = 50_000
+TEXT_BYTES_PER_ENTRY = 256  # A long string counts as one more entry for each of these.
+STEP_BYTES = 32 * 1024
 _OWN_CHUNK_BYTES = 16 * 1024
 _FIXED = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q", "uuid": "16s"}
 
@@ -41,6 +46,12 @@ def encode_chunks(message: Message, version: int, head: bytearray) -> list[Buffe
     return chunks
 
 
+def encode_in_steps(message: Message, version: int, head: bytearray, chunks: list[Buffer]) -> Iterator[int]:
+    """Like `encode_chunks`, adding to `chunks`. Yield the last chunk's size each time it has grown a step."""
+    steps: Iterator[int] = _stepping_encoder(type(message), version)(message, head, chunks)
+    return steps
+
+
 def encode(message: Message, version: int) -> bytes:
     return b"".join(encode_chunks(message, version, bytearray()))
 
@@ -53,7 +64,7 @@ _cached = cast(Callable[[_Compiler], _Compiler], cache)
 def _decoder(layout: type[Message], version: int) -> Callable[..., Any]:
     source = _DecoderSource(layout, version)
     with source.block("def run(data, position):"):
-        source.line(f"end, elements_left = len(data), {MAX_ARRAY_ELEMENTS}")
+        source.line(f"end, elements_left = len(data), {source.max_elements}")
         message = source.struct(layout)
         source.refuse_if("position > end", "a tagged field runs past the end")
         source.line(f"return {message}")
@@ -68,6 +79,17 @@ def _encoder(layout: type[Message], version: int) -> Callable[..., Any]:
         source.struct(layout, "message", "out")
         source.line("chunks.append(out)")
         source.line("return chunks")
+    return source.compile()
+
+
+@_cached
+def _stepping_encoder(layout: type[Message], version: int) -> Callable[..., Any]:
+    source = _SteppingEncoderSource(layout, version)
+    with source.block("def run(message, out, chunks):"):
+        source.line(f"step_end = {STEP_BYTES}")
+        source.struct(layout, "message", "out")
+        source.line("chunks.append(out)")
+        source.line("return; yield")  # A generator, even for a layout with no array.
     return source.compile()
 
 
@@ -132,6 +154,10 @@ def _element_of(field: Field) -> Field:
 
 
 class _DecoderSource(_Source):
+    def __init__(self, layout: type[Message], version: int) -> None:
+        super().__init__(layout, version)
+        self.max_elements = MAX_REQUEST_ENTRIES if issubclass(layout, Request) else MAX_ARRAY_ELEMENTS
+
     def struct(self, layout: type[Struct]) -> str:
         """Emit the reading of a layout, and return the expression that builds it."""
         values = {name: self.variable() for name in self.fields(layout)}
@@ -162,7 +188,7 @@ class _DecoderSource(_Source):
 
     def spend(self, elements: str) -> None:
         self.line(f"elements_left -= {elements}")
-        self.refuse_if("elements_left < 0", f"more than {MAX_ARRAY_ELEMENTS} array elements")
+        self.refuse_if("elements_left < 0", f"more than {self.max_elements} array elements, or as much text")
 
     def fixed(self, codes: str, targets: str) -> None:
         packer = struct.Struct(">" + codes)
@@ -208,7 +234,9 @@ class _DecoderSource(_Source):
     def run_of_bytes(self, field: Field, target: str) -> None:
         view = "data[position:position + size]"
         if field.kind == "string":
-            self.refuse_if("size > MAX_STRING_BYTES", "a string is too long")
+            with self.block(f"if size >= {TEXT_BYTES_PER_ENTRY}:"):
+                self.refuse_if("size > MAX_STRING_BYTES", "a string is too long")
+                self.spend(f"size // {TEXT_BYTES_PER_ENTRY}")
             self.line(f"{target} = str({view}, 'utf-8', 'replace')")
         else:
             self.line(f"{target} = {view}" + (".tobytes()" if field.kind == "bytes" else ""))
@@ -273,6 +301,10 @@ class _EncoderSource(_Source):
         element = self.variable()
         with self.block(f"for {element} in {value}:"):
             self.value(_element_of(field), element, out)
+            self.after_element(field, out)
+
+    def after_element(self, field: Field, out: str) -> None:
+        """Nothing, unless the encoding is done in steps."""
 
     def run_of_bytes(self, field: Field, code: str, value: str, out: str) -> None:
         self.line(f"run = {value}" + (".encode()" if field.kind == "string" else ""))
@@ -284,3 +316,9 @@ class _EncoderSource(_Source):
             self.line(f"else: {out} += run")
         else:
             self.line(f"{out} += run")
+
+
+class _SteppingEncoderSource(_EncoderSource):
+    def after_element(self, field: Field, out: str) -> None:
+        if out == "out" and field.kind not in _FIXED:  # Not in a tagged field, nor for a mere number.
+            self.line(f"if len(out) > step_end: yield len(out); step_end = len(out) + {STEP_BYTES}")

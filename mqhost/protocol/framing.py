@@ -1,9 +1,10 @@
 """What surrounds a message on a connection: a size, then a request or response header."""
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from mqhost.protocol.codec import Buffer, encode_chunks
+from mqhost.protocol.codec import Buffer, encode_in_steps
 from mqhost.protocol.messages.api_versions import ApiVersionsResponse
 from mqhost.protocol.schema import Message
 from mqhost.protocol.wire import MalformedMessageError, read_tagged_fields
@@ -44,9 +45,18 @@ def body_position(frame: memoryview, position: int, layout: type[Message], versi
 
 
 def frame_response(response: Message, version: int, correlation_id: int) -> list[Buffer]:
+    chunks: list[Buffer] = []
+    for _ in frame_in_steps(response, version, correlation_id, chunks):
+        pass
+    return chunks
+
+
+def frame_in_steps(
+    response: Message, version: int, correlation_id: int, chunks: list[Buffer]
+) -> Iterator[int]:
+    """Add a response's frame to `chunks`. A large one takes several steps, as in `encode_in_steps`."""
     # ApiVersions keeps the old header: the client reads it before it knows what the broker speaks.
     flexible = version in response.FLEXIBLE_VERSIONS and type(response) is not ApiVersionsResponse
     head = bytearray(_RESPONSE_HEAD.size + flexible)
-    chunks = encode_chunks(response, version, head)
+    yield from encode_in_steps(response, version, head, chunks)
     _RESPONSE_HEAD.pack_into(head, 0, sum(map(len, chunks)) - SIZE_PREFIX.size, correlation_id)
-    return chunks

@@ -5,7 +5,6 @@ import ipaddress
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from mqhost.metadata.image import MetadataImage
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
@@ -140,10 +139,6 @@ class AclFilter(NamedTuple):
             and self.operation in (ANY, acl.operation)
             and self.permission in (ANY, acl.permission)
         )
-
-
-def stored_acls(image: MetadataImage) -> list[Acl]:
-    return sorted(Acl.from_node(node) for node in image.children(ACLS).values())
 
 
 def word(member: IntEnum) -> str:

@@ -4,16 +4,21 @@ With no authorizer configured, everyone may do everything. With one, super users
 others a matching deny beats every allow, and without a matching allow the answer is no.
 """
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from typing import TypeVar
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.metadata.image import Delta, MetadataImage
 from mqhost.observe.events import Event
-from mqhost.security.acls import ACLS, WILDCARD, Acl, PatternType, Permission, stored_acls, word
+from mqhost.security.acls import ACLS, ANY, WILDCARD, Acl, AclFilter, PatternType, Permission, word
 from mqhost.security.refusals import Refusals
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.text import shell_command
+
+K = TypeVar("K")
+_Pattern = tuple[ResourceType, PatternType, str]
 
 # Every other principal is of type User, so no login or certificate can pass for this one.
 OWNER = "Owner:mqhost"
@@ -42,23 +47,47 @@ class Authorizer:
         self._image = image
         self._config = config
         self._refusals = Refusals(image, emit)
-        self._index()
+        self._by_path: dict[str, Acl] = {}
+        self._by_pattern: dict[_Pattern, dict[Acl, None]] = {}
+        self._by_principal: dict[str, dict[Acl, None]] = {}
+        self._prefix_lengths: Counter[int] = Counter()
+        self._index(image.nodes)
 
     @property
     def is_enabled(self) -> bool:
         return bool(self._config().authorizer_class_name)
 
     def apply(self, delta: Delta) -> None:
-        if delta.touches(ACLS):
-            self._index()
+        self._index(delta.paths)
 
-    def _index(self) -> None:
-        """A check then reads only the ACLs that cover its resource."""
-        self._by_pattern: dict[tuple[ResourceType, PatternType, str], list[Acl]] = {}
-        for acl in stored_acls(self._image):
-            self._by_pattern.setdefault((acl.resource_type, acl.pattern_type, acl.name), []).append(acl)
-        prefixes = (name for _, pattern, name in self._by_pattern if pattern is PatternType.PREFIXED)
-        self._prefix_lengths = sorted({len(prefix) for prefix in prefixes})
+    def _index(self, paths: Iterable[str]) -> None:
+        """Take up the ACLs at these paths. A check then reads only the ACLs that cover its resource."""
+        for path in paths:
+            if not path.startswith(ACLS):
+                continue
+            node, known = self._image.nodes.get(path), self._by_path.get(path)
+            if node and not known:  # A path is a hash of its ACL, so an ACL only comes or goes.
+                acl = self._by_path[path] = Acl.from_node(node)
+                self._by_pattern.setdefault(_pattern_of(acl), {})[acl] = None
+                self._by_principal.setdefault(acl.principal, {})[acl] = None
+                if acl.pattern_type is PatternType.PREFIXED:
+                    self._prefix_lengths[len(acl.name)] += 1
+            elif known and not node:
+                del self._by_path[path]
+                _discard(self._by_pattern, _pattern_of(known), known)
+                _discard(self._by_principal, known.principal, known)
+                if known.pattern_type is PatternType.PREFIXED:
+                    self._prefix_lengths -= Counter([len(known.name)])
+
+    def acls_for(self, wanted: AclFilter) -> list[Acl]:
+        """In order, some ACLs among which are all that the filter matches."""
+        if (name := wanted.name) is None:
+            if wanted.principal is None:
+                return sorted(self._by_path.values())
+            return sorted(self._by_principal.get(wanted.principal, ()))
+        # A name covers itself, whether its pattern is literal or prefixed.
+        kinds = [kind for kind in ResourceType if wanted.resource_type in (ANY, kind)]
+        return sorted({acl for kind in kinds for acl in self._covering(kind, name)})
 
     def allows(
         self,
@@ -75,7 +104,7 @@ class Authorizer:
             return True
         on_resource = list(self._covering(kind, name))
         relevant = [acl for acl in on_resource if _bears_on(acl, operation) and acl.concerns(principal, host)]
-        deny = next((acl for acl in relevant if acl.permission is Permission.DENY), None)
+        deny = min((acl for acl in relevant if acl.permission is Permission.DENY), default=None)
         if deny is None and (relevant or (config.allow_everyone_if_no_acl_found and not on_resource)):
             return True
         if not quietly:
@@ -120,6 +149,16 @@ class Authorizer:
 @cache
 def _super_users(setting: str) -> frozenset[str]:
     return frozenset([OWNER, *(principal.strip() for principal in setting.split(";"))])
+
+
+def _pattern_of(acl: Acl) -> _Pattern:
+    return acl.resource_type, acl.pattern_type, acl.name
+
+
+def _discard(index: dict[K, dict[Acl, None]], key: K, acl: Acl) -> None:
+    del index[key][acl]
+    if not index[key]:
+        del index[key]
 
 
 def _bears_on(acl: Acl, operation: Operation) -> bool:

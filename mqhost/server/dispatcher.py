@@ -1,5 +1,6 @@
 """The one way through for every request: authenticate, decode, faults, handle, reply, observe."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from time import perf_counter_ns
@@ -7,14 +8,24 @@ from time import perf_counter_ns
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.codec import Buffer, decode
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.framing import RequestHeader, body_position, frame_response, read_request_header
+from mqhost.protocol.framing import (
+    RequestHeader,
+    body_position,
+    frame_in_steps,
+    frame_response,
+    read_request_header,
+)
 from mqhost.protocol.messages.api_versions import ApiVersion, ApiVersionsRequest, ApiVersionsResponse
+from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.schema import Message, Request
 from mqhost.protocol.wire import MalformedMessageError
 from mqhost.server.authentication import screen
 from mqhost.server.context import Context
 from mqhost.server.faults import handle_under_faults
 from mqhost.server.registry import Api, CloseConnection, served_apis
+from mqhost.server.wide_requests import MAX_REPLY_BYTES
+
+_MAX_OBSERVED_REPLY_BYTES = 1024 * 1024  # Statistics and traces read a reply in one turn of the loop.
 
 
 async def dispatch(context: Context, frame: memoryview, send: Callable[[list[Buffer]], None]) -> None:
@@ -29,25 +40,35 @@ async def dispatch(context: Context, frame: memoryview, send: Callable[[list[Buf
         return send(_refuse_version(header, api))
     context.version = version
     request = decode(api.request, version, frame, body_position(frame, position, api.request, version))
-    response = reply = None
+    response = None
+    reply: list[Buffer] = []
+    encoded_bytes = 0
     try:
         if context.broker.faults.on_requests:
             response = await handle_under_faults(context, api, request, _handle)
         else:
             response = await _handle(context, api, request)
         if response is not None:
-            reply = frame_response(response, version, correlation_id)
+            for size_bytes in frame_in_steps(response, version, correlation_id, reply):
+                # The bulk of a Fetch reply is records, which fetch.max.bytes limits and nobody observes.
+                encoded_bytes = 0 if api.request is FetchRequest else size_bytes
+                if encoded_bytes > MAX_REPLY_BYTES:
+                    raise MalformedMessageError(
+                        f"the reply to its {request.API_NAME} would pass {MAX_REPLY_BYTES >> 20} MiB; "
+                        "ask for less at a time"
+                    )
+                await asyncio.sleep(0)
             send(reply)  # The client need not wait for what follows.
     finally:
         context.broker.statistics.observe(
             header,
             context.client_host,
             request,
-            response,
+            response if encoded_bytes <= _MAX_OBSERVED_REPLY_BYTES else None,
             lambda: api.resources(request, context.image),
             perf_counter_ns() - started_ns,
             len(frame),
-            sum(map(len, reply)) if reply else 0,
+            sum(map(len, reply)),
         )
 
 

@@ -1,7 +1,7 @@
 """Changing metadata from a handler: decide on the broker's image, and let the controller compare and set."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from mqhost.bus.metadata_calls import WriteNodes
@@ -16,6 +16,8 @@ R = TypeVar("R")
 # An attempt is lost only to another client's change, which reaches this broker within the pause.
 MAX_ATTEMPTS = 200
 PAUSE_SECONDS = 0.01
+# Every broker takes up a change in one turn of its event loop, so its size is bounded.
+MAX_CHANGED_NODES = 10_000
 
 
 class NodeUpdate:
@@ -27,7 +29,8 @@ class NodeUpdate:
 
     def read(self, path: str) -> dict[str, Any]:
         """A copy of the node, empty if there is none."""
-        node = self.call.expected[path] = self._image.nodes.get(path)
+        # A wide request is decided over several turns of the loop, so keep to what was read first.
+        node = self.call.expected.setdefault(path, self._image.nodes.get(path))
         return dict(node or {})
 
     def write(self, path: str, node: dict[str, Any], event: Event) -> None:
@@ -37,11 +40,14 @@ class NodeUpdate:
             self.call.events.append(event)
 
 
-async def update_nodes(context: Context, decide: Callable[[NodeUpdate], R]) -> R:
+async def update_nodes(context: Context, decide: Callable[[NodeUpdate], Awaitable[R]]) -> R:
     """Run `decide` until its writes are stored and every reachable broker has them, and return its result."""
     for _ in range(MAX_ATTEMPTS):
         update = NodeUpdate(context.image)
-        result = decide(update)
+        result = await decide(update)
+        if len(update.call.changes) > MAX_CHANGED_NODES:
+            message = f"One request may change at most {MAX_CHANGED_NODES} things: send several."
+            raise ApiError(ErrorCode.POLICY_VIOLATION, message)
         # Asked even with nothing to write: an isolated broker's image may only seem to need no change.
         if not update.call.expected or await context.ask_controller(update.call):
             return result

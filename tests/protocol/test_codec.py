@@ -180,7 +180,7 @@ def test_a_required_field_cannot_be_null():
 
 
 def test_an_array_is_bounded_before_it_is_built():
-    count = codec.MAX_ARRAY_ELEMENTS + 1
+    count = codec.MAX_REQUEST_ENTRIES + 1
     with pytest.raises(MalformedMessageError, match="array elements"):
         codec.decode(DescribeGroupsRequest, 0, count.to_bytes(4) + bytes(2 * count))
     with pytest.raises(MalformedMessageError, match="past the end"):

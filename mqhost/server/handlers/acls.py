@@ -20,11 +20,12 @@ from mqhost.protocol.messages.describe_acls import (
     DescribeAclsResource,
     DescribeAclsResponse,
 )
-from mqhost.security.acls import ANY, MATCH, Acl, AclFilter, stored_acls
+from mqhost.security.acls import ANY, MATCH, Acl, AclFilter
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
 from mqhost.server.registry import CloseConnection, handles
+from mqhost.server.wide_requests import answer_each, paced
 
 
 def _check_access(context: Context, operation: Operation) -> None:
@@ -75,10 +76,11 @@ def _entry_fields(acl: Acl) -> dict[str, Any]:
 async def describe_acls(context: Context, request: DescribeAclsRequest) -> DescribeAclsResponse:
     wanted = _filter_of(request)
     _check_access(context, Operation.DESCRIBE)
+    matching = [acl async for acl in paced(context.broker.authorizer.acls_for(wanted)) if wanted.matches(acl)]
     return DescribeAclsResponse(
         resources=[
             DescribeAclsResource(**pattern, acls=[AclDescription(**_entry_fields(acl)) for acl in acls])
-            for pattern, acls in groupby(filter(wanted.matches, stored_acls(context.image)), _pattern_fields)
+            for pattern, acls in groupby(matching, _pattern_fields)
         ]
     )
 
@@ -101,14 +103,14 @@ async def create_acls(context: Context, request: CreateAclsRequest) -> CreateAcl
         )
         for c in request.creations
     ]
-    as_filters = [_well_formed(AclFilter(*fields)) for fields in wanted]
+    as_filters = [_well_formed(AclFilter(*fields)) async for fields in paced(wanted)]
     _check_access(context, Operation.ALTER)
     if any(ANY in _numbers(each) or each.pattern_type == MATCH for each in as_filters):
         raise ApiError(ErrorCode.INVALID_REQUEST, "Only a filter may say 'any' or 'match'.")
 
-    def decide(update: NodeUpdate) -> list[AclCreationResult]:
+    async def decide(update: NodeUpdate) -> list[AclCreationResult]:
         results = []
-        for fields in wanted:
+        async for fields in paced(wanted):
             try:
                 acl = Acl.checked(*fields)
                 if not acl.host:
@@ -132,19 +134,24 @@ def _delete_refused(request: DeleteAclsRequest, code: int) -> DeleteAclsResponse
 
 @handles(DeleteAclsRequest, versions=(1, 3), error_reply=_delete_refused)
 async def delete_acls(context: Context, request: DeleteAclsRequest) -> DeleteAclsResponse:
-    filters = [_filter_of(each) for each in request.filters]
+    filters = [_filter_of(each) async for each in paced(request.filters)]
     _check_access(context, Operation.ALTER)
 
-    def decide(update: NodeUpdate) -> list[DeleteAclsFilterResult]:
-        stored = stored_acls(context.image)
-        results = []
-        for wanted in filters:
+    async def decide(update: NodeUpdate) -> list[DeleteAclsFilterResult]:
+        deleted: dict[Acl, DeleteAclsMatchingAcl] = {}
+
+        async def delete_matching(wanted: AclFilter) -> DeleteAclsFilterResult:
             matching = []
-            for acl in filter(wanted.matches, stored):
-                update.write(acl.path, {}, Event("acl_deleted", f"Deleted ACL: {acl}", context.cause))
-                matching.append(DeleteAclsMatchingAcl(**_pattern_fields(acl), **_entry_fields(acl)))
+            async for acl in paced(context.broker.authorizer.acls_for(wanted)):
+                if not wanted.matches(acl):
+                    continue
+                if acl not in deleted:
+                    update.write(acl.path, {}, Event("acl_deleted", f"Deleted ACL: {acl}", context.cause))
+                    deleted[acl] = DeleteAclsMatchingAcl(**_pattern_fields(acl), **_entry_fields(acl))
+                matching.append(deleted[acl])
             code = ErrorCode.NONE if wanted.is_understood else ErrorCode.INVALID_REQUEST
-            results.append(DeleteAclsFilterResult(error_code=code, matching_acls=matching))
-        return results
+            return DeleteAclsFilterResult(error_code=code, matching_acls=matching)
+
+        return await answer_each(filters, delete_matching)
 
     return DeleteAclsResponse(filter_results=await update_nodes(context, decide))

@@ -4,7 +4,7 @@ There are no broker loggers and no client metrics subscriptions: they list and d
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -36,6 +36,7 @@ from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
 from mqhost.server.registry import Resources, handles
+from mqhost.server.wide_requests import paced
 
 
 class Kind(IntEnum):
@@ -47,6 +48,8 @@ class Kind(IntEnum):
     CLIENT_METRICS = 16
     GROUP = 32
 
+
+_DESCRIBED_PER_TURN = 16  # Each has dozens of settings.
 
 AnyAlterRequest = whole.AlterConfigsRequest | incremental.IncrementalAlterConfigsRequest
 
@@ -97,26 +100,37 @@ def _describe_refused(request: DescribeConfigsRequest, code: int) -> DescribeCon
 @handles(DescribeConfigsRequest, versions=(1, 4), resources=_named_resources, error_reply=_describe_refused)
 async def describe_configs(context: Context, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
     """v3 adds each setting's type, and documentation, which mqhost leaves out."""
-    if not all(each.resource_type in list(Kind) for each in request.resources):
+    if not {each.resource_type for each in request.resources} <= set(Kind):
         raise _invalid("Unknown resource type.")
     results, denied = [], []
-    for resource in request.resources:
+    known: dict[Hashable, list[DescribeConfigsResourceResult]] = {}
+    async for resource in paced(request.resources, _DESCRIBED_PER_TURN):
         try:
             _authorize(context, Operation.DESCRIBE_CONFIGS, resource.resource_type, resource.resource_name)
         except ApiError as error:
             denied.append(DescribeConfigsResult(**_outcome(resource, error)))
             continue
         try:
-            wanted = set(resource.configuration_keys or ())
-            entries = [
-                _entry(each, with_synonyms=request.include_synonyms)
-                for each in _describe(context, resource)
-                if not wanted or each.name in wanted
-            ]
+            if (source := _source_of_settings(context, resource)) not in known:
+                described = _describe(context, resource)
+                known[source] = [_entry(each, with_synonyms=request.include_synonyms) for each in described]
+            entries = known[source]
+            if wanted := set(resource.configuration_keys or ()):
+                entries = [each for each in entries if each.name in wanted]
             results.append(DescribeConfigsResult(**_outcome(resource, None), configs=entries))
         except ApiError as error:
             results.append(DescribeConfigsResult(**_outcome(resource, error)))
     return DescribeConfigsResponse(results=results + denied)
+
+
+def _source_of_settings(context: Context, resource: DescribeConfigsResource) -> Hashable:
+    """Equal for resources whose descriptions are sure to be equal, such as topics with no settings."""
+    kind, name, image = resource.resource_type, resource.resource_name, context.image
+    if kind == Kind.TOPIC and name in image.topics:
+        return kind, frozenset(image.settings(nodes.TOPIC_CONFIGS + name).items())
+    if kind == Kind.GROUP and name:
+        return kind, frozenset(image.settings(nodes.GROUP_CONFIGS + name).items())
+    return kind, name
 
 
 def _describe(context: Context, resource: DescribeConfigsResource) -> list[describe.Described]:
@@ -205,9 +219,9 @@ async def _alter(
     targets = [(each.resource_type, each.resource_name) for each in request.resources]
     mentions = Counter(targets)
 
-    def decide(update: NodeUpdate) -> list[ApiError | None]:
+    async def decide(update: NodeUpdate) -> list[ApiError | None]:
         errors: list[ApiError | None] = []
-        for (kind, name), own_edits in zip(targets, edits, strict=True):
+        async for (kind, name), own_edits in paced(zip(targets, edits, strict=True)):
             try:
                 if mentions[kind, name] > 1:
                     raise _invalid("Each resource must appear at most once.")
@@ -231,8 +245,9 @@ def _check_form(kind: int, edits: list[Edit]) -> None:
         raise _invalid(f"Unknown resource type {kind}.")
     if len({edit.name for edit in edits}) < len(edits):
         raise _invalid("Each setting must appear at most once.")
+    known_kinds = set(EditKind)
     for edit in edits:
-        if edit.kind not in list(EditKind):
+        if edit.kind not in known_kinds:
             raise _invalid(f"Unknown operation {edit.kind}.")
         if edit.value is None and edit.kind != EditKind.DELETE:
             raise _invalid(f"The setting {quoted(edit.name)} needs a value.")
@@ -290,7 +305,7 @@ async def list_config_resources(
     """v0 lists only client metrics subscriptions. A group is listed if it has settings of its own."""
     context.require_cluster(Operation.DESCRIBE_CONFIGS)
     wanted = [Kind.CLIENT_METRICS] if context.version == 0 else request.resource_types or list(Kind)
-    if not all(kind in list(Kind) for kind in wanted):
+    if not set(wanted) <= set(Kind):
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
     names = {
         Kind.GROUP: list(context.image.children(nodes.GROUP_CONFIGS)),

@@ -21,6 +21,7 @@ from mqhost.protocol.messages.consumer_group_heartbeat import (
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
+from mqhost.server.wide_requests import answer_each
 
 
 def _require_protocol(context: Context) -> None:
@@ -76,6 +77,9 @@ def _find_mistake(request: ConsumerGroupHeartbeatRequest, version: int) -> str |
     return f"{request.member_epoch} is not a member epoch." if request.member_epoch < AWAY_EPOCH else None
 
 
+_DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED
+
+
 def _refuse_describe(request: ConsumerGroupDescribeRequest, code: int) -> ConsumerGroupDescribeResponse:
     return ConsumerGroupDescribeResponse(
         groups=[DescribedGroup(group_id=group_id, error_code=code) for group_id in request.group_ids]
@@ -93,15 +97,18 @@ async def consumer_group_describe(
 ) -> ConsumerGroupDescribeResponse:
     """Consumer groups only: clients fall back on DescribeGroups. v1 tells each member's protocol."""
     _require_protocol(context)
-    denied, described = [], []
-    for group_id in request.group_ids:
-        if context.allows(Operation.DESCRIBE, ResourceType.GROUP, group_id):
-            described.append(group := await _describe(context, group_id))
-            if request.include_authorized_operations and not group.error_code:
-                group.authorized_operations = context.authorized_operations(ResourceType.GROUP, group_id)
-        else:
-            denied.append(DescribedGroup(group_id=group_id, error_code=ErrorCode.GROUP_AUTHORIZATION_FAILED))
-    return ConsumerGroupDescribeResponse(groups=denied + described)
+
+    async def describe(group_id: str) -> DescribedGroup:
+        if not context.allows(Operation.DESCRIBE, ResourceType.GROUP, group_id):
+            return DescribedGroup(group_id=group_id, error_code=_DENIED)
+        group = await _describe(context, group_id)
+        if request.include_authorized_operations and not group.error_code:
+            group.authorized_operations = context.authorized_operations(ResourceType.GROUP, group_id)
+        return group
+
+    groups = await answer_each(request.group_ids, describe)
+    groups.sort(key=lambda group: group.error_code != _DENIED)  # Kafka lists the denied ones first.
+    return ConsumerGroupDescribeResponse(groups=groups)
 
 
 async def _describe(context: Context, group_id: str) -> DescribedGroup:

@@ -14,6 +14,7 @@ from mqhost.protocol.messages.find_coordinator import (
 from mqhost.security.resources import DENIALS, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
+from mqhost.server.wide_requests import paced
 
 _GROUP, _TRANSACTION = 0, 1
 _KEY_TYPES = {
@@ -44,7 +45,8 @@ async def find_coordinator(context: Context, request: FindCoordinatorRequest) ->
     if context.version < _BATCHED_VERSION:
         return FindCoordinatorResponse(**_find(context, request.key_type, request.key))
     found = [
-        Coordinator(key=key, **_find(context, request.key_type, key)) for key in request.coordinator_keys
+        Coordinator(key=key, **_find(context, request.key_type, key))
+        async for key in paced(request.coordinator_keys)
     ]
     return FindCoordinatorResponse(coordinators=found)
 

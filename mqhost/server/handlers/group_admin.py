@@ -19,6 +19,7 @@ from mqhost.protocol.messages.list_groups import ListGroupsRequest, ListGroupsRe
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
+from mqhost.server.wide_requests import answer_each, paced
 
 _DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED
 
@@ -32,7 +33,7 @@ async def list_groups(context: Context, request: ListGroupsRequest) -> ListGroup
     return ListGroupsResponse(
         groups=[
             group
-            for group in await context.broker.groups.list_groups()
+            async for group in paced(await context.broker.groups.list_groups())
             if (not states or group.group_state.lower() in states)
             and (not types or group.group_type in types)
             and (
@@ -57,15 +58,18 @@ def _refuse_describe(request: DescribeGroupsRequest, code: int) -> DescribeGroup
 )
 async def describe_groups(context: Context, request: DescribeGroupsRequest) -> DescribeGroupsResponse:
     """Classic groups only. Any other is "Dead", which from v6 is also an error (KIP-1043)."""
-    denied, described = [], []
-    for group_id in request.groups:
-        if context.allows(Operation.DESCRIBE, ResourceType.GROUP, group_id):
-            described.append(group := await _describe(context, group_id))
-            if request.include_authorized_operations and not group.error_code:
-                group.authorized_operations = context.authorized_operations(ResourceType.GROUP, group_id)
-        else:
-            denied.append(DescribedGroup(group_id=group_id, error_code=_DENIED))
-    return DescribeGroupsResponse(groups=denied + described)
+
+    async def describe(group_id: str) -> DescribedGroup:
+        if not context.allows(Operation.DESCRIBE, ResourceType.GROUP, group_id):
+            return DescribedGroup(group_id=group_id, error_code=_DENIED)
+        group = await _describe(context, group_id)
+        if request.include_authorized_operations and not group.error_code:
+            group.authorized_operations = context.authorized_operations(ResourceType.GROUP, group_id)
+        return group
+
+    groups = await answer_each(request.groups, describe)
+    groups.sort(key=lambda group: group.error_code != _DENIED)  # Kafka lists the denied ones first.
+    return DescribeGroupsResponse(groups=groups)
 
 
 async def _describe(context: Context, group_id: str) -> DescribedGroup:
@@ -99,7 +103,7 @@ def _refuse_delete(request: DeleteGroupsRequest, code: int) -> DeleteGroupsRespo
 async def delete_groups(context: Context, request: DeleteGroupsRequest) -> DeleteGroupsResponse:
     """Only an empty group can go, and its offsets go with it."""
     results, denied = [], []
-    for group_id in dict.fromkeys(request.groups_names):
+    async for group_id in paced(dict.fromkeys(request.groups_names)):
         if not context.allows(Operation.DELETE, ResourceType.GROUP, group_id):
             denied.append(DeletableGroupResult(group_id=group_id, error_code=_DENIED))
             continue

@@ -26,6 +26,7 @@ from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import topics_by_name
 from mqhost.server.registry import Resources, handles
+from mqhost.server.wide_requests import paced
 
 _HIGH_WATERMARK = -1
 
@@ -52,17 +53,21 @@ async def delete_records(context: Context, request: DeleteRecordsRequest) -> Del
     """Answered once every live follower has moved its log start too, so that no election undoes it."""
     response = _trim_error(request, ErrorCode.REQUEST_TIMED_OUT)
     trimmed = []
-    for topic, answered in zip(request.topics, response.topics, strict=True):
-        for asked, result in zip(topic.partitions, answered.partitions, strict=True):
-            try:
-                trimmed.append((*_trim(context, topic.name, asked), result))
-            except ApiError as error:
-                result.error_code = error.code
+    entries = (
+        (topic.name, asked, result)
+        for topic, answered in zip(request.topics, response.topics, strict=True)
+        for asked, result in zip(topic.partitions, answered.partitions, strict=True)
+    )
+    async for name, asked, result in paced(entries):
+        try:
+            trimmed.append((*_trim(context, name, asked), result))
+        except ApiError as error:
+            result.error_code = error.code
     with suppress(TimeoutError):
         async with asyncio.timeout(max(request.timeout_ms, 0) / 1000):
-            for replica, offset, _ in trimmed:
+            async for replica, offset, _ in paced(trimmed):
                 await _followers_reach(context, replica, offset)
-    for replica, offset, result in trimmed:
+    async for replica, offset, result in paced(trimmed):
         if replica.leader is None:
             result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         elif (low_watermark := _low_watermark(context, replica)) >= offset:

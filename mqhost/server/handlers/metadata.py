@@ -30,6 +30,7 @@ from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import topics_by_name, topics_named
 from mqhost.server.registry import CloseConnection, Resources, handles
+from mqhost.server.wide_requests import paced
 
 # A paused controller holds a client up no longer than this. Then the topic is unknown, and it retries.
 _CREATION_PATIENCE_MS = 1000
@@ -52,11 +53,11 @@ async def metadata(context: Context, request: MetadataRequest) -> MetadataRespon
     """v4 makes auto-creation optional, v7 adds leader epochs, and from v12 topics can be asked for by id."""
     image, asked = context.image, request.topics
     if asked is None or (not asked and context.version == 0):
-        found: list[Topic | MetadataResponseTopic] = list(_visible_topics(context))
+        found: list[Topic | MetadataResponseTopic] = list(await _visible_topics(context))
     elif context.version < 12 and any(topic.name is None or topic.topic_id != NO_UUID for topic in asked):
         raise ApiError(ErrorCode.INVALID_REQUEST)
     elif topic_ids := dict.fromkeys(topic.topic_id for topic in asked if topic.topic_id != NO_UUID):
-        found = [_by_id(context, topic_id) for topic_id in topic_ids]
+        found = [_by_id(context, topic_id) async for topic_id in paced(topic_ids)]
     else:
         names = list(dict.fromkeys(topic.name or "" for topic in asked))
         found = await _by_name(context, names, request.allow_auto_topic_creation)
@@ -70,7 +71,7 @@ async def metadata(context: Context, request: MetadataRequest) -> MetadataRespon
     if request.include_cluster_authorized_operations:
         response.cluster_authorized_operations = cluster_operations(context)
     if request.include_topic_authorized_operations:
-        for topic in response.topics:
+        async for topic in paced(response.topics):
             if topic.name is not None and topic.error_code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
                 operations = context.authorized_operations(ResourceType.TOPIC, topic.name)
                 topic.topic_authorized_operations = operations
@@ -105,11 +106,11 @@ def cluster_operations(context: Context) -> int:
     return 0
 
 
-def _visible_topics(context: Context) -> list[Topic]:
+async def _visible_topics(context: Context) -> list[Topic]:
     return [
         topic
-        for name, topic in context.image.topics.items()
-        if context.allows(Operation.DESCRIBE, ResourceType.TOPIC, name, quietly=True)
+        async for topic in paced(list(context.image.topics.values()))
+        if context.allows(Operation.DESCRIBE, ResourceType.TOPIC, topic.name, quietly=True)
     ]
 
 
@@ -128,7 +129,7 @@ async def _by_name(
     may_create = may_create and environment.config.auto_create_topics_enable
     errors: dict[str, ErrorCode] = {}
     missing = []
-    for name in names:
+    async for name in paced(names):
         try:
             context.require(Operation.DESCRIBE, ResourceType.TOPIC, name)
             if name not in image.topics:
@@ -152,7 +153,7 @@ async def _by_name(
         else MetadataResponseTopic(
             error_code=errors.get(name, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION), name=name
         )
-        for name in names
+        async for name in paced(names)
     ]
 
 
@@ -197,7 +198,7 @@ def _page_error(request: DescribeTopicPartitionsRequest, code: int) -> DescribeT
 async def describe_topic_partitions(
     context: Context, request: DescribeTopicPartitionsRequest
 ) -> DescribeTopicPartitionsResponse:
-    names = {topic.name for topic in request.topics or _visible_topics(context)}
+    names = {topic.name for topic in request.topics or await _visible_topics(context)}
     first_name, first_index = "", 0
     if cursor := request.cursor:
         first_name, first_index = cursor.topic_name, cursor.partition_index
@@ -206,7 +207,7 @@ async def describe_topic_partitions(
     limit = context.broker.environment.config.max_request_partition_size_limit
     room = max(1, min(request.response_partition_limit, limit))
     response = DescribeTopicPartitionsResponse()
-    for name in sorted(name for name in names if name >= first_name):
+    async for name in paced(sorted(name for name in names if name >= first_name)):
         if not room:
             response.next_cursor = ResponseCursor(topic_name=name, partition_index=0)
             break

@@ -1,5 +1,6 @@
 """OffsetFetch. v2 can ask for all topics, v8 for many groups, v9 as a member, and v10 by topic id."""
 
+from collections.abc import Hashable
 from copy import copy
 from functools import partial
 
@@ -21,6 +22,7 @@ from mqhost.protocol.messages.offset_fetch import (
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
+from mqhost.server.wide_requests import answer_each, paced
 
 _GROUP_ERROR_VERSION = 2
 _BATCHED_VERSION = 8
@@ -75,12 +77,17 @@ def _refuse(request: OffsetFetchRequest, code: int) -> OffsetFetchResponse:
 @handles(OffsetFetchRequest, versions=(1, 10), resources=_resources, error_reply=_refuse)
 async def offset_fetch(context: Context, request: OffsetFetchRequest) -> OffsetFetchResponse:
     if context.version >= _BATCHED_VERSION:
-        groups = [await _fetch_group(context, group, request.require_stable) for group in request.groups]
-        return OffsetFetchResponse(groups=groups)
+        fetch = partial(_fetch_group, context, require_stable=request.require_stable)
+        return OffsetFetchResponse(groups=await answer_each(request.groups, fetch, _question))
     group = await _fetch_group(context, _as_group(request), request.require_stable)
     if group.error_code and context.version < _GROUP_ERROR_VERSION:
         return _refuse(request, group.error_code)
     return OffsetFetchResponse(error_code=group.error_code, topics=_unbatched(group.topics))
+
+
+def _question(group: OffsetFetchRequestGroup) -> Hashable:
+    """Only a question for all of a group's offsets has an answer much larger than itself."""
+    return (group.group_id, group.member_id, group.member_epoch) if group.topics is None else id(group)
 
 
 async def _fetch_group(
@@ -88,7 +95,7 @@ async def _fetch_group(
 ) -> OffsetFetchResponseGroup:
     try:
         context.require(Operation.DESCRIBE, ResourceType.GROUP, request.group_id)
-        allowed, refused = _screen(context, request.topics or [])
+        allowed, refused = await _screen(context, request.topics or [])
         if request.topics is not None:
             request = copy(request)
             request.topics = allowed
@@ -100,15 +107,15 @@ async def _fetch_group(
         code = ErrorCode.NOT_COORDINATOR if is_unavailable else error.code
         return OffsetFetchResponseGroup(group_id=request.group_id, error_code=code)
     if request.topics is None:
-        topics = _visible(context, topics)
+        topics = await _visible(context, topics)
     return OffsetFetchResponseGroup(group_id=request.group_id, topics=topics + refused)
 
 
-def _screen(
+async def _screen(
     context: Context, topics: list[OffsetFetchRequestTopics]
 ) -> tuple[list[OffsetFetchRequestTopics], list[OffsetFetchResponseTopics]]:
     allowed, refused = [], []
-    for topic in topics:
+    async for topic in paced(topics):
         if context.version >= _TOPIC_ID_VERSION:
             if topic.topic_id not in context.image.topics_by_id:
                 refused.append(_failed(topic, ErrorCode.UNKNOWN_TOPIC_ID))
@@ -121,9 +128,11 @@ def _screen(
     return allowed, refused
 
 
-def _visible(context: Context, topics: list[OffsetFetchResponseTopics]) -> list[OffsetFetchResponseTopics]:
+async def _visible(
+    context: Context, topics: list[OffsetFetchResponseTopics]
+) -> list[OffsetFetchResponseTopics]:
     visible = []
-    for topic in topics:
+    async for topic in paced(topics):
         known = context.image.topics.get(topic.name)
         if known and context.allows(Operation.DESCRIBE, ResourceType.TOPIC, topic.name, quietly=True):
             topic.topic_id = known.id

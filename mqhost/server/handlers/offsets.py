@@ -21,6 +21,7 @@ from mqhost.protocol.schema import NO_UUID
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
+from mqhost.server.wide_requests import paced
 
 CommitRequest = OffsetCommitRequest | TxnOffsetCommitRequest
 OffsetRequest = CommitRequest | OffsetDeleteRequest
@@ -81,13 +82,13 @@ def _refuse_commit(request: CommitRequest, code: int) -> Any:
     return request.RESPONSE(topics=_reply_topics(request, ((entry, code) for entry in _entries(request))))
 
 
-def _screen(
+async def _screen(
     context: Context, request: OffsetRequest, *, by_id: bool = False
 ) -> tuple[list[tuple[_Entry, Topic]], list[_Outcome]]:
     accepted: list[tuple[_Entry, Topic]] = []
     refused: list[_Outcome] = []
     may_read: dict[str, bool] = {}
-    for entry in _entries(request):
+    async for entry in paced(_entries(request)):
         topic = (
             context.image.topics_by_id.get(entry.topic_id) if by_id else context.image.topics.get(entry.name)
         )
@@ -108,7 +109,7 @@ def _screen(
 
 async def _commit(context: Context, request: CommitRequest, *, by_id: bool) -> list[Any]:
     context.require(Operation.READ, ResourceType.GROUP, request.group_id)
-    accepted, outcomes = _screen(context, request, by_id=by_id)
+    accepted, outcomes = await _screen(context, request, by_id=by_id)
     offsets = [
         NewOffset(
             topic.name,
@@ -118,7 +119,7 @@ async def _commit(context: Context, request: CommitRequest, *, by_id: bool) -> l
             entry.partition.committed_leader_epoch,
             entry.partition.committed_metadata or "",
         )
-        for entry, topic in accepted
+        async for entry, topic in paced(accepted)
     ]
     try:
         codes = await _store(context, request, offsets) if offsets else []
@@ -195,7 +196,7 @@ async def delete(context: Context, request: OffsetDeleteRequest) -> OffsetDelete
     context.require(Operation.DELETE, ResourceType.GROUP, request.group_id)
     if not request.group_id:
         raise ApiError(ErrorCode.INVALID_GROUP_ID)
-    accepted, outcomes = _screen(context, request)
+    accepted, outcomes = await _screen(context, request)
     partitions = [(entry.name, entry.partition.partition_index) for entry, _ in accepted]
     codes = await context.broker.groups.run(
         request.group_id, lambda turn: delete_offsets(turn, request.group_id, partitions)

@@ -27,6 +27,7 @@ from mqhost.security.scram import MAX_ITERATIONS, MIN_ITERATIONS, USERS, Credent
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
 from mqhost.server.registry import handles
+from mqhost.server.wide_requests import paced
 
 MECHANISM_NAMES = {1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}
 
@@ -75,7 +76,7 @@ async def describe_user_scram_credentials(
     context.require_cluster(Operation.DESCRIBE)
     mentions = Counter([user.name for user in request.users or ()] or list(context.image.children(USERS)))
     results = []
-    for user, count in mentions.items():
+    async for user, count in paced(mentions.items()):
         credentials = credentials_of(context.image, user)
         result = DescribeUserScramCredentialsResult(user=user)
         if count > 1:
@@ -114,9 +115,9 @@ async def alter_user_scram_credentials(
     """The client salts the password, so it never reaches a broker."""
     context.require_cluster(Operation.ALTER)
 
-    def decide(update: NodeUpdate) -> list[AlterUserScramCredentialsResult]:
+    async def decide(update: NodeUpdate) -> list[AlterUserScramCredentialsResult]:
         results = []
-        for user, alterations in _alterations(request).items():
+        async for user, alterations in paced(_alterations(request).items()):
             result = AlterUserScramCredentialsResult(user=user, error_message=None)
             try:
                 node, change = _altered(update, alterations[0])

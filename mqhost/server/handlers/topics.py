@@ -31,8 +31,11 @@ from mqhost.server.context import Context
 from mqhost.server.handlers.metadata import require_creation
 from mqhost.server.partition_access import topics_by_name, topics_named
 from mqhost.server.registry import Resources, handles
+from mqhost.server.wide_requests import paced
 
 _NAMED_TWICE = "The request names this topic more than once."
+# Topics that were given the same settings share one description of all their settings.
+_Described = dict[frozenset[tuple[str, str]], list[CreatableTopicConfigs]]
 
 
 def _creation_error(request: CreateTopicsRequest, code: int) -> CreateTopicsResponse:
@@ -49,7 +52,7 @@ async def create_topics(context: Context, request: CreateTopicsRequest) -> Creat
     counts = Counter(topic.name for topic in request.topics)
     results = {name: CreatableTopicResult(name=name) for name in counts}
     accepted = []
-    for topic in request.topics:
+    async for topic in paced(request.topics):
         try:
             if counts[topic.name] > 1:
                 raise ApiError(ErrorCode.INVALID_REQUEST, _NAMED_TWICE)
@@ -59,10 +62,10 @@ async def create_topics(context: Context, request: CreateTopicsRequest) -> Creat
             results[topic.name].error_code, results[topic.name].error_message = error.code, error.message
     if accepted:
         call = admin_calls.CreateTopics(accepted, context.cause, request.validate_only)
-        for new, created in zip(
-            accepted, await context.ask_controller(call, request.timeout_ms), strict=True
-        ):
-            _describe_created(context, results[new.name], new, created)
+        outcomes = await context.ask_controller(call, request.timeout_ms)
+        described: _Described = {}
+        async for new, created in paced(zip(accepted, outcomes, strict=True)):
+            _describe_created(context, results[new.name], new, created, described)
     return CreateTopicsResponse(topics=list(results.values()))
 
 
@@ -79,7 +82,11 @@ def _new_topic(topic: CreatableTopic) -> NewTopic:
 
 
 def _describe_created(
-    context: Context, result: CreatableTopicResult, new: NewTopic, created: CreatedTopic
+    context: Context,
+    result: CreatableTopicResult,
+    new: NewTopic,
+    created: CreatedTopic,
+    described: _Described,
 ) -> None:
     result.error_code, result.error_message = created.outcome
     result.topic_id = created.id
@@ -89,10 +96,12 @@ def _describe_created(
         result.topic_config_error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
         return
     result.num_partitions, result.replication_factor = created.partitions, created.replication_factor
-    result.configs = [
-        CreatableTopicConfigs(name=each.name, value=each.value, config_source=each.source)
-        for each in describe_topic(context.broker.environment.config, new.settings)
-    ]
+    if (settings := frozenset(new.settings.items())) not in described:
+        described[settings] = [
+            CreatableTopicConfigs(name=each.name, value=each.value, config_source=each.source)
+            for each in describe_topic(context.broker.environment.config, new.settings)
+        ]
+    result.configs = described[settings]
 
 
 def _growth_error(request: CreatePartitionsRequest, code: int) -> CreatePartitionsResponse:
@@ -106,7 +115,7 @@ async def create_partitions(context: Context, request: CreatePartitionsRequest) 
     counts = Counter(topic.name for topic in request.topics)
     results = {name: CreatePartitionsTopicResult(name=name) for name in counts}
     accepted = []
-    for topic in request.topics:
+    async for topic in paced(request.topics):
         result = results[topic.name]
         if counts[topic.name] > 1:
             result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, _NAMED_TWICE
@@ -150,7 +159,7 @@ async def delete_topics(context: Context, request: DeleteTopicsRequest) -> Delet
         )
     response = DeleteTopicsResponse()
     accepted: dict[bytes, DeletableTopicResult] = {}
-    for (name, topic_id), count in Counter(_doomed(request)).items():
+    async for (name, topic_id), count in paced(Counter(_doomed(request)).items()):
         result = DeletableTopicResult(name=name, topic_id=topic_id)
         try:
             if count > 1:

@@ -1,5 +1,8 @@
 """Looking into transactions: DescribeProducers, DescribeTransactions and ListTransactions."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 from mqhost.config.topic import check_topic_name
 from mqhost.groups.consumer.patterns import compile_pattern
 from mqhost.protocol.api_error import ApiError
@@ -23,6 +26,7 @@ from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import topics_by_name
 from mqhost.server.registry import handles
+from mqhost.server.wide_requests import answer_each, paced
 from mqhost.transactions.records import by_topic
 from mqhost.transactions.transaction import State
 
@@ -50,10 +54,14 @@ async def describe_producers(
     context: Context, request: DescribeProducersRequest
 ) -> DescribeProducersResponse:
     """Followers answer too, since they keep the same producer state."""
-    return DescribeProducersResponse(topics=[_producers_of_topic(context, topic) for topic in request.topics])
+    look_up = cache(partial(_producers_of_partition, context))  # A partition may be named many times.
+    topics = [await _producers_of_topic(context, topic, look_up) async for topic in paced(request.topics)]
+    return DescribeProducersResponse(topics=topics)
 
 
-def _producers_of_topic(context: Context, topic: TopicRequest) -> TopicResponse:
+async def _producers_of_topic(
+    context: Context, topic: TopicRequest, look_up: Callable[[str, int], PartitionResponse]
+) -> TopicResponse:
     try:
         check_topic_name(topic.name)
         context.require(Operation.READ, ResourceType.TOPIC, topic.name)
@@ -61,7 +69,7 @@ def _producers_of_topic(context: Context, topic: TopicRequest) -> TopicResponse:
         return _refuse_topic(topic, error.code, error.message)
     if topic.name not in context.image.topics:
         return _refuse_topic(topic, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The topic does not exist.")
-    partitions = [_producers_of_partition(context, topic.name, index) for index in topic.partition_indexes]
+    partitions = [look_up(topic.name, index) async for index in paced(topic.partition_indexes)]
     return TopicResponse(name=topic.name, partitions=partitions)
 
 
@@ -99,7 +107,7 @@ def _refuse_description(request: DescribeTransactionsRequest, code: int) -> Desc
 async def describe_transactions(
     context: Context, request: DescribeTransactionsRequest
 ) -> DescribeTransactionsResponse:
-    states = [await _describe(context, transactional_id) for transactional_id in request.transactional_ids]
+    states = await answer_each(request.transactional_ids, partial(_describe, context))
     return DescribeTransactionsResponse(transaction_states=states)
 
 
@@ -135,13 +143,14 @@ async def list_transactions(context: Context, request: ListTransactionsRequest) 
     pattern = compile_pattern(request.transactional_id_pattern) if request.transactional_id_pattern else None
     words, producer_ids = set(request.state_filters), set(request.producer_id_filters)
     wall_ms = context.broker.environment.clock.wall_ms()
+    transactions = await context.broker.transactions.list_transactions()
     states = [
         listed.TransactionState(
             transactional_id=transactional_id,
             producer_id=transaction.producer_id,
             transaction_state=transaction.state.word,
         )
-        for transactional_id, transaction in (await context.broker.transactions.list_transactions()).items()
+        async for transactional_id, transaction in paced(list(transactions.items()))
         if (not words or transaction.state.word in words)
         and (not producer_ids or transaction.producer_id in producer_ids)
         and (request.duration_filter < 0 or wall_ms - transaction.started_ms > request.duration_filter)

@@ -31,6 +31,7 @@ from mqhost.protocol.messages.write_txn_markers import (
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, group_of, handles
+from mqhost.server.wide_requests import paced
 from mqhost.transactions import requests
 from mqhost.transactions.records import by_topic
 from mqhost.transactions.transaction import WITH_EPOCH_BUMP, WITHOUT_EPOCH_BUMP
@@ -100,7 +101,7 @@ async def add_partitions(context: Context, request: AddPartitionsToTxnRequest) -
         AddPartitionsToTxnResult(
             transactional_id=each.transactional_id, topic_results=_add_results(await _add(context, each))
         )
-        for each in request.transactions
+        async for each in paced(request.transactions)
     ]
     return AddPartitionsToTxnResponse(results_by_transaction=results)
 
@@ -218,7 +219,7 @@ async def write_markers(context: Context, request: WriteTxnMarkersRequest) -> Wr
     if not context.allows(Operation.ALTER, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True):
         context.require_cluster(Operation.CLUSTER_ACTION)
     outcomes: dict[int, dict[TopicPartition, int]] = {}
-    for marker in request.markers:
+    async for marker in paced(request.markers):
         partitions = _marked(marker)
         held = [partition for partition in partitions if partition in context.broker.replicas.replicas]
         call = WriteMarkers(
