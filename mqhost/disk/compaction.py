@@ -6,15 +6,17 @@ group replaces its originals by way of `.cleaned` and `.swap`, so a crash leaves
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from mqhost.disk.codec_steps import ORDINARY_BATCH_BYTES, assemble, inflate
 from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
 from mqhost.disk.jobs import Job
 from mqhost.disk.key_map import KeyMap
 from mqhost.disk.log import Log
+from mqhost.disk.pacing import Steps
 from mqhost.disk.recovery import CLEANED_SUFFIX, SWAP_SUFFIX
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
 from mqhost.protocol import records
@@ -25,9 +27,7 @@ from mqhost.protocol.records import BatchHeader, encode_varint, read_varint
 _RECORDS_PER_SLICE = 256
 _BATCHES_PER_SLICE = 32
 _READ_BYTES = 1024 * 1024
-_OFF_LOOP_CODEC_BYTES = 32 * 1024
-
-_Steps = Generator[Callable[[], Any] | None, Any, Bytes | None]
+_LARGE_RECORD_BYTES = 16 * 1024  # Hashing or copying a larger record ends a slice.
 
 
 class Plan(NamedTuple):
@@ -142,11 +142,11 @@ class _Span(NamedTuple):
     end: int
     timestamp_delta: int
     offset_delta: int
-    key: bytes | None
+    key: Bytes | None
     is_tombstone: bool
 
 
-def _spans(data: bytes) -> Iterator[_Span]:
+def _spans(data: Bytes) -> Iterator[_Span]:
     start = 0
     while start < len(data):
         length, position = read_varint(data, start)
@@ -189,10 +189,10 @@ class _Cleaner:
             if checker.position == position:
                 raise checker.damage("the file ends too soon")
 
-    def _record_bytes(self, header: BatchHeader, batch: Bytes) -> Generator[Callable[[], Any], Any, bytes]:
-        if header.codec and len(batch) > _OFF_LOOP_CODEC_BYTES:
-            return bytes((yield partial(records.record_bytes, batch)))
-        return bytes(records.record_bytes(batch))
+    def _record_bytes(self, header: BatchHeader, batch: memoryview) -> Steps[Bytes]:
+        data = yield from inflate(header.codec, batch[records.HEADER_BYTES :])
+        # Bytes are quicker to parse than a view, but copying many would hold up the event loop.
+        return bytes(data) if len(data) <= ORDINARY_BATCH_BYTES else memoryview(data)
 
     def map_keys(self, segments: list[Segment]) -> Job:
         for segment in segments:
@@ -210,7 +210,7 @@ class _Cleaner:
             if span.key is not None and offset >= self._dirty_offset and not self._keys.put(span.key, offset):
                 self.end_offset = offset
                 return
-            if number % _RECORDS_PER_SLICE == 0:
+            if number % _RECORDS_PER_SLICE == 0 or span.end - span.start > _LARGE_RECORD_BYTES:
                 yield None
 
     def rewrite(self, group: list[Segment]) -> Job:
@@ -283,7 +283,7 @@ class _Cleaner:
             return producer.batches[-1].last_offset == header.last_offset
         return header.is_control and header.producer_epoch == producer.epoch
 
-    def _filter(self, header: BatchHeader, batch: memoryview) -> _Steps:
+    def _filter(self, header: BatchHeader, batch: memoryview) -> Steps[Bytes | None]:
         """The batch without its obsolete records, or None if that leaves none."""
         if not header.record_count:
             return None
@@ -295,7 +295,7 @@ class _Cleaner:
         data = yield from self._record_bytes(header, batch)
         kept, count, max_delta, needs_horizon = bytearray(), 0, -(2**63), False
         for number, span in enumerate(_spans(data), 1):
-            if number % _RECORDS_PER_SLICE == 0:
+            if number % _RECORDS_PER_SLICE == 0 or span.end - span.start > _LARGE_RECORD_BYTES:
                 yield None
             offset = header.base_offset + span.offset_delta
             if offset < self.end_offset:
@@ -316,17 +316,13 @@ class _Cleaner:
         if not header.has_log_append_time:
             header = header._replace(max_timestamp=header.base_timestamp + max_delta)
         if needs_horizon:
-            data, kept = bytes(kept), bytearray()
+            data, kept = kept, bytearray()
             for number, span in enumerate(_spans(data), 1):
                 delta = encode_varint(header.base_timestamp + span.timestamp_delta - self._new_horizon_ms)
                 rest = data[span.after_timestamp : span.end]
                 kept += encode_varint(1 + len(delta) + len(rest)) + b"\x00" + delta + rest
-                if number % _RECORDS_PER_SLICE == 0:
+                if number % _RECORDS_PER_SLICE == 0 or span.end - span.start > _LARGE_RECORD_BYTES:
                     yield None
             attributes = header.attributes | records.DELETE_HORIZON_FLAG
             header = header._replace(attributes=attributes, base_timestamp=self._new_horizon_ms)
-        assemble = partial(records.assemble_batch, header._replace(record_count=count), kept)
-        rebuilt: Bytes = (
-            (yield assemble) if header.codec and len(kept) > _OFF_LOOP_CODEC_BYTES else assemble()
-        )
-        return rebuilt
+        return (yield from assemble(header._replace(record_count=count), kept))

@@ -4,6 +4,8 @@ import mmap
 import struct
 from hashlib import blake2b
 
+from mqhost.protocol.compression import Bytes
+
 MAX_SLOTS = 2**21  # 48 MiB, for 1.5 million keys in one pass. A log with more takes several.
 
 _DIGEST = struct.Struct("=QQ")
@@ -18,7 +20,7 @@ class KeyMap:
         self._memory = mmap.mmap(-1, self._slots * 3 * 8, flags=mmap.MAP_PRIVATE)
         self._words = memoryview(self._memory).cast("Q")  # Per slot: the digest's halves, and offset + 1.
 
-    def put(self, key: bytes, offset: int) -> bool:
+    def put(self, key: Bytes, offset: int) -> bool:
         """Return False if the key is new and there is no room."""
         at, high, low = self._find(key)
         words = self._words
@@ -30,7 +32,7 @@ class KeyMap:
         words[at + 2] = offset + 1
         return True
 
-    def get(self, key: bytes) -> int:
+    def get(self, key: Bytes) -> int:
         """-1 for a key that was never put."""
         return self._words[self._find(key)[0] + 2] - 1
 
@@ -38,7 +40,7 @@ class KeyMap:
         self._words.release()
         self._memory.close()
 
-    def _find(self, key: bytes) -> tuple[int, int, int]:
+    def _find(self, key: Bytes) -> tuple[int, int, int]:
         high, low = _DIGEST.unpack(blake2b(key, digest_size=_DIGEST.size).digest())
         words = self._words
         at = high % self._slots * 3

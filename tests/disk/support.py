@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from mqhost.config.topic import TopicConfig
-from mqhost.disk import compaction, flushing
+from mqhost.disk import compaction, flushing, time_lookup
 from mqhost.disk.recovery import create_log, load_log
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.records import (
@@ -22,6 +22,7 @@ from mqhost.protocol.records import (
     read_marker,
 )
 from tests.support.memory_files import MemoryFiles
+from tests.support.steps import run_steps
 
 ROOT = "/data"
 DIRECTORY = f"{ROOT}/orders-0"
@@ -138,6 +139,14 @@ def committed_records(log, max_bytes=300):
     return seen
 
 
+def record_at_time(log, timestamp_ms):
+    return run_steps(time_lookup.offset_for_timestamp(log, timestamp_ms))
+
+
+def newest_record(log):
+    return run_steps(time_lookup.offset_of_max_timestamp(log))
+
+
 def segment_files(log):
     names = log.files.names(log.directory)
     return {name: log.files.read_all(f"{log.directory}/{name}") for name in names if name.endswith(".log")}
@@ -154,7 +163,7 @@ def state(log):
             for producer in log.producers
         },
         "aborted": log.aborted_transactions(0, log.log_end_offset),
-        "newest": log.offset_of_max_timestamp(),
+        "newest": newest_record(log),
     }
 
 

@@ -174,6 +174,6 @@ def test_compaction_pauses_often_even_inside_one_large_batch():
     with pytest.raises(StopIteration):
         while True:
             call = job.send(result)
-            result, pauses = call and call(), pauses + 1
+            result, pauses = call() if callable(call) else None, pauses + 1
     assert pauses > 2 * 5000 // 500
     assert len(all_records(log)) == 100

@@ -15,6 +15,8 @@ from tests.disk.support import (
     fetches,
     flush,
     new_log,
+    newest_record,
+    record_at_time,
     refused,
     reopen,
     replayed,
@@ -38,7 +40,7 @@ def test_log_append_time_replaces_every_records_timestamp():
     assert append(log, b"a", b"b", at=5).log_append_time_ms == NOW
     assert [record.timestamp for record in all_records(log)] == [NOW, NOW]
     assert checksum(all_bytes(log)) == read_header(all_bytes(log)).crc
-    assert log.offset_for_timestamp(NOW) == (NOW, 0, 0)
+    assert record_at_time(log, NOW) == (NOW, 0, 0)
 
 
 def test_a_batch_larger_than_a_segment_is_refused():
@@ -88,9 +90,9 @@ def test_reads_and_look_ups_agree_with_a_plain_scan(seed):
         time_ms = NOW + rng.randrange(1, log.log_end_offset + 60)
         first = next((record for record in records if record.timestamp >= time_ms), None)
         expected = first and (first.timestamp, first.offset, log.epoch_at(first.offset))
-        assert log.offset_for_timestamp(time_ms) == expected
+        assert record_at_time(log, time_ms) == expected
     newest = max(records, key=lambda record: record.timestamp)
-    assert log.offset_of_max_timestamp()[:2] == (newest.timestamp, newest.offset)
+    assert newest_record(log)[:2] == (newest.timestamp, newest.offset)
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,18 @@
 import asyncio
 import threading
 
+import cramjam
 import pytest
 
 from mqhost.config.topic import TopicConfig
-from mqhost.disk import codec_steps, pacing, segment
+from mqhost.disk import codec_steps, compaction, pacing, segment
+from mqhost.disk.jobs import run_beside
 from mqhost.disk.pacing import Pacer
 from mqhost.disk.time_lookup import offset_for_timestamp
 from mqhost.disk.validation import validate_produced
 from mqhost.protocol.compression import Codec
 from mqhost.protocol.records import offset_after
-from tests.disk.support import NOW, append, batch, close, new_log, refused, reopen
+from tests.disk.support import NOW, all_records, append, batch, close, flush, new_log, refused, reopen
 from tests.support import dense
 from tests.support.steps import run_steps
 
@@ -92,3 +94,23 @@ def test_a_fetch_checks_only_so_much_of_what_an_earlier_run_left(limit_bytes, ba
     close(log)
     read = reopen(log).read(0, 10**6, end_offset=10, at_least_one_batch=True, for_consumer=True)
     assert offset_after(read) == batches
+
+
+def test_compaction_inflates_a_small_batch_of_large_records_in_a_thread(monkeypatch):
+    log = new_log(internal_segment_bytes=10**6, cleanup_policy=("compact",))
+    append(log, (b"a", bytes(2_000_000)), (b"b", b"kept" * 600_000), (b"a", None), codec=Codec.ZSTD)
+    log.roll()
+    log.set_high_watermark(3)
+    flush(log)
+    sizes_on_the_loop, decompress = [0], cramjam.zstd.decompress
+
+    def noted(data, **options):
+        plain = decompress(data, **options)
+        if threading.current_thread() is threading.main_thread():
+            sizes_on_the_loop.append(len(plain))
+        return plain
+
+    monkeypatch.setattr(cramjam.zstd, "decompress", noted)
+    assert asyncio.run(run_beside(compaction.compact(log, 3, NOW, compaction.Outcome()), lambda: False))
+    assert max(sizes_on_the_loop) <= codec_steps.ORDINARY_BATCH_BYTES
+    assert [(r.key, r.value) for r in all_records(log)] == [(b"b", b"kept" * 600_000), (b"a", None)]

@@ -16,6 +16,7 @@ from tests.disk.support import (
     compact,
     flush,
     new_log,
+    record_at_time,
     reopen,
     replayed,
     segment_files,
@@ -73,7 +74,7 @@ def test_any_file_but_the_batches_is_rebuilt(harm):
     write_at_random(log, rng, 35)
     close(log)
     expected = state(log)
-    times = [log.offset_for_timestamp(NOW + ms) for ms in range(0, 90, 9)]
+    times = [record_at_time(log, NOW + ms) for ms in range(0, 90, 9)]
     names = [name for name in log.files.names(DIRECTORY) if not name.endswith((".log", ".metadata"))]
     assert {"index", "timeindex", "txnindex", "snapshot", "summary"} < {name.split(".")[-1] for name in names}
     for name in names:
@@ -86,7 +87,7 @@ def test_any_file_but_the_batches_is_rebuilt(harm):
             files.contents[path][rng.randrange(files.size(path))] ^= 1
         recovered = reopen(log, files)
         assert state(recovered) == expected, name
-        assert [recovered.offset_for_timestamp(NOW + ms) for ms in range(0, 90, 9)] == times
+        assert [record_at_time(recovered, NOW + ms) for ms in range(0, 90, 9)] == times
 
 
 def test_a_clean_restart_reads_no_batch_and_a_crash_only_the_last_segment():
