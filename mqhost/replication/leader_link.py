@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from mqhost.disk.damage import DamagedLogError
 from mqhost.replication.leader_state import LeaderState
 from mqhost.replication.link_protocol import (
     ANSWER,
@@ -57,6 +58,7 @@ class LeaderLink:
         self._early: dict[LinkKey, Pull] = {}  # From a follower whose metadata is newer than ours.
         self._open: dict[LinkKey, _OpenPull] = {}
         self._behind: dict[LinkKey, None] = {}  # Served in turn, so that no partition starves another.
+        self._unreadable: set[LinkKey] = set()  # Behind, but stopped by damage until their retry.
         self._uninformed: dict[LinkKey, None] = {}
         self._sending: tuple[_OpenPull, memoryview] | None = None  # Waiting for room in the ring.
         self._refills = Refills(host.environment.clock)
@@ -193,6 +195,13 @@ class LeaderLink:
             data = log.read(
                 pull.offset, self.ring.capacity, end_offset=log.log_end_offset, at_least_one_batch=True
             )
+        except DamagedLogError:
+            # It is reported already, and may last long. The link's other partitions must not wait for it.
+            del self._behind[key]
+            if key not in self._unreadable:
+                self._unreadable.add(key)
+                self._loop.call_later(RETRY_MS / 1000, self._retry_unreadable, key)
+            return
         except OSError as error:
             doing = "read" if self.ring else "get shared memory to replicate"
             self._host.alarm.sound(pull.replica.key, error, doing)
@@ -206,6 +215,12 @@ class LeaderLink:
     def _retry(self) -> None:
         self._is_retry_scheduled = False
         self._serve()
+
+    def _retry_unreadable(self, key: LinkKey) -> None:
+        self._unreadable.remove(key)
+        if (pull := self._open.get(key)) and pull.offset < pull.replica.log.log_end_offset:
+            self._behind[key] = None
+            self._serve()
 
     def _ring_bytes(self) -> int:
         brokers = max(len(self._host.environment.image.brokers), 2)

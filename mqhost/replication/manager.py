@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 
+from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.log import Log
 from mqhost.disk.log_manager import LogManager
 from mqhost.metadata import nodes
@@ -15,6 +16,7 @@ from mqhost.replication import backlog
 from mqhost.replication.environment import Environment
 from mqhost.replication.link_protocol import LinkKey, LinkTransport
 from mqhost.replication.links import Links
+from mqhost.replication.mending import Mender
 from mqhost.replication.replica import Replica, ReplicaHost
 
 
@@ -27,12 +29,13 @@ class ReplicaManager:
         self._logs = logs
         self._host = ReplicaHost(environment, logs)
         self._by_link_key: dict[LinkKey, Replica] = {}
-        self._unmade: dict[TopicPartition, None] = {}  # Assigned here, but the disk had no room for them.
+        self._unmade: dict[TopicPartition, None] = {}  # Assigned here, but damaged, or the disk had no room.
         # Replicas of deleted topics. No request finds them, and each is removed when its turn comes.
         self._deleted: dict[TopicPartition, Replica] = {}
         self.changed = self._host.changed
         self.alarm = self._host.alarm
         self.links = Links(self._host, self._by_link_key, transport, address)
+        self._mender = Mender(self._host, self._by_link_key)
         logs.on_log_start_moved = self._on_log_start_moved
 
     def find(self, topic: str, partition: int) -> Replica:
@@ -64,6 +67,8 @@ class ReplicaManager:
                 if replica := self.replicas.pop(key, None):
                     self._deleted[key] = replica
                     touched[key] = None
+                elif key in self._logs.unopened:
+                    touched[key] = None
         touched |= dict.fromkeys(delta.partitions)
         if any(map(delta.touches, (nodes.BROKERS, nodes.BROKER_CONFIGS, nodes.CLUSTER_CONFIG))):
             touched |= dict.fromkeys(self.replicas)
@@ -82,12 +87,16 @@ class ReplicaManager:
         for key, log in list(self._logs.logs.items()):
             if key not in self.replicas:
                 self._logs.delete(log)
+        for key in list(self._logs.unopened):
+            if not self._is_assigned_here(key):
+                self._logs.delete_unopened(key)
 
     def on_tick(self) -> list[TopicPartition]:
         """Look after whatever depends on time, and return the unmade replicas if there is room again."""
         now_ms = self._environment.clock.now_ms()
         for replica in list(self._host.unsettled):
             replica.review(now_ms)
+        self._mender.on_tick()
         # A few show whether the disk has room again. Those that fail go to the back of the queue.
         tried = list(islice(self._unmade, backlog.PARTITIONS_PER_TURN))
         if tried:
@@ -101,6 +110,10 @@ class ReplicaManager:
         for replica in self._by_link_key.values():
             replica.resign(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
+    def _is_assigned_here(self, key: TopicPartition) -> bool:
+        state = self._environment.image.partition(*key)
+        return state is not None and self._environment.broker_id in state.replicas
+
     def _update(self, key: TopicPartition) -> Replica | None:
         self._unmade.pop(key, None)
         if deleted := self._deleted.pop(
@@ -113,15 +126,22 @@ class ReplicaManager:
         if state is None or self._environment.broker_id not in state.replicas:
             if moved := self.replicas.pop(key, None):
                 self._remove(moved, ErrorCode.NOT_LEADER_OR_FOLLOWER)
+            with suppress(OSError):  # Then it is a stray, and goes at the next start.
+                self._logs.delete_unopened(key)
             return None
+        topic_id = image.topics[name].id
+        self._mender.on_new_state(key, topic_id, state)
         config = self._environment.topic_config(name)
         replica = self.replicas.get(key)
         if replica is None:
             try:
-                log = self._logs.create(name, index, image.topics[name].id, config)
+                log = self._logs.create(name, index, topic_id, config)
             except OSError as error:
                 self._unmade[key] = None
-                self.alarm.sound(key, error, "create")
+                if isinstance(error, DamagedLogError):
+                    self._mender.on_unopened(key, topic_id, error)
+                else:
+                    self.alarm.sound(key, error, "create")
                 return None
             replica = self.replicas[key] = Replica(self._host, log, state)
             self._by_link_key[replica.link_key] = replica

@@ -1,0 +1,189 @@
+"""Mending a damaged replica from a sound one. Kafka leaves this to an operator.
+
+Suppose that broker 1 leads with the ISR 1,2,3 in leader epoch 7, and finds a bad checksum at offset 40.
+
+1. It records a `log_damaged` event. It goes on serving what it can, and refuses reads of the damaged batch.
+2. It asks broker 2, and then broker 3, to read their whole replicas. Broker 2 says that its own is sound.
+3. It asks the controller to give its replica up. Epoch 8 begins, with leader 2 and the ISR 2,3.
+4. It learns of epoch 8, and empties its log before it sends a pull in that epoch.
+5. It copies broker 2's log like any follower that is behind, rejoins the ISR, and records `log_mended`.
+
+A damaged follower does the same, and asks only its leader. The whole log is copied, and not only the
+damaged batch, because each replica compacts at its own pace: a piece of another's log could bring back a
+key whose tombstone this one has already dropped.
+
+Invariant: a replica is emptied only when no election can choose it, and its leader's log was read in full
+and found sound. With no such leader nothing is deleted, and step 2 is repeated until there is one.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from mqhost.bus.bus import CONTROLLER
+from mqhost.bus.damage_calls import CheckReplica, GiveUpReplica
+from mqhost.disk.damage import DamagedLogError
+from mqhost.disk.log import Log
+from mqhost.errors import MqhostError
+from mqhost.metadata.nodes import PartitionState, TopicPartition
+from mqhost.observe.events import Event
+from mqhost.replication.link_protocol import LinkKey
+from mqhost.replication.replica import Replica, ReplicaHost
+
+
+@dataclass
+class _DamagedReplica:
+    topic_id: bytes
+    damage: DamagedLogError
+    is_still_damaged: Callable[[], bool]
+    """Retention, truncation or the deletion of the topic may take the damage away."""
+    empty: Callable[[], None]
+    is_asking: bool = False
+    request: GiveUpReplica | None = None  # The latest. The controller may carry it out, answered or not.
+    unsound_peers: set[int] = field(default_factory=set)
+    is_reported_beyond_mending: bool = False
+
+
+class Mender:
+    def __init__(self, host: ReplicaHost, replicas: Mapping[LinkKey, Replica]) -> None:
+        self._host = host
+        self._environment = host.environment
+        self._replicas = replicas
+        self._damaged: dict[TopicPartition, _DamagedReplica] = {}
+        self._refilling: dict[TopicPartition, bytes] = {}  # The topic id of each replica that was emptied.
+        self._scrubs: dict[Log, asyncio.Task[bool]] = {}
+        host.logs.on_damage = self._on_damage
+        self._environment.bus.serve(CheckReplica, self._check_own_replica)
+
+    def on_unopened(self, key: TopicPartition, topic_id: bytes, damage: DamagedLogError) -> None:
+        """The start found damage, and left the log's files alone.
+
+        A comparison of logs may have elected a shorter replica meanwhile, so the files are kept to the end.
+        """
+        logs = self._host.logs
+        self._begin(
+            key, _DamagedReplica(topic_id, damage, lambda: key in logs.unopened, lambda: logs.set_aside(key))
+        )
+
+    def _on_damage(self, log: Log, damage: DamagedLogError) -> None:
+        segment = next((each for each in log.segments if each.path == damage.path), None)
+        truncations = log.truncations
+
+        def is_still_damaged() -> bool:
+            return not log.is_deleted and log.truncations == truncations and segment in log.segments
+
+        self._begin(
+            (log.topic, log.partition),
+            _DamagedReplica(
+                log.topic_id, damage, is_still_damaged, lambda: log.restart_at(log.log_start_offset)
+            ),
+        )
+
+    def _begin(self, key: TopicPartition, damaged: _DamagedReplica) -> None:
+        if damaged.is_still_damaged() and self._find(key) is None:
+            self._damaged[key] = damaged
+            self._report("log_damaged", key, "is damaged", str(damaged.damage))
+            self._ask_soon(key)
+
+    def _find(self, key: TopicPartition) -> _DamagedReplica | None:
+        if key in self._damaged and not self._damaged[key].is_still_damaged():
+            del self._damaged[key]
+        return self._damaged.get(key)
+
+    def on_tick(self) -> None:
+        for key in list(self._damaged):
+            self._ask_soon(key)
+
+    def on_new_state(self, key: TopicPartition, topic_id: bytes, state: PartitionState) -> None:
+        """Call it before the replica takes up the state, so that it cannot pull with its damaged log."""
+        broker_id = self._environment.broker_id
+        if key in self._refilling and broker_id in state.isr and self._refilling.pop(key) == topic_id:
+            self._report("log_mended", key, "is whole again", "it was copied from a sound replica")
+        damaged = self._find(key)
+        if damaged is None:
+            return
+        request = damaged.request
+        if request is None or state.leader_epoch == request.leader_epoch:
+            return self._ask_soon(key)
+        damaged.request = None  # It is now or never: once the replica pulls, it may be counted on again.
+        if (
+            state.leader != request.sound_broker_id
+            or state.leader_epoch != request.leader_epoch + 1
+            or broker_id in state.isr + state.eligible_leaders
+        ):
+            return self._ask_soon(key)
+        try:
+            damaged.empty()
+        except OSError as error:
+            return self._host.alarm.sound(key, error, "mend")
+        del self._damaged[key]
+        self._refilling[key] = topic_id
+
+    def _ask_soon(self, key: TopicPartition) -> None:
+        if (damaged := self._find(key)) and not damaged.is_asking:
+            damaged.is_asking = True
+            self._environment.bus.spawn(self._ask(key, damaged))
+
+    async def _ask(self, key: TopicPartition, damaged: _DamagedReplica) -> None:
+        """Look for a sound replica, and ask to give this one up. If that fails, the next tick tries again."""
+        environment = self._environment
+        try:
+            state = environment.image.partition(*key)
+            if state is None or (sound_id := await self._find_sound_peer(key, damaged, state)) is None:
+                return
+            damaged.request = GiveUpReplica(
+                environment.broker_id, damaged.topic_id, key[1], state.leader_epoch, sound_id
+            )
+            with suppress(MqhostError):
+                timeout_ms = environment.config.broker_session_timeout_ms
+                await environment.bus.call(CONTROLLER, damaged.request, timeout_ms)
+        finally:
+            damaged.is_asking = False
+
+    async def _find_sound_peer(
+        self, key: TopicPartition, damaged: _DamagedReplica, state: PartitionState
+    ) -> int | None:
+        environment = self._environment
+        peers = set(state.replicas) - {environment.broker_id}
+        call = CheckReplica(damaged.topic_id, key[1], state.leader_epoch)
+        for peer_id in state.isr if state.leader == environment.broker_id else (state.leader,):
+            if peer_id in peers and (peer := environment.image.brokers.get(peer_id)):
+                with suppress(MqhostError):
+                    timeout_ms = environment.config.broker_session_timeout_ms
+                    if await environment.bus.call(peer.address, call, timeout_ms):
+                        # The replica may have pulled in a later epoch by now, and be counted on again.
+                        now = environment.image.partition(*key)
+                        return peer_id if now and now.leader_epoch == state.leader_epoch else None
+                    damaged.unsound_peers.add(peer_id)
+        if peers <= damaged.unsound_peers and not damaged.is_reported_beyond_mending:
+            damaged.is_reported_beyond_mending = True
+            cause = f"no other replica is sound, and {damaged.damage}"
+            self._report("storage_failed", key, "cannot be mended, and is left as it is", cause)
+        return None
+
+    async def _check_own_replica(self, call: CheckReplica) -> bool:
+        replica = self._replicas.get((call.topic_id, call.partition))
+        if replica is None or replica.state.leader_epoch != call.leader_epoch:
+            raise MqhostError("The replica is not in that leader epoch.")
+        if self._find(replica.key):
+            return False
+        log = replica.log
+        if log not in self._scrubs:  # A long log outlasts the call, and the next call joins the same scrub.
+            self._scrubs[log] = self._environment.bus.spawn(self._scrub(log))
+        return await self._scrubs[log]
+
+    async def _scrub(self, log: Log) -> bool:
+        try:
+            if not await self._host.logs.scrub(log):
+                raise MqhostError("The replica was truncated or deleted while it was read.")
+            return True
+        except OSError:
+            return False
+        finally:
+            del self._scrubs[log]
+
+    def _report(self, kind: str, key: TopicPartition, news: str, cause: str) -> None:
+        topic, partition = key
+        text = f"Broker {self._environment.broker_id}'s replica of {topic}-{partition} {news}"
+        self._environment.emit(Event(kind, text, cause, topic=topic, partition=partition))

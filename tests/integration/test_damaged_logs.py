@@ -1,0 +1,44 @@
+"""Bits flip in the files of a stopped cluster, and real clients must still get the truth."""
+
+import struct
+from contextlib import closing
+
+from confluent_kafka import Consumer, TopicPartition
+
+from mqhost import Cluster
+from tests.integration.support import values, wait_for_equal_replicas, wait_for_event
+
+OFFSETS = "__consumer_offsets"
+
+
+def flip(data_dir, broker_id, topic, find_position):
+    (path,) = (data_dir / f"broker-{broker_id}/{topic}-0").glob("*.log")
+    data = bytearray(path.read_bytes())
+    data[find_position(data)] ^= 1
+    path.write_bytes(data)
+
+
+def group_client(cluster):
+    return closing(Consumer(cluster.client_config() | {"group.id": "billing", "log_level": 0}))
+
+
+def test_leaders_with_flipped_bits_are_mended_and_mislead_no_client(tmp_path):
+    settings = {"offsets.topic.num.partitions": 1}
+    with Cluster(topics=["orders:1:3", "payments:1:3"], config=settings, data_dir=tmp_path) as cluster:
+        for topic in ("orders", "payments"):
+            cluster.produce(topic, b"paid")
+        with group_client(cluster) as consumer:
+            consumer.commit(offsets=[TopicPartition("orders", 0, 70_000)], asynchronous=False)
+        leaders = {topic: cluster.partition(topic, 0).leader for topic in ("orders", "payments", OFFSETS)}
+    flip(tmp_path, leaders["orders"], "orders", lambda data: data.index(b"paid"))
+    flip(tmp_path, leaders["payments"], "payments", lambda data: 6)  # In the base offset.
+    flip(tmp_path, leaders[OFFSETS], OFFSETS, lambda data: data.rindex(struct.pack(">q", 70_000)) + 5)
+
+    with Cluster(data_dir=tmp_path) as cluster:
+        with group_client(cluster) as consumer:
+            assert consumer.committed([TopicPartition("orders", 0)], 30)[0].offset == 70_000
+        assert values(cluster, "orders") == values(cluster, "payments") == [b"paid"]
+        for topic, broker_id in leaders.items():
+            assert "position 0" in wait_for_event(cluster, "log_damaged", topic=topic, broker=broker_id).cause
+            wait_for_event(cluster, "log_mended", topic=topic, broker=broker_id)
+            wait_for_equal_replicas(cluster, topic)
