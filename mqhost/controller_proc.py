@@ -150,10 +150,14 @@ class ControllerProcess:
         storage.claim()
         storage.prepare_for_storage(durable=self._durable)
         store = store or SqliteStore(store_path, durable=self._durable)
-        # Closing a database deletes its write-ahead log by path, which may be another cluster's by then.
-        self._cleanup.callback(lambda: self._watch.lost_storage() or store.close())
+        self._cleanup.callback(self._close_store, store)
         broker_proc.log_to(locator.output_path(storage.path, CONTROLLER))
         return blueprint, brokers, store
+
+    def _close_store(self, store: SqliteStore) -> None:
+        # Closing a database deletes its write-ahead log by path, which may be another cluster's by now.
+        if not self._watch.lost_storage():
+            store.close()
 
     def _report_ready(self, launched: Launched) -> None:
         locator.publish(self._data_dir, self._location)

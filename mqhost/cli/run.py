@@ -23,6 +23,7 @@ from mqhost.cli.parser import Parser, UsageError
 from mqhost.cli.signals import handling
 from mqhost.cluster import launch
 from mqhost.cluster.handle import Cluster
+from mqhost.config.data_dir import find_data_dir
 from mqhost.security.client_formats import environment_variables
 from mqhost.security.client_settings import app_settings
 from mqhost.text import shell_command
@@ -66,7 +67,7 @@ def run(arguments: Namespace) -> int:
         return _NOT_FOUND
 
     with handling(_PASSED_ON, _give_up), ExitStack() as cleanup:
-        data_dir = arguments.data_dir and str(arguments.data_dir.expanduser().resolve())
+        data_dir = arguments.data_dir and str(find_data_dir(arguments.data_dir))
         started = launch.launch(spec, data_dir, ephemeral=True)
         cleanup.callback(launch.end_process, started.process)
         for warning in started.warnings:

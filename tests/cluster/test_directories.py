@@ -1,5 +1,6 @@
 """A cluster and its directories come apart: they are copied, moved, deleted, or raced for."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ from mqhost import Cluster, MqhostError, NotRunningError
 from mqhost.bus.admin_calls import CreateTopics, NewTopic
 from mqhost.bus.client import call_controller
 from mqhost.bus.locator import locate
+from mqhost.bus.runtime_directory import refresh
 from tests.cli.support import Mqhost, until
 from tests.cluster.support import Footprint, is_alive
 
@@ -32,7 +34,8 @@ def test_commands_in_a_copy_do_not_reach_the_original(running, tmp_path):
     for name, copy_function in {"copied": shutil.copy, "linked": os.link}.items():
         shutil.copytree(running.data_dir, tmp_path / name, copy_function=copy_function)
         in_copy = Mqhost("--data-dir", tmp_path / name)
-        assert "No cluster is running" in in_copy.refusal("reset --yes")
+        for command in ("status", "reset --yes"):
+            assert "No cluster is running" in in_copy.refusal(command)
         assert "No cluster is running" in in_copy("down").err
     Mqhost("--data-dir", tmp_path / "copied")("down --purge")
     (tmp_path / "alias").symlink_to(running.data_dir)
@@ -90,6 +93,19 @@ def test_cleaning_temporary_files_stops_the_cluster_cleanly_and_up_says_why(tmp_
     footprint.assert_released()
     assert (data_dir / "broker-1" / ".clean-shutdown").exists()
     assert "was deleted" in (data_dir / "output" / "controller.log").read_text()
+
+
+def test_a_runtime_directory_is_kept_from_cleaners(running):
+    runtime_dir = Footprint(running.data_dir).runtime_dir
+    with pytest.raises(BlockingIOError), ExitStack() as stack:  # How systemd-tmpfiles asks.
+        descriptor = os.open(runtime_dir, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    paths = [runtime_dir, *runtime_dir.iterdir()]
+    for path in paths:
+        os.utime(path, (0, 0))
+    refresh(str(runtime_dir))
+    assert all(path.stat().st_mtime > 0 for path in paths)
 
 
 def test_a_broker_whose_own_directory_is_deleted_copies_it_back(tmp_path):
