@@ -26,6 +26,7 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.controller import forkserver
 from mqhost.disk.guarded_files import GuardedFiles
 from mqhost.errors import MqhostError
+from mqhost.garbage import SurvivorFreezer
 from mqhost.metadata.nodes import Endpoint
 from mqhost.replication.environment import Environment
 from mqhost.replication.unix_links import UnixLinkTransport
@@ -42,6 +43,7 @@ def preload() -> None:
     wanted = _WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_OPEN_FILES, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     gc.freeze()
+    gc.callbacks.append(SurvivorFreezer())
     gc.enable()
 
 

@@ -1,8 +1,10 @@
 """Appends the markers that end a transaction to the partitions that this broker leads."""
 
+import asyncio
 from typing import TYPE_CHECKING
 
 from mqhost.bus.transaction_calls import WriteMarkers
+from mqhost.disk.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.records import build_marker
@@ -11,6 +13,8 @@ from mqhost.transactions.marker_sender import COMMIT_TIMEOUT_MS
 
 if TYPE_CHECKING:
     from mqhost.broker.broker import Broker
+
+_MARKER_WORK = 125  # See `disk/pacing.py`.
 
 
 class MarkerWriter:
@@ -23,7 +27,10 @@ class MarkerWriter:
         """Append every marker before waiting for any, so that they replicate together."""
         codes: list[int] = [ErrorCode.NONE] * len(call.partitions)
         appended: list[tuple[int, Replica, int, int]] = []
+        pacer = Pacer()
         for position, partition in enumerate(call.partitions):
+            if pacer.is_due_after(_MARKER_WORK):
+                await asyncio.sleep(0)
             try:
                 replica = self._replicas.find(*partition)
                 appended.append((position, replica, self._append(replica, call), replica.state.leader_epoch))

@@ -7,11 +7,10 @@ from mqhost.config.cluster import DEFAULT_BROKERS, ClusterSpec, TopicSpec
 from mqhost.config.listeners import Listener, plan_listeners
 from mqhost.controller.endangered_records import refuse_to_endanger_records
 from mqhost.controller.removed_lines import FIXED_PREFIXES, RemovedLines, find_removed_lines
-from mqhost.controller.topics import MAX_PARTITIONS
 from mqhost.errors import ConfigError
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
-from mqhost.metadata.nodes import Changes
+from mqhost.metadata.nodes import MAX_PARTITIONS, Changes
 from mqhost.security.setup import has_users
 
 

@@ -16,12 +16,11 @@ from mqhost.config.topic import check_topic_name, check_topic_settings
 from mqhost.controller.draft import Draft
 from mqhost.controller.placement import place
 from mqhost.metadata import nodes
-from mqhost.metadata.nodes import PartitionState
+from mqhost.metadata.nodes import MAX_PARTITIONS, PartitionState
 from mqhost.observe.events import Event
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 
-MAX_PARTITIONS = 10_000  # In the whole cluster. Each replica is a directory and some memory.
 _NO_ROOM = f"A cluster holds at most {MAX_PARTITIONS} partitions: ask for fewer, or delete a topic."
 
 

@@ -179,6 +179,9 @@ class LogManager:
         if timer := self._flush_timers.pop(log, None):
             timer.cancel()
         log.remove_later(path)
+        # These refer back to the log, and a cycle may stay in memory for long (see `garbage.py`).
+        log.remove_later = lambda path: None
+        log.checks.on_damage = lambda damage: None
 
     async def flush(self, log: Log) -> None:
         """Flush what the log holds now. Callers that wait together share one fsync."""

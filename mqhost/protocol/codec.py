@@ -6,7 +6,7 @@ field is a view of the input, and a large one is encoded as a chunk of its own.
 """
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import count, groupby
@@ -22,10 +22,12 @@ _Compiler = Callable[[type[Message], int], Callable[..., Any]]
 
 # An element can be one byte on the wire and hundreds in memory, so their number is bounded too.
 MAX_ARRAY_ELEMENTS = 500_000
-# A broker decodes a request in one turn of its event loop, so a request may have fewer. This many let it
-# name every partition that a cluster can hold, each in a topic of its own and with three replicas.
+# A broker passes over a request in one turn of its event loop, so a request may have fewer. This many let
+# it name every partition that a cluster can hold, each in a topic of its own and with three replicas.
 MAX_REQUEST_ENTRIES = 50_000
 TEXT_BYTES_PER_ENTRY = 256  # A long string counts as one more entry for each of these.
+# Work that is done in steps pauses after reading this many elements, or writing this many bytes.
+STEP_ELEMENTS = 1024
 STEP_BYTES = 32 * 1024
 _OWN_CHUNK_BYTES = 16 * 1024
 _FIXED = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q", "uuid": "16s"}
@@ -35,6 +37,17 @@ def decode(layout: type[M], version: int, data: Buffer, position: int = 0) -> M:
     """Read a message. Like Kafka, ignore any bytes after it."""
     try:
         message: M = _decoder(layout, version)(memoryview(data), position)
+    except (IndexError, struct.error):
+        raise MalformedMessageError(f"{layout.__name__} v{version} is cut short") from None
+    return message
+
+
+def decode_in_steps(
+    layout: type[M], version: int, data: Buffer, position: int = 0
+) -> Generator[None, None, M]:
+    """Like `decode`, but pause after every `STEP_ELEMENTS`. The generator returns the message."""
+    try:
+        message: M = yield from _stepping_decoder(layout, version)(memoryview(data), position)
     except (IndexError, struct.error):
         raise MalformedMessageError(f"{layout.__name__} v{version} is cut short") from None
     return message
@@ -64,10 +77,17 @@ _cached = cast(Callable[[_Compiler], _Compiler], cache)
 def _decoder(layout: type[Message], version: int) -> Callable[..., Any]:
     source = _DecoderSource(layout, version)
     with source.block("def run(data, position):"):
-        source.line(f"end, elements_left = len(data), {source.max_elements}")
-        message = source.struct(layout)
-        source.refuse_if("position > end", "a tagged field runs past the end")
-        source.line(f"return {message}")
+        source.message(layout)
+    return source.compile()
+
+
+@_cached
+def _stepping_decoder(layout: type[Message], version: int) -> Callable[..., Any]:
+    source = _SteppingDecoderSource(layout, version)
+    with source.block("def run(data, position):"):
+        source.line(f"step_left = {STEP_ELEMENTS}")
+        source.message(layout)
+        source.line("yield")  # Never reached. It makes a generator even of a layout with no array.
     return source.compile()
 
 
@@ -158,6 +178,12 @@ class _DecoderSource(_Source):
         super().__init__(layout, version)
         self.max_elements = MAX_REQUEST_ENTRIES if issubclass(layout, Request) else MAX_ARRAY_ELEMENTS
 
+    def message(self, layout: type[Message]) -> None:
+        self.line(f"end, elements_left = len(data), {self.max_elements}")
+        message = self.struct(layout)
+        self.refuse_if("position > end", "a tagged field runs past the end")
+        self.line(f"return {message}")
+
     def struct(self, layout: type[Struct]) -> str:
         """Emit the reading of a layout, and return the expression that builds it."""
         values = {name: self.variable() for name in self.fields(layout)}
@@ -230,6 +256,10 @@ class _DecoderSource(_Source):
         with self.block("for _ in range(size):"):
             self.value(_element_of(field), element)
             self.line(f"{target}.append({element})")
+            self.after_element()
+
+    def after_element(self) -> None:
+        """Nothing, unless the decoding is done in steps."""
 
     def run_of_bytes(self, field: Field, target: str) -> None:
         view = "data[position:position + size]"
@@ -241,6 +271,12 @@ class _DecoderSource(_Source):
         else:
             self.line(f"{target} = {view}" + (".tobytes()" if field.kind == "bytes" else ""))
         self.line("position += size")
+
+
+class _SteppingDecoderSource(_DecoderSource):
+    def after_element(self) -> None:
+        self.line("step_left -= 1")
+        self.line(f"if not step_left: yield; step_left = {STEP_ELEMENTS}")
 
 
 class _EncoderSource(_Source):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import perf_counter_ns
 
 from mqhost.protocol.api_error import ApiError
-from mqhost.protocol.codec import Buffer, decode
+from mqhost.protocol.codec import Buffer, decode, decode_in_steps
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.framing import (
     RequestHeader,
@@ -25,6 +25,7 @@ from mqhost.server.faults import handle_under_faults
 from mqhost.server.registry import Api, CloseConnection, served_apis
 from mqhost.server.wide_requests import MAX_REPLY_BYTES
 
+_MAX_SMALL_FRAME_BYTES = 8 * 1024  # It cannot have enough entries to be worth decoding in steps.
 _MAX_OBSERVED_REPLY_BYTES = 1024 * 1024  # Statistics and traces read a reply in one turn of the loop.
 
 
@@ -39,7 +40,11 @@ async def dispatch(context: Context, frame: memoryview, send: Callable[[list[Buf
     if api is None or version not in api.versions:
         return send(_refuse_version(header, api))
     context.version = version
-    request = decode(api.request, version, frame, body_position(frame, position, api.request, version))
+    position = body_position(frame, position, api.request, version)
+    if len(frame) <= _MAX_SMALL_FRAME_BYTES:
+        request = decode(api.request, version, frame, position)
+    else:
+        request = await _decode_in_turns(api, version, frame, position)
     response = None
     reply: list[Buffer] = []
     encoded_bytes = 0
@@ -70,6 +75,17 @@ async def dispatch(context: Context, frame: memoryview, send: Callable[[list[Buf
             len(frame),
             sum(map(len, reply)),
         )
+
+
+async def _decode_in_turns(api: Api, version: int, frame: memoryview, position: int) -> Request:
+    steps = decode_in_steps(api.request, version, frame, position)
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            request: Request = end.value
+            return request
+        await asyncio.sleep(0)
 
 
 async def _handle(context: Context, api: Api, request: Request) -> Message | None:

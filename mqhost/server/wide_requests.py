@@ -4,7 +4,7 @@ A broker serves everyone from one event loop, so while a handler runs nobody els
 rules keep that short, for every API:
 
 1. The codec refuses a request with more than `MAX_REQUEST_ENTRIES` entries. A plain pass over a request,
-   such as decoding it or refusing each entry, is therefore quick.
+   such as refusing each entry, is therefore quick. The dispatcher decodes a large request in steps.
 2. A handler that does more than that for each entry takes the entries from `paced`, which gives the loop
    a turn after every few. The metadata may change between two entries, as it may in Kafka.
 3. A reply can be far larger than its request: one name brings a topic's 35 settings, or a group's

@@ -1,5 +1,7 @@
 """A change of very many partitions reaches a broker's replicas a few in each turn of its loop."""
 
+import gc
+import weakref
 from collections import Counter
 
 import pytest
@@ -82,3 +84,20 @@ def test_a_topic_made_again_while_its_old_replicas_wait_to_go_starts_empty(story
     story.wait(story.create_topic("big", ASSIGNMENTS))
     assert last.produce(b"new") == 0
     assert [last.stored_on(b) for b in (1, 2, 3)] == [[b"new"]] * 3
+
+
+def test_a_deleted_replica_is_freed_without_the_garbage_collector(story):
+    """A large broker freezes its objects, and the collector never frees a frozen cycle."""
+    orders = story.create_partition([1, 2, 3])
+    story.checker.unfollowed.add(orders.key)
+    orders.produce(b"paid")
+    logs = [weakref.ref(orders.log(b)) for b in (1, 2, 3)]
+    gc.disable()
+    try:
+        story.wait(story.delete_topic(story.image.topics["orders"].id))
+        story.advance(2000)
+        for copies in story.checker._copies.values():  # The checker keeps each log that it has seen.
+            del copies[orders.key]
+        assert [log() for log in logs] == [None] * 3
+    finally:
+        gc.enable()

@@ -7,11 +7,13 @@ from collections import Counter
 
 import pytest
 
+from mqhost.groups.turn import Turn
 from mqhost.metadata.nodes import Endpoint
 from mqhost.protocol import codec
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.framing import body_position
 from mqhost.protocol.wire import MalformedMessageError
+from mqhost.replication.replica import Replica
 from mqhost.security.acls import Acl, AclFilter
 from mqhost.security.authorizer import Authorizer
 from mqhost.security.login import Login
@@ -156,3 +158,32 @@ def test_a_change_of_too_many_nodes_is_refused_whole(story, monkeypatch):
     results = ask(story, "CreateAcls", 3, creations=acls()).results
     assert {result.error_code for result in results} == {ErrorCode.POLICY_VIOLATION}
     assert story.image.version == version
+
+
+def test_a_large_request_is_decoded_in_steps(story, monkeypatch):
+    layout = LAYOUTS["DescribeLogDirs"].request.FIELDS["topics"].kind
+    layout()  # Its constructor is compiled on first use.
+    topics = [layout(topic=f"name-{number}") for number in range(5000)]
+    built = count_calls(story, monkeypatch, layout, "__init__")
+    monkeypatch.setattr(story.process(1).broker.logs, "directory", "/")
+    assert not ask(story, "DescribeLogDirs", 4, topics=topics).error_code
+    assert (built.total(), max(built.values())) == (5000, codec.STEP_ELEMENTS)
+
+
+def test_the_markers_of_a_wide_transaction_are_written_a_few_in_each_turn(story, monkeypatch):
+    story.checker.unfollowed.update(("big", index) for index in range(200))
+    story.wait(story.create_topic("big", [[1]] * 200))
+    appends = count_calls(story, monkeypatch, Replica, "append")
+    marker = {"producer_id": 5, "topics": [{"name": "big", "partition_indexes": list(range(200))}]}
+    (result,) = ask(story, "WriteTxnMarkers", 1, markers=[marker]).markers
+    assert [each.error_code for each in result.topics[0].partitions] == [ErrorCode.NONE] * 200
+    assert max(appends.values()) <= 32
+
+
+def test_a_partition_that_one_commit_names_many_times_is_written_once(story, monkeypatch):
+    story.create_partition([1])
+    writes = count_calls(story, monkeypatch, Turn, "write")
+    topics = [{"name": "orders", "partitions": [{"committed_offset": offset} for offset in range(300)]}]
+    assert len(ask(story, "OffsetCommit", 8, group_id="g", topics=topics).topics[0].partitions) == 300
+    (group,) = ask(story, "OffsetFetch", 8, groups=[{"group_id": "g", "topics": None}]).groups
+    assert (group.topics[0].partitions[0].committed_offset, writes.total()) == (299, 1)

@@ -55,7 +55,8 @@ def commit_offsets(
             extend_session(turn, group, group.members[committer.member_id])
     now_ms = turn.now.wall_ms
     expire_ms = -1 if retention_ms == DEFAULT_RETENTION else min(now_ms + retention_ms, 2**63 - 1)
-    for offset in accepted:
+    # Of a partition that is named more than once, only the last offset would count.
+    for offset in {(each.topic, each.partition): each for each in accepted}.values():
         value = OffsetCommitValue(offset=offset.offset, metadata=offset.metadata, commit_timestamp=now_ms)
         if expire_ms == -1:
             value.leader_epoch, value.topic_id = max(offset.leader_epoch, -1), offset.topic_id
@@ -104,13 +105,13 @@ def delete_offsets(turn: Turn, group_id: str, partitions: Sequence[TopicPartitio
     if not group.is_empty and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
         raise ApiError(ErrorCode.NON_EMPTY_GROUP)  # There is no telling what its members read.
     existing = turn.offsets.committed_or_pending(group_id)
-    outcomes = []
-    for partition in partitions:
+    outcomes = {}
+    for partition in dict.fromkeys(partitions):
         is_in_use = group.is_subscribed_to(partition[0])
         if not is_in_use and partition in existing:
             erase_offset(turn, group_id, partition)
-        outcomes.append(ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC if is_in_use else ErrorCode.NONE)
-    return outcomes
+        outcomes[partition] = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC if is_in_use else ErrorCode.NONE
+    return [outcomes[partition] for partition in partitions]
 
 
 def erase_offset(turn: Turn, group_id: str, partition: TopicPartition) -> None:

@@ -8,7 +8,7 @@ from mqhost.bus.admin_calls import CreateTopics, NewTopic
 from mqhost.bus.bus import CONTROLLER
 from mqhost.config.topic import check_topic_name
 from mqhost.metadata.image import MetadataImage, Topic
-from mqhost.metadata.nodes import INTERNAL_TOPICS, NO_LEADER, Endpoint, PartitionState
+from mqhost.metadata.nodes import INTERNAL_TOPICS, MAX_PARTITIONS, NO_LEADER, Endpoint, PartitionState
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.describe_topic_partitions import (
@@ -140,7 +140,7 @@ async def _by_name(
                     missing.append(NewTopic(name))
         except ApiError as error:
             errors[name] = error.code
-    if missing:
+    if 0 < len(missing) <= MAX_PARTITIONS:  # The controller would refuse more, all together.
         creation = CreateTopics(missing, f"client {context.client_id!r} used it before it existed")
         if environment.config.timings == "kafka":  # Kafka answers first, so its clients have to ask again.
             environment.bus.send(CONTROLLER, creation)

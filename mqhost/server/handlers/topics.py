@@ -6,6 +6,7 @@ from mqhost.bus import admin_calls
 from mqhost.bus.admin_calls import CreatedTopic, NewPartitions, NewTopic
 from mqhost.config.describe import describe_topic
 from mqhost.metadata.image import MetadataImage
+from mqhost.metadata.nodes import MAX_PARTITIONS
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.create_partitions import (
@@ -34,14 +35,17 @@ from mqhost.server.registry import Resources, handles
 from mqhost.server.wide_requests import paced
 
 _NAMED_TWICE = "The request names this topic more than once."
+_TOO_MANY = f"A cluster holds at most {MAX_PARTITIONS} partitions."
 # Topics that were given the same settings share one description of all their settings.
 _Described = dict[frozenset[tuple[str, str]], list[CreatableTopicConfigs]]
 
 
-def _creation_error(request: CreateTopicsRequest, code: int) -> CreateTopicsResponse:
+def _creation_error(
+    request: CreateTopicsRequest, code: int, message: str | None = None
+) -> CreateTopicsResponse:
     return CreateTopicsResponse(
         topics=[
-            CreatableTopicResult(name=t.name, error_code=code, error_message=None) for t in request.topics
+            CreatableTopicResult(name=t.name, error_code=code, error_message=message) for t in request.topics
         ]
     )
 
@@ -49,6 +53,8 @@ def _creation_error(request: CreateTopicsRequest, code: int) -> CreateTopicsResp
 @handles(CreateTopicsRequest, versions=(2, 7), resources=topics_by_name, error_reply=_creation_error)
 async def create_topics(context: Context, request: CreateTopicsRequest) -> CreateTopicsResponse:
     """v5 answers with the topic's settings, and v7 with its id."""
+    if len(request.topics) > MAX_PARTITIONS:
+        return _creation_error(request, ErrorCode.POLICY_VIOLATION, _TOO_MANY)
     counts = Counter(topic.name for topic in request.topics)
     results = {name: CreatableTopicResult(name=name) for name in counts}
     accepted = []
@@ -104,14 +110,21 @@ def _describe_created(
     result.configs = described[settings]
 
 
-def _growth_error(request: CreatePartitionsRequest, code: int) -> CreatePartitionsResponse:
+def _growth_error(
+    request: CreatePartitionsRequest, code: int, message: str | None = None
+) -> CreatePartitionsResponse:
     return CreatePartitionsResponse(
-        results=[CreatePartitionsTopicResult(name=topic.name, error_code=code) for topic in request.topics]
+        results=[
+            CreatePartitionsTopicResult(name=topic.name, error_code=code, error_message=message)
+            for topic in request.topics
+        ]
     )
 
 
 @handles(CreatePartitionsRequest, versions=(0, 3), resources=topics_by_name, error_reply=_growth_error)
 async def create_partitions(context: Context, request: CreatePartitionsRequest) -> CreatePartitionsResponse:
+    if len(request.topics) > MAX_PARTITIONS:
+        return _growth_error(request, ErrorCode.POLICY_VIOLATION, _TOO_MANY)
     counts = Counter(topic.name for topic in request.topics)
     results = {name: CreatePartitionsTopicResult(name=name) for name in counts}
     accepted = []

@@ -110,7 +110,7 @@ async def _add(context: Context, asked: AddPartitionsToTxnTransaction) -> Outcom
     """All or nothing."""
     partitions = _listed(asked.topics)
     not_attempted: Outcomes = dict.fromkeys(partitions, ErrorCode.OPERATION_NOT_ATTEMPTED)
-    if refused := _screen(context, partitions):
+    if refused := await _screen(context, partitions):
         return {**not_attempted, **refused}
     producer = Producer(asked.producer_id, asked.producer_epoch)
     version = WITH_EPOCH_BUMP if context.version >= _BROKER_VERSION else WITHOUT_EPOCH_BUMP
@@ -129,9 +129,9 @@ async def _add(context: Context, asked: AddPartitionsToTxnTransaction) -> Outcom
         return dict.fromkeys(partitions, error.code)
 
 
-def _screen(context: Context, partitions: list[TopicPartition]) -> Outcomes:
+async def _screen(context: Context, partitions: list[TopicPartition]) -> Outcomes:
     refused = {}
-    for name, indexes in by_topic(partitions).items():
+    async for name, indexes in paced(by_topic(partitions).items()):
         may_write = context.version >= _BROKER_VERSION or (
             name not in INTERNAL_TOPICS and context.allows(Operation.WRITE, ResourceType.TOPIC, name)
         )
