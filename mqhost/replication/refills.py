@@ -36,7 +36,8 @@ class Refills:
         log, key = replica.log, replica.link_key
         removals = log.removals
         if offset >= removals.end_offset or _has_all_committed(replica, leader, follower_id, offset):
-            if self._began and self._began.pop(key, None):
+            if key in self._began:
+                del self._began[key]
                 removals.held_until_ms.pop(follower_id, None)
             return True
         if self._began.get(key) != (leader.state.leader_epoch, removals.count):

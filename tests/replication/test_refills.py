@@ -179,6 +179,7 @@ def test_removals_wait_for_a_refill_but_not_for_ever(story, table, stall_ms, ref
 
 def test_a_follower_gets_back_what_it_compacted_away_for_records_that_an_unclean_election_lost(story, table):
     table.put(b"a", b"old")
+    table.put(b"c", b"shared")
     story.do("stop", 3)
     table.put(b"a", b"lost")
     table.clean(1)
@@ -188,4 +189,4 @@ def test_a_follower_gets_back_what_it_compacted_away_for_records_that_an_unclean
     table.put(b"b", b"new")
     story.do("start", 1)
     table.partition.wait_for_isr(1, 3)
-    assert table.values_on(1) == table.values_on(3) == {b"a": b"old", b"b": b"new"}
+    assert table.values_on(1) == table.values_on(3) == {b"a": b"old", b"b": b"new", b"c": b"shared"}
