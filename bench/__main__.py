@@ -3,15 +3,17 @@
 import argparse
 import compileall
 import resource
+from functools import partial
 from pathlib import Path
 
 import mqhost
-from bench import dashboard, everyday, growth, results, side_by_side
+from bench import dashboard, everyday, growth, heavy_requests, results, side_by_side
 
 PARTS = {
     "start": side_by_side.starting,
     "work": side_by_side.working,
     "failover": side_by_side.failing,
+    "bystander": heavy_requests.holding_up,
     "everyday": everyday.everyday,
     "dashboard": dashboard.responding,
     "growth": growth.growth,
@@ -26,7 +28,11 @@ def main():
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--no-kafka", action="store_true", help="leave Apache Kafka out, and need no Java")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios to Kafka")
+    parser.add_argument(
+        "--against", type=Path, metavar="CHECKOUT", help="in `bystander`, also run CHECKOUT/.venv/bin/mqhost"
+    )
     arguments = parser.parse_args()
+    PARTS["bystander"] = partial(PARTS["bystander"], other_checkout=arguments.against)
     compileall.compile_dir(Path(mqhost.__file__).parent, quiet=1)  # As installing a wheel does.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))

@@ -101,20 +101,27 @@ class Mqhost(Peer):
 
     name = "mqhost"
 
-    def __init__(self, brokers=3, options=()):
+    def __init__(self, brokers=3, options=(), checkout=None):
+        """`checkout` is another version of mqhost, with a `.venv` of its own."""
+        self._program = str(checkout.resolve() / ".venv/bin/mqhost") if checkout else MQHOST
+        if checkout:
+            self.name = "the other mqhost"
         self._options = ["--brokers", str(brokers), *options]
 
     def prepare(self):
         self.data_dir = tempfile.mkdtemp(prefix="mqhost-bench-")
 
     def command(self, *words):
-        return subprocess.run([MQHOST, *words, "--data-dir", self.data_dir], check=True, capture_output=True)
+        # Not in this checkout, where another version's `python -m` would find this one's package.
+        command = [self._program, *words, "--data-dir", self.data_dir]
+        return subprocess.run(command, check=True, capture_output=True, cwd=tempfile.gettempdir())
 
     def start(self):
         status = json.loads(self.command("up", "--detach", "--json", "--port", "0", *self._options).stdout)
         self.servers = status["bootstrap_servers"]
         self._controller = psutil.Process(status["controller"]["pid"])
-        self.cluster = Cluster.attach(self.data_dir)
+        if self._program == MQHOST:
+            self.cluster = Cluster.attach(self.data_dir)
 
     def close(self):
         self.kill_everything()
