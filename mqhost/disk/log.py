@@ -18,7 +18,6 @@ from mqhost.disk.damage import LogChecks
 from mqhost.disk.epochs import LeaderEpochs
 from mqhost.disk.files import Files
 from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
-from mqhost.disk.lookups import TimestampedOffset
 from mqhost.disk.producers import Producers
 from mqhost.disk.removals import Removals
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
@@ -289,12 +288,6 @@ class Log:
 
     def aborted_transactions(self, start_offset: int, end_offset: int) -> list[tuple[int, int]]:
         return lookups.aborted_transactions(self.segments, start_offset, end_offset)
-
-    def offset_for_timestamp(self, timestamp_ms: int) -> TimestampedOffset | None:
-        return lookups.offset_for_timestamp(self.segments, timestamp_ms, self.log_start_offset)
-
-    def offset_of_max_timestamp(self) -> TimestampedOffset | None:
-        return lookups.offset_of_max_timestamp(self.segments)
 
     # Leader epochs
 

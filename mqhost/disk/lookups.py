@@ -1,23 +1,15 @@
-"""Finding things in a log's segments: batches by offset, offsets by time, and aborted transactions.
+"""Finding things in a log's segments: batches by offset, and aborted transactions.
 
 Nothing here changes a log. The segments are in order, and there is at least one.
 """
 
 import bisect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
-from typing import NamedTuple
 
 from mqhost.disk.segment import Segment
-from mqhost.protocol.records import iter_records, read_header
 
 _BASE_OFFSET = attrgetter("base_offset")
-
-
-class TimestampedOffset(NamedTuple):
-    timestamp: int
-    offset: int
-    leader_epoch: int
 
 
 def segment_number(segments: Sequence[Segment], offset: int) -> int:
@@ -73,31 +65,3 @@ def aborted_transactions(
             if stable_offset >= end_offset:
                 return found
     return found
-
-
-def offset_for_timestamp(
-    segments: Sequence[Segment], timestamp_ms: int, start_offset: int
-) -> TimestampedOffset | None:
-    """The first record from an offset on that is stamped at or after a time."""
-    for segment in segments:
-        if segment.max_timestamp >= timestamp_ms:
-            for found in _records(segment.batches_reaching(timestamp_ms, start_offset)):
-                if found.timestamp >= timestamp_ms and found.offset >= start_offset:
-                    return found
-    return None
-
-
-def offset_of_max_timestamp(segments: Sequence[Segment]) -> TimestampedOffset | None:
-    """The first record with the highest timestamp. As in Kafka, it may lie below a moved log start."""
-    segment = max(segments, key=lambda segment: segment.max_timestamp)
-    if segment.max_timestamp < 0:
-        return None
-    records = _records(segment.batches_reaching(segment.max_timestamp, segment.max_timestamp_offset))
-    return next((found for found in records if found.timestamp == segment.max_timestamp), None)
-
-
-def _records(batches: Iterable[bytes]) -> Iterator[TimestampedOffset]:
-    for batch in batches:
-        leader_epoch = read_header(batch).leader_epoch
-        for record in iter_records(batch):
-            yield TimestampedOffset(record.timestamp, record.offset, leader_epoch)

@@ -262,14 +262,6 @@ class Segment:
             return self.base_offset
         return next(self.checked_batches(self.boundary_at_or_before(end - 1)))[0].last_offset + 1
 
-    def batches_reaching(self, timestamp_ms: int, offset: int) -> Iterator[bytes]:
-        """Each batch from an offset on that has a record at or after a time."""
-        entry = self.time_index.floor(0, timestamp_ms)
-        start = self.position_of(max(offset, self.base_offset + entry[1] if entry else 0))
-        for header, batch in self.checked_batches(start):
-            if header.max_timestamp >= timestamp_ms:
-                yield bytes(batch)
-
     def truncate(self, position: int) -> None:
         """Drop the batches from a position on, leaving the state that appending the rest would have left."""
         offset_count = self.offset_index.count_up_to(1, position - 1)

@@ -17,6 +17,8 @@ from tests.disk.support import (
     compact,
     flush,
     new_log,
+    newest_record,
+    record_at_time,
     reopen,
     replayed,
     run_now,
@@ -107,8 +109,8 @@ def test_every_reader_gives_the_truth_or_reports_damage(seed, kind):
         for reader in (
             lambda log: read_from(log, offset, max_bytes),  # noqa: B023
             lambda log: log.read(0, 10**6, end_offset=offset, at_least_one_batch=True)[:1],  # noqa: B023
-            lambda log: log.offset_for_timestamp(NOW + offset),  # noqa: B023
-            lambda log: log.offset_of_max_timestamp(),
+            lambda log: record_at_time(log, NOW + offset),  # noqa: B023
+            lambda log: newest_record(log),
             lambda log: producers_after_truncating(log, offset),  # noqa: B023
             compacted_bytes,
         ):
