@@ -172,9 +172,8 @@ def _wide_topic(trial):
 
 def _wide_admin_requests(trial):
     topic, names = trial.new_topic([[1, 2, 3]]), [f"name-{number}" for number in range(_WIDE_ENTRIES)]
-    resources = [
-        {"resource_type": _TOPIC_RESOURCE, "resource_name": topic, "configuration_keys": None}
-    ] * 5000
+    resource = {"resource_type": _TOPIC_RESOURCE, "resource_name": topic, "configuration_keys": None}
+    resources = [resource] * 5000
     with trial.row(f"DescribeConfigs of {len(resources):,} topics"):
         _check(trial.call(DescribeConfigsRequest, 4, resources=resources).results)
     with trial.row(f"Metadata of {len(names):,} topics"):
@@ -192,7 +191,7 @@ def _compaction(trial):
     trial.produce(topic, [_tiny_records(200_000, Codec.ZSTD, _first_timestamp_ms(), b"key")])
     trial.produce(topic, [dense.one_record(Codec.ZSTD, value_bytes=95 * 2**20, key=b"large")])
     with trial.row("Compacting 200,000 records, and one of 95 MiB"):
-        trial.peer.command("topic", "cleanup", topic)
+        trial.peer.command("topic", "run-cleanup", topic)
     trial.delete_topic(topic)
 
 

@@ -104,6 +104,7 @@ class Mqhost(Peer):
     def __init__(self, brokers=3, options=(), checkout=None):
         """`checkout` is another version of mqhost, with a `.venv` of its own."""
         self._program = str(checkout.resolve() / ".venv/bin/mqhost") if checkout else MQHOST
+        self._checkout = checkout  # Run from there, or its `python -m` would find this checkout's package.
         if checkout:
             self.name = "the other mqhost"
         self._options = ["--brokers", str(brokers), *options]
@@ -112,9 +113,8 @@ class Mqhost(Peer):
         self.data_dir = tempfile.mkdtemp(prefix="mqhost-bench-")
 
     def command(self, *words):
-        # Not in this checkout, where another version's `python -m` would find this one's package.
         command = [self._program, *words, "--data-dir", self.data_dir]
-        return subprocess.run(command, check=True, capture_output=True, cwd=tempfile.gettempdir())
+        return subprocess.run(command, check=True, capture_output=True, cwd=self._checkout)
 
     def start(self):
         status = json.loads(self.command("up", "--detach", "--json", "--port", "0", *self._options).stdout)
