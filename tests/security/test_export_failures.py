@@ -75,7 +75,7 @@ def test_a_refused_record_stops_the_export_with_its_cause_and_leaves_no_gap(sour
     with mqhost.process("export --to", target.bootstrap_servers, "-t", name) as process:
         message = process.communicate()[1].decode()
     assert message.startswith(f"mqhost: Cannot write to {name}-0 on the target: Message size too large. ")
-    assert len(message.splitlines()) == 2
+    assert len(message.splitlines()) == 1
 
     mqhost("topic alter -c max.message.bytes=10000", name)
     mqhost("export --to", target.bootstrap_servers, "-t", name)
