@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 from argparse import REMAINDER, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -112,6 +113,12 @@ def _run_command(command: list[str], variables: dict[str, str]) -> int:
             return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
         for number in early:
             child.send_signal(number)
+        # Python runs a handler only when the main thread wakes. A signal that another thread takes, or that
+        # comes just before a wait begins, does not wake it. So wait in short turns, which end with the child.
+        waiter = threading.Thread(target=child.wait, daemon=True)
+        waiter.start()
+        while waiter.is_alive():
+            waiter.join(0.2)
         status = child.wait()
     return status if status >= 0 else _SIGNALLED - status
 

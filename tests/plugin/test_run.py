@@ -7,12 +7,14 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 
 import pytest
 
 from mqhost import Cluster
-from tests.cli.support import COMMAND, Mqhost
+from mqhost.cli.run import _run_command
+from tests.cli.support import COMMAND, Mqhost, until
 from tests.cluster.support import Footprint
 
 # Says where it is, counts SIGINTs until a SIGTERM, and shows that the cluster outlasts both.
@@ -109,3 +111,17 @@ def test_ctrl_c_reaches_the_command_once(tmp_path):
 def test_a_wrong_run_is_refused(tmp_path, monkeypatch, words, status, message):
     monkeypatch.chdir(tmp_path)
     assert message in Mqhost().refusal(words, status=status)
+
+
+def test_a_signal_that_does_not_interrupt_the_wait_is_passed_on_too(tmp_path):
+    started = tmp_path / "started"
+
+    def take_the_signal_on_another_thread():
+        until(started.exists)
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+    thread = threading.Thread(target=take_the_signal_on_another_thread)
+    thread.start()
+    status = _run_command(["sh", "-c", 'touch "$0"; exec sleep 10', str(started)], {})
+    thread.join()
+    assert status == 128 + signal.SIGTERM
