@@ -1,5 +1,6 @@
 """Data that a release wrote opens whole in every later one. Never remake an archive to make this pass."""
 
+import json
 import shutil
 import tarfile
 from pathlib import Path
@@ -11,13 +12,19 @@ from mqhost import Cluster, ConfigError, MqhostError
 from mqhost.controller.directories import FORMAT_VERSION
 from tests.cli.support import Mqhost
 from tests.cluster.support import Footprint
-from tests.disk.released_data import CODECS
+from tests.disk.released_data import CODECS, DESCRIPTION_FILE, describe
 from tests.integration.support import values, wait_for_equal_replicas
 from tests.transactions.support import committed_values
 
+RELEASES = ["675ac16"]
+
 
 def unpack(version, directory):
-    with tarfile.open(Path(__file__).with_name(f"format-{version}.tar.gz")) as archive:
+    unpack_archive(f"format-{version}", directory)
+
+
+def unpack_archive(name, directory):
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.gz")) as archive:
         for entry in archive:
             if entry.isfile():
                 (directory / entry.name).parent.mkdir(parents=True, exist_ok=True)
@@ -29,14 +36,19 @@ def contents(directory):
 
 
 @pytest.mark.parametrize("lost_broker", [1, 2])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_released_data_opens_whole(tmp_path, version, lost_broker):
-    unpack(version, tmp_path)
+@pytest.mark.parametrize(
+    "archive",
+    [f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
+    + [f"release-{each}" for each in RELEASES],
+)
+def test_released_data_opens_whole(tmp_path, archive, lost_broker):
+    unpack_archive(archive, tmp_path)
     # Or one broker's copy could hide that the other's was misread.
     shutil.rmtree(tmp_path / f"broker-{lost_broker}")
     with Cluster(data_dir=tmp_path) as cluster:
         cluster.wait_until_healthy()
-        assert not {"log_recovered", "log_set_aside", "log_truncated"} & {e.kind for e in cluster.events()}
+        if archive.startswith("release"):
+            assert describe(cluster) == json.loads((tmp_path / DESCRIPTION_FILE).read_text())
 
         *orders, kept = cluster.records("orders")
         assert [(r.offset, r.timestamp, r.key, r.value, r.headers) for r in orders] == [
@@ -67,6 +79,8 @@ def test_released_data_opens_whole(tmp_path, version, lost_broker):
             assert [each.committed_offset for each in cluster.group(group).offsets] == [offset]
         for topic in ("orders", "payments"):
             wait_for_equal_replicas(cluster, topic)
+        mishaps = {"log_recovered", "log_set_aside", "log_truncated", "log_damaged", "storage_failed"}
+        assert not [event for event in cluster.events() if event.kind in mishaps]
 
 
 def test_data_of_a_later_format_is_refused_and_left_alone(tmp_path):
