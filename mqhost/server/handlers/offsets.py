@@ -125,7 +125,7 @@ async def _commit(context: Context, request: CommitRequest, *, by_id: bool) -> l
         codes = await _store(context, request, offsets) if offsets else []
     except ApiError as error:
         codes = [_as_known_to(request, context.version, error.code)] * len(offsets)
-    outcomes += zip((entry for entry, _ in accepted), codes, strict=True)
+    outcomes += [(entry, code) async for (entry, _), code in paced(zip(accepted, codes, strict=True))]
     return _reply_topics(request, outcomes)
 
 
@@ -201,5 +201,5 @@ async def delete(context: Context, request: OffsetDeleteRequest) -> OffsetDelete
     codes = await context.broker.groups.run(
         request.group_id, lambda turn: delete_offsets(turn, request.group_id, partitions)
     )
-    outcomes += zip((entry for entry, _ in accepted), codes, strict=True)
+    outcomes += [(entry, code) async for (entry, _), code in paced(zip(accepted, codes, strict=True))]
     return OffsetDeleteResponse(topics=_reply_topics(request, outcomes))
