@@ -20,7 +20,7 @@ from mqhost.protocol.messages.list_offsets import ListOffsetsRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.protocol.messages.produce import ProduceRequest
 from tests.support import dense
-from tests.support.wire import Client, batch, make, until
+from tests.support.wire import Client, Connection, batch, make, until
 
 _TIMEOUT_MS = 120_000
 _WIDE_PARTITIONS = 1000
@@ -58,6 +58,9 @@ class _Trial:
     def __init__(self, peer, client, table):
         self.peer, self.client, self.table = peer, client, table
         self.bystander = None
+        # Noted once, since metadata leaves out a broker that has been fenced for stalling.
+        brokers = until(lambda: client.metadata().brokers, lambda found: len(found) == 3)
+        self._addresses = {broker.node_id: f"{broker.host}:{broker.port}" for broker in brokers}
 
     @contextmanager
     def row(self, name):
@@ -67,13 +70,12 @@ class _Trial:
         time.sleep(0.3)  # Followers, and deletions, may still be at work after the reply.
         self.table.add(name, self.peer.name, self.bystander.longest_wait_ms())
 
-    def call(self, layout, version, **fields):
-        with self.client.broker(1) as connection:
-            connection.socket.settimeout(_TIMEOUT_MS / 1000)
+    def call(self, layout, version, broker_id=1, **fields):
+        with Connection(self._addresses[broker_id], timeout_seconds=_TIMEOUT_MS / 1000) as connection:
             return connection.call(make(layout, **fields), version)
 
     def partitions(self):
-        topics = self.client.call(make(MetadataRequest, topics=None), 12).topics
+        topics = self.call(MetadataRequest, 12, topics=None).topics
         return [partition for topic in topics for partition in topic.partitions]
 
     def settle(self):
@@ -85,7 +87,7 @@ class _Trial:
                 return False
             if all(each.leader_id == each.replica_nodes[0] for each in found):
                 return True
-            self.client.call(make(ElectLeadersRequest, topic_partitions=None, timeout_ms=_TIMEOUT_MS), 2)
+            self.call(ElectLeadersRequest, 2, topic_partitions=None, timeout_ms=_TIMEOUT_MS)
             return False
 
         until(is_settled, timeout_seconds=_TIMEOUT_MS / 1000)
@@ -99,8 +101,12 @@ class _Trial:
             "configs": [{"name": key, "value": value} for key, value in (settings or {}).items()],
         }
         _check(self.call(CreateTopicsRequest, 7, topics=[topic], timeout_ms=_TIMEOUT_MS).topics)
-        last = max(index for index, ids in enumerate(assignments) if ids[0] == 1)
-        until(lambda: not self.look_up(name, -1, [last])[0].error_code, timeout_seconds=_TIMEOUT_MS / 1000)
+
+        def is_last_partition_served():
+            last = [len(assignments) - 1]
+            return any(not self.look_up(name, -1, last, each)[0].error_code for each in self._addresses)
+
+        until(is_last_partition_served, timeout_seconds=_TIMEOUT_MS / 1000)
         return name
 
     def delete_topic(self, name):
@@ -112,10 +118,10 @@ class _Trial:
         reply = self.call(ProduceRequest, 9, acks=-1, timeout_ms=_TIMEOUT_MS, topic_data=topics)
         _check(reply.responses[0].partition_responses)
 
-    def look_up(self, topic, timestamp_ms, partitions):
+    def look_up(self, topic, timestamp_ms, partitions, broker_id=1):
         asked = [{"partition_index": index, "timestamp": timestamp_ms} for index in partitions]
         topics = [{"name": topic, "partitions": asked}]
-        return self.call(ListOffsetsRequest, 7, replica_id=-1, topics=topics).topics[0].partitions
+        return self.call(ListOffsetsRequest, 7, broker_id, replica_id=-1, topics=topics).topics[0].partitions
 
 
 def _check(results):
