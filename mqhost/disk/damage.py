@@ -17,13 +17,13 @@ mistake damage for the end of a log, or forget to report it. `replication/mendin
 """
 
 import errno
+import struct
 from collections.abc import Callable, Iterator
 
 from mqhost.disk.epochs import NO_EPOCH, LeaderEpochs
 from mqhost.protocol.compression import Bytes
 from mqhost.protocol.records import (
     ATTRIBUTES_POSITION,
-    HEADER,
     HEADER_BYTES,
     LOG_OVERHEAD_BYTES,
     MAGIC,
@@ -34,6 +34,7 @@ from mqhost.protocol.records import (
 )
 
 _NO_GAP = (-1, 0)
+_CHECKED_FIELDS = struct.Struct(">qiibI2xi")  # A header up to its last offset delta, less the attributes.
 
 
 class DamagedLogError(OSError):
@@ -124,16 +125,16 @@ class BatchChecker:
             start = self._pass_plain_batches(view, start + header.size_bytes, header.leader_epoch)
 
     def _pass_plain_batches(self, view: memoryview, start: int, leader_epoch: int) -> int:
-        """The same checks, three times as fast, for sound batches that bring no gap and no new epoch.
+        """The same checks, with far fewer calls, for sound batches that bring no gap and no new epoch.
 
         A follower that catches up needs this speed. Returns the place in `view` of the first other batch.
         """
-        unpack, size_bytes, next_offset = HEADER.unpack_from, len(view), self._next_offset
+        unpack, size_bytes, next_offset = _CHECKED_FIELDS.unpack_from, len(view), self._next_offset
         shift = self.position - start
         gap_start = self._next_gap[0] - shift
         epoch_end_offset = self._epochs.end_offset_for(leader_epoch, self._end_offset)[1]
         while start + HEADER_BYTES <= size_bytes and start != gap_start:
-            base_offset, length, epoch, magic, crc, _, last_delta, _, _, _, _, _, _ = unpack(view, start)
+            base_offset, length, epoch, magic, crc, last_delta = unpack(view, start)
             end = start + LOG_OVERHEAD_BYTES + length
             if (
                 base_offset != next_offset

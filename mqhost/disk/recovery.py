@@ -2,11 +2,12 @@
 
 So a clean restart reads no batches, and one after a crash reads only what was written since the last roll.
 
-A bad batch above the recovery point may be a write that a power cut tore, so the log ends before it. Below
-the recovery point everything was flushed, so a bad batch there is damage: `load_log` raises
-`DamagedLogError`, and cuts nothing.
+A bad batch above the recovery point may be a write that a power cut tore, so the log ends before it, and the
+rest is kept in `.cut` files. Below the recovery point everything was flushed, so a bad batch there is
+damage: `load_log` raises `DamagedLogError`, and cuts nothing.
 """
 
+import contextlib
 from collections.abc import Callable, Iterator
 
 from mqhost.config.topic import TopicConfig
@@ -29,6 +30,7 @@ from mqhost.protocol.records import HEADER_BYTES, MAGIC, BatchHeader, checksum, 
 
 CLEANED_SUFFIX = ".cleaned"
 SWAP_SUFFIX = ".swap"
+CUT_SUFFIX = ".cut"
 
 _SCAN_BYTES = 1024 * 1024
 _INDEX_INTERVAL_BYTES = TopicConfig().index_interval_bytes  # A topic's own is not known this early.
@@ -87,6 +89,7 @@ def load_log(
         if lost_bytes or (segments and segments[-1].next_offset != segment.base_offset):
             if file_bytes:
                 _refuse_to_cut_flushed(segments[-1], checkpoint)
+                files.rename(segment.path, segment.path + CUT_SUFFIX)
             lost_bytes += file_bytes
             segment.remove()
             continue
@@ -102,6 +105,7 @@ def load_log(
         segments.append(segment)
         if lost_bytes := file_bytes - segment.size_bytes:
             _refuse_to_cut_flushed(segment, checkpoint)
+            _keep_cut_bytes(files, directory, segment, file_bytes)
             files.truncate(segment.path, segment.size_bytes)
 
     log = Log(
@@ -123,6 +127,15 @@ def _refuse_to_cut_flushed(last_sound: Segment, checkpoint: Checkpoint) -> None:
     if last_sound.next_offset < checkpoint.recovery_point:
         flaw = f"the flushed batch at offset {last_sound.next_offset} is unreadable or missing"
         raise DamagedLogError(last_sound.path, last_sound.size_bytes, flaw)
+
+
+def _keep_cut_bytes(files: Files, directory: str, segment: Segment, file_bytes: int) -> None:
+    """If the cause was a flipped bit and not a power cut, these may be the only copy of later records."""
+    path = f"{directory}/{offset_name(segment.next_offset, '.log')}{CUT_SUFFIX}"
+    with contextlib.suppress(OSError):  # A full disk must not keep the broker from starting.
+        files.remove(path)
+        for position in range(segment.size_bytes, file_bytes, _SCAN_BYTES):
+            files.write(path, position - segment.size_bytes, segment.read(position, _SCAN_BYTES))
 
 
 def _recover(

@@ -200,3 +200,28 @@ def test_an_owner_who_cuts_the_log_at_the_damage_gets_the_records_before_it():
     for later in log.segments[2:]:
         log.files.remove(later.path)
     assert all_bytes(reopen(log)) == whole[: log.segments[0].size_bytes + caught.value.position]
+
+
+def test_what_a_start_cuts_from_the_unflushed_end_is_kept_beside_the_log():
+    log = new_log()
+    write_at_random(log, random.Random(8), 30)
+    log.files.contents[log.segments[0].path][300] ^= 1
+    before = b"".join(segment_files(log).values())
+    reopened = reopen(log)
+    assert 0 < reopened.size_bytes <= 300
+    cut = [name for name in log.files.names(DIRECTORY) if name.endswith(".cut")]
+    assert all_bytes(reopened) + b"".join(log.files.read_all(f"{DIRECTORY}/{name}") for name in cut) == before
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_truncating_and_restarting_among_gaps_raises_no_false_alarm(seed):
+    rng = random.Random(seed)
+    leader, follower = written_log(rng, "compacted"), new_log()
+    for _ in range(20):
+        follower.append_as_follower(read_from(leader, follower.log_end_offset, 10**6), NOW)
+        follower.truncate_to(rng.randrange(follower.log_end_offset))
+        rng.choice([flush, close, lambda log: None])(follower)
+        if rng.random() < 0.5:
+            follower = reopen(follower)
+        run_now(scrub(follower))
+        assert all_bytes(leader).startswith(all_bytes(follower))

@@ -6,7 +6,17 @@ from contextlib import closing
 from confluent_kafka import Consumer, TopicPartition
 
 from mqhost import Cluster
-from tests.integration.support import values, wait_for_equal_replicas, wait_for_event
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
+from tests.integration.support import (
+    connect,
+    segments,
+    values,
+    wait_for_equal_replicas,
+    wait_for_event,
+    write,
+)
+from tests.support.wire import make
 
 OFFSETS = "__consumer_offsets"
 
@@ -42,3 +52,29 @@ def test_leaders_with_flipped_bits_are_mended_and_mislead_no_client(tmp_path):
             assert "position 0" in wait_for_event(cluster, "log_damaged", topic=topic, broker=broker_id).cause
             wait_for_event(cluster, "log_mended", topic=topic, broker=broker_id)
             wait_for_equal_replicas(cluster, topic)
+
+
+def test_a_lone_damaged_replica_gives_no_answer_and_keeps_its_files(tmp_path):
+    settings = {"offsets.topic.num.partitions": 1, "log.flush.interval.messages": 1}
+    with Cluster(1, topics=["orders"], config=settings, data_dir=tmp_path) as cluster:
+        with group_client(cluster) as consumer:
+            consumer.commit(offsets=[TopicPartition("orders", 0, 70_000)], asynchronous=False)
+        cluster.broker(1).restart()  # The offsets are now summarized, and the orders will need recovery.
+        cluster.produce("orders", b"paid")
+        cluster.broker(1).kill()
+        flip(tmp_path, 1, "orders", lambda data: data.index(b"paid"))
+        flip(tmp_path, 1, OFFSETS, lambda data: 9)  # In the length.
+        before = [segments(cluster, 1, topic) for topic in ("orders", OFFSETS)]
+        cluster.broker(1).start()
+
+        for topic in ("orders", OFFSETS):
+            wait_for_event(cluster, "log_damaged", topic=topic)
+            wait_for_event(cluster, "storage_failed", topic=topic)
+        assert write(cluster.broker(1), "orders", b"more") == ErrorCode.KAFKA_STORAGE_ERROR
+        with connect(cluster.broker(1)) as connection:
+            reply = connection.call(make(OffsetFetchRequest, group_id="billing", topics=None), 5)
+        assert reply.error_code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+        assert [segments(cluster, 1, topic) for topic in ("orders", OFFSETS)] == before
+
+        cluster.delete_topic("orders")
+        assert not (tmp_path / "broker-1/orders-0").exists()
