@@ -5,6 +5,7 @@ jumping to a full copy, so two images with the same version are equal.
 """
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from mqhost.config.broker import BrokerConfig
@@ -31,7 +32,7 @@ class Delta(NamedTuple):
     deleted_topics: list[Topic]
 
     def touches(self, prefix: str) -> bool:
-        return any(path.startswith(prefix) for path in self.paths)
+        return any(map(str.startswith, self.paths, repeat(prefix)))
 
 
 class MetadataImage:

@@ -41,7 +41,9 @@ async def answer_each(
     """An answer for each entry, paced. Entries with equal keys get the same object."""
     known: dict[Hashable, R] = {}
     answers = []
-    async for entry in paced(entries):
+    for number, entry in enumerate(entries):
+        if number and not number % ENTRIES_PER_TURN:  # As in `paced`, without the cost of a generator.
+            await asyncio.sleep(0)
         if (identity := key(entry)) not in known:
             known[identity] = await answer(entry)
         answers.append(known[identity])

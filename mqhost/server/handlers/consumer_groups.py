@@ -21,7 +21,7 @@ from mqhost.protocol.messages.consumer_group_heartbeat import (
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
-from mqhost.server.wide_requests import answer_each
+from mqhost.server.wide_requests import answer_each, paced
 
 
 def _require_protocol(context: Context) -> None:
@@ -40,8 +40,9 @@ async def consumer_group_heartbeat(
     """v1 adds patterns, and has the client pick its member id."""
     _require_protocol(context)
     context.require(Operation.READ, ResourceType.GROUP, request.group_id)
-    for topic in request.subscribed_topic_names or ():
-        context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic)
+    if request.subscribed_topic_names:  # Most heartbeats name none.
+        async for topic in paced(request.subscribed_topic_names):
+            context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic)
     client = Client(context.client_id, f"/{context.client_host}", context.version)
     may_describe = partial(context.allows, Operation.DESCRIBE, ResourceType.TOPIC, quietly=True)
     try:

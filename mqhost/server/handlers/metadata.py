@@ -153,7 +153,7 @@ async def _by_name(
         else MetadataResponseTopic(
             error_code=errors.get(name, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION), name=name
         )
-        async for name in paced(names)
+        for name in names
     ]
 
 

@@ -95,7 +95,7 @@ async def _fetch_group(
 ) -> OffsetFetchResponseGroup:
     try:
         context.require(Operation.DESCRIBE, ResourceType.GROUP, request.group_id)
-        allowed, refused = await _screen(context, request.topics or [])
+        allowed, refused = await _screen(context, request.topics) if request.topics else ([], [])
         if request.topics is not None:
             request = copy(request)
             request.topics = allowed
