@@ -160,6 +160,13 @@ def _spans(data: Bytes) -> Iterator[_Span]:
         start = end
 
 
+def _copy_in_slices(target: bytearray, data: Bytes, start: int, end: int) -> Job:
+    """One record may have 100 MiB."""
+    for position in range(start, end, _READ_BYTES):
+        target += (piece := data[position : min(position + _READ_BYTES, end)])
+        yield len(piece) >> 9
+
+
 class _Cleaner:
     def __init__(
         self, log: Log, keys: KeyMap, dirty_offset: int, end_offset: int, wall_ms: int, outcome: Outcome
@@ -306,7 +313,10 @@ class _Cleaner:
                         self._removed_end_offset = offset + 1
                         continue
                     needs_horizon = horizon_ms is None and header.last_offset < self.end_offset
-            kept += data[span.start : span.end]
+            if span.end - span.start > _LARGE_RECORD_BYTES:
+                yield from _copy_in_slices(kept, data, span.start, span.end)
+            else:
+                kept += data[span.start : span.end]
             count += 1
             max_delta = max(max_delta, span.timestamp_delta)
         if not count:
@@ -319,9 +329,9 @@ class _Cleaner:
             data, kept = kept, bytearray()
             for number, span in enumerate(_spans(data), 1):
                 delta = encode_varint(header.base_timestamp + span.timestamp_delta - self._new_horizon_ms)
-                rest = data[span.after_timestamp : span.end]
-                kept += encode_varint(1 + len(delta) + len(rest)) + b"\x00" + delta + rest
-                if number % _RECORDS_PER_SLICE == 0 or span.end - span.start > _LARGE_RECORD_BYTES:
+                kept += encode_varint(1 + len(delta) + span.end - span.after_timestamp) + b"\x00" + delta
+                yield from _copy_in_slices(kept, data, span.after_timestamp, span.end)
+                if number % _RECORDS_PER_SLICE == 0:
                     yield None
             attributes = header.attributes | records.DELETE_HORIZON_FLAG
             header = header._replace(attributes=attributes, base_timestamp=self._new_horizon_ms)

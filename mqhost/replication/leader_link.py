@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from mqhost.disk.damage import DamagedLogError
+from mqhost.replication.fair_queue import FairQueue
 from mqhost.replication.leader_state import LeaderState
 from mqhost.replication.link_protocol import (
     ANSWER,
@@ -57,7 +58,7 @@ class LeaderLink:
         self._follower_epoch = -1
         self._early: dict[LinkKey, Pull] = {}  # From a follower whose metadata is newer than ours.
         self._open: dict[LinkKey, _OpenPull] = {}
-        self._behind: dict[LinkKey, None] = {}  # Served in turn, so that no partition starves another.
+        self._behind = FairQueue()
         self._unreadable: set[LinkKey] = set()  # Behind, but stopped by damage until their retry.
         self._uninformed: dict[LinkKey, None] = {}
         self._sending: tuple[_OpenPull, memoryview] | None = None  # Waiting for room in the ring.
@@ -84,7 +85,7 @@ class LeaderLink:
             return
         ring = self.ring
         if pull.offset != base_offset or self._behind or self._sending or ring is None:
-            self._behind[replica.link_key] = None
+            self._behind.add(replica.link_key)
             return self._serve()
         # Straight from the produce request's buffer.
         self._close(replica.link_key)
@@ -138,7 +139,7 @@ class LeaderLink:
             return self._answer(opened, REFILL)
         self._open[key] = opened
         if offset < log.log_end_offset:
-            self._behind[key] = None
+            self._behind.add(key)
         elif log.log_end_offset:
             self.on_progress(replica)
         replica.feeds[self.follower_id] = self
@@ -158,7 +159,7 @@ class LeaderLink:
 
     def _close(self, key: LinkKey) -> None:
         self._open.pop(key, None)
-        self._behind.pop(key, None)
+        self._behind.discard(key)
         self._uninformed.pop(key, None)
 
     def _serve(self) -> None:
@@ -177,7 +178,7 @@ class LeaderLink:
             self._sending = (pull, rest) if rest else None
 
     def _read_next(self) -> None:
-        key = next(iter(self._behind))
+        key = self._behind.pop()
         pull = self._open.get(key)
         if pull is None or pull.leader is not pull.replica.leader:
             return self._close(key)
@@ -197,7 +198,6 @@ class LeaderLink:
             )
         except DamagedLogError:
             # It is reported already, and may last long. The link's other partitions must not wait for it.
-            del self._behind[key]
             if key not in self._unreadable:
                 self._unreadable.add(key)
                 self._loop.call_later(RETRY_MS / 1000, self._retry_unreadable, key)
@@ -205,7 +205,7 @@ class LeaderLink:
         except OSError as error:
             doing = "read" if self.ring else "get shared memory to replicate"
             self._host.alarm.sound(pull.replica.key, error, doing)
-            self._behind[key] = self._behind.pop(key)
+            self._behind.add(key)
             self._is_retry_scheduled = True
             self._loop.call_later(RETRY_MS / 1000, self._retry)
             return
@@ -219,7 +219,7 @@ class LeaderLink:
     def _retry_unreadable(self, key: LinkKey) -> None:
         self._unreadable.remove(key)
         if (pull := self._open.get(key)) and pull.offset < pull.replica.log.log_end_offset:
-            self._behind[key] = None
+            self._behind.add(key)
             self._serve()
 
     def _ring_bytes(self) -> int:
