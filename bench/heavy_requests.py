@@ -1,6 +1,7 @@
 """The longest wait of a bystander while another client makes each kind of heavy request."""
 
 import time
+from collections import Counter
 from contextlib import contextmanager
 from functools import cache
 
@@ -160,11 +161,19 @@ def _wide_topic(trial):
     first_ms, count = _first_timestamp_ms(), _WIDE_PARTITIONS
     with trial.row(f"Creating a topic of {count:,} partitions"):
         topic = trial.new_topic([[1, 2, 3]] * count)
+    trial.settle()
+    until(
+        lambda: not any(found.error_code for found in trial.look_up(topic, -1, range(count))),
+        timeout_seconds=120,
+    )
     batches = [_tiny_records(2000, Codec.LZ4, first_ms)] * count
     with trial.row("A produce of 2,000 records to each of them"):
         trial.produce(topic, batches)
     with trial.row("A look-up by time in each of them"):
-        assert {found.offset for found in trial.look_up(topic, first_ms + 1, range(count))} == {1999}
+        found = Counter(
+            (each.error_code, each.offset) for each in trial.look_up(topic, first_ms + 1, range(count))
+        )
+        assert found == {(ErrorCode.NONE, 1999): count}, found
     batches = [batch(bytes(60_000))] * count
     with trial.row("A produce of 60 MB to them"):
         trial.produce(topic, batches)
