@@ -9,7 +9,6 @@ from bench.bystander import PARTITIONS, Bystander
 from bench.peers import Kafka, Mqhost
 from bench.results import Table
 from bench.workloads import new_name
-from mqhost.protocol.compression import Codec
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.create_topics import CreateTopicsRequest
 from mqhost.protocol.messages.delete_topics import DeleteTopicsRequest
@@ -20,6 +19,7 @@ from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.messages.list_offsets import ListOffsetsRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.protocol.messages.produce import ProduceRequest
+from mqhost.records.compression import Codec
 from tests.support import dense
 from tests.support.wire import Client, Connection, batch, make, until
 

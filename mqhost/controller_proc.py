@@ -18,29 +18,30 @@ from mqhost import broker_proc
 from mqhost.bus import locator, runtime_directory
 from mqhost.bus.bus import CONTROLLER, Bus
 from mqhost.bus.calls import dump, dump_failure, loader
-from mqhost.bus.control_calls import DIRECTORY_LOST_STATUS, Detach, Launch, Launched
+from mqhost.bus.messages.supervisor import DIRECTORY_LOST_STATUS, Detach, Launch, Launched
 from mqhost.bus.zeromq import ZeroMqTransport
 from mqhost.clock import Clock
 from mqhost.config.listeners import exposure_warning, unreachable_warning
-from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.controller import Controller
-from mqhost.controller.directories import FORMAT_FILE, DataDirectory
-from mqhost.controller.directory_watch import DirectoryWatch, WatchedStore
-from mqhost.controller.failures import Failures
-from mqhost.controller.faults import Faults
-from mqhost.controller.forkserver import Forkserver, name_process
-from mqhost.controller.lifecycle import Lifecycle, reserve
 from mqhost.controller.losses import Losses
-from mqhost.controller.new_ports import PortMover
-from mqhost.controller.observer import Observer
-from mqhost.controller.reset import Resetter
 from mqhost.controller.service import ControllerService
 from mqhost.controller.store import SqliteStore
-from mqhost.controller.supervisor import SupervisedBroker, Supervisor
 from mqhost.disk.files import DiskFiles
 from mqhost.disk.pinned_path import PinnedPath
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import MetadataImage
+from mqhost.supervisor.blueprint import Blueprint
+from mqhost.supervisor.directories import FORMAT_FILE, DataDirectory
+from mqhost.supervisor.directory_watch import DirectoryWatch, WatchedStore
+from mqhost.supervisor.failures import Failures
+from mqhost.supervisor.faults import Faults
+from mqhost.supervisor.forkserver import Forkserver, name_process
+from mqhost.supervisor.lifecycle import Lifecycle, reserve
+from mqhost.supervisor.new_ports import PortMover
+from mqhost.supervisor.observer import Observer
+from mqhost.supervisor.processes import SupervisedBroker, Supervisor
+from mqhost.supervisor.reset import Resetter
+from mqhost.tasks import Tasks
 
 _REFRESH_INTERVAL_S = 3600  # Cleaners of temporary files allow days.
 
@@ -69,13 +70,14 @@ class ControllerProcess:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, self._must_stop.set)
         blueprint, brokers, store = self._prepare()
-        bus = Bus(ZeroMqTransport(self._location.runtime_dir, CONTROLLER))
+        clock, tasks = Clock(), Tasks()
+        bus = Bus(ZeroMqTransport(self._location.runtime_dir, CONTROLLER), clock, tasks)
         losses = Losses(DiskFiles(), self._location.storage_dir)
         storage = self._watch_directories()
         watched_store = WatchedStore(
             store, self._watch, lambda: loop.call_soon_threadsafe(self._must_stop.set)
         )
-        service = ControllerService(Controller(watched_store, bus, Clock(), random.Random()), losses)
+        service = ControllerService(Controller(watched_store, bus, clock, tasks, random.Random()), losses)
         supervisor = Supervisor(
             service,
             self._forkserver,
@@ -89,9 +91,9 @@ class ControllerProcess:
         Resetter(service.controller, supervisor, lifecycle, failures, faults, observer)
         PortMover(service.controller, supervisor)
         bus.serve(Detach, lambda call: setattr(self, "_owner_pid", None))
-        ticking = bus.spawn(service.run(self._on_tick))
-        starting = bus.spawn(lifecycle.start(blueprint, brokers))
-        stopping = bus.spawn(self._must_stop.wait())
+        ticking = asyncio.create_task(service.run(self._on_tick))
+        starting = asyncio.create_task(lifecycle.start(blueprint, brokers))
+        stopping = asyncio.create_task(self._must_stop.wait())
         try:
             await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
             if starting.done():

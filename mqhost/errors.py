@@ -1,12 +1,12 @@
 """The errors that people see. Each message names the cause and the next step."""
 
-from mqhost.text import safe_text
-
 
 class MqhostError(Exception):
     """The base of every error that mqhost raises. Its message is one line."""
 
     def __str__(self) -> str:
+        from mqhost.text import safe_text  # Here, as every pytest run on the machine imports this module.
+
         # Messages quote names that clients chose, which may hold a newline or a terminal's escape sequence.
         return safe_text(super().__str__())
 

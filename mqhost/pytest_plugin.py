@@ -85,7 +85,7 @@ def _mqhost_used_ports() -> deque[int]:
 
 def _renew(cluster: Cluster, used_ports: deque[int]) -> None:
     """Move before the reset, so that the reset also removes the last things that old clients did."""
-    from mqhost.bus.port_calls import MoveToNewPorts
+    from mqhost.bus.messages.supervisor import MoveToNewPorts
 
     cluster._session.call(MoveToNewPorts(list(used_ports)))
     cluster.reset()
@@ -152,8 +152,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
 
 
 def _sections(cluster: Cluster, name: str) -> list[tuple[str, str]]:
-    from mqhost.bus.observe_calls import GetSnapshot
-    from mqhost.observe.text import clock_time, safe_text
+    from mqhost.bus.messages.observer import GetSnapshot
+    from mqhost.text import clock_time, safe_text
 
     try:
         snapshot, events = cluster._session.call(GetSnapshot(), 5), cluster.events()

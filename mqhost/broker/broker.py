@@ -8,22 +8,25 @@ from contextlib import suppress
 
 from mqhost.broker.faults import ArmedFaults
 from mqhost.broker.markers import MarkerWriter
+from mqhost.broker.monitoring.statistics import Statistics
 from mqhost.broker.session import ControllerSession
-from mqhost.broker.statistics import Statistics
-from mqhost.bus.control_calls import RunCleanup, SetIsolated
-from mqhost.bus.metadata_calls import GetLogEnds, LogEnd, RegisterBroker
+from mqhost.bus.messages.broker import GetLogEnds, LogEnd
+from mqhost.bus.messages.broker_control import SetIsolated
+from mqhost.bus.messages.controller import RegisterBroker
+from mqhost.bus.messages.supervisor import RunCleanup
 from mqhost.disk.files import Files
 from mqhost.disk.log_manager import LogManager
+from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.groups.coordinator import GroupCoordinator
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import Endpoint, TopicPartition
-from mqhost.replication.environment import Environment
-from mqhost.replication.link_protocol import LinkTransport
+from mqhost.replication.links.protocol import LinkTransport
 from mqhost.replication.manager import ReplicaManager
 from mqhost.security.authorizer import Authorizer
 from mqhost.security.refusals import Refusals
+from mqhost.tasks import let_others_run
 from mqhost.transactions.coordinator import TransactionCoordinator
 
 _LONGEST_TICK_MS = 500
@@ -102,7 +105,7 @@ class Broker:
                 config.broker_heartbeat_interval_ms, config.replica_lag_time_max_ms // 2 + 1, _LONGEST_TICK_MS
             )
             environment.clock.longest_gap_ms = 2 * tick_ms
-            await asyncio.sleep(environment.clock.seconds_until_next(tick_ms))
+            await environment.clock.liveness.sleep_until_tick(tick_ms)
 
     def _apply(self, delta: Delta) -> asyncio.Task[None] | None:
         """Follow a change of the image. If it is a large one, return the task that does the rest."""
@@ -113,14 +116,14 @@ class Broker:
         self.authorizer.apply(delta)
         first, *rest = self.replicas.begin_change(delta)
         self._update_replicas(first, delta._replace(partitions=first))
-        return environment.bus.spawn(self._update_in_turns(rest)) if rest else None
+        return environment.tasks.spawn(self._update_in_turns(rest)) if rest else None
 
     async def _update_in_turns(self, portions: list[list[TopicPartition]]) -> None:
         for keys in portions:
             if self._is_closing:
                 return
             self._update_replicas(keys, Delta([], keys, [], []))
-            await asyncio.sleep(0)
+            await let_others_run()
 
     def _update_replicas(self, keys: list[TopicPartition], delta: Delta) -> None:
         """In one turn, so that no coordinator outlives the leadership of its partition."""

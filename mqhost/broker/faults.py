@@ -5,12 +5,12 @@ from contextlib import suppress
 from math import ceil
 
 from mqhost.bus.bus import CONTROLLER
-from mqhost.bus.fault_calls import ClaimHits, FaultList, GetFaults, SetFaults
+from mqhost.bus.messages.faults import ClaimHits, FaultList, GetFaults, SetFaults
 from mqhost.disk.files import Files
+from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.faults import DiskFull, SlowReplica, _RequestFault
-from mqhost.replication.environment import Environment
-from mqhost.replication.links import Links
+from mqhost.replication.links.table import Links
 
 
 class ArmedFaults:

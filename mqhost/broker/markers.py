@@ -1,20 +1,20 @@
 """Appends the markers that end a transaction to the partitions that this broker leads."""
 
-import asyncio
 from typing import TYPE_CHECKING
 
-from mqhost.bus.transaction_calls import WriteMarkers
-from mqhost.disk.pacing import Pacer
+from mqhost.bus.messages.broker import WriteMarkers
+from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import build_marker
+from mqhost.records.batch import build_marker
 from mqhost.replication.replica import Replica
+from mqhost.tasks import let_others_run
 from mqhost.transactions.marker_sender import COMMIT_TIMEOUT_MS
 
 if TYPE_CHECKING:
     from mqhost.broker.broker import Broker
 
-_MARKER_WORK = 125  # See `disk/pacing.py`.
+_MARKER_WORK = 125  # See `pacing.py`.
 
 
 class MarkerWriter:
@@ -30,17 +30,17 @@ class MarkerWriter:
         pacer = Pacer()
         for position, partition in enumerate(call.partitions):
             if pacer.is_due_after(_MARKER_WORK):
-                await asyncio.sleep(0)
+                await let_others_run()
             try:
                 replica = self._replicas.find(*partition)
                 appended.append((position, replica, self._append(replica, call), replica.state.leader_epoch))
             except ApiError as error:
                 codes[position] = error.code
-        deadline_ms = self._clock.now_ms() + COMMIT_TIMEOUT_MS
+        deadline_ms = self._clock.liveness.now_ms() + COMMIT_TIMEOUT_MS
         for position, replica, end_offset, leader_epoch in appended:
             try:
                 await replica.wait_until_committed(
-                    end_offset, leader_epoch, deadline_ms - self._clock.now_ms()
+                    end_offset, leader_epoch, deadline_ms - self._clock.liveness.now_ms()
                 )
             except ApiError as error:
                 codes[position] = error.code
@@ -52,7 +52,7 @@ class MarkerWriter:
             call.producer_epoch,
             call.committed,
             call.coordinator_epoch,
-            self._clock.wall_ms(),
+            self._clock.kafka.now_ms(),
         )
         appended = replica.append(
             memoryview(marker), acks_all=True, from_client=False, transaction_version=call.transaction_version

@@ -14,19 +14,13 @@ from typing import TypeVar
 
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.calls import Call
-from mqhost.bus.metadata_calls import (
-    BrokerHeartbeat,
-    CatchUp,
-    FullCopy,
-    GetFullCopy,
-    MetadataChanged,
-    RegisterBroker,
-)
+from mqhost.bus.messages.broker import CatchUp, MetadataChanged
+from mqhost.bus.messages.controller import BrokerHeartbeat, FullCopy, GetFullCopy, RegisterBroker
+from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import Changes
-from mqhost.replication.environment import Environment
 from mqhost.replication.storage_alarm import RETRY_MS
 
 R = TypeVar("R")
@@ -63,7 +57,7 @@ class ControllerSession:
         self._registered.set()
 
     def on_tick(self) -> None:
-        environment, now_ms = self._environment, self._environment.clock.now_ms()
+        environment, now_ms = self._environment, self._environment.clock.liveness.now_ms()
         # A little early, or a tick that comes a millisecond too soon would double the interval.
         interval_ms = environment.config.broker_heartbeat_interval_ms * 3 // 4
         if self._last_heartbeat_ms is None or now_ms - self._last_heartbeat_ms >= interval_ms:
@@ -120,7 +114,7 @@ class ControllerSession:
             rest.add_done_callback(self._unfinished.pop)
         own = self._image.brokers.get(self._environment.broker_id)
         if own and own.fenced and not own.shutting_down and f"{nodes.BROKERS}{own.id}" in changes:
-            self._environment.bus.spawn(self.heartbeat())  # It has seen its fencing, so it may come back.
+            self._environment.tasks.spawn(self.heartbeat())  # It has seen its fencing, so it may come back.
 
     async def _ask(self, call: Call[R]) -> R:
         environment = self._environment

@@ -6,14 +6,16 @@ A send never blocks and may be lost, as on a network, so every call has a time l
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeVar
 
 import orjson
 
 from mqhost.bus.calls import Call, NoReplyError, dump, dump_failure, load_reply, loader
+from mqhost.clock import Clock
 from mqhost.errors import MqhostError
 from mqhost.protocol.api_error import ApiError
+from mqhost.tasks import Tasks
 
 R = TypeVar("R")
 C = TypeVar("C", bound=Call[Any])
@@ -30,13 +32,14 @@ class Transport(Protocol):
 
 
 class Bus:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, clock: Clock, tasks: Tasks) -> None:
         self.isolated = False
         self._transport = transport
         self._handlers: dict[str, tuple[type[Call[Any]], Callable[[Any], Any]]] = {}
         self._pending: dict[int, tuple[str, Call[Any], asyncio.Future[Any]]] = {}
         self._last_number = _NO_REPLY_WANTED
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._clock = clock
+        self._tasks = tasks
         transport.open(self._on_call, self._on_reply)
 
     def serve(self, kind: type[C], handler: Callable[[C], Any]) -> None:
@@ -49,10 +52,9 @@ class Bus:
 
     async def call(self, address: str, call: Call[R], timeout_ms: int) -> R:
         number = self._last_number = self._last_number + 1
-        loop = asyncio.get_running_loop()
-        reply: asyncio.Future[R] = loop.create_future()
+        reply: asyncio.Future[R] = asyncio.get_running_loop().create_future()
         self._pending[number] = address, call, reply
-        timer = loop.call_later(timeout_ms / 1000, self._give_up, number)
+        timer = self._clock.liveness.call_later(timeout_ms, self._give_up, number)
         try:
             self.send(address, call, number)
             return await reply
@@ -66,13 +68,6 @@ class Bus:
         for number, (callee, _, _) in self._pending.items():
             if callee == address:
                 self._give_up(number)
-
-    def spawn(self, work: Coroutine[Any, Any, R]) -> asyncio.Task[R]:
-        """Run work in the background. The loop holds tasks weakly, so somebody has to keep them."""
-        task = asyncio.get_running_loop().create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
     def _passes(self, call: Call[Any]) -> bool:
         return call.PASSES_ISOLATION or not self.isolated
@@ -102,7 +97,7 @@ class Bus:
         kind, handler = self._handlers[name]
         call = loader(kind)(fields)  # type: ignore[arg-type]
         if self._passes(call):
-            self.spawn(self._answer(handler, call, number, respond))
+            self._tasks.spawn(self._answer(handler, call, number, respond))
 
     async def _answer(
         self, handler: Callable[[Any], Awaitable[Any] | Any], call: Call[Any], number: int, respond: Respond

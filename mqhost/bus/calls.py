@@ -90,3 +90,7 @@ def load_reply(call: Call[R], failure: list[Any] | None, value: Any) -> R:
     if isinstance(kind, int):
         raise ApiError(ErrorCode(kind), message)
     raise getattr(errors, kind, errors.MqhostError)(message)
+
+
+class ControlCall(Call[R]):
+    PASSES_ISOLATION = True

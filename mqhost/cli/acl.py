@@ -10,10 +10,10 @@ from mqhost.cli.parser import Parser, UsageError
 from mqhost.cli.target import client_settings
 from mqhost.client.acls import AclAdmin
 from mqhost.config.setting import suggestion
-from mqhost.observe.text import counted
 from mqhost.security.acls import ANY, MATCH, WILDCARD, Acl, AclFilter, PatternType, Permission, word
 from mqhost.security.authorizer import OPERATIONS_ON
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.text import counted
 
 OPERATIONS = {word(each): each for each in Operation if each <= Operation.IDEMPOTENT_WRITE}
 PATTERN_TYPES = {"literal": PatternType.LITERAL, "prefixed": PatternType.PREFIXED, "any": ANY, "match": MATCH}

@@ -6,8 +6,8 @@ from argparse import Namespace
 from collections import Counter, deque
 from pathlib import Path
 
-from mqhost.bus.control_calls import AddBroker, BalancePartitions
 from mqhost.bus.locator import OUTPUT_DIR, locate
+from mqhost.bus.messages.supervisor import AddBroker, BalancePartitions
 from mqhost.cli.output import note, print_json, print_table, progress
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.status import broker_document, styled_state
@@ -16,7 +16,7 @@ from mqhost.cluster.brokers import Broker, find_broker
 from mqhost.config.data_dir import find_data_dir
 from mqhost.config.listeners import join_address
 from mqhost.errors import MqhostError
-from mqhost.observe.text import safe_text
+from mqhost.text import safe_text
 
 # Each is a method of Broker, with its summary and what to say afterwards.
 _ACTIONS = {

@@ -14,7 +14,7 @@ from mqhost.cli.signals import handling
 from mqhost.cli.target import attach
 from mqhost.cluster.handle import Cluster
 from mqhost.config.setting import suggestion
-from mqhost.observe.text import clock_time
+from mqhost.text import clock_time
 
 _DEFAULT_INTERVAL_SECONDS = 2.0
 _MAX_SECONDS = 1_000_000

@@ -20,7 +20,7 @@ from mqhost.client.positions import START
 from mqhost.client.reader import Reader
 from mqhost.client.record_files import record_to_json
 from mqhost.client.records import Record
-from mqhost.observe.text import safe_text
+from mqhost.text import safe_text
 
 Render = Callable[[Record], bytes]
 

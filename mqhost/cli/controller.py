@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from mqhost.bus.control_calls import SetControllerPaused
+from mqhost.bus.messages.supervisor import SetControllerPaused
 from mqhost.cli.output import note
 from mqhost.cli.parser import Parser
 from mqhost.cli.target import session

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from mqhost.bus.observe_calls import GetSnapshot
+from mqhost.bus.messages.observer import GetSnapshot
 from mqhost.cli.output import Styled, note, print_json, print_line
 from mqhost.cli.parser import Parser
 from mqhost.cli.target import session

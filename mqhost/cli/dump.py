@@ -13,11 +13,11 @@ from mqhost.disk.inspection import SUFFIXES, Batch, Damage, Entry, inspect
 from mqhost.disk.small_files import parse_partition_name
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
-from mqhost.observe.text import counted
-from mqhost.protocol import coordinator_records
-from mqhost.protocol.compression import Codec
 from mqhost.protocol.messages import group_records, transaction_records
-from mqhost.protocol.records import Record, iter_records, read_marker
+from mqhost.records import coordinator_records
+from mqhost.records.batch import Record, iter_records, read_marker
+from mqhost.records.compression import Codec
+from mqhost.text import counted
 
 Item = tuple[str, dict[str, Any]]  # A kind and its fields: one line of output.
 

@@ -11,7 +11,7 @@ from mqhost.cli.target import session
 from mqhost.cluster.session import Session
 from mqhost.errors import NotRunningError
 from mqhost.observe.events import Event, tone_of
-from mqhost.observe.text import clock_time
+from mqhost.text import clock_time
 
 _COLOURS = {"bad": "red", "warning": "yellow", "good": "green", "plain": "cyan"}
 

@@ -9,7 +9,7 @@ from mqhost.cli.output import note, print_json, print_table, progress
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.target import own_client_settings
 from mqhost.client.export import export
-from mqhost.observe.text import counted
+from mqhost.text import counted
 
 
 def define(parser: Parser) -> None:

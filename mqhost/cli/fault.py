@@ -4,12 +4,12 @@ from argparse import Namespace
 from dataclasses import fields
 from functools import partial
 
-from mqhost.bus.fault_calls import KINDS, AddFault, ArmedFault, ClearFaults, GetFaults, PlainFault
+from mqhost.bus.messages.faults import KINDS, AddFault, ArmedFault, ClearFaults, GetFaults, PlainFault
 from mqhost.cli.output import note, print_json, print_table
 from mqhost.cli.parser import Parser, UsageError, integer
 from mqhost.cli.target import session
 from mqhost.errors import ConfigError, MqhostError
-from mqhost.observe.text import counted
+from mqhost.text import counted
 
 # What each kind does, and the arguments of an example.
 _HELP = {

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from mqhost.bus.metadata_calls import GetFullCopy
+from mqhost.bus.messages.controller import GetFullCopy
 from mqhost.cli.output import print_json, print_line
 from mqhost.cli.parser import Parser
 from mqhost.cli.target import session

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mqhost.errors import MqhostError
-from mqhost.observe.text import safe_text
+from mqhost.text import safe_text
 
 Handler = Callable[[argparse.Namespace], int | None]
 

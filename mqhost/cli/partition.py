@@ -4,8 +4,8 @@ import time
 from argparse import Namespace
 from collections.abc import Collection
 
-from mqhost.bus.admin_calls import ElectLeaders, Reassign, Reassignment
-from mqhost.bus.control_calls import BalancePartitions
+from mqhost.bus.messages.controller import ElectLeaders, Reassign, Reassignment
+from mqhost.bus.messages.supervisor import BalancePartitions
 from mqhost.cli.output import note, print_json, print_table, progress
 from mqhost.cli.parser import Parser, UsageError, integer
 from mqhost.cli.target import session
@@ -14,8 +14,8 @@ from mqhost.cluster.session import Session, check_outcomes
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import NO_LEADER, TopicPartition
-from mqhost.observe.text import counted
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.text import counted
 
 _ELECTION_REFUSALS: dict[int, str] = {
     ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE: "its preferred leader is not in sync. Start it, or wait for it",

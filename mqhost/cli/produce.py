@@ -19,7 +19,7 @@ from mqhost.client.record_files import lines_of, parse_json_lines, parse_plain_l
 from mqhost.client.records import Header, NewRecord
 from mqhost.client.writer import DEFAULT_BATCH_BYTES, Writer
 from mqhost.errors import ConfigError, MqhostError
-from mqhost.observe.text import counted
+from mqhost.text import counted
 
 
 def define(parser: Parser) -> None:

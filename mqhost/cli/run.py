@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
-from mqhost.bus.control_calls import Detach
+from mqhost.bus.messages.supervisor import Detach
 from mqhost.chaos import Chaos
 from mqhost.cli.chaos import add_chaos_options, steps_for
 from mqhost.cli.cluster_options import add_cluster_options

@@ -9,7 +9,7 @@ from mqhost.cli.target import attach, client_settings
 from mqhost.cli.values import POSITIONS, add_partitions_option, position
 from mqhost.client.admin import Admin, Partition
 from mqhost.client.errors import ClientError
-from mqhost.observe.text import counted
+from mqhost.text import counted
 
 
 def define(parser: Parser) -> None:

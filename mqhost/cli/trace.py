@@ -9,15 +9,15 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
-from mqhost.bus.trace_calls import ReadTrace, TracedRequest, TraceFilter
+from mqhost.bus.messages.trace import ReadTrace, TracedRequest, TraceFilter
 from mqhost.cli.output import Styled, note, print_json, print_line
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.target import session
 from mqhost.cluster.brokers import find_broker
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError
-from mqhost.observe.text import cell_width, clock_time, counted
 from mqhost.protocol.messages import API_MODULES
+from mqhost.text import cell_width, clock_time, counted
 
 _IDLE_PAUSE_SECONDS = 0.1
 _NAMES_SHOWN = 3

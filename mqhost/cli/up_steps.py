@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import suppress
 from dataclasses import replace
 
-from mqhost.bus.control_calls import DIRECTORY_LOST_STATUS, Detach
+from mqhost.bus.messages.supervisor import DIRECTORY_LOST_STATUS, Detach
 from mqhost.cli.cluster_spec import spec_from_file, spec_from_flags
 from mqhost.cli.output import note
 from mqhost.cli.status import print_status

@@ -16,8 +16,8 @@ from mqhost.client.connection import BROKER_LOST
 from mqhost.client.errors import ClientError, explained, failure, not_found
 from mqhost.client.lookups import committed_offsets
 from mqhost.client.positions import Span, TopicPartition
-from mqhost.observe.text import counted
 from mqhost.real_time import real_seconds
+from mqhost.text import counted
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from mqhost.client.connection import TIMEOUT_SECONDS, Settings, connect
 from mqhost.client.errors import ClientError, explained, failure, no_partition, not_found, reason_for
 from mqhost.client.records import NewRecord
-from mqhost.observe.text import counted
 from mqhost.real_time import real_seconds
+from mqhost.text import counted
 
 # Kafka calls a topic unknown even while it is creating it for us.
 _AUTO_CREATION_SECONDS = 2.0

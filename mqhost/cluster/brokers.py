@@ -1,6 +1,6 @@
 """One broker of a cluster, and the failures that it can be given."""
 
-from mqhost.bus.control_calls import ActOnBroker, BrokerAction, RemoveBroker
+from mqhost.bus.messages.supervisor import ActOnBroker, BrokerAction, RemoveBroker
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError
 from mqhost.observe.snapshot import BrokerInfo

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from mqhost.bus.admin_calls import DeleteTopics
+from mqhost.bus.messages.controller import DeleteTopics
 from mqhost.client.record_files import read_records_file
 from mqhost.client.records import NewRecord
 from mqhost.cluster.session import Session

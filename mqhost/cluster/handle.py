@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from mqhost.bus.admin_calls import CreateTopics, DeleteTopics, NewTopic
-from mqhost.bus.control_calls import AddBroker, RunCleanup, SetControllerPaused
-from mqhost.bus.observe_calls import GetSnapshot
+from mqhost.bus.messages.controller import CreateTopics, DeleteTopics, NewTopic
+from mqhost.bus.messages.observer import GetSnapshot
+from mqhost.bus.messages.supervisor import AddBroker, RunCleanup, SetControllerPaused
 from mqhost.client.records import Record
 from mqhost.cluster import arguments, launch, waits
 from mqhost.cluster.arguments import Data, Headers, Users
@@ -209,7 +209,7 @@ class Cluster:
 
     def clear_faults(self) -> None:
         """Disarm every fault."""
-        from mqhost.bus.fault_calls import ClearFaults
+        from mqhost.bus.messages.faults import ClearFaults
 
         self._session.call(ClearFaults())
 

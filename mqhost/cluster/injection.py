@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Self
 
-from mqhost.bus.fault_calls import KINDS, AddFault, ClearFaults, GetFaultHits, PlainFault
+from mqhost.bus.messages.faults import KINDS, AddFault, ClearFaults, GetFaultHits, PlainFault
 from mqhost.cluster.session import Session
 from mqhost.errors import ConfigError, NotRunningError
 from mqhost.faults import Fault

@@ -12,10 +12,9 @@ import orjson
 
 from mqhost import errors
 from mqhost.bus.calls import dump, loader
-from mqhost.bus.control_calls import ApplySpec, Launch, Launched
 from mqhost.bus.locator import locate
-from mqhost.bus.observe_calls import ForgetObservations
-from mqhost.bus.reset_calls import Reset
+from mqhost.bus.messages.observer import ForgetObservations
+from mqhost.bus.messages.supervisor import ApplySpec, Launch, Launched, Reset
 from mqhost.cluster.directory_turn import turn_to_start
 from mqhost.cluster.fixtures import load_fixtures, read_fixtures
 from mqhost.cluster.session import Session

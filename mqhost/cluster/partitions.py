@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from mqhost.bus.observe_calls import GetSnapshot
+from mqhost.bus.messages.observer import GetSnapshot
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import MetadataImage, Topic

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, TypeVar
 
 from mqhost.bus.calls import Call
 from mqhost.bus.client import call_controller
-from mqhost.bus.control_calls import GetEvents
 from mqhost.bus.locator import Location, locate
-from mqhost.bus.observe_calls import GetSnapshot
+from mqhost.bus.messages.observer import GetSnapshot
+from mqhost.bus.messages.supervisor import GetEvents
 from mqhost.config.data_dir import find_data_dir
 from mqhost.errors import MqhostError, NotRunningError
 from mqhost.observe.snapshot import Snapshot
 from mqhost.protocol.api_error import ApiError
 
 if TYPE_CHECKING:
-    from mqhost.bus.admin_calls import Outcome
+    from mqhost.bus.messages.controller import Outcome
     from mqhost.metadata.image import MetadataImage
     from mqhost.observe.events import Event
 
@@ -67,7 +67,7 @@ class Session:
 
     def image(self) -> MetadataImage:
         """The metadata as the controller has it now."""
-        from mqhost.bus.metadata_calls import GetFullCopy
+        from mqhost.bus.messages.controller import GetFullCopy
         from mqhost.metadata.image import MetadataImage
 
         copy, image = self.call(GetFullCopy()), MetadataImage()

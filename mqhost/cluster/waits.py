@@ -9,8 +9,8 @@ from mqhost.cluster.arguments import expect, group_name, topic_name
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
 from mqhost.metadata.nodes import NO_LEADER
-from mqhost.observe.text import counted
 from mqhost.real_time import real_seconds
+from mqhost.text import counted
 
 if TYPE_CHECKING:
     from mqhost.client.groups import Group

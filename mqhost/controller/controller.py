@@ -11,7 +11,8 @@ from typing import Any, Protocol, TypeVar
 
 from mqhost.bus.bus import Bus
 from mqhost.bus.calls import Call
-from mqhost.bus.metadata_calls import FullCopy, GetFullCopy, MetadataChanged, RecordEvent
+from mqhost.bus.messages.broker import MetadataChanged
+from mqhost.bus.messages.controller import FullCopy, GetFullCopy, RecordEvent
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
 from mqhost.controller.draft import Draft
@@ -21,7 +22,8 @@ from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta, MetadataImage
 from mqhost.metadata.nodes import BrokerRegistration, Changes
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
+from mqhost.tasks import Tasks
 
 T = TypeVar("T")
 
@@ -32,9 +34,10 @@ class Store(Protocol):
 
 
 class Controller:
-    def __init__(self, store: Store, bus: Bus, clock: Clock, chance: random.Random) -> None:
+    def __init__(self, store: Store, bus: Bus, clock: Clock, tasks: Tasks, chance: random.Random) -> None:
         self.bus = bus
         self.clock = clock
+        self.tasks = tasks
         self.random = chance
         self.history = History(clock)
         self.image = MetadataImage()
@@ -114,7 +117,7 @@ class Controller:
             )
         except MqhostError as error:
             if not self._is_store_failing:
-                self.history.record(Event("storage_failed", str(error)))
+                self.history.record(Event(EventKind.STORAGE_FAILED, str(error)))
             self._is_store_failing = True
             raise
         self._is_store_failing = False
@@ -130,7 +133,7 @@ class Controller:
         reachable, announcements = self.reachable_brokers(), []
         for _, broker in sorted(self.image.brokers.items()):
             if broker.address in self.live_addresses:
-                task = self.bus.spawn(self._announce(broker, change))
+                task = self.tasks.spawn(self._announce(broker, change))
                 if broker in reachable:
                     announcements.append(task)
                     self._announcements[task] = None

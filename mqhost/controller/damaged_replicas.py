@@ -1,6 +1,6 @@
 """Taking a damaged replica out of every election, so that its broker may empty it and copy it again."""
 
-from mqhost.bus.damage_calls import GiveUpReplica
+from mqhost.bus.messages.controller import GiveUpReplica
 from mqhost.controller.draft import Draft
 from mqhost.controller.elections import settle
 

@@ -13,7 +13,7 @@ from mqhost.config.topic import TopicConfig
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage, Topic
 from mqhost.metadata.nodes import BrokerRegistration, Changes, PartitionState, TopicPartition
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 
 
 class Draft:
@@ -81,7 +81,7 @@ class Draft:
     def topic_config(self, topic: str) -> TopicConfig:
         return self.config.topic_config(self._node(nodes.TOPIC_CONFIGS + topic))
 
-    def report(self, kind: str, key: TopicPartition, text: str, cause: str) -> None:
+    def report(self, kind: EventKind, key: TopicPartition, text: str, cause: str) -> None:
         topic, partition = key
         self.events.append(
             Event(kind, f"{topic}-{partition}: {text}", cause, topic=topic, partition=partition)

@@ -7,10 +7,11 @@ election picks only among those. If none is left, only the logs themselves can s
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from mqhost.bus.admin_calls import Outcome
-from mqhost.bus.metadata_calls import LogEnd
+from mqhost.bus.messages.broker import LogEnd
+from mqhost.bus.messages.controller import Outcome
 from mqhost.controller.draft import Draft
 from mqhost.metadata.nodes import NO_LEADER, PartitionState, TopicPartition
+from mqhost.observe.events import EventKind
 from mqhost.protocol.error_codes import ErrorCode
 
 
@@ -85,15 +86,15 @@ def _store(draft: Draft, key: TopicPartition, old: PartitionState, new: Partitio
     new = new._replace(leader_epoch=old.leader_epoch + starts_epoch, partition_epoch=old.partition_epoch + 1)
     draft.set_partition(key, new)
     if new.isr and old.isr and set(new.isr) != set(old.isr):
-        kind = "isr_expanded" if set(new.isr) > set(old.isr) else "isr_shrunk"
+        kind = EventKind.ISR_EXPANDED if set(new.isr) > set(old.isr) else EventKind.ISR_SHRUNK
         draft.report(kind, key, f"ISR {listed(old.isr)} to {listed(new.isr)}", cause)
     if new.leader == NO_LEADER != old.leader:
-        draft.report("partition_offline", key, "no leader", f"{cause} and no in-sync replica is left")
+        draft.report(EventKind.PARTITION_OFFLINE, key, "no leader", f"{cause} and no in-sync replica is left")
     elif new.leader != old.leader:
         previous = "none" if old.leader == NO_LEADER else old.leader
-        draft.report("leader_changed", key, f"leader {previous} to {new.leader}", cause)
+        draft.report(EventKind.LEADER_CHANGED, key, f"leader {previous} to {new.leader}", cause)
     if old.is_moving and not new.is_moving:
-        draft.report("reassignment_ended", key, f"the replicas are now {listed(new.replicas)}", cause)
+        draft.report(EventKind.REASSIGNMENT_ENDED, key, f"the replicas are now {listed(new.replicas)}", cause)
 
 
 def listed(broker_ids: Iterable[int]) -> str:

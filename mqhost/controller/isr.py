@@ -1,6 +1,6 @@
 """Confirming the ISR changes that leaders propose."""
 
-from mqhost.bus.metadata_calls import AlterIsr, IsrProposal
+from mqhost.bus.messages.controller import AlterIsr, IsrProposal
 from mqhost.controller.draft import Draft
 from mqhost.controller.elections import settle
 from mqhost.protocol.error_codes import ErrorCode

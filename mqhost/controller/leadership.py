@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mqhost.bus.admin_calls import ElectLeaders, Outcome
-from mqhost.bus.metadata_calls import GetLogEnds, LogEnd
+from mqhost.bus.messages.broker import GetLogEnds, LogEnd
+from mqhost.bus.messages.controller import ElectLeaders, Outcome
 from mqhost.controller import elections, reassignments
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
@@ -24,13 +24,13 @@ class Leadership:
             key: None for key, state in controller.image.partitions() if state.leader == NO_LEADER
         }
         self._recovery: asyncio.Task[None] | None = None
-        self._last_balanced_ms = controller.clock.now_ms()
+        self._last_balanced_ms = controller.clock.liveness.now_ms()
         self._balancing: list[TopicPartition] = []  # To be given to their preferred leaders once moved.
         controller.on_applied.append(self._on_applied)
         controller.bus.serve(ElectLeaders, self._elect)
 
     async def on_tick(self) -> None:
-        controller, now_ms = self._controller, self._controller.clock.now_ms()
+        controller, now_ms = self._controller, self._controller.clock.liveness.now_ms()
         self._recover_soon()
         if self._balancing:
             await controller.decide(self._elect_balanced, wait_for_brokers=False)
@@ -71,7 +71,7 @@ class Leadership:
 
     def _recover_soon(self) -> None:
         if self._leaderless and (self._recovery is None or self._recovery.done()):
-            self._recovery = self._controller.bus.spawn(self._recover())
+            self._recovery = self._controller.tasks.spawn(self._recover())
 
     async def _recover(self) -> None:
         cause = "no in-sync replica is left and unclean.leader.election.enable is true"
@@ -103,7 +103,9 @@ class Leadership:
 
         if ends:
             elected = await controller.decide(lambda draft: list(elect(draft)), wait_for_brokers=False)
-            reports = [controller.bus.spawn(self._report_loss(unclean)) for unclean in filter(None, elected)]
+            reports = [
+                controller.tasks.spawn(self._report_loss(unclean)) for unclean in filter(None, elected)
+            ]
             await controller.announced()
             if force_unclean:  # Whoever asked may look for the loss at once.
                 await asyncio.gather(*reports)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from mqhost.broker.broker import log_directory
 from mqhost.controller.elections import UncleanElection
 from mqhost.disk.divergence import unshared_offsets
-from mqhost.disk.epochs import EpochStart, LeaderEpochs
 from mqhost.disk.files import Files
-from mqhost.observe.events import Event
+from mqhost.disk.leader_epochs import EpochStart, LeaderEpochs
+from mqhost.observe.events import Event, EventKind
 
 
 class Losses:
@@ -21,7 +21,7 @@ class Losses:
         text = (
             f"{topic}-{partition}: broker {election.winner} leads though out of sync: {self._loss(election)}"
         )
-        return Event("unclean_election", text, election.cause, topic=topic, partition=partition)
+        return Event(EventKind.UNCLEAN_ELECTION, text, election.cause, topic=topic, partition=partition)
 
     def _loss(self, election: UncleanElection) -> str:
         (topic, partition), log = election.key, election.winners_log

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from mqhost.bus.metadata_calls import RegisterBroker
+from mqhost.bus.messages.controller import RegisterBroker
 from mqhost.controller.draft import Draft
 from mqhost.controller.elections import settle
 from mqhost.metadata import nodes

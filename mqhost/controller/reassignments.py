@@ -4,13 +4,14 @@ The new replicas are added and catch up like any follower. The ISR change that t
 them in also drops the old ones: see `elections.settle`.
 """
 
-from mqhost.bus.admin_calls import Outcome, Reassign, Reassignment
+from mqhost.bus.messages.controller import Outcome, Reassign, Reassignment
 from mqhost.controller.draft import Draft
 from mqhost.controller.elections import listed, no_such_partition, settle
 from mqhost.controller.placement import Assignments, balanced, without_broker
 from mqhost.controller.topics import check_replicas
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import INTERNAL_TOPICS, NO_LEADER, PartitionState, TopicPartition
+from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 
@@ -44,7 +45,7 @@ def _move(draft: Draft, assignments: Assignments, cause: str) -> None:
         removing = tuple(b for b in state.replicas if b not in target)
         if tuple(target) != state.target_replicas:
             draft.report(
-                "reassignment_started",
+                EventKind.REASSIGNMENT_STARTED,
                 key,
                 f"moving from {listed(state.target_replicas)} to {listed(target)}",
                 cause,

@@ -1,14 +1,20 @@
 """The controller's job as ZooKeeper and as Kafka's controller, put together. No process is known here."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from mqhost.bus.admin_calls import CreatePartitions, CreateTopics, DeleteTopics, Outcome, Reassign
 from mqhost.bus.calls import Call
-from mqhost.bus.damage_calls import GiveUpReplica
-from mqhost.bus.metadata_calls import AlterIsr, WriteNodes
+from mqhost.bus.messages.controller import (
+    AlterIsr,
+    CreatePartitions,
+    CreateTopics,
+    DeleteTopics,
+    GiveUpReplica,
+    Outcome,
+    Reassign,
+    WriteNodes,
+)
 from mqhost.controller import damaged_replicas, isr, reassignments, topics
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
@@ -51,10 +57,10 @@ class ControllerService:
         while True:
             interval_ms = min(controller.config.broker_heartbeat_interval_ms, 500)
             controller.clock.longest_gap_ms = 2 * interval_ms
-            await asyncio.sleep(controller.clock.seconds_until_next(interval_ms))
+            await controller.clock.liveness.sleep_until_tick(interval_ms)
             on_tick()
             if not controller.is_paused:
-                controller.bus.spawn(self._tick())
+                controller.tasks.spawn(self._tick())
 
     async def _tick(self) -> None:
         with suppress(MqhostError):  # The store is failing, which is an event already.

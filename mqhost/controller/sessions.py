@@ -4,14 +4,15 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from mqhost.bus.calls import NoReplyError
-from mqhost.bus.metadata_calls import BrokerHeartbeat, CatchUp, FullCopy, GetMetadataVersions, RegisterBroker
+from mqhost.bus.messages.broker import CatchUp
+from mqhost.bus.messages.controller import BrokerHeartbeat, FullCopy, GetMetadataVersions, RegisterBroker
 from mqhost.controller import membership
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 
 
 class Sessions:
@@ -62,7 +63,7 @@ class Sessions:
 
         # Kafka has no supervisor, and finds out only when the session times out.
         if controller.config.timings != "kafka":
-            controller.bus.spawn(fence_now())
+            controller.tasks.spawn(fence_now())
 
     async def expire(self) -> None:
         if self._silent_brokers():
@@ -70,7 +71,7 @@ class Sessions:
 
     def _silent_brokers(self) -> list[int]:
         controller = self._controller
-        deadline_ms = controller.clock.now_ms() - controller.config.broker_session_timeout_ms
+        deadline_ms = controller.clock.liveness.now_ms() - controller.config.broker_session_timeout_ms
         return [
             b.id
             for b in controller.image.unfenced_brokers()
@@ -82,7 +83,7 @@ class Sessions:
         silence = f"sent no heartbeat for {draft.config.broker_session_timeout_ms / 1000:g} s"
         for broker_id in silent:
             draft.events.append(
-                Event("broker_fenced", f"Broker {broker_id} was fenced", f"it {silence}", broker_id)
+                Event(EventKind.BROKER_FENCED, f"Broker {broker_id} was fenced", f"it {silence}", broker_id)
             )
         membership.fence(draft, silent, " and ".join(f"broker {b}" for b in silent) + f" {silence}")
 
@@ -106,7 +107,7 @@ class Sessions:
         controller, broker_id = self._controller, call.broker_id
         broker = controller.image.brokers.get(broker_id)
         if broker is not None and broker.epoch == call.broker_epoch:
-            self._last_heard_ms[broker_id] = controller.clock.now_ms()
+            self._last_heard_ms[broker_id] = controller.clock.liveness.now_ms()
             self._reported_versions[broker_id] = call.metadata_version
             if controller.is_paused:
                 raise NoReplyError("the controller is paused")
@@ -119,7 +120,7 @@ class Sessions:
         return controller.image.version
 
     def _metadata_versions(self, call: GetMetadataVersions) -> tuple[int, dict[int, tuple[int, int]]]:
-        image, now_ms = self._controller.image, self._controller.clock.now_ms()
+        image, now_ms = self._controller.image, self._controller.clock.liveness.now_ms()
         reported = self._reported_versions.items()
         return image.version, {
             b: (v, now_ms - self._last_heard_ms[b]) for b, v in reported if b in image.brokers
@@ -135,7 +136,9 @@ class Sessions:
         is_cluster_start = bool(self._awaited)
         self._held, self._awaited = set(), set()
         for broker_id in ready:
-            draft.events.append(Event("broker_ready", f"Broker {broker_id} is ready", broker=broker_id))
+            draft.events.append(
+                Event(EventKind.BROKER_READY, f"Broker {broker_id} is ready", broker=broker_id)
+            )
         if ready:
             cause = "the cluster started" if is_cluster_start else f"broker {ready[0]} came back"
             membership.unfence(draft, ready, cause)

@@ -2,7 +2,7 @@
 
 import random
 
-from mqhost.bus.admin_calls import (
+from mqhost.bus.messages.controller import (
     CreatedTopic,
     CreatePartitions,
     CreateTopics,
@@ -17,7 +17,7 @@ from mqhost.controller.draft import Draft
 from mqhost.controller.placement import place
 from mqhost.metadata import nodes
 from mqhost.metadata.nodes import MAX_PARTITIONS, PartitionState
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 
@@ -110,7 +110,7 @@ class TopicChanges:
         if topic.settings:
             draft.changes[nodes.TOPIC_CONFIGS + name] = topic.settings
         text = f"Topic {name} was created (partitions: {len(assignments)}, replicas: {len(assignments[0])})"
-        draft.events.append(Event("topic_created", text, cause, topic=name))
+        draft.events.append(Event(EventKind.TOPIC_CREATED, text, cause, topic=name))
         return CreatedTopic(Outcome(), topic_id, len(assignments), len(assignments[0]))
 
     def _new_topic_id(self) -> bytes:
@@ -161,7 +161,7 @@ class TopicChanges:
             self._check_assignments(assignments, replicas)
         self._add_partitions(topic.name, topic.id, present, assignments)
         text = f"Topic {topic.name} grew from {present} to {wanted.total} partitions"
-        self._draft.events.append(Event("partitions_added", text, cause, topic=topic.name))
+        self._draft.events.append(Event(EventKind.PARTITIONS_ADDED, text, cause, topic=topic.name))
 
     def _place(self, name: str, partitions: int, replicas: int) -> list[list[int]]:
         draft = self._draft
@@ -229,7 +229,7 @@ def delete_topics(draft: Draft, call: DeleteTopics) -> list[Outcome]:
         paths = [nodes.partition_path(topic.name, index) for index in topic.partitions]
         draft.changes |= dict.fromkeys([*paths, nodes.TOPICS + topic.name, nodes.TOPIC_CONFIGS + topic.name])
         draft.events.append(
-            Event("topic_deleted", f"Topic {topic.name} was deleted", call.cause, topic=topic.name)
+            Event(EventKind.TOPIC_DELETED, f"Topic {topic.name} was deleted", call.cause, topic=topic.name)
         )
         results.append(Outcome())
     return results

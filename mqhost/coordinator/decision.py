@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from mqhost.observe.events import Event
-from mqhost.protocol.records import BatchHeader, Marker, Record
+from mqhost.records.batch import BatchHeader, Marker, Record
 
 T = TypeVar("T")
 KeyValue = tuple[bytes, bytes | None]

@@ -6,10 +6,10 @@ from typing import Any, Generic
 
 from mqhost.coordinator.partitioning import partition_for
 from mqhost.coordinator.shard import S, Shard, T
+from mqhost.environment import Environment
 from mqhost.metadata.image import Delta
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.replication.environment import Environment
 from mqhost.replication.manager import ReplicaManager
 
 

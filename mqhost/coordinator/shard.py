@@ -11,12 +11,14 @@ from itertools import count
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from mqhost.coordinator.decision import Decision, Now, StateMachine
+from mqhost.environment import Environment
+from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.codec import Buffer
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import build_batch, iter_batches, iter_records, read_marker
-from mqhost.replication.environment import Environment
+from mqhost.records.batch import build_batch, iter_batches, iter_records, read_marker
 from mqhost.replication.replica import Replica
+from mqhost.tasks import let_others_run
 
 S = TypeVar("S", bound=StateMachine)
 T = TypeVar("T")
@@ -65,7 +67,7 @@ class Shard(Generic[S]):
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due_ms = 0
         self.state = new_state(self)
-        self.loading = environment.bus.spawn(self._load(delay_ms=0))
+        self.loading = environment.tasks.spawn(self._load(delay_ms=0))
 
     async def run(
         self, decide: Callable[[S, Now], Decision[T | ApiError]], transaction: Producer | None = None
@@ -84,7 +86,9 @@ class Shard(Generic[S]):
                 await self._commit(decision, state, offset)
 
         with suppress(ApiError):
-            self._environment.bus.spawn(commit(self._decide(decide, None), self.state, self._replayed_offset))
+            self._environment.tasks.spawn(
+                commit(self._decide(decide, None), self.state, self._replayed_offset)
+            )
 
     def park(self) -> tuple[int, asyncio.Future[Any]]:
         """A ticket for a reply that a later decision will give. Cancel the future if none will."""
@@ -121,7 +125,7 @@ class Shard(Generic[S]):
                 reply.set_exception(ApiError(ErrorCode.NOT_COORDINATOR))
 
     def _now(self) -> Now:
-        return Now(self._environment.clock.now_ms(), self._environment.clock.wall_ms())
+        return Now(self._environment.clock.liveness.now_ms(), self._environment.clock.kafka.now_ms())
 
     def _decide(self, decide: Callable[[S, Now], Decision[T]], transaction: Producer | None) -> Decision[T]:
         if self.is_loaded:
@@ -182,7 +186,7 @@ class Shard(Generic[S]):
             self.unload()
             self.state = self._new_state(self)
             self._replayed_offset = 0
-            self.loading = self._environment.bus.spawn(self._load(_RELOAD_BACKOFF_MS))
+            self.loading = self._environment.tasks.spawn(self._load(_RELOAD_BACKOFF_MS))
 
     async def _load(self, delay_ms: int) -> None:
         if delay_ms:
@@ -191,12 +195,12 @@ class Shard(Generic[S]):
         while True:
             try:
                 for _ in self._replay_in_slices():
-                    await asyncio.sleep(0)
+                    await let_others_run()
                 break
             except OSError as error:
                 # Part of the log would give wrong answers. Clients retry until a sound replica leads.
                 if not has_failed:
-                    self.replica.report("storage_failed", "its coordinator cannot load", str(error))
+                    self.replica.report(EventKind.STORAGE_FAILED, "its coordinator cannot load", str(error))
                 has_failed = True
                 await asyncio.sleep(_UNREADABLE_BACKOFF_MS / 1000)
         self.is_loaded = True
@@ -231,7 +235,7 @@ class Shard(Generic[S]):
             return
         if self._timer:
             self._timer.cancel()
-        delay_ms = max(1, due_ms - self._environment.clock.now_ms())
+        delay_ms = max(1, due_ms - self._environment.clock.liveness.now_ms())
         self._timer = asyncio.get_running_loop().call_later(delay_ms / 1000, self._on_timer)
         self._timer_due_ms = due_ms
 

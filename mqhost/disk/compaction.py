@@ -11,17 +11,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from mqhost.disk.codec_steps import ORDINARY_BATCH_BYTES, assemble, inflate
 from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
 from mqhost.disk.jobs import Job
 from mqhost.disk.key_map import KeyMap
 from mqhost.disk.log import Log
-from mqhost.disk.pacing import Steps
 from mqhost.disk.recovery import CLEANED_SUFFIX, SWAP_SUFFIX
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
-from mqhost.protocol import records
-from mqhost.protocol.compression import Bytes
-from mqhost.protocol.records import BatchHeader, encode_varint, read_varint
+from mqhost.pacing import Steps
+from mqhost.records import batch as records
+from mqhost.records.batch import BatchHeader, encode_varint, read_varint
+from mqhost.records.codec_steps import ORDINARY_BATCH_BYTES, assemble, inflate
+from mqhost.records.compression import Bytes
 
 # What a job does between two turns of the event loop: about a millisecond's work.
 _RECORDS_PER_SLICE = 256

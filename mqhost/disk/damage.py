@@ -20,9 +20,8 @@ import errno
 import struct
 from collections.abc import Callable, Iterator
 
-from mqhost.disk.epochs import NO_EPOCH, LeaderEpochs
-from mqhost.protocol.compression import Bytes
-from mqhost.protocol.records import (
+from mqhost.disk.leader_epochs import NO_EPOCH, LeaderEpochs
+from mqhost.records.batch import (
     ATTRIBUTES_POSITION,
     HEADER_BYTES,
     LOG_OVERHEAD_BYTES,
@@ -32,6 +31,7 @@ from mqhost.protocol.records import (
     crc32c,
     read_header,
 )
+from mqhost.records.compression import Bytes
 
 _NO_GAP = (-1, 0)
 _CHECKED_FIELDS = struct.Struct(">qiibI2xi")  # A header up to its last offset delta, less the attributes.

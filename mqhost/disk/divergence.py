@@ -1,7 +1,7 @@
 """What one replica's files hold that another's log lacks. It only reads, so their broker may be running."""
 
-from mqhost.disk.epochs import NO_EPOCH, LeaderEpochs
 from mqhost.disk.files import Files
+from mqhost.disk.leader_epochs import NO_EPOCH, LeaderEpochs
 from mqhost.disk.recovery import valid_batches
 from mqhost.disk.segment import Segment
 from mqhost.disk.small_files import offsets_named

@@ -10,7 +10,7 @@ import threading
 from collections import OrderedDict
 from typing import Protocol
 
-from mqhost.protocol.compression import Bytes
+from mqhost.records.compression import Bytes
 
 # Past this many, or a quarter of the process's limit, the least recently used descriptor is closed.
 MAX_OPEN_FILES = 4096

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from mqhost.disk.files import DiskFiles
 from mqhost.disk.pinned_path import PinnedPath, leads_to
-from mqhost.protocol.compression import Bytes
+from mqhost.records.compression import Bytes
 
 
 class GuardedFiles(DiskFiles):

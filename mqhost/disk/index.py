@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 
 from mqhost.disk.files import Files
-from mqhost.protocol.records import crc32c
+from mqhost.records.batch import crc32c
 
 OFFSET_ENTRY = struct.Struct(">ii")  # A batch's last offset less the segment's base; its position.
 TIME_ENTRY = struct.Struct(">qi")  # The highest timestamp so far; the relative last offset of its batch.

@@ -11,7 +11,8 @@ import contextlib
 from collections.abc import Callable
 from typing import TypeAlias
 
-from mqhost.disk.pacing import Pacer, Steps
+from mqhost.pacing import Pacer, Steps
+from mqhost.tasks import let_others_run
 
 Job: TypeAlias = Steps[None]
 
@@ -31,7 +32,7 @@ async def run_beside(job: Job, is_stale: Callable[[], bool]) -> bool:
                     continue
                 call = None
             try:
-                result = await (loop.run_in_executor(None, call) if call else asyncio.sleep(0))
+                result = await (loop.run_in_executor(None, call) if call else let_others_run())
             except OSError:
                 if not is_stale():
                     raise

@@ -4,7 +4,7 @@ import mmap
 import struct
 from hashlib import blake2b
 
-from mqhost.protocol.compression import Bytes
+from mqhost.records.compression import Bytes
 
 MAX_SLOTS = 2**21  # 48 MiB, for 1.5 million keys in one pass. A log with more takes several.
 

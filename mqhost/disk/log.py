@@ -15,18 +15,17 @@ from typing import NamedTuple
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import lookups
 from mqhost.disk.damage import LogChecks
-from mqhost.disk.epochs import LeaderEpochs
 from mqhost.disk.files import Files
 from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
-from mqhost.disk.producers import Producers
+from mqhost.disk.leader_epochs import LeaderEpochs
+from mqhost.disk.producer_snapshots import Snapshots
+from mqhost.disk.producer_state import Producers
 from mqhost.disk.removals import Removals
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
 from mqhost.disk.small_files import CHECKPOINT_FILE, Checkpoint
-from mqhost.disk.snapshots import Snapshots
 from mqhost.protocol.api_error import ApiError
-from mqhost.protocol.compression import Bytes
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import (
+from mqhost.records.batch import (
     CONTROL_FLAG,
     LOG_OVERHEAD_BYTES,
     BatchHeader,
@@ -37,6 +36,7 @@ from mqhost.protocol.records import (
     read_marker,
     set_max_timestamp,
 )
+from mqhost.records.compression import Bytes
 
 # A truncation replays the batches since a snapshot on the event loop; this keeps that to milliseconds.
 BATCHES_PER_SNAPSHOT = 4096

@@ -10,7 +10,6 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.config.short_timers import grace_ms
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import compaction, flushing, jobs
-from mqhost.disk.chores import Chore
 from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.files import Files
 from mqhost.disk.log import Log
@@ -19,8 +18,9 @@ from mqhost.disk.retention import find_expired
 from mqhost.disk.scrubbing import scrub
 from mqhost.disk.small_files import decode_numbers, encode_numbers, parse_partition_name, read_topic_id
 from mqhost.disk.trash import Trash
+from mqhost.disk.upkeep import Chore
 from mqhost.errors import MqhostError
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 
 CHECKPOINT_INTERVAL_MS = 1000
 LOCK_FILE = ".lock"
@@ -78,8 +78,8 @@ class LogManager:
             raise MqhostError(f"Another broker is using {self.directory}. Stop it, or use another directory.")
         events: list[Event] = []
         loop = asyncio.get_running_loop()
-        broker_epoch, logs = await loop.run_in_executor(None, self._load, self._clock.wall_ms(), events)
-        self._opened_ms = self._clock.wall_ms()
+        broker_epoch, logs = await loop.run_in_executor(None, self._load, self._clock.kafka.now_ms(), events)
+        self._opened_ms = self._clock.kafka.now_ms()
         for log in logs:
             self._adopt(log)
         for event in events:
@@ -99,7 +99,7 @@ class LogManager:
             mark = None
             text = f"Recovery ended {topic}-{partition} at offset {end_offset}"
             cause = f"the {lost_bytes} bytes after it were damaged" if lost_bytes else "the rest was missing"
-            events.append(Event("log_recovered", text, cause, topic=topic, partition=partition))
+            events.append(Event(EventKind.LOG_RECOVERED, text, cause, topic=topic, partition=partition))
 
         for name in files.names(self.directory):
             path = f"{self.directory}/{name}"
@@ -123,11 +123,13 @@ class LogManager:
         stray = f"{name[-200:]}.{wall_ms}{_STRAY_SUFFIX}"
         self._files.rename(f"{self.directory}/{name}", f"{self.directory}/{stray}")
         text = f"{name} was set aside as {stray}"
-        return Event("log_set_aside", text, cause, topic=key[0], partition=key[1])
+        return Event(EventKind.LOG_SET_ASIDE, text, cause, topic=key[0], partition=key[1])
 
     def set_aside(self, key: tuple[str, int]) -> None:
         """Keep the files of an unopened log under another name, so that `create` makes an empty log."""
-        self._emit(self._rename_as_stray(f"{key[0]}-{key[1]}", key, self._clock.wall_ms(), "it is damaged"))
+        self._emit(
+            self._rename_as_stray(f"{key[0]}-{key[1]}", key, self._clock.kafka.now_ms(), "it is damaged")
+        )
         del self.unopened[key]
 
     def delete_unopened(self, key: tuple[str, int]) -> None:
@@ -271,14 +273,14 @@ class LogManager:
                 if (verb, log) not in self._failing:
                     self._failing.add((verb, log))
                     cause = error.strerror or str(error)
-                    self._report("storage_failed", log, f"Could not {verb} {{}}", cause)
+                    self._report(EventKind.STORAGE_FAILED, log, f"Could not {verb} {{}}", cause)
                 return 0
             self._failing.discard((verb, log))
             return due_ms
 
         return guarded_visit
 
-    def _report(self, kind: str, log: Log, text: str, cause: str) -> None:
+    def _report(self, kind: EventKind, log: Log, text: str, cause: str) -> None:
         text = text.format(f"{log.topic}-{log.partition}")
         self._emit(Event(kind, text, cause, topic=log.topic, partition=log.partition))
 
@@ -295,8 +297,8 @@ class LogManager:
         flush = self._guarded("flush", self.flush)
         while log.recovery_point < log.log_end_offset and log.config.flush_ms < _NEVER_MS:
             # Short sleeps, so that a new flush.ms applies to the records that are already waiting.
-            since_ms = self._clock.now_ms()
-            while (wait_ms := since_ms + log.config.flush_ms - self._clock.now_ms()) > 0:
+            since_ms = self._clock.liveness.now_ms()
+            while (wait_ms := since_ms + log.config.flush_ms - self._clock.liveness.now_ms()) > 0:
                 await asyncio.sleep(min(wait_ms, CHECKPOINT_INTERVAL_MS) / 1000)
             if await flush(log) is not None:
                 await asyncio.sleep(CHECKPOINT_INTERVAL_MS / 1000)
@@ -311,12 +313,12 @@ class LogManager:
             return None
         timer = BrokerConfig.log_retention_check_interval_ms
         wait_ms = 0 if force else grace_ms(self._config(), timer, log.config.retention_ms)
-        count, cause, due_ms = find_expired(log, self._clock.wall_ms(), wait_ms, self._opened_ms)
+        count, cause, due_ms = find_expired(log, self._clock.kafka.now_ms(), wait_ms, self._opened_ms)
         if count:
             start_offset = log.log_start_offset
             log.drop_oldest_segments(count)
             text = f"{{}} dropped its segments below offset {log.segments[0].base_offset}"
-            self._report("segments_deleted", log, text, cause)
+            self._report(EventKind.SEGMENTS_DELETED, log, text, cause)
             if log.log_start_offset != start_offset:
                 self.on_log_start_moved(log)
         return due_ms
@@ -327,30 +329,33 @@ class LogManager:
             return None
         async with self._lock(self._cleanup_locks, log):
             while True:
-                plan = compaction.plan(log, self._clock.wall_ms(), force=force)
+                plan = compaction.plan(log, self._clock.kafka.now_ms(), force=force)
                 if not plan.cause:
                     self._compaction_due_ms.pop(log, None)
                     return plan.next_due_ms
-                if not force and (due_ms := self._end_of_compaction_grace_ms(log)) > self._clock.wall_ms():
+                if (
+                    not force
+                    and (due_ms := self._end_of_compaction_grace_ms(log)) > self._clock.kafka.now_ms()
+                ):
                     return due_ms
                 # A value may displace an older one only once a power cut cannot take it back.
                 truncations = log.truncations
                 await self._flush_rolled(log)
                 outcome = compaction.Outcome()
-                job = compaction.compact(log, plan.end_offset, self._clock.wall_ms(), outcome)
+                job = compaction.compact(log, plan.end_offset, self._clock.kafka.now_ms(), outcome)
                 if log.truncations != truncations or not await self._run(log, job):
                     return 0
                 if log.first_dirty_offset >= plan.end_offset:
                     self._compaction_due_ms.pop(log, None)
                 if outcome.removed_records:
                     text = f"Compaction removed {outcome.removed_records} records from {{}}"
-                    self._report("log_compacted", log, text, plan.cause)
+                    self._report(EventKind.LOG_COMPACTED, log, text, plan.cause)
                 if not force or log.first_dirty_offset >= plan.end_offset:
                     return 0
 
     def _end_of_compaction_grace_ms(self, log: Log) -> int:
         """Kafka's cleaner may sleep for 15 s after a log becomes dirty, so a test can read every value."""
-        wall_ms = self._clock.wall_ms()
+        wall_ms = self._clock.kafka.now_ms()
         timer = BrokerConfig.log_cleaner_backoff_ms
         due_ms = wall_ms + grace_ms(self._config(), timer, log.config.max_compaction_lag_ms)
         self._compaction_due_ms[log] = due_ms = min(due_ms, self._compaction_due_ms.get(log, due_ms))
@@ -359,7 +364,7 @@ class LogManager:
     async def _expire_producers(self) -> None:
         while True:
             await asyncio.sleep(self._config().producer_id_expiration_check_interval_ms / 1000)
-            config, wall_ms = self._config(), self._clock.wall_ms()
+            config, wall_ms = self._config(), self._clock.kafka.now_ms()
             cutoff_ms = wall_ms - config.producer_id_expiration_ms
             timer = BrokerConfig.producer_id_expiration_check_interval_ms
             wait_ms = grace_ms(config, timer, config.producer_id_expiration_ms)

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterator
 
 from mqhost.config.topic import TopicConfig
 from mqhost.disk.damage import DamagedLogError, LogChecks
-from mqhost.disk.epochs import LeaderEpochs, decode_epochs
 from mqhost.disk.files import Files
+from mqhost.disk.leader_epochs import LeaderEpochs, decode_epochs
 from mqhost.disk.log import BATCHES_PER_SNAPSHOT, Log, apply_to_producers
-from mqhost.disk.producers import Producers
+from mqhost.disk.producer_snapshots import SNAPSHOT_SUFFIX, Snapshots
+from mqhost.disk.producer_state import Producers
 from mqhost.disk.segment import DELETED_SUFFIX, MAX_RELATIVE_OFFSET, SUFFIXES, Segment
 from mqhost.disk.small_files import (
     EPOCHS_FILE,
@@ -25,8 +26,7 @@ from mqhost.disk.small_files import (
     read_checkpoint,
     write_topic_id,
 )
-from mqhost.disk.snapshots import SNAPSHOT_SUFFIX, Snapshots
-from mqhost.protocol.records import HEADER_BYTES, MAGIC, BatchHeader, checksum, iter_batches, read_header
+from mqhost.records.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, iter_batches, read_header
 
 CLEANED_SUFFIX = ".cleaned"
 SWAP_SUFFIX = ".swap"

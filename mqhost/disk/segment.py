@@ -7,13 +7,13 @@ import contextlib
 from collections.abc import Iterator
 
 from mqhost.disk.damage import BatchChecker, DamagedLogError, LogChecks
-from mqhost.disk.epochs import LeaderEpochs
 from mqhost.disk.files import Files
 from mqhost.disk.index import ABORT_ENTRY, GAP_ENTRY, OFFSET_ENTRY, TIME_ENTRY, IndexFile
+from mqhost.disk.leader_epochs import LeaderEpochs
 from mqhost.disk.small_files import decode_numbers, encode_numbers, offset_name
 from mqhost.disk.stamps import STAMPS_SUFFIX, Stamps
-from mqhost.protocol.compression import Bytes
-from mqhost.protocol.records import HEADER_BYTES, LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, read_header
+from mqhost.records.batch import HEADER_BYTES, LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, read_header
+from mqhost.records.compression import Bytes
 
 MAX_RELATIVE_OFFSET = 2**31 - 1
 SUFFIXES = (".log", ".index", ".timeindex", ".txnindex", ".gapindex", ".summary", STAMPS_SUFFIX)

@@ -4,7 +4,7 @@ import base64
 from typing import NamedTuple
 
 from mqhost.disk.files import Files
-from mqhost.protocol.records import crc32c
+from mqhost.records.batch import crc32c
 
 TOPIC_ID_FILE = "partition.metadata"
 CHECKPOINT_FILE = "offsets.checkpoint"

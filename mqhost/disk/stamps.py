@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from mqhost.disk.files import Files
 from mqhost.disk.small_files import decode_numbers, encode_numbers
-from mqhost.protocol.records import BatchHeader
+from mqhost.records.batch import BatchHeader
 
 STAMPS_SUFFIX = ".stamps"
 

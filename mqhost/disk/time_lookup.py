@@ -12,13 +12,13 @@ offset between steps, and finds that offset's segment again.
 from itertools import islice
 from typing import NamedTuple
 
-from mqhost.disk.codec_steps import inflate
 from mqhost.disk.log import Log
 from mqhost.disk.lookups import segment_number
-from mqhost.disk.pacing import WORK_PER_TURN, Steps
+from mqhost.pacing import WORK_PER_TURN, Steps
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import HEADER_BYTES, BatchHeader, read_varint
+from mqhost.records.batch import HEADER_BYTES, BatchHeader, read_varint
+from mqhost.records.codec_steps import inflate
 
 _RECORDS_PER_STEP = 2048
 _BATCH_WORK = 8

@@ -8,6 +8,7 @@ from mqhost.groups.consumer.member import Partition, by_name
 from mqhost.groups.consumer.target import assignor_of
 from mqhost.groups.offsets.requests import erase_offset
 from mqhost.groups.turn import Turn
+from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import consumer_group_describe, describe_groups
@@ -35,7 +36,7 @@ def delete_group(turn: Turn, group_id: str, cause: str) -> None:
     for partition in turn.offsets.committed_or_pending(group_id):
         erase_offset(turn, group_id, partition)
     turn.erase(group)
-    turn.emit("group_deleted", group_id, "was deleted", cause)
+    turn.emit(EventKind.GROUP_DELETED, group_id, "was deleted", cause)
 
 
 def describe_classic_group(turn: Turn, group_id: str) -> describe_groups.DescribedGroup:

@@ -5,6 +5,7 @@ from typing import TypeVar, cast
 
 from mqhost.coordinator.runtime import CoordinatorRuntime
 from mqhost.coordinator.shard import Producer, Shard
+from mqhost.environment import Environment
 from mqhost.groups.admin import list_groups
 from mqhost.groups.machine import GroupMachine
 from mqhost.groups.summary import summarize
@@ -13,7 +14,6 @@ from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import OFFSETS_TOPIC
 from mqhost.observe.snapshot import GroupInfo
 from mqhost.protocol.messages.list_groups import ListedGroup
-from mqhost.replication.environment import Environment
 from mqhost.replication.manager import ReplicaManager
 from mqhost.security.acls import ACLS
 

@@ -17,7 +17,7 @@ from mqhost.groups.turn import Action, Surroundings, Turn
 from mqhost.metadata.image import Delta
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.messages.group_records import OffsetCommitKey
-from mqhost.protocol.records import BatchHeader, Marker, Record
+from mqhost.records.batch import BatchHeader, Marker, Record
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from mqhost.groups.consumer.group import ConsumerGroup
 from mqhost.groups.group import Group
 from mqhost.groups.offsets.table import OffsetTable
 from mqhost.protocol.messages import group_records as stored
-from mqhost.protocol.records import NO_PRODUCER_ID
 from mqhost.protocol.schema import Message
+from mqhost.records.batch import NO_PRODUCER_ID
 
 
 class GroupStore:

@@ -15,11 +15,11 @@ from mqhost.groups.records import encode_record
 from mqhost.groups.store import GroupStore
 from mqhost.groups.timers import Timer, Timers
 from mqhost.metadata.image import MetadataImage
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import NO_PRODUCER_ID
 from mqhost.protocol.schema import Message
+from mqhost.records.batch import NO_PRODUCER_ID
 
 Action = Callable[["Turn"], None]
 
@@ -71,7 +71,7 @@ class Turn:
     def reply(self, ticket: int, response: Message) -> None:
         self.decision.parked_replies.append((ticket, response))
 
-    def emit(self, kind: str, group_id: str, what: str, cause: str) -> None:
+    def emit(self, kind: EventKind, group_id: str, what: str, cause: str) -> None:
         self.decision.events.append(Event(kind, f"{group_id} {what}", cause, group=group_id))
 
     def schedule(self, timer: Timer, delay_ms: int, action: Action) -> None:

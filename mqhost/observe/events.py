@@ -1,11 +1,78 @@
 """Things that happened, each with its cause."""
 
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Literal
 
 from mqhost.text import safe_text
 
 Tone = Literal["bad", "warning", "good", "plain"]
+
+
+class EventKind(StrEnum):
+    """The names are public, and `docs/dashboard.md` lists them. Each equals its name in lower case."""
+
+    CLUSTER_READY = auto()
+    CLUSTER_RESET = auto()
+    CONTROLLER_PAUSED = auto()
+    CONTROLLER_RESUMED = auto()
+    SETTINGS_CHANGED = auto()
+
+    BROKER_STOPPED = auto()
+    BROKER_KILLED = auto()
+    BROKER_PAUSED = auto()
+    BROKER_RESUMED = auto()
+    BROKER_ISOLATED = auto()
+    BROKER_HEALED = auto()
+    BROKER_ADDED = auto()
+    BROKER_REMOVED = auto()
+
+    BROKER_READY = auto()
+    BROKER_DIED = auto()
+    BROKER_FENCED = auto()
+
+    TOPIC_CREATED = auto()
+    TOPIC_DELETED = auto()
+    PARTITIONS_ADDED = auto()
+
+    LEADER_CHANGED = auto()
+    ISR_SHRUNK = auto()
+    ISR_EXPANDED = auto()
+    PARTITION_OFFLINE = auto()
+    UNCLEAN_ELECTION = auto()
+    REASSIGNMENT_STARTED = auto()
+    REASSIGNMENT_ENDED = auto()
+
+    LOG_TRUNCATED = auto()
+    LOG_RECOVERED = auto()
+    LOG_DAMAGED = auto()
+    LOG_MENDED = auto()
+    LOG_SET_ASIDE = auto()
+    LOG_COMPACTED = auto()
+    SEGMENTS_DELETED = auto()
+    STORAGE_FAILED = auto()
+
+    GROUP_REBALANCED = auto()
+    GROUP_MIGRATED = auto()
+    GROUP_DELETED = auto()
+    OFFSETS_EXPIRED = auto()
+
+    PRODUCER_FENCED = auto()
+    TRANSACTION_TIMED_OUT = auto()
+
+    CONNECTION_REFUSED = auto()
+    CONNECTION_CLOSED = auto()
+    LOGIN_FAILED = auto()
+    ACCESS_DENIED = auto()
+
+    ACL_CREATED = auto()
+    ACL_DELETED = auto()
+    USER_CHANGED = auto()
+
+    FAULT_ADDED = auto()
+    FAULT_HIT = auto()
+    FAULT_CLEARED = auto()
+
 
 _KINDS: dict[Tone, str] = {
     "bad": "broker_killed broker_died partition_offline unclean_election storage_failed access_denied "
@@ -15,14 +82,14 @@ _KINDS: dict[Tone, str] = {
     "good": "cluster_ready broker_ready broker_resumed broker_healed controller_resumed isr_expanded "
     "log_mended",
 }
-_TONES = {kind: tone for tone, kinds in _KINDS.items() for kind in kinds.split()}
+_TONES = {EventKind(kind): tone for tone, kinds in _KINDS.items() for kind in kinds.split()}
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
     """One thing that happened in the cluster. `str(event)` is a sentence with its cause."""
 
-    kind: str
+    kind: EventKind
     """A stable name such as `leader_changed`."""
     text: str
     cause: str = ""

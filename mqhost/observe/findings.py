@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from mqhost.config.topic import check_topic_name
+from mqhost.observe.events import EventKind
 from mqhost.observe.reports import OWN_CLIENT_PREFIX, Evidence, Join, Refusal, Start
 from mqhost.observe.snapshot import Finding, GroupInfo, Snapshot, TopicInfo
-from mqhost.observe.text import counted
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.text import shell_command
+from mqhost.text import counted, shell_command
 
 _REMEMBERED_MS = 10 * 60_000  # How long a finding outlasts the request that it is about.
 _RESET_FOLLOWS_WITHIN_MS = 5000
@@ -166,7 +166,7 @@ def _nearest(name: str, others: Iterable[str], likeness: float) -> str | None:
 def missing_topic(case: Case) -> Iterator[Finding]:
     askers: dict[str, tuple[str | None, str]] = {}
     # To ask after a topic that one has just deleted is no mistake.
-    deleted = {event.topic for event in case.snapshot.events if event.kind == "topic_deleted"}
+    deleted = {event.topic for event in case.snapshot.events if event.kind == EventKind.TOPIC_DELETED}
     for refusal in case.refusals(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION):
         if refusal.topic not in deleted:
             askers[refusal.topic] = None, refusal.client_id
@@ -243,7 +243,7 @@ def frequent_rebalances(case: Case) -> Iterator[Finding]:
         size = max(1, *(join.members for join in joins))
         # Starting takes one join for each member, and a rolling restart one more.
         if len(joins) >= 2 * size + 3:
-            rebalances = (e for e in case.snapshot.events if e.kind == "group_rebalanced")
+            rebalances = (e for e in case.snapshot.events if e.kind == EventKind.GROUP_REBALANCED)
             causes = [e.cause for e in rebalances if e.group == group and e.cause]
             latest = f" The latest: {causes[-1]}." if causes else ""
             yield Finding(

@@ -5,8 +5,8 @@ from functools import cache
 from typing import Any
 
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import iter_batches
 from mqhost.protocol.schema import Field, Struct, parse_versions
+from mqhost.records.batch import iter_batches
 
 HIDDEN = "<hidden>"
 _SECRET_WORDS = ("password", "secret", "jaas", "keystore.key", "token")

@@ -1,7 +1,8 @@
 """What a follower does to its log with each kind of answer from its leader."""
 
+from mqhost.observe.events import EventKind
 from mqhost.protocol.codec import Buffer
-from mqhost.replication.link_protocol import DIVERGED, OUT_OF_RANGE, RECORDS, REFILL, Answer
+from mqhost.replication.links.protocol import DIVERGED, OUT_OF_RANGE, RECORDS, REFILL, Answer
 from mqhost.replication.replica import Replica
 
 
@@ -46,7 +47,7 @@ def _refill(replica: Replica, answer: Answer, reason: str) -> None:
     log.restart_at(answer.log_start_offset)
     if had_records:
         cause = f"its leader, broker {replica.state.leader}, {reason}"
-        replica.report("log_truncated", "a follower dropped its log to copy it anew", cause)
+        replica.report(EventKind.LOG_TRUNCATED, "a follower dropped its log to copy it anew", cause)
 
 
 def _truncate(replica: Replica, offset: int) -> None:
@@ -55,5 +56,5 @@ def _truncate(replica: Replica, offset: int) -> None:
     if replica.log.log_end_offset < end_offset:
         text = f"a follower dropped offsets {replica.log.log_end_offset} to {end_offset - 1}"
         replica.report(
-            "log_truncated", text, f"its leader, broker {replica.state.leader}, does not have them"
+            EventKind.LOG_TRUNCATED, text, f"its leader, broker {replica.state.leader}, does not have them"
         )

@@ -3,11 +3,11 @@
 import asyncio
 
 from mqhost.bus.bus import CONTROLLER
-from mqhost.bus.metadata_calls import AlterIsr, IsrProposal
+from mqhost.bus.messages.controller import AlterIsr, IsrProposal
 from mqhost.disk.log import Log
+from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.replication.environment import Environment
 from mqhost.replication.leader_state import LeaderState, Proposal
 
 _BACKOFF_S = 0.1
@@ -37,7 +37,7 @@ class IsrProposer:
         self._queue.append((leader, leader.proposal, message))
         if not self._is_sending:
             self._is_sending = True
-            self._environment.bus.spawn(self._send_all())
+            self._environment.tasks.spawn(self._send_all())
 
     async def _send_all(self) -> None:
         environment = self._environment

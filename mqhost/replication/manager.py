@@ -7,15 +7,15 @@ from itertools import islice
 from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.log import Log
 from mqhost.disk.log_manager import LogManager
+from mqhost.environment import Environment
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.replication import backlog
-from mqhost.replication.environment import Environment
-from mqhost.replication.link_protocol import LinkKey, LinkTransport
-from mqhost.replication.links import Links
+from mqhost.replication.links.protocol import LinkKey, LinkTransport
+from mqhost.replication.links.table import Links
 from mqhost.replication.mending import Mender
 from mqhost.replication.replica import Replica, ReplicaHost
 
@@ -93,7 +93,7 @@ class ReplicaManager:
 
     def on_tick(self) -> list[TopicPartition]:
         """Look after whatever depends on time, and return the unmade replicas if there is room again."""
-        now_ms = self._environment.clock.now_ms()
+        now_ms = self._environment.clock.liveness.now_ms()
         for replica in list(self._host.unsettled):
             replica.review(now_ms)
         self._mender.on_tick()

@@ -22,13 +22,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from mqhost.bus.bus import CONTROLLER
-from mqhost.bus.damage_calls import CheckReplica, GiveUpReplica
+from mqhost.bus.messages.broker import CheckReplica
+from mqhost.bus.messages.controller import GiveUpReplica
 from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.log import Log
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import PartitionState, TopicPartition
-from mqhost.observe.events import Event
-from mqhost.replication.link_protocol import LinkKey
+from mqhost.observe.events import Event, EventKind
+from mqhost.replication.links.protocol import LinkKey
 from mqhost.replication.replica import Replica, ReplicaHost
 
 
@@ -83,7 +84,7 @@ class Mender:
     def _begin(self, key: TopicPartition, damaged: _DamagedReplica) -> None:
         if damaged.is_still_damaged() and self._find(key) is None:
             self._damaged[key] = damaged
-            self._report("log_damaged", key, "is damaged", str(damaged.damage))
+            self._report(EventKind.LOG_DAMAGED, key, "is damaged", str(damaged.damage))
             self._ask_soon(key)
 
     def _find(self, key: TopicPartition) -> _DamagedReplica | None:
@@ -99,7 +100,7 @@ class Mender:
         """Call it before the replica takes up the state, so that it cannot pull with its damaged log."""
         broker_id = self._environment.broker_id
         if key in self._refilling and broker_id in state.isr and self._refilling.pop(key) == topic_id:
-            self._report("log_mended", key, "is whole again", "it was copied from a sound replica")
+            self._report(EventKind.LOG_MENDED, key, "is whole again", "it was copied from a sound replica")
         damaged = self._find(key)
         if damaged is None:
             return
@@ -123,7 +124,7 @@ class Mender:
     def _ask_soon(self, key: TopicPartition) -> None:
         if (damaged := self._find(key)) and not damaged.is_asking:
             damaged.is_asking = True
-            self._environment.bus.spawn(self._ask(key, damaged))
+            self._environment.tasks.spawn(self._ask(key, damaged))
 
     async def _ask(self, key: TopicPartition, damaged: _DamagedReplica) -> None:
         """Look for a sound replica, and ask to give this one up. If that fails, the next tick tries again."""
@@ -159,7 +160,7 @@ class Mender:
         if peers <= damaged.unsound_peers and not damaged.is_reported_beyond_mending:
             damaged.is_reported_beyond_mending = True
             cause = f"no other replica is sound, and {damaged.damage}"
-            self._report("storage_failed", key, "cannot be mended, and is left as it is", cause)
+            self._report(EventKind.STORAGE_FAILED, key, "cannot be mended, and is left as it is", cause)
         return None
 
     async def _check_own_replica(self, call: CheckReplica) -> bool:
@@ -170,7 +171,7 @@ class Mender:
             return False
         log = replica.log
         if log not in self._scrubs:  # A long log outlasts the call, and the next call joins the same scrub.
-            self._scrubs[log] = self._environment.bus.spawn(self._scrub(log))
+            self._scrubs[log] = self._environment.tasks.spawn(self._scrub(log))
         return await self._scrubs[log]
 
     async def _scrub(self, log: Log) -> bool:
@@ -183,7 +184,7 @@ class Mender:
         finally:
             del self._scrubs[log]
 
-    def _report(self, kind: str, key: TopicPartition, news: str, cause: str) -> None:
+    def _report(self, kind: EventKind, key: TopicPartition, news: str, cause: str) -> None:
         topic, partition = key
         text = f"Broker {self._environment.broker_id}'s replica of {topic}-{partition} {news}"
         self._environment.emit(Event(kind, text, cause, topic=topic, partition=partition))

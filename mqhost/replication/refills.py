@@ -12,7 +12,7 @@ high watermark, so no replica that could be elected is ever told to drop its log
 
 from mqhost.clock import Clock
 from mqhost.replication.leader_state import LeaderState
-from mqhost.replication.link_protocol import LinkKey
+from mqhost.replication.links.protocol import LinkKey
 from mqhost.replication.replica import Replica
 
 # While a follower refills, the leader removes no tombstone or marker, or a long refill might never end.
@@ -42,7 +42,7 @@ class Refills:
             return True
         if self._began.get(key) != (leader.state.leader_epoch, removals.count):
             return False
-        removals.held_until_ms[follower_id] = self._clock.wall_ms() + HOLD_MS
+        removals.held_until_ms[follower_id] = self._clock.kafka.now_ms() + HOLD_MS
         return True
 
 

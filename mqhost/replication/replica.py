@@ -6,12 +6,12 @@ from typing import Protocol
 
 from mqhost.disk.log import Appended, Log
 from mqhost.disk.log_manager import LogManager
+from mqhost.environment import Environment
 from mqhost.metadata.nodes import PartitionState, TopicPartition
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.replication.commit_waiters import CommitWaiters
-from mqhost.replication.environment import Environment
 from mqhost.replication.isr_proposer import IsrProposer
 from mqhost.replication.leader_state import LeaderState, Rules
 from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
@@ -67,7 +67,7 @@ class Replica:
     # Following the metadata
 
     def take_state(self, state: PartitionState) -> None:
-        environment, now_ms = self._host.environment, self._clock.now_ms()
+        environment, now_ms = self._host.environment, self._clock.liveness.now_ms()
         self.state = state
         if state.leader != environment.broker_id:
             self.resign(ErrorCode.NOT_LEADER_OR_FOLLOWER)
@@ -127,20 +127,20 @@ class Replica:
             appended = log.append_as_leader(
                 batch,
                 self.state.leader_epoch,
-                self._clock.wall_ms(),
+                self._clock.kafka.now_ms(),
                 from_client=from_client,
                 transaction_version=transaction_version,
             )
         except OSError as error:
-            self._blame_disk_until_ms = self._clock.now_ms() + _BLAME_DISK_MS
+            self._blame_disk_until_ms = self._clock.liveness.now_ms() + _BLAME_DISK_MS
             raise self._host.alarm.refusal(self.key, error) from None
         except ApiError as error:
             is_gap = error.code == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
-            if is_gap and self._clock.now_ms() < self._blame_disk_until_ms:
+            if is_gap and self._clock.liveness.now_ms() < self._blame_disk_until_ms:
                 raise ApiError(ErrorCode.KAFKA_STORAGE_ERROR, "The disk refused an earlier batch.") from None
             raise
         if not appended.duplicate:
-            now_ms = self._clock.now_ms()
+            now_ms = self._clock.liveness.now_ms()
             self.records_in += appended.last_offset - appended.base_offset + 1
             self.bytes_in += len(batch)
             self._host.changed.add(self.key)
@@ -173,7 +173,7 @@ class Replica:
     def flush_if_due(self) -> asyncio.Task[None] | None:
         """Start the flush that `flush.messages` asks for, if any, and return it."""
         if self._flushing is None and self.log.needs_flush:
-            self._flushing = self._host.environment.bus.spawn(self._flush())
+            self._flushing = self._host.environment.tasks.spawn(self._flush())
         return self._flushing
 
     async def wait_until_flushed(self, end_offset: int) -> None:
@@ -193,12 +193,12 @@ class Replica:
         self._flushing = None
         if self.leader is not None:
             self.flush_if_due()
-            self._advance_high_watermark(self.leader, self._clock.now_ms())
+            self._advance_high_watermark(self.leader, self._clock.liveness.now_ms())
 
     # The high watermark and the ISR, as the leader
 
     def on_pull(self, broker_id: int, broker_epoch: int, offset: int, log_start_offset: int) -> None:
-        leader, now_ms = self.require_leader(), self._clock.now_ms()
+        leader, now_ms = self.require_leader(), self._clock.liveness.now_ms()
         trimmed = log_start_offset != leader.followers[broker_id].log_start_offset
         leader.on_pull(broker_id, broker_epoch, offset, log_start_offset, self.log.log_end_offset, now_ms)
         if broker_id not in self.state.isr:
@@ -244,7 +244,7 @@ class Replica:
         for watcher in self.watchers:
             watcher(self)
 
-    def report(self, kind: str, text: str, cause: str) -> None:
+    def report(self, kind: EventKind, text: str, cause: str) -> None:
         topic, partition = self.key
         self._host.environment.emit(
             Event(kind, f"{self.name}: {text}", cause, topic=topic, partition=partition)

@@ -1,10 +1,10 @@
 """A disk that fails does so for every write, so one event stands for a run of failures."""
 
+from mqhost.environment import Environment
 from mqhost.metadata.nodes import TopicPartition
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.replication.environment import Environment
 
 RETRY_MS = 200  # How soon to try again after a disk, shared memory or a link has failed.
 _QUIET_MS = 5000
@@ -16,13 +16,15 @@ class StorageAlarm:
         self._quiet_until_ms = 0
 
     def sound(self, key: TopicPartition, error: Exception, doing: str = "write") -> None:
-        now_ms = self._environment.clock.now_ms()
+        now_ms = self._environment.clock.liveness.now_ms()
         if now_ms >= self._quiet_until_ms:
             self._quiet_until_ms = now_ms + _QUIET_MS
             topic, partition = key
             text = f"Broker {self._environment.broker_id} cannot {doing} {topic}-{partition}"
             cause = f"of an error: {getattr(error, 'strerror', None) or error}"
-            self._environment.emit(Event("storage_failed", text, cause, topic=topic, partition=partition))
+            self._environment.emit(
+                Event(EventKind.STORAGE_FAILED, text, cause, topic=topic, partition=partition)
+            )
 
     def refusal(self, key: TopicPartition, error: OSError, doing: str = "write") -> ApiError:
         self.sound(key, error, doing)

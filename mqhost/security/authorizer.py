@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.metadata.image import Delta, MetadataImage
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.security.acls import ACLS, ANY, WILDCARD, Acl, AclFilter, PatternType, Permission, word
 from mqhost.security.refusals import Refusals
 from mqhost.security.resources import Operation, ResourceType
@@ -178,7 +178,7 @@ def _denial(principal: str, operation: Operation, kind: ResourceType, name: str,
     else:
         cause = f"of the ACL: {deny}"
     return Event(
-        "access_denied",
+        EventKind.ACCESS_DENIED,
         f"{principal} was denied {word(operation)} on {word(kind)} {name!r}",
         cause,
         topic=name if kind is ResourceType.TOPIC else None,

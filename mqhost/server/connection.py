@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import cast
 
 from mqhost.broker.broker import Broker
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.codec import Buffer
 from mqhost.protocol.framing import SIZE_PREFIX
 from mqhost.protocol.wire import MalformedMessageError
@@ -20,6 +20,7 @@ from mqhost.server.context import Context
 from mqhost.server.dispatcher import dispatch
 from mqhost.server.frame_buffers import frame_buffer
 from mqhost.server.registry import CloseConnection
+from mqhost.tasks import let_others_run
 
 MAX_WAITING_BYTES = 2 * 1024 * 1024
 _FRAME_OVERHEAD_BYTES = 256  # What a waiting frame costs besides its bytes.
@@ -60,7 +61,7 @@ class Connection(asyncio.BufferedProtocol):
         host, *_ = transport.get_extra_info("peername") or [""]
         self._context = Context(self._broker, self._listener, host, self._new_login(transport))
         self._connections.add(self)
-        self._broker.environment.bus.spawn(self._serve())
+        self._broker.environment.tasks.spawn(self._serve())
         self._check_idleness()
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -177,7 +178,7 @@ class Connection(asyncio.BufferedProtocol):
 
     async def _next_frame(self) -> memoryview | None:
         if self._frames:
-            await asyncio.sleep(0)  # A client that pipelines gets no more turns than the others.
+            await let_others_run()  # A client that pipelines gets no more turns than the others.
         while not (self._frames and self._may_write):
             if self._has_hung_up and not self._frames:
                 return None
@@ -212,4 +213,4 @@ class Connection(asyncio.BufferedProtocol):
 
     def _report(self, cause: str) -> None:
         text = f"The connection of a client at {self._context.client_host} was closed"
-        self._broker.refusals.report(Event("connection_closed", text, cause))
+        self._broker.refusals.report(Event(EventKind.CONNECTION_CLOSED, text, cause))

@@ -1,6 +1,5 @@
 """The one way through for every request: authenticate, decode, faults, handle, reply, observe."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from time import perf_counter_ns
@@ -24,6 +23,7 @@ from mqhost.server.context import Context
 from mqhost.server.faults import handle_under_faults
 from mqhost.server.registry import Api, CloseConnection, served_apis
 from mqhost.server.wide_requests import MAX_REPLY_BYTES
+from mqhost.tasks import let_others_run
 
 _MAX_SMALL_FRAME_BYTES = 8 * 1024  # It cannot have enough entries to be worth decoding in steps.
 _MAX_OBSERVED_REPLY_BYTES = 1024 * 1024  # Statistics and traces read a reply in one turn of the loop.
@@ -62,7 +62,7 @@ async def dispatch(context: Context, frame: memoryview, send: Callable[[list[Buf
                         f"the reply to its {request.API_NAME} would pass {MAX_REPLY_BYTES >> 20} MiB; "
                         "ask for less at a time"
                     )
-                await asyncio.sleep(0)
+                await let_others_run()
             send(reply)  # The client need not wait for what follows.
     finally:
         context.broker.statistics.observe(
@@ -85,7 +85,7 @@ async def _decode_in_turns(api: Api, version: int, frame: memoryview, position: 
         except StopIteration as end:
             request: Request = end.value
             return request
-        await asyncio.sleep(0)
+        await let_others_run()
 
 
 async def _handle(context: Context, api: Api, request: Request) -> Message | None:

@@ -9,10 +9,9 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from mqhost.broker.broker import Broker
-from mqhost.bus.port_calls import ListenAnew
-from mqhost.bus.reset_calls import DropConnections
+from mqhost.bus.messages.broker_control import DropConnections, ListenAnew
 from mqhost.config.listeners import NO_SUCH_ADDRESS, OWNER_LISTENER, Listener
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.security.directory import SecurityDirectory
 from mqhost.security.login import Login, LoginRules
 from mqhost.security.scram import credentials_of
@@ -107,7 +106,7 @@ class _Acceptor:
             cause = f"max.connections is {allowed}"
         else:
             return Connection(self._broker, self._listener.name, self._new_login, self._connections)
-        self._refusals.report(Event("connection_refused", "A new connection was closed", cause))
+        self._refusals.report(Event(EventKind.CONNECTION_REFUSED, "A new connection was closed", cause))
         return _HangUp()
 
     def _new_login(self, transport: asyncio.BaseTransport) -> Login:
@@ -119,7 +118,7 @@ class _Acceptor:
                 LoginRules(
                     environment.config,
                     credentials,
-                    environment.clock.now_ms,
+                    environment.clock.liveness.now_ms,
                     report_failure,
                     self._owner_secret,
                 )
@@ -131,11 +130,11 @@ class _Acceptor:
     def _report_failure(self, transport: asyncio.BaseTransport, cause: str) -> None:
         host, *_ = transport.get_extra_info("peername") or ["an unknown address"]
         text = f"A client at {host} failed to log in on listener {self._listener.name}"
-        self._refusals.report(Event("login_failed", text, cause))
+        self._refusals.report(Event(EventKind.LOGIN_FAILED, text, cause))
 
     def _report_failed_handshake(self, cause: str) -> None:
         text = f"A client failed the TLS handshake on listener {self._listener.name}"
-        self._refusals.report(Event("login_failed", text, cause))
+        self._refusals.report(Event(EventKind.LOGIN_FAILED, text, cause))
 
 
 class _HangUp(asyncio.Protocol):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from mqhost.bus.metadata_calls import WriteNodes
+from mqhost.bus.messages.controller import WriteNodes
 from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event
 from mqhost.protocol.api_error import ApiError

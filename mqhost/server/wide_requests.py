@@ -14,9 +14,10 @@ rules keep that short, for every API:
 An ordinary request has fewer entries than one turn allows, and never waits.
 """
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
 from typing import TypeVar
+
+from mqhost.tasks import let_others_run
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,7 +30,7 @@ async def paced(entries: Iterable[T], per_turn: int = ENTRIES_PER_TURN) -> Async
     """The entries, with a turn of the event loop after every few. Pass a copy of anything that may change."""
     for number, entry in enumerate(entries):
         if number and not number % per_turn:
-            await asyncio.sleep(0)
+            await let_others_run()
         yield entry
 
 
@@ -43,7 +44,7 @@ async def answer_each(
     answers = []
     for number, entry in enumerate(entries):
         if number and not number % ENTRIES_PER_TURN:  # As in `paced`, without the cost of a generator.
-            await asyncio.sleep(0)
+            await let_others_run()
         if (identity := key(entry)) not in known:
             known[identity] = await answer(entry)
         answers.append(known[identity])

@@ -6,16 +6,16 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from mqhost.bus.calls import NoReplyError
-from mqhost.bus.transaction_calls import ConfirmPartition
+from mqhost.bus.messages.broker import ConfirmPartition
 from mqhost.coordinator.runtime import CoordinatorRuntime
 from mqhost.coordinator.shard import Producer, Shard
+from mqhost.environment import Environment
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta
 from mqhost.observe.snapshot import TransactionInfo
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import BatchHeader
-from mqhost.replication.environment import Environment
+from mqhost.records.batch import BatchHeader
 from mqhost.replication.manager import ReplicaManager
 from mqhost.replication.replica import Replica
 from mqhost.transactions import requests
@@ -129,7 +129,7 @@ class TransactionCoordinator:
                 del self._waiting_for_markers[transactional_id]
 
     def _on_effect(self, shard: TransactionShard, effect: SendMarkers) -> None:
-        self._environment.bus.spawn(self._finish(shard, shard.state, *effect))
+        self._environment.tasks.spawn(self._finish(shard, shard.state, *effect))
 
     async def _finish(
         self, shard: TransactionShard, machine: TransactionMachine, transactional_id: str, ending: Transaction

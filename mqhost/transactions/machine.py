@@ -12,8 +12,9 @@ from typing import TypeVar, cast
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.short_timers import grace_ms
 from mqhost.coordinator.decision import Decision, Now
+from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
-from mqhost.protocol.records import BatchHeader, Marker, Record
+from mqhost.records.batch import BatchHeader, Marker, Record
 from mqhost.transactions.records import decode_record
 from mqhost.transactions.requests import prepare_end
 from mqhost.transactions.transaction import ENDING, IDLE, WITH_EPOCH_BUMP, State, Transaction
@@ -112,7 +113,7 @@ def _abort_timed_out(turn: Turn) -> None:
             # The bump keeps its producer from committing the rest as if it were the whole.
             prepare_end(turn, transactional_id, transaction, commit=False, version=WITH_EPOCH_BUMP)
             turn.report(
-                "transaction_timed_out",
+                EventKind.TRANSACTION_TIMED_OUT,
                 f"Transaction {transactional_id!r} was aborted",
                 f"it was open for {age_ms} ms, and its transaction.timeout.ms is {transaction.timeout_ms}",
             )

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from mqhost.bus.calls import NoReplyError
-from mqhost.bus.transaction_calls import WriteMarkers
+from mqhost.bus.messages.broker import WriteMarkers
+from mqhost.environment import Environment
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.replication.environment import Environment
 from mqhost.transactions.peers import Peers
 from mqhost.transactions.transaction import State, Transaction
 

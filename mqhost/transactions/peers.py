@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from mqhost.bus.calls import Call, NoReplyError
-from mqhost.replication.environment import Environment
+from mqhost.environment import Environment
 
 R = TypeVar("R")
 C = TypeVar("C", bound=Call[Any])

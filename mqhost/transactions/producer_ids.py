@@ -3,7 +3,7 @@
 No two lives of any brokers have the same broker epoch, so each life has a range of ids to itself.
 """
 
-from mqhost.replication.environment import Environment
+from mqhost.environment import Environment
 
 _IDS_PER_BROKER_EPOCH = 10**10  # Decimal, so that people can read the epoch off an id.
 

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from mqhost.coordinator.shard import Producer
 from mqhost.metadata.nodes import TopicPartition
+from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import NO_PRODUCER_ID
+from mqhost.records.batch import NO_PRODUCER_ID
 from mqhost.transactions.transaction import (
     ENDING,
     IDLE,
@@ -33,7 +34,7 @@ def init_producer(
         text = (
             f"Transaction {transactional_id!r} was aborted, and its producer's epoch {current.epoch} fenced"
         )
-        turn.report("producer_fenced", text, cause)
+        turn.report(EventKind.PRODUCER_FENCED, text, cause)
     if current.state not in IDLE:
         raise ApiError(ErrorCode.CONCURRENT_TRANSACTIONS)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mqhost.coordinator.shard import Producer
 from mqhost.metadata.nodes import TopicPartition
-from mqhost.protocol.records import NO_PRODUCER_ID
+from mqhost.records.batch import NO_PRODUCER_ID
 
 NO_EPOCH = -1
 # The last that a producer may write with. The one above it is kept for the markers that fence it.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.coordinator.decision import Decision, Now
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.transactions.records import encode_record
 from mqhost.transactions.transaction import ENDING, IDLE, Transaction
 
@@ -58,5 +58,5 @@ class Turn:
             if transaction.state in ENDING:
                 self.decision.effects.append(SendMarkers(transactional_id, transaction))
 
-    def report(self, kind: str, text: str, cause: str) -> None:
+    def report(self, kind: EventKind, text: str, cause: str) -> None:
         self.decision.events.append(Event(kind, text, cause))

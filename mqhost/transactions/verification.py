@@ -7,11 +7,11 @@ at the append it is checked again that no marker came in between.
 
 from collections.abc import Awaitable, Callable
 
-from mqhost.bus.transaction_calls import ConfirmPartition
+from mqhost.bus.messages.broker import ConfirmPartition
+from mqhost.environment import Environment
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import BatchHeader
-from mqhost.replication.environment import Environment
+from mqhost.records.batch import BatchHeader
 from mqhost.replication.replica import Replica
 
 Check = Callable[[], None]
@@ -41,7 +41,7 @@ async def verify_write(
     was_open = replica.log.producers.has_open_transaction(claim.producer_id, claim.producer_epoch)
     if not was_open:
         if header is not None:
-            replica.log.producers.begin_verification(header, environment.clock.wall_ms())
+            replica.log.producers.begin_verification(header, environment.clock.kafka.now_ms())
         try:
             await confirm(claim)
         except ApiError as error:

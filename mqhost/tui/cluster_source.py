@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from mqhost.bus.calls import NoReplyError
 from mqhost.bus.client import call_controller
-from mqhost.bus.control_calls import ActOnBroker, BrokerAction
 from mqhost.bus.locator import Location
-from mqhost.bus.observe_calls import GetSnapshotUpdate, SnapshotUpdate
+from mqhost.bus.messages.observer import GetSnapshotUpdate, SnapshotUpdate
+from mqhost.bus.messages.supervisor import ActOnBroker, BrokerAction
 from mqhost.cluster.session import Session
 from mqhost.errors import NotRunningError
 from mqhost.observe.snapshot import Snapshot

@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 
-from mqhost.bus.control_calls import BrokerAction
+from mqhost.bus.messages.supervisor import BrokerAction
 from mqhost.errors import MqhostError
 from mqhost.observe.snapshot import Snapshot
-from mqhost.observe.text import clock_time, counted
+from mqhost.text import clock_time, counted
 from mqhost.tui.figures import Trends
 from mqhost.tui.keys import Pasted
 from mqhost.tui.lines import ACCENT, Line, block, dim, fit, hints, join, shorten, spread, text, width_of, wrap

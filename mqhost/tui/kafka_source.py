@@ -13,7 +13,7 @@ from mqhost.client.admin import Admin, Partition, Setting, Topic
 from mqhost.client.errors import ClientError, explained
 from mqhost.client.groups import Group, Groups
 from mqhost.client.positions import Span
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.observe.findings import Doctor
 from mqhost.observe.snapshot import (
     BrokerInfo,
@@ -177,12 +177,16 @@ def _changes(before: Snapshot, after: Snapshot) -> Iterator[Event]:
         return
     for broker in after.brokers:
         if (old_broker := before.broker(broker.id)) is None or old_broker.state != broker.state:
-            kind, what = ("broker_ready", "is up") if broker.state == "up" else ("broker_fenced", "is down")
+            kind, what = (
+                (EventKind.BROKER_READY, "is up")
+                if broker.state == "up"
+                else (EventKind.BROKER_FENCED, "is down")
+            )
             yield Event(kind, f"Broker {broker.id} {what}", broker=broker.id)
     old_names, new_names = ({topic.name for topic in each.topics} for each in (before, after))
     for name in sorted(old_names ^ new_names):
         what = "created" if name in new_names else "deleted"
-        yield Event(f"topic_{what}", f"Topic {name} was {what}", topic=name)
+        yield Event(EventKind(f"topic_{what}"), f"Topic {name} was {what}", topic=name)
     earlier = {partition.name: partition for partition in before.partitions}
     for new in after.partitions:
         old = earlier.get(new.name, new)
@@ -190,13 +194,19 @@ def _changes(before: Snapshot, after: Snapshot) -> Iterator[Event]:
         if set(old.isr) != set(new.isr):
             was, now = (",".join(map(str, each.isr)) or "none" for each in (old, new))
             changes.append(
-                ("isr_expanded" if len(new.isr) > len(old.isr) else "isr_shrunk", f"ISR {was} to {now}")
+                (
+                    EventKind.ISR_EXPANDED if len(new.isr) > len(old.isr) else EventKind.ISR_SHRUNK,
+                    f"ISR {was} to {now}",
+                )
             )
         if new.leader is None and old.leader is not None:
-            changes.append(("partition_offline", "no leader"))
+            changes.append((EventKind.PARTITION_OFFLINE, "no leader"))
         elif new.leader != old.leader:
             changes.append(
-                ("leader_changed", f"leader {'none' if old.leader is None else old.leader} to {new.leader}")
+                (
+                    EventKind.LEADER_CHANGED,
+                    f"leader {'none' if old.leader is None else old.leader} to {new.leader}",
+                )
             )
         for kind, what in changes:
             yield Event(kind, f"{new.name}: {what}", topic=new.topic, partition=new.index)
@@ -204,4 +214,4 @@ def _changes(before: Snapshot, after: Snapshot) -> Iterator[Event]:
     for group in after.groups:
         if {member.id for member in group.members} != members.get(group.name, set()):
             what = "rebalanced" if group.members else "became empty"
-            yield Event("group_rebalanced", f"{group.name} {what}", group=group.name)
+            yield Event(EventKind.GROUP_REBALANCED, f"{group.name} {what}", group=group.name)

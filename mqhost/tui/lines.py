@@ -11,7 +11,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from mqhost.observe.text import safe_text
+from mqhost.text import safe_text
 
 Line = list[Segment]
 Part = str | Line

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import orjson
 from rich.cells import chop_cells
 
-from mqhost.observe.text import safe_text
+from mqhost.text import safe_text
 from mqhost.tui.lines import Line, dim, join, text, wrap
 
 _MAX_SHOWN_BYTES = 64 * 1024

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from mqhost.bus.control_calls import BrokerAction
+from mqhost.bus.messages.supervisor import BrokerAction
 from mqhost.errors import MqhostError
 from mqhost.observe.snapshot import Snapshot
 

@@ -9,7 +9,7 @@ import pytest
 
 from mqhost.cli.main import COMMANDS, build_parser
 from mqhost.cli.output import print_table
-from mqhost.observe.text import safe_text
+from mqhost.text import safe_text
 from tests.cli.support import Mqhost
 
 mqhost = Mqhost()

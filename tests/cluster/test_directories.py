@@ -11,9 +11,9 @@ from contextlib import ExitStack
 import pytest
 
 from mqhost import Cluster, MqhostError, NotRunningError
-from mqhost.bus.admin_calls import CreateTopics, NewTopic
 from mqhost.bus.client import call_controller
 from mqhost.bus.locator import locate
+from mqhost.bus.messages.controller import CreateTopics, NewTopic
 from mqhost.bus.runtime_directory import refresh
 from tests.cli.support import Mqhost, until
 from tests.cluster.support import Footprint, is_alive

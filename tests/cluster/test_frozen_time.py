@@ -12,7 +12,7 @@ import time_machine
 from mqhost import MqhostError, WaitTimeoutError
 from mqhost.bus.calls import NoReplyError
 from mqhost.bus.client import call_controller
-from mqhost.bus.observe_calls import GetSnapshot
+from mqhost.bus.messages.observer import GetSnapshot
 from mqhost.client.admin import Admin
 
 pytestmark = pytest.mark.timeout(30)

@@ -7,13 +7,13 @@ import pytest
 from mqhost import Cluster, ConfigError
 from mqhost.config.cluster import ClusterSpec
 from mqhost.config.file import read_config_file
-from mqhost.controller import declared_topics
-from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.draft import Draft
 from mqhost.controller.store import SqliteStore
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
 from mqhost.security.scram import USERS
+from mqhost.supervisor import declared_topics
+from mqhost.supervisor.blueprint import Blueprint
 from tests.cli.support import Mqhost
 from tests.disk.test_released_data import unpack
 

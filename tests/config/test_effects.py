@@ -8,7 +8,6 @@ import pytest
 from mqhost import Cluster
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import compaction
-from mqhost.disk.validation import validate_produced
 from mqhost.observe.messages import error_codes
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
@@ -18,6 +17,7 @@ from mqhost.protocol.messages.join_group import JoinGroupRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
 from mqhost.protocol.messages.produce import ProduceRequest
+from mqhost.records.validation import validate_produced
 from tests.cli.support import Mqhost
 from tests.disk import support as disk
 from tests.groups.desk import Desk

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mqhost.bus.control_calls import BalancePartitions
+from mqhost.bus.messages.supervisor import BalancePartitions
 from mqhost.protocol.error_codes import ErrorCode
 from tests.simulation.cluster import LAG_MS
 

@@ -13,7 +13,8 @@ from mqhost.coordinator.shard import Shard
 from mqhost.observe.events import Event
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import build_batch
+from mqhost.records.batch import build_batch
+from mqhost.tasks import Tasks
 
 
 class Replica:
@@ -81,8 +82,8 @@ def read(state, now):
 async def load(replica, events=None):
     environment = SimpleNamespace(
         clock=Clock(),
+        tasks=Tasks(),
         config=BrokerConfig.resolve(),
-        bus=SimpleNamespace(spawn=asyncio.create_task),
         emit=(events if events is not None else []).append,
     )
     shard = Shard(environment, replica, Notebook, lambda shard, effect: None)

@@ -9,7 +9,7 @@ from mqhost.config.topic import TopicConfig
 from mqhost.disk import compaction, flushing, time_lookup
 from mqhost.disk.recovery import create_log, load_log
 from mqhost.protocol.api_error import ApiError
-from mqhost.protocol.records import (
+from mqhost.records.batch import (
     TRANSACTIONAL_FLAG,
     BatchHeader,
     Record,

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from mqhost.disk import compaction, key_map
-from mqhost.protocol.records import Record, iter_batches
+from mqhost.records.batch import Record, iter_batches
 from tests.disk.support import (
     DIRECTORY,
     NOW,

@@ -4,7 +4,7 @@ import pytest
 
 from mqhost.disk import log as log_module
 from mqhost.disk.retention import find_expired
-from mqhost.protocol.records import checksum, iter_batches, read_header
+from mqhost.records.batch import checksum, iter_batches, read_header
 from tests.disk.support import (
     NOW,
     all_bytes,

@@ -6,14 +6,16 @@ import threading
 import cramjam
 import pytest
 
+from mqhost import pacing
 from mqhost.config.topic import TopicConfig
-from mqhost.disk import codec_steps, compaction, pacing, segment
+from mqhost.disk import compaction, segment
 from mqhost.disk.jobs import run_beside
-from mqhost.disk.pacing import Pacer
 from mqhost.disk.time_lookup import offset_for_timestamp
-from mqhost.disk.validation import validate_produced
-from mqhost.protocol.compression import Codec
-from mqhost.protocol.records import offset_after
+from mqhost.pacing import Pacer
+from mqhost.records import codec_steps
+from mqhost.records.batch import offset_after
+from mqhost.records.compression import Codec
+from mqhost.records.validation import validate_produced
 from tests.disk.support import NOW, all_records, append, batch, close, flush, new_log, refused, reopen
 from tests.support import dense
 from tests.support.steps import run_steps

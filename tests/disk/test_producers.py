@@ -1,6 +1,6 @@
 import pytest
 
-from mqhost.protocol.records import read_header
+from mqhost.records.batch import read_header
 from tests.disk.support import (
     NOW,
     append,

@@ -4,7 +4,7 @@ import pytest
 
 from mqhost.disk.power_cut import drop_unflushed
 from mqhost.disk.retention import find_expired
-from mqhost.protocol.records import iter_batches
+from mqhost.records.batch import iter_batches
 from tests.disk.support import (
     DIRECTORY,
     NOW,

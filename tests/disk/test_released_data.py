@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import KafkaError, Producer
 
 from mqhost import Cluster, ConfigError, MqhostError
-from mqhost.controller.directories import FORMAT_VERSION
+from mqhost.supervisor.directories import FORMAT_VERSION
 from tests.cli.support import Mqhost
 from tests.cluster.support import Footprint
 from tests.disk.released_data import CODECS, DESCRIPTION_FILE, describe

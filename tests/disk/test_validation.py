@@ -4,10 +4,10 @@ import struct
 import pytest
 
 from mqhost.config.topic import TopicConfig
-from mqhost.disk import codec_steps, record_scan, validation
-from mqhost.disk.validation import validate_produced
-from mqhost.protocol import records
-from mqhost.protocol.records import (
+from mqhost.records import batch as records
+from mqhost.records import codec_steps, validation
+from mqhost.records import scan as record_scan
+from mqhost.records.batch import (
     MalformedRecordError,
     Record,
     build_marker,
@@ -18,6 +18,7 @@ from mqhost.protocol.records import (
     read_header,
     seal,
 )
+from mqhost.records.validation import validate_produced
 from tests.disk.support import NOW, batch, refused
 from tests.support.steps import run_steps
 

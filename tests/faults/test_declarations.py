@@ -1,7 +1,7 @@
 import pytest
 
 from mqhost import ConfigError, faults
-from mqhost.bus.fault_calls import KINDS
+from mqhost.bus.messages.faults import KINDS
 from mqhost.protocol.messages import API_MODULES
 from mqhost.server.registry import served_apis
 

@@ -9,7 +9,6 @@ from confluent_kafka.admin import AdminClient, ConfigResource
 
 from mqhost import Cluster
 from mqhost.protocol import codec
-from mqhost.protocol.compression import Codec
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.api_versions import ApiVersionsRequest, ApiVersionsResponse
 from mqhost.protocol.messages.create_topics import CreateTopicsRequest
@@ -20,7 +19,8 @@ from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest
 from mqhost.protocol.messages.list_offsets import ListOffsetsRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
-from mqhost.protocol.records import Record
+from mqhost.records.batch import Record
+from mqhost.records.compression import Codec
 from tests.integration.raw import fetch_request, fetched, new_topic, produce_request, produced
 from tests.support.wire import Client, Connection, batch, frame, make, read_records, request_header, until
 

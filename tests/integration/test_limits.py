@@ -11,10 +11,10 @@ import pytest
 
 from mqhost import Cluster, ConfigError, MqhostError, faults
 from mqhost.protocol import codec
-from mqhost.protocol.compression import MAX_DECOMPRESSED_BYTES, Codec
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.api_versions import ApiVersionsRequest
 from mqhost.protocol.messages.fetch import FetchRequest
+from mqhost.records.compression import MAX_DECOMPRESSED_BYTES, Codec
 from tests.integration.support import (
     Stream,
     connect,

@@ -13,8 +13,9 @@ import psutil
 
 from mqhost import Cluster
 from mqhost.bus.locator import locate, output_path
-from mqhost.protocol import codec, records
+from mqhost.protocol import codec
 from mqhost.protocol.schema import parse_versions
+from mqhost.records import batch as records
 from mqhost.server.registry import served_apis
 from tests.integration.support import Stream, produce_request, segments, wait_for_equal_replicas
 from tests.support.wire import batch, frame, request_header

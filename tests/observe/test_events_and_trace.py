@@ -17,7 +17,7 @@ from confluent_kafka.admin import (
 )
 
 from mqhost import Cluster
-from mqhost.bus.trace_calls import ReadTrace, TraceFilter
+from mqhost.bus.messages.trace import ReadTrace, TraceFilter
 from mqhost.clock import Clock
 from mqhost.cluster.session import Session
 from mqhost.controller.history import History

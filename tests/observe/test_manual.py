@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from mqhost.observe.events import EventKind
 from mqhost.observe.findings import RULES
 
 ROOT = Path(__file__).parents[2]
@@ -16,9 +17,4 @@ def test_the_manual_lists_every_finding():
 
 def test_the_manual_lists_every_kind_of_event():
     table = MANUAL.partition("| About | Kinds |")[2].partition("## trace")[0]
-    listed = set(re.findall(r"`(\w+)`", table))
-    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "mqhost").rglob("*.py"))
-    # A kind is the first argument of Event, or of a helper that makes one.
-    raised = set(re.findall(r'(?:Event|report|emit|announce|tell)\(\s*"([a-z]+_[a-z_]+)",', source))
-    assert len(raised) > 25 and raised <= listed
-    assert [kind for kind in listed if not re.search(rf"\b{kind}\b", source)] == []
+    assert sorted(re.findall(r"`(\w+)`", table)) == sorted(EventKind)

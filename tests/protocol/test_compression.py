@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mqhost.protocol.compression import (
+from mqhost.records.compression import (
     Codec,
     DecompressedTooLargeError,
     DecompressionError,

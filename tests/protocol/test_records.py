@@ -1,7 +1,7 @@
 import pytest
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from mqhost.protocol.records import (
+from mqhost.records.batch import (
     MalformedRecordError,
     Record,
     build_batch,

@@ -1,5 +1,5 @@
-from mqhost.protocol.records import build_batch
-from mqhost.replication.fair_queue import FairQueue
+from mqhost.records.batch import build_batch
+from mqhost.replication.links.fair_queue import FairQueue
 from tests.simulation.clients import produce_request
 from tests.simulation.stories import Partition, with_cluster
 

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from mqhost.protocol.compression import Codec
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.list_offsets import ListOffsetsRequest
 from mqhost.protocol.messages.produce import PartitionProduceData
-from mqhost.protocol.records import build_batch, read_header
+from mqhost.records.batch import build_batch, read_header
+from mqhost.records.compression import Codec
 from tests.integration.raw import fetch_request, fetched
 from tests.simulation.clients import produce_request
 from tests.simulation.cluster import PATIENCE_MS

@@ -5,17 +5,25 @@ import traceback
 from collections import defaultdict
 from contextlib import suppress
 
-from mqhost.bus.admin_calls import CreateTopics, DeleteTopics, ElectLeaders, NewTopic, Reassign, Reassignment
 from mqhost.bus.bus import CONTROLLER, Bus
-from mqhost.bus.control_calls import ActOnBroker, SetControllerPaused
-from mqhost.bus.metadata_calls import WriteNodes
+from mqhost.bus.messages.controller import (
+    CreateTopics,
+    DeleteTopics,
+    ElectLeaders,
+    NewTopic,
+    Reassign,
+    Reassignment,
+    WriteNodes,
+)
+from mqhost.bus.messages.supervisor import ActOnBroker, SetControllerPaused
 from mqhost.config.cluster import ClusterSpec
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
+from mqhost.tasks import Tasks
 from tests.simulation.checker import Checker
 from tests.simulation.network import BusTransport
 from tests.simulation.processes import STORAGE_DIR, ControllerProcess, Disk, MemoryStore
-from tests.simulation.world import Process, Violation, World
+from tests.simulation.world import Process, SimulatedClock, Violation, World
 
 HEARTBEAT_MS, SESSION_MS, LAG_MS = 400, 1500, 1000
 PATIENCE_MS = 40_000  # Above the longest back-off before a restart.
@@ -116,7 +124,9 @@ class SimulatedCluster:
         )
         self.checker.watch_controller(self.run.controller)
         self.run.controller.history.record = self._record
-        self._bus = Bus(BusTransport(self.network, self.outside, "outside"))
+        self._bus = Bus(
+            BusTransport(self.network, self.outside, "outside"), SimulatedClock(self.world), Tasks()
+        )
         return self.run.create_task(self.run.start(self.spec))
 
     def down(self):

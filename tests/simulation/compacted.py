@@ -3,7 +3,7 @@
 Each key is written once and deleted at most once. No later value can then cover a wrong one up.
 """
 
-from mqhost.protocol.records import build_batch
+from mqhost.records.batch import build_batch
 from tests.disk.support import committed_records
 from tests.simulation.clients import Transaction, TransactionalProducer
 from tests.simulation.world import Violation

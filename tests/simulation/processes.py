@@ -15,19 +15,20 @@ from mqhost.bus.bus import CONTROLLER, Bus
 from mqhost.bus.locator import Location
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.listeners import Listener
-from mqhost.controller.blueprint import Blueprint
 from mqhost.controller.controller import Controller
-from mqhost.controller.failures import Failures
-from mqhost.controller.lifecycle import Lifecycle
 from mqhost.controller.losses import Losses
 from mqhost.controller.service import ControllerService
-from mqhost.controller.supervisor import SupervisedBroker, Supervisor
+from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.protocol.api_error import ApiError
-from mqhost.replication.environment import Environment
 from mqhost.security.login import Login
 from mqhost.server.context import Context
 from mqhost.server.registry import served_apis
+from mqhost.supervisor.blueprint import Blueprint
+from mqhost.supervisor.failures import Failures
+from mqhost.supervisor.lifecycle import Lifecycle
+from mqhost.supervisor.processes import SupervisedBroker, Supervisor
+from mqhost.tasks import Tasks
 from tests.simulation.network import BusTransport, LinkTransport, Network
 from tests.simulation.world import Process, SimulatedClock
 from tests.support.memory_files import Crash, MemoryFiles
@@ -106,7 +107,8 @@ class BrokerProcess(Process):
         self.ended = asyncio.get_running_loop().create_future()
         self._network = network
         self._disk = disk
-        self._bus = Bus(BusTransport(network, self, address))
+        self._clock, self._background = SimulatedClock(self.world), Tasks()
+        self._bus = Bus(BusTransport(network, self, address), self._clock, self._background)
         self._running = None
         self._status = -signal.SIGKILL
         self.on_death.append(lambda: self.ended.set_result(self._status))
@@ -141,7 +143,9 @@ class BrokerProcess(Process):
 
     async def _live(self):
         chance = random.Random(self.world.random.random())
-        environment = Environment(self.name, SimulatedClock(self.world), chance, self._bus, _BEFORE_METADATA)
+        environment = Environment(
+            self.name, self._clock, self._background, chance, self._bus, _BEFORE_METADATA
+        )
         self.broker = Broker(
             environment,
             self._disk,
@@ -175,8 +179,12 @@ class ControllerProcess(Process):
         self.brokers = {}  # The latest life of each.
         self._disks = disks
         self._on_fork = on_fork
-        bus, chance = Bus(BusTransport(self.network, self)), random.Random(world.random.random())
-        self.controller = Controller(store, bus, SimulatedClock(world), chance)
+        clock, tasks = SimulatedClock(world), Tasks()
+        bus, chance = (
+            Bus(BusTransport(self.network, self), clock, tasks),
+            random.Random(world.random.random()),
+        )
+        self.controller = Controller(store, bus, clock, tasks, chance)
         self.service = ControllerService(self.controller, Losses(_EveryDisk(disks), STORAGE_DIR))
         self.supervisor = Supervisor(
             self.service, self, Location(0, "", STORAGE_DIR, STORAGE_DIR), storage_inode=0, durable=True

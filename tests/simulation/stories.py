@@ -3,7 +3,7 @@
 import pytest
 
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import build_batch
+from mqhost.records.batch import build_batch
 from tests.simulation.checker import read_log
 from tests.simulation.clients import ALL, fetch_request, produce_request, trim_request
 from tests.simulation.cluster import PATIENCE_MS, SimulatedCluster

@@ -3,11 +3,11 @@
 import pytest
 
 from mqhost.controller import isr
-from mqhost.disk.producers import Producers
-from mqhost.replication import follower_link
+from mqhost.disk.producer_state import Producers
 from mqhost.replication.following import take_answer
 from mqhost.replication.leader_state import LeaderState
-from mqhost.replication.link_protocol import DIVERGED
+from mqhost.replication.links import follower
+from mqhost.replication.links.protocol import DIVERGED
 from mqhost.replication.refills import Refills
 from tests.simulation.nemesis import Promise
 from tests.simulation.run import simulate
@@ -26,13 +26,13 @@ def ignore_broker_epochs(patch):
 
 
 def truncate_to_the_high_watermark_for_each_new_leader(patch):
-    follow = follower_link.FollowerLink.follow
+    follow = follower.FollowerLink.follow
 
     def truncate_and_follow(link, replica):
         replica.log.truncate_to(replica.log.high_watermark)
         follow(link, replica)
 
-    patch.setattr(follower_link.FollowerLink, "follow", truncate_and_follow)
+    patch.setattr(follower.FollowerLink, "follow", truncate_and_follow)
 
 
 def truncate_to_the_high_watermark_on_divergence(patch):
@@ -41,7 +41,7 @@ def truncate_to_the_high_watermark_on_divergence(patch):
             replica.log.truncate_to(replica.log.high_watermark)
         take_answer(replica, answer, *rest)
 
-    patch.setattr(follower_link, "take_answer", take)
+    patch.setattr(follower, "take_answer", take)
 
 
 @pytest.mark.parametrize(

@@ -206,7 +206,9 @@ class Process(asyncio.AbstractEventLoop):
         return False
 
     def call_exception_handler(self, context):
-        """Only the collector calls this. `_on_task_done` finds the same, at a repeatable time."""
+        """`Tasks` reports at once. What the collector reports, `_on_task_done` finds at a repeatable time."""
+        if context["message"] == "A background task failed":
+            raise context["exception"]
 
     def _on_task_done(self, task):
         del self._tasks[task]
@@ -231,6 +233,6 @@ class SimulatedClock(Clock):
     def wall_ms(self):
         return self._world.wall_ms
 
-    def seconds_until_next(self, interval_ms):
+    def until_tick_ms(self, interval_ms):
         """Timers that share no tick meet in more orders."""
-        return interval_ms / 1000
+        return interval_ms

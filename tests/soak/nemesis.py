@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from functools import partial
 
-from mqhost.bus.admin_calls import Reassign, Reassignment
+from mqhost.bus.messages.controller import Reassign, Reassignment
 from mqhost.cluster.session import check_outcomes
 
 SESSION_TIMEOUT_MS = 1500

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import combinations
 
-from mqhost.protocol.records import iter_batches, iter_records, read_marker
+from mqhost.records.batch import iter_batches, iter_records, read_marker
 from tests.soak.history import Anomaly
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mqhost.protocol.records import TRANSACTIONAL_FLAG, build_marker
+from mqhost.records.batch import TRANSACTIONAL_FLAG, build_marker
 from tests.soak.checker import find_anomalies
 from tests.soak.history import History, Operation, Read, Send
 from tests.soak.replicas import compare_replicas

@@ -2,7 +2,7 @@
 
 import time
 
-from mqhost.protocol.records import MAGIC, BatchHeader, assemble_batch, encode_varint
+from mqhost.records.batch import MAGIC, BatchHeader, assemble_batch, encode_varint
 
 
 def from_records(data, count, codec, timestamp_ms=None, last_delta_ms=0):

@@ -1,4 +1,4 @@
-"""Running the steps of `mqhost.disk.pacing` with no event loop."""
+"""Running the steps of `mqhost.pacing` with no event loop."""
 
 
 def run_steps(steps):

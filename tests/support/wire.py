@@ -8,12 +8,13 @@ import struct
 import time
 from collections import deque
 
-from mqhost.protocol import codec, records
+from mqhost.protocol import codec
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.framing import body_position
 from mqhost.protocol.messages.api_versions import ApiVersionsResponse
 from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
+from mqhost.records import batch as records
 
 GROUP, TRANSACTION = 0, 1  # FindCoordinator's key types
 

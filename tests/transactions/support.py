@@ -8,7 +8,7 @@ from mqhost.protocol.messages.describe_transactions import DescribeTransactionsR
 from mqhost.protocol.messages.end_txn import EndTxnRequest
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest
 from mqhost.protocol.messages.produce import ProduceRequest
-from mqhost.protocol.records import TRANSACTIONAL_FLAG
+from mqhost.records.batch import TRANSACTIONAL_FLAG
 from tests.support.wire import TRANSACTION, batch, make, until
 
 

@@ -9,7 +9,7 @@ from mqhost.coordinator.decision import Now
 from mqhost.coordinator.shard import Producer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import build_batch, iter_records, read_header
+from mqhost.records.batch import build_batch, iter_records, read_header
 from mqhost.transactions import requests
 from mqhost.transactions.machine import TransactionMachine
 from mqhost.transactions.transaction import LAST_EPOCH, WITH_EPOCH_BUMP, WITHOUT_EPOCH_BUMP, State

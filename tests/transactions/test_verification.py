@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from mqhost.bus.transaction_calls import ConfirmPartition
+from mqhost.bus.messages.broker import ConfirmPartition
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
-from mqhost.disk.producers import Producers
+from mqhost.disk.producer_state import Producers
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.records import TRANSACTIONAL_FLAG, Marker, read_header
+from mqhost.records.batch import TRANSACTIONAL_FLAG, Marker, read_header
 from mqhost.transactions.verification import verify_write
 from tests.support.wire import batch
 

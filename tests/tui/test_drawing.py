@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from mqhost.bus.observe_calls import SnapshotUpdate
+from mqhost.bus.messages.observer import SnapshotUpdate
 from mqhost.errors import MqhostError
 from mqhost.observe import snapshot as s
 from mqhost.observe.events import Event

@@ -13,6 +13,7 @@ from mqhost.groups.classic.rebalance import (
     store,
 )
 from mqhost.groups.turn import Turn
+from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.heartbeat import HeartbeatRequest
@@ -47,7 +48,7 @@ def sync(turn: Turn, group: ClassicGroup, request: SyncGroupRequest, ticket: int
             answer_sync(turn, group, receiver, _sync_response(group, receiver))
         group.move_to(State.STABLE, turn.now.wall_ms)
         store(turn, group)
-        turn.emit("group_rebalanced", group.id, "rebalanced", group.rebalance_cause)
+        turn.emit(EventKind.GROUP_REBALANCED, group.id, "rebalanced", group.rebalance_cause)
     return None
 
 

@@ -9,6 +9,7 @@ from mqhost.groups.classic.group import ClassicGroup, Member, State
 from mqhost.groups.classic.kafka_python import FIRST_WAIT_MS
 from mqhost.groups.timers import Timer
 from mqhost.groups.turn import Action, Turn, duration
+from mqhost.observe.events import EventKind
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.group_records import GroupMetadataKey
 from mqhost.protocol.messages.join_group import JoinGroupResponse, JoinGroupResponseMember
@@ -172,7 +173,7 @@ def _end_join_phase(turn: Turn, group: ClassicGroup) -> None:
     if group.is_empty:
         turn.timers.cancel(Timer("classic phase", group.id))
         store(turn, group)
-        turn.emit("group_rebalanced", group.id, "became empty", group.rebalance_cause)
+        turn.emit(EventKind.GROUP_REBALANCED, group.id, "became empty", group.rebalance_cause)
         return
     for member in group.members.values():
         answer_join(turn, group, member, join_response(group, member))

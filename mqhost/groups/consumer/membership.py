@@ -12,6 +12,7 @@ from mqhost.groups.consumer.patterns import MayDescribe
 from mqhost.groups.consumer.reconcile import Owned, next_progress
 from mqhost.groups.timers import Timer
 from mqhost.groups.turn import Turn, duration
+from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 
@@ -104,7 +105,7 @@ def remove(turn: Turn, group: ConsumerGroup, members: Collection[Member], cause:
     target.raise_epoch(turn, group, cause)
     if group.is_empty:
         target.store_assignment_epoch(turn, group)
-        turn.emit("group_rebalanced", group.id, "became empty", cause)
+        turn.emit(EventKind.GROUP_REBALANCED, group.id, "became empty", cause)
 
 
 def extend_session(turn: Turn, group: ConsumerGroup, member: Member) -> None:

@@ -17,6 +17,7 @@ from mqhost.groups.consumer_protocol import (
     write_assignment,
 )
 from mqhost.groups.turn import Turn
+from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import group_records as stored
@@ -47,7 +48,7 @@ def upgrade(turn: Turn, old: ClassicGroup) -> ConsumerGroup:
         turn.write(group.progress_key(member_id), progress.to_record())
     target.store_epoch(turn, group, epoch)
     target.store_assignment_epoch(turn, group)
-    turn.emit("group_migrated", group.id, "moved to the consumer protocol", "a member joined with it")
+    turn.emit(EventKind.GROUP_MIGRATED, group.id, "moved to the consumer protocol", "a member joined with it")
     return group
 
 
@@ -76,7 +77,9 @@ def downgrade(turn: Turn, old: ConsumerGroup, generation: int, rebalance_cause: 
     turn.groups[group.id] = group  # Its record keeps only the elected protocol of each member.
     rebalance.store(turn, group)
     rebalance.resume(turn, group)
-    turn.emit("group_migrated", group.id, "moved to the classic protocol", "only classic members were left")
+    turn.emit(
+        EventKind.GROUP_MIGRATED, group.id, "moved to the classic protocol", "only classic members were left"
+    )
     if rebalance_cause:
         rebalance.rebalance(turn, group, rebalance_cause)
 

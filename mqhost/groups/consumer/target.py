@@ -12,6 +12,7 @@ from mqhost.groups.consumer.patterns import MayDescribe
 from mqhost.groups.timers import Timer
 from mqhost.groups.turn import Turn
 from mqhost.metadata.nodes import GROUP_CONFIGS
+from mqhost.observe.events import EventKind
 from mqhost.protocol.messages import group_records as stored
 
 
@@ -89,7 +90,7 @@ def update_target(turn: Turn, group: ConsumerGroup) -> None:
         if frozenset(partitions) != group.targets.get(member_id):
             store_target(turn, group, member_id, partitions)
     store_assignment_epoch(turn, group, turn.now.wall_ms)
-    turn.emit("group_rebalanced", group.id, "rebalanced", group.rebalance_cause)
+    turn.emit(EventKind.GROUP_REBALANCED, group.id, "rebalanced", group.rebalance_cause)
 
 
 def _hash_topics(turn: Turn, group: ConsumerGroup) -> int:

@@ -9,6 +9,7 @@ from mqhost.groups.group import Group
 from mqhost.groups.offsets.requests import erase_offset
 from mqhost.groups.timers import Timer
 from mqhost.groups.turn import Turn
+from mqhost.observe.events import EventKind
 from mqhost.protocol.messages.group_records import OffsetCommitValue
 from mqhost.protocol.schema import NO_UUID
 
@@ -72,7 +73,9 @@ def _expire_offsets(turn: Turn) -> None:
                 return
             erase_offset(turn, group.id, partition)
         if expired:
-            turn.emit("offsets_expired", group.id, "lost committed offsets", "their retention time passed")
+            turn.emit(
+                EventKind.OFFSETS_EXPIRED, group.id, "lost committed offsets", "their retention time passed"
+            )
             _delete_if_unused(turn, group)
 
 
@@ -97,4 +100,4 @@ def _sweep_groups(turn: Turn) -> None:
 def _delete_if_unused(turn: Turn, group: Group) -> None:
     if group.is_empty and not turn.offsets.committed_or_pending(group.id):
         turn.erase(group)
-        turn.emit("group_deleted", group.id, "was deleted", "it had neither members nor offsets")
+        turn.emit(EventKind.GROUP_DELETED, group.id, "was deleted", "it had neither members nor offsets")

@@ -18,8 +18,8 @@ from mqhost.protocol.messages.offset_fetch import (
     OffsetFetchResponsePartitions,
     OffsetFetchResponseTopics,
 )
-from mqhost.protocol.records import NO_PRODUCER_ID
 from mqhost.protocol.schema import NO_UUID
+from mqhost.records.batch import NO_PRODUCER_ID
 
 NO_OFFSET = -1
 DEFAULT_RETENTION = -1

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from mqhost.groups.records import decode_offset
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.protocol.messages.group_records import OffsetCommitValue
-from mqhost.protocol.records import NO_PRODUCER_ID
+from mqhost.records.batch import NO_PRODUCER_ID
 
 
 class Commit:

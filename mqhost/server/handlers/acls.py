@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import Any
 
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.create_acls import AclCreationResult, CreateAclsRequest, CreateAclsResponse
@@ -117,7 +117,9 @@ async def create_acls(context: Context, request: CreateAclsRequest) -> CreateAcl
                     raise ApiError(
                         ErrorCode.INVALID_REQUEST, "Invalid ACL: the host is empty; * is any host."
                     )
-                update.write(acl.path, acl.to_node(), Event("acl_created", f"New ACL: {acl}", context.cause))
+                update.write(
+                    acl.path, acl.to_node(), Event(EventKind.ACL_CREATED, f"New ACL: {acl}", context.cause)
+                )
                 results.append(AclCreationResult())
             except ApiError as error:
                 results.append(AclCreationResult(error_code=error.code, error_message=error.message))
@@ -146,7 +148,9 @@ async def delete_acls(context: Context, request: DeleteAclsRequest) -> DeleteAcl
                 if not wanted.matches(acl):
                     continue
                 if acl not in deleted:
-                    update.write(acl.path, {}, Event("acl_deleted", f"Deleted ACL: {acl}", context.cause))
+                    update.write(
+                        acl.path, {}, Event(EventKind.ACL_DELETED, f"Deleted ACL: {acl}", context.cause)
+                    )
                     deleted[acl] = DeleteAclsMatchingAcl(**_pattern_fields(acl), **_entry_fields(acl))
                 matching.append(deleted[acl])
             code = ErrorCode.NONE if wanted.is_understood else ErrorCode.INVALID_REQUEST

@@ -1,6 +1,6 @@
 """The cluster as a whole: its brokers, and its controller in the terms of a KRaft quorum."""
 
-from mqhost.bus.metadata_calls import GetMetadataVersions
+from mqhost.bus.messages.controller import GetMetadataVersions
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.describe_cluster import (

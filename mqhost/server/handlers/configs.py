@@ -14,7 +14,7 @@ from mqhost.config.setting import quoted, setting_text
 from mqhost.config.topic import check_topic_name
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import alter_configs as whole
@@ -290,7 +290,7 @@ def _change_event(kind: Kind, name: str, before: dict[str, str], after: dict[str
     changes += [f"{key} unset" for key in before if key not in after]
     owner = f"{kind.name.lower()} {name}" if name else "all brokers"
     return Event(
-        "settings_changed",
+        EventKind.SETTINGS_CHANGED,
         f"Settings of {owner} changed: {', '.join(changes)}",
         cause,
         topic=name if kind is Kind.TOPIC else None,

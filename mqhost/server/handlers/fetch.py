@@ -3,11 +3,9 @@
 Followers do not come this way. They pull over their links.
 """
 
-import asyncio
-
-from mqhost.disk.pacing import Pacer
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import Endpoint
+from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.fetch import (
@@ -20,7 +18,7 @@ from mqhost.protocol.messages.fetch import (
     NodeEndpoint,
     PartitionData,
 )
-from mqhost.protocol.records import offset_after
+from mqhost.records.batch import offset_after
 from mqhost.replication.replica import Replica
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
@@ -32,12 +30,13 @@ from mqhost.server.partition_access import (
     topics_named,
 )
 from mqhost.server.registry import Resources, handles
+from mqhost.tasks import let_others_run
 
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _OPEN_SESSION, _NO_SESSION = 0, -1
 _MAX_INT32 = 2**31 - 1
 _DEBUGGING_REPLICA = -2
-_PARTITION_WORK = 20  # See `disk/pacing.py`.
+_PARTITION_WORK = 20  # See `pacing.py`.
 # A read_committed fetch walks the batches that it reads from a partition, and lists the aborted transactions
 # among them, in one turn of the event loop. The client asks again for the rest.
 _MAX_COMMITTED_READ_BYTES = 4 * 1024 * 1024
@@ -141,10 +140,10 @@ class _Reading:
         if min_bytes <= 0 or not session.wanted:
             return
         clock = context.broker.environment.clock
-        deadline_ms = clock.now_ms() + self._request.max_wait_ms
+        deadline_ms = clock.liveness.now_ms() + self._request.max_wait_ms
         visible_bytes: dict[Wanted, int] = {}
         total_bytes = 0
-        while (left_ms := deadline_ms - clock.now_ms()) > 0 and not context.has_hung_up:
+        while (left_ms := deadline_ms - clock.liveness.now_ms()) > 0 and not context.has_hung_up:
             for wanted in list(session.unsettled):
                 try:
                     replica = self._replica_of(wanted)
@@ -166,7 +165,7 @@ class _Reading:
                 self._names.clear()
 
     async def _give_turn(self) -> None:
-        await asyncio.sleep(0)
+        await let_others_run()
         self._names.clear()  # A topic may have been deleted meanwhile, and its name given to another.
 
     async def respond(self) -> FetchResponse:

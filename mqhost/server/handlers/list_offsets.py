@@ -1,11 +1,10 @@
 """Finding offsets in a partition: by time or by position, and where a leader epoch ended."""
 
-import asyncio
 from collections import Counter
 
-from mqhost.disk.pacing import Pacer
 from mqhost.disk.time_lookup import TimestampedOffset, offset_for_timestamp, offset_of_max_timestamp
 from mqhost.metadata.image import MetadataImage
+from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.list_offsets import (
@@ -22,11 +21,12 @@ from mqhost.protocol.messages.offset_for_leader_epoch import (
     OffsetForLeaderPartition,
     OffsetForLeaderTopicResult,
 )
-from mqhost.protocol.records import NO_TIMESTAMP
+from mqhost.records.batch import NO_TIMESTAMP
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import topics_by_name
 from mqhost.server.registry import Resources, handles
+from mqhost.tasks import let_others_run
 
 LATEST, EARLIEST, MAX_TIMESTAMP, EARLIEST_LOCAL, LATEST_TIERED, EARLIEST_PENDING_UPLOAD = range(-1, -7, -1)
 _FIRST_VERSIONS = {
@@ -38,7 +38,7 @@ _FIRST_VERSIONS = {
     EARLIEST_PENDING_UPLOAD: 11,
 }
 _CONSUMER, _DEBUGGING_REPLICA = -1, -2
-_PARTITION_WORK = 20  # See `disk/pacing.py`.
+_PARTITION_WORK = 20  # See `pacing.py`.
 
 
 def _offsets_error(request: ListOffsetsRequest, code: int) -> ListOffsetsResponse:
@@ -79,10 +79,10 @@ async def list_offsets(context: Context, request: ListOffsetsRequest) -> ListOff
             except OSError:
                 result.error_code = ErrorCode.KAFKA_STORAGE_ERROR
             if pacer.is_due_after(_PARTITION_WORK):
-                await asyncio.sleep(0)
+                await let_others_run()
         response.topics.append(ListOffsetsTopicResponse(name=topic.name, partitions=list(results.values())))
         if pacer.is_due_after(_PARTITION_WORK):
-            await asyncio.sleep(0)
+            await let_others_run()
     return response
 
 
@@ -149,7 +149,7 @@ async def offset_for_leader_epoch(
         for asked in topic.partitions:
             result.partitions.append(_epoch_end(context, topic.topic, asked))
             if pacer.is_due_after(_PARTITION_WORK):
-                await asyncio.sleep(0)
+                await let_others_run()
     return response
 
 

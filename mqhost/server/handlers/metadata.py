@@ -4,8 +4,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from mqhost.bus.admin_calls import CreateTopics, NewTopic
 from mqhost.bus.bus import CONTROLLER
+from mqhost.bus.messages.controller import CreateTopics, NewTopic
 from mqhost.config.topic import check_topic_name
 from mqhost.metadata.image import MetadataImage, Topic
 from mqhost.metadata.nodes import INTERNAL_TOPICS, MAX_PARTITIONS, NO_LEADER, Endpoint, PartitionState

@@ -1,6 +1,6 @@
 """Electing partitions' leaders and moving their replicas, by asking the controller."""
 
-from mqhost.bus.admin_calls import ElectLeaders, Reassign, Reassignment
+from mqhost.bus.messages.controller import ElectLeaders, Reassign, Reassignment
 from mqhost.metadata.image import MetadataImage
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode

@@ -3,10 +3,9 @@
 import asyncio
 from typing import NamedTuple, cast
 
-from mqhost.disk.pacing import Pacer
-from mqhost.disk.validation import MAX_RECORD_ERRORS, FramingError, InvalidRecordsError, validate_produced
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import INTERNAL_TOPICS, Endpoint
+from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.produce import (
@@ -18,15 +17,17 @@ from mqhost.protocol.messages.produce import (
     ProduceResponse,
     TopicProduceResponse,
 )
-from mqhost.protocol.records import ATTRIBUTES_POSITION, HEADER_BYTES, TRANSACTIONAL_FLAG, read_header
+from mqhost.records.batch import ATTRIBUTES_POSITION, HEADER_BYTES, TRANSACTIONAL_FLAG, read_header
+from mqhost.records.validation import MAX_RECORD_ERRORS, FramingError, InvalidRecordsError, validate_produced
 from mqhost.replication.replica import Replica
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import leader_hint, topic_name, topics_named
 from mqhost.server.registry import CloseConnection, Resources, handles
+from mqhost.tasks import let_others_run
 
 _ALL = -1
-_PARTITION_WORK = 50  # See `disk/pacing.py`.
+_PARTITION_WORK = 50  # See `pacing.py`.
 _VERIFICATIONS_AT_ONCE = 128  # They all start in one turn of the event loop.
 _FIRST_VERSION_OF_KIP_890 = 12
 # Any other refusal by a log tells where it starts, from which a producer learns that its records are gone.
@@ -126,7 +127,7 @@ class _Production:
                 except ApiError as error:
                     self._fail(name, result, error)
                 if self._pacer.is_due_after(_PARTITION_WORK + (len(data.records or b"") >> 9)):
-                    await asyncio.sleep(0)
+                    await let_others_run()
 
     async def _take(self, topic: str, records: memoryview | None, result: PartitionProduceResponse) -> None:
         context = self._context
@@ -136,7 +137,7 @@ class _Production:
         if topic in INTERNAL_TOPICS:
             raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Only brokers write to {topic}.")
         replica = context.broker.replicas.find_leader(topic, result.index)
-        wall_ms = context.broker.environment.clock.wall_ms()
+        wall_ms = context.broker.environment.clock.kafka.now_ms()
         result.log_start_offset = replica.log.log_start_offset
         batch = await self._pacer.run(
             validate_produced(records, replica.log.config, wall_ms, context.version)
@@ -193,11 +194,13 @@ class _Production:
 
     async def wait_for_acknowledgements(self) -> None:
         clock = self._context.broker.environment.clock
-        deadline_ms = clock.now_ms() + self._request.timeout_ms
+        deadline_ms = clock.liveness.now_ms() + self._request.timeout_ms
         for replica, end_offset, leader_epoch, result in self._writes:
             try:
                 if self._request.acks == _ALL:
-                    await replica.wait_until_committed(end_offset, leader_epoch, deadline_ms - clock.now_ms())
+                    await replica.wait_until_committed(
+                        end_offset, leader_epoch, deadline_ms - clock.liveness.now_ms()
+                    )
                 else:
                     await replica.wait_until_flushed(end_offset)
             except ApiError as error:

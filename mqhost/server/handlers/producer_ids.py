@@ -4,7 +4,7 @@ from mqhost.coordinator.shard import Producer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
-from mqhost.protocol.records import NO_PRODUCER_ID
+from mqhost.records.batch import NO_PRODUCER_ID
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from typing import Any
 
-from mqhost.observe.events import Event
+from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.alter_user_scram_credentials import (
@@ -125,7 +125,7 @@ async def alter_user_scram_credentials(
                     raise ApiError(
                         ErrorCode.DUPLICATE_RESOURCE, "Change each user at most once in a request."
                     )
-                update.write(USERS + user, node, Event("user_changed", change, context.cause))
+                update.write(USERS + user, node, Event(EventKind.USER_CHANGED, change, context.cause))
             except ApiError as error:
                 result.error_code, result.error_message = error.code, error.message
             results.append(result)

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from mqhost.bus import admin_calls
-from mqhost.bus.admin_calls import CreatedTopic, NewPartitions, NewTopic
+from mqhost.bus.messages import controller
+from mqhost.bus.messages.controller import CreatedTopic, NewPartitions, NewTopic
 from mqhost.config.describe import describe_topic
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import MAX_PARTITIONS
@@ -67,7 +67,7 @@ async def create_topics(context: Context, request: CreateTopicsRequest) -> Creat
         except ApiError as error:
             results[topic.name].error_code, results[topic.name].error_message = error.code, error.message
     if accepted:
-        call = admin_calls.CreateTopics(accepted, context.cause, request.validate_only)
+        call = controller.CreateTopics(accepted, context.cause, request.validate_only)
         outcomes = await context.ask_controller(call, request.timeout_ms)
         described: _Described = {}
         async for new, created in paced(zip(accepted, outcomes, strict=True)):
@@ -138,7 +138,7 @@ async def create_partitions(context: Context, request: CreatePartitionsRequest) 
             given = None if topic.assignments is None else [each.broker_ids for each in topic.assignments]
             accepted.append(NewPartitions(topic.name, topic.count, given))
     if accepted:
-        call = admin_calls.CreatePartitions(accepted, context.cause, request.validate_only)
+        call = controller.CreatePartitions(accepted, context.cause, request.validate_only)
         for new, outcome in zip(
             accepted, await context.ask_controller(call, request.timeout_ms), strict=True
         ):
@@ -187,7 +187,7 @@ async def delete_topics(context: Context, request: DeleteTopicsRequest) -> Delet
             accepted[result.topic_id] = result
         response.responses.append(result)
     if accepted:
-        call = admin_calls.DeleteTopics(list(accepted), context.cause)
+        call = controller.DeleteTopics(list(accepted), context.cause)
         outcomes = await context.ask_controller(call, request.timeout_ms)
         for result, outcome in zip(accepted.values(), outcomes, strict=True):
             result.error_code, result.error_message = outcome

@@ -142,7 +142,7 @@ async def list_transactions(context: Context, request: ListTransactionsRequest) 
     """Only those that this broker coordinates. v1 filters by age, and v2 by a pattern."""
     pattern = compile_pattern(request.transactional_id_pattern) if request.transactional_id_pattern else None
     words, producer_ids = set(request.state_filters), set(request.producer_id_filters)
-    wall_ms = context.broker.environment.clock.wall_ms()
+    wall_ms = context.broker.environment.clock.kafka.now_ms()
     transactions = await context.broker.transactions.list_transactions()
     states = [
         listed.TransactionState(

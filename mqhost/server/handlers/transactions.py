@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from mqhost.bus.transaction_calls import WriteMarkers
+from mqhost.bus.messages.broker import WriteMarkers
 from mqhost.coordinator.shard import Producer
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import INTERNAL_TOPICS, OFFSETS_TOPIC, TopicPartition

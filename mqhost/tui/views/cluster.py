@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 
 from mqhost.config.listeners import join_address
+from mqhost.observe.events import EventKind
 from mqhost.observe.snapshot import BrokerInfo, PartitionInfo
 from mqhost.tui.figures import chart, count, figure, offset_width, size
 from mqhost.tui.lines import (
@@ -233,7 +234,7 @@ def _lately_elected(scene: Scene) -> set[tuple[str | None, int | None]]:
     for event in reversed(scene.snapshot.events):
         if scene.now_ms - event.time_ms > _NEWS_LASTS_MS:
             break
-        if event.kind == "leader_changed":
+        if event.kind == EventKind.LEADER_CHANGED:
             elected.add((event.topic, event.partition))
     return elected
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from mqhost.observe.events import Event, tone_of
+from mqhost.observe.events import Event, EventKind, tone_of
 from mqhost.observe.snapshot import Finding
-from mqhost.observe.text import clock_time
+from mqhost.text import clock_time
 from mqhost.tui.lines import Line, dim, join, rule, shorten, text, wrap
 from mqhost.tui.views.view import Scene
 
@@ -17,10 +17,10 @@ _MARKS = {
 }
 _FINDING_MARK = text(" ! ", "bold yellow")
 _SUMMARIES = {
-    "leader_changed": "New leaders for {}",
-    "isr_shrunk": "The ISR shrank in {}",
-    "isr_expanded": "The ISR grew in {}",
-    "partition_offline": "No leader for {}",
+    EventKind.LEADER_CHANGED: "New leaders for {}",
+    EventKind.ISR_SHRUNK: "The ISR shrank in {}",
+    EventKind.ISR_EXPANDED: "The ISR grew in {}",
+    EventKind.PARTITION_OFFLINE: "No leader for {}",
 }
 _MOST_TOLD_APART = 3
 _BURST_MS = 500
@@ -70,7 +70,7 @@ def events_pane(
 
 def _summarised(events: Iterable[Event]) -> Iterator[Event]:
     """Newest first. One death touches many partitions, and those are told as one, or they would bury it."""
-    burst: dict[tuple[str, str], list[Event]] = {}
+    burst: dict[tuple[EventKind, str], list[Event]] = {}
     newest_ms = 0
     for event in events:
         if event.kind not in _SUMMARIES or newest_ms - event.time_ms > _BURST_MS:
@@ -84,7 +84,7 @@ def _summarised(events: Iterable[Event]) -> Iterator[Event]:
     yield from _told(burst)
 
 
-def _told(burst: dict[tuple[str, str], list[Event]]) -> Iterator[Event]:
+def _told(burst: dict[tuple[EventKind, str], list[Event]]) -> Iterator[Event]:
     # Elections are the rarer news, so they come last, where they stay in sight longest.
     for (kind, _), alike in sorted(burst.items(), key=lambda entry: entry[0][0].startswith("isr")):
         if len(alike) <= _MOST_TOLD_APART:

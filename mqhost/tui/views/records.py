@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mqhost.client.positions import END, START, Position, parse_position
 from mqhost.client.records import Record
 from mqhost.observe.snapshot import TopicInfo
-from mqhost.observe.text import clock_time, counted
+from mqhost.text import clock_time, counted
 from mqhost.tui.figures import offset_width, size
 from mqhost.tui.lines import Line, beside, block, dim, join, rule, text, width_of, wrap
 from mqhost.tui.payload import lay_out, preview

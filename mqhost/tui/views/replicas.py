@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mqhost.observe.snapshot import BrokerInfo, PartitionInfo, TopicInfo
-from mqhost.observe.text import counted
+from mqhost.text import counted
 from mqhost.tui.lines import Line, dim, join, text
 from mqhost.tui.views.view import Scene
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from mqhost.observe.snapshot import PartitionInfo, TopicInfo
-from mqhost.observe.text import counted
+from mqhost.text import counted
 from mqhost.tui.figures import bar, chart, count, figure, offset_width, size
 from mqhost.tui.lines import ACCENT, Line, beside, dim, fit, join, rule, shorten, stack, text, wrap
 from mqhost.tui.table import REST, Column, Cursor, Table

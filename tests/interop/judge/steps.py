@@ -1,6 +1,6 @@
 """Short forms of the requests that many scenarios send. Further arguments go to `Session.ask`."""
 
-from mqhost.protocol.records import TRANSACTIONAL_FLAG
+from mqhost.records.batch import TRANSACTIONAL_FLAG
 from tests.interop.judge.session import TOPIC_RESOURCE, configs
 from tests.support import wire
 

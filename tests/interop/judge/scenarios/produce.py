@@ -1,8 +1,8 @@
 """Produce: what a batch must be, and idempotence."""
 
-from mqhost.protocol import records
-from mqhost.protocol.compression import Codec
-from mqhost.protocol.records import Record
+from mqhost.records import batch as records
+from mqhost.records.batch import Record
+from mqhost.records.compression import Codec
 from tests.interop.judge.cases import scenario
 from tests.interop.judge.session import Topic
 from tests.interop.judge.steps import (

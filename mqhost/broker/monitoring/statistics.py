@@ -1,0 +1,182 @@
+"""What a broker knows of its own traffic, and the reports in which the controller reads it.
+
+Counters are always on. Nothing is gathered or sent until the controller asks.
+"""
+
+from __future__ import annotations
+
+import os
+import resource
+import sys
+from collections.abc import Callable
+from copy import copy
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from mqhost.broker.monitoring.evidence import Witness
+from mqhost.broker.monitoring.trace import Resources, Tracer
+from mqhost.bus.bus import CONTROLLER
+from mqhost.bus.messages.broker_control import GetReport
+from mqhost.bus.messages.observer import ForgetObservations, RecordsFlowing
+from mqhost.metadata.nodes import TopicPartition
+from mqhost.observe.messages import error_codes
+from mqhost.observe.reports import OWN_CLIENT_PREFIX, ApiCounter, BrokerReport, ReplicaReport
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.framing import RequestHeader
+from mqhost.protocol.schema import Message, Request
+from mqhost.replication.replica import Replica
+
+if TYPE_CHECKING:
+    from mqhost.broker.broker import Broker
+
+T = TypeVar("T")
+
+_MAX_COUNTERS = 1000  # Past this, the one that was made first is dropped.
+_SAMPLE_INTERVAL_MS = 2000
+_PRODUCE, _FETCH, _SASL_AUTHENTICATE = 0, 1, 36
+
+
+class Statistics:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._environment = environment = broker.environment
+        self._tracer = Tracer(environment)
+        self._next_sample_ms = 0
+        self._report_number = 1
+        self._reported_version = -1
+        self._reported_replicas: dict[TopicPartition, ReplicaReport] = {}
+        self._reported_parts: dict[str, object] = {}
+        self._forget()
+        environment.bus.serve(GetReport, self._report)
+        environment.bus.serve(ForgetObservations, lambda call: self._forget())
+
+    def _forget(self) -> None:
+        self._counters: dict[tuple[str, int], ApiCounter] = {}
+        self._witness = Witness(
+            self._environment, self._start_offset, lambda group: self._broker.groups.member_count(group)
+        )
+
+    def _start_offset(self, topic: str, partition: int) -> int | None:
+        replica = self._broker.replicas.replicas.get((topic, partition))
+        return replica.log.log_start_offset if replica else None
+
+    def observe(
+        self,
+        header: RequestHeader,
+        client_host: str,
+        request: Request,
+        response: Message | None,
+        resources: Callable[[], Resources],
+        elapsed_ns: int,
+        request_bytes: int,
+        response_bytes: int,
+    ) -> None:
+        api_key, _, _, client_id = header
+        if api_key == _SASL_AUTHENTICATE:
+            request_bytes = 0  # It would tell the length of a password.
+        counter = self._counters.get((client_id, api_key)) or self._new_counter(header, request)
+        counter.requests += 1
+        counter.request_bytes += request_bytes
+        counter.response_bytes += response_bytes
+        counter.elapsed_ns += elapsed_ns
+        if response is not None and (code := _first_error(api_key, response)):
+            counter.errors += 1
+            counter.last_error_code = code
+        if (hook := self._witness.hooks.get(counter.api)) and not client_id.startswith(OWN_CLIENT_PREFIX):
+            hook(client_id, request, response)
+        if api_key == _PRODUCE:
+            now_ms = self._environment.clock.liveness.now_ms()
+            if now_ms >= self._next_sample_ms:
+                self._next_sample_ms = now_ms + _SAMPLE_INTERVAL_MS
+                self._environment.bus.send(CONTROLLER, RecordsFlowing())
+        if self._tracer.traces:
+            self._tracer.catch(
+                header, client_host, request, response, resources, elapsed_ns, request_bytes, response_bytes
+            )
+
+    def _new_counter(self, header: RequestHeader, request: Request) -> ApiCounter:
+        if len(self._counters) >= _MAX_COUNTERS:
+            del self._counters[next(iter(self._counters))]
+        counter = self._counters[header.client_id, header.api_key] = ApiCounter(
+            header.client_id, request.API_NAME
+        )
+        return counter
+
+    def _report(self, call: GetReport) -> BrokerReport:
+        broker, known = self._broker, self._reported_replicas
+        replicas = broker.replicas.replicas
+        is_complete = call.after_number != self._report_number
+        if is_complete:
+            known.clear()
+            self._reported_parts.clear()
+        self._report_number += 1
+        report = BrokerReport(self._report_number, is_complete, [], [], broker.replicas.links.ring_fill())
+
+        version = self._environment.image.version
+        thorough = call.thorough or is_complete or version != self._reported_version
+        self._reported_version = version
+        for key in replicas if thorough else sorted(broker.replicas.changed):
+            if key in replicas and (current := _report_on(replicas[key])) != known.get(key):
+                known[key] = current
+                report.replicas.append(current)
+        broker.replicas.changed.clear()
+        if thorough:
+            report.removed_replicas = [key for key in known if key not in replicas]
+            for key in report.removed_replicas:
+                del known[key]
+            report.memory_bytes = _resident_bytes()
+            report.groups = self._if_changed("groups", broker.groups.summaries())
+            report.transactions = self._if_changed("transactions", broker.transactions.summaries())
+            report.counters = self._if_changed("counters", [copy(c) for c in self._counters.values()])
+            report.evidence = self._if_changed("evidence", self._witness.evidence())
+        return report
+
+    def _if_changed(self, name: str, part: T) -> T | None:
+        if self._reported_parts.get(name) == part:
+            return None
+        self._reported_parts[name] = part
+        return part
+
+
+def _first_error(api_key: int, response: Any) -> int:
+    """The two busiest APIs are spelt out, which is several times quicker than the general search."""
+    if api_key == _PRODUCE:
+        for topic in response.responses:
+            for partition in topic.partition_responses:
+                if partition.error_code:
+                    return int(partition.error_code)
+        return 0
+    if api_key == _FETCH:
+        for topic in response.responses:
+            for partition in topic.partitions:
+                if partition.error_code:
+                    return int(partition.error_code)
+        return int(response.error_code)
+    # Every new member is told MEMBER_ID_REQUIRED. It is a step in joining, and no failure.
+    return next((code for code in error_codes(response) if code != ErrorCode.MEMBER_ID_REQUIRED), 0)
+
+
+def _report_on(replica: Replica) -> ReplicaReport:
+    log = replica.log
+    followers = replica.leader.followers if replica.leader else {}
+    return ReplicaReport(
+        *replica.key,
+        replica.state.leader_epoch,
+        log.log_start_offset,
+        log.last_stable_offset,
+        log.high_watermark,
+        log.log_end_offset,
+        log.size_bytes,
+        log.segment_count,
+        {broker_id: f.log_end_offset for broker_id, f in followers.items() if f.log_end_offset >= 0},
+        replica.records_in,
+        replica.bytes_in,
+        replica.bytes_out,
+    )
+
+
+def _resident_bytes() -> int:
+    if sys.platform == "linux":
+        with open("/proc/self/statm", "rb") as pages:
+            return int(pages.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    else:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # The peak: macOS offers no more here.

@@ -1,0 +1,1 @@
+"""The messages of the control bus, grouped by who answers them."""

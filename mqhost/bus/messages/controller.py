@@ -1,0 +1,159 @@
+"""What the controller answers: brokers' sessions, and changes to topics and partitions.
+
+Each is answered once every reachable broker has applied it.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from mqhost.bus.calls import Call
+from mqhost.metadata.nodes import Endpoint, TopicPartition
+from mqhost.observe.events import Event
+
+
+class Outcome(NamedTuple):
+    error_code: int = 0
+    message: str | None = None
+
+
+@dataclass
+class NewTopic:
+    name: str
+    partitions: int = -1  # -1 takes the cluster's default, here and below.
+    replication_factor: int = -1
+    assignments: list[tuple[int, list[int]]] = field(default_factory=list)
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+class CreatedTopic(NamedTuple):
+    outcome: Outcome
+    id: bytes = bytes(16)
+    partitions: int = -1
+    replication_factor: int = -1
+
+
+@dataclass
+class CreateTopics(Call[list[CreatedTopic]]):
+    topics: list[NewTopic]
+    cause: str
+    validate_only: bool = False
+
+
+@dataclass
+class DeleteTopics(Call[list[Outcome]]):
+    topic_ids: list[bytes]
+    cause: str
+
+
+class NewPartitions(NamedTuple):
+    topic: str
+    total: int
+    assignments: list[list[int]] | None
+
+
+@dataclass
+class CreatePartitions(Call[list[Outcome]]):
+    topics: list[NewPartitions]
+    cause: str
+    validate_only: bool = False
+
+
+@dataclass
+class ElectLeaders(Call[list[Outcome]]):
+    partitions: list[TopicPartition]
+    unclean: bool
+    cause: str
+
+
+class Reassignment(NamedTuple):
+    topic: str
+    partition: int
+    replicas: list[int] | None  # None cancels the one under way.
+
+
+@dataclass
+class Reassign(Call[list[Outcome]]):
+    reassignments: list[Reassignment]
+    cause: str
+    allow_replication_factor_change: bool = True
+
+
+@dataclass
+class FullCopy:
+    version: int
+    nodes: dict[str, Any]
+
+
+@dataclass
+class RegisterBroker(Call[FullCopy]):
+    broker_id: int
+    address: str
+    listeners: dict[str, Endpoint]
+    clean_shutdown_epoch: int  # The broker epoch saved after the last life's final flush, or -1.
+    logs: list[TopicPartition]
+
+
+@dataclass
+class BrokerHeartbeat(Call[int]):
+    """The reply is the latest metadata version. Routine ones ask for none, which spares both a wake-up."""
+
+    broker_id: int
+    broker_epoch: int
+    metadata_version: int
+
+
+@dataclass
+class GetMetadataVersions(Call[tuple[int, dict[int, tuple[int, int]]]]):
+    """The latest version; and for each broker the one that it last reported, and how many ms ago."""
+
+
+@dataclass
+class GetFullCopy(Call[FullCopy]):
+    pass
+
+
+class IsrProposal(NamedTuple):
+    topic_id: bytes
+    partition: int
+    leader_epoch: int
+    partition_epoch: int
+    broker_epochs: dict[int, int]  # Of each proposed member, as the leader last saw it.
+    cause: str
+
+
+@dataclass
+class AlterIsr(Call[list[int]]):
+    """The reply has an error code for each proposal. The new ISRs come as metadata."""
+
+    broker_id: int
+    broker_epoch: int
+    proposals: list[IsrProposal]
+
+
+@dataclass
+class RecordEvent(Call[None]):
+    PASSES_ISOLATION = True
+    event: Event
+
+
+@dataclass
+class WriteNodes(Call[bool]):
+    """Change nodes if those in `expected` still hold these values (None: absent), and say whether."""
+
+    changes: dict[str, Any]
+    expected: dict[str, Any] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+
+
+@dataclass
+class GiveUpReplica(Call[None]):
+    """To the controller: let the sound replica lead, and count on the sender's no more.
+
+    The outcome comes as metadata. Nothing happens if the leader epoch has changed since the check.
+    """
+
+    broker_id: int
+    topic_id: bytes
+    partition: int
+    leader_epoch: int
+    sound_broker_id: int

@@ -1,0 +1,1 @@
+"""Record batches: their layout, compression and checks."""

@@ -1,0 +1,291 @@
+"""The hottest loop in a broker: proving that every record of a batch is well formed, without building any.
+
+`_walk` checks records one at a time. When those after a checked record have the same layout, `_skip_alike`
+checks them a column at a time instead: one strided slice for each byte that is not key, value or header
+content. Both accept exactly the same records.
+
+The scan goes in steps (see `pacing.py`). A record can have millions of headers, so a step may end among them.
+"""
+
+import sys
+from functools import cache
+
+from mqhost.pacing import Steps
+from mqhost.records.batch import MalformedRecordError, read_varint
+from mqhost.records.compression import Bytes
+
+_SHORTEST_RUN = 24  # Below this, slicing costs more than walking.
+_LONGEST_RUN = 4096
+_MOST_COLUMNS = 48
+_LONGEST_WALK = 4095
+_FIELDS_PER_STEP = 16_384  # Each header has two fields: a name and a value. So this must be even.
+_SKIP_WORK = 200
+_LARGEST_COPIED_BYTES = 256  # Bytes stride far faster than a view, which repays a copy of small records.
+
+# Java reads any negative length as null. librdkafka reads only -1, and stops for ever at another.
+_NULL = 1  # -1, in zigzag form.
+_BELOW_NULL = "a key, value or header has a length below -1"
+_WRONG_LENGTH = "a record's fields do not add up to its length"
+
+_FINAL_BYTES = bytes(range(0x80))  # Those that end a varint.
+_EVEN_FINAL_BYTES = bytes(range(0, 0x80, 2))  # Zigzag keeps the sign in the lowest bit.
+_EVEN_CONTINUED_BYTES = bytes(range(0x80, 0x100, 2))
+
+
+class _Scan:
+    __slots__ = (
+        "has_null_key",
+        "header_fields",
+        "highest",
+        "index",
+        "is_numbered",
+        "last_start",
+        "lowest",
+        "position",
+        "unchecked_headers",
+    )
+
+    def __init__(self) -> None:
+        self.position = self.last_start = self.index = 0
+        self.lowest, self.highest = 2**63, -(2**63)
+        self.has_null_key = False
+        self.is_numbered = True
+        self.header_fields = 0  # How many the last walk checked.
+        self.unchecked_headers: tuple[int, int] | None = (
+            None  # Of the last record: their position and fields.
+        )
+
+
+def scan_records(data: Bytes, count: int) -> Steps[tuple[int, int, bool, bool]]:
+    """Check that the data is exactly `count` records. Raises MalformedRecordError.
+
+    Returns the lowest and highest timestamp delta, whether any key is null, and whether the offset deltas
+    count up from 0.
+    """
+    scan = _Scan()
+    stride = 1
+    try:
+        while scan.index < count:
+            first_index, is_short = scan.index, count - scan.index <= _SHORTEST_RUN
+            _walk(data, scan, count if is_short else min(scan.index + stride, count))
+            work = scan.index - first_index + (scan.header_fields >> 2)
+            if scan.unchecked_headers:
+                yield from _finish_headers(data, scan, *scan.unchecked_headers)
+            if not is_short:
+                # Each miss doubles the wait for the next try, so records of mixed sizes pay for few.
+                if _skip_alike(data, scan, count):
+                    stride, work = 1, work + _SKIP_WORK
+                else:
+                    stride, work = min(stride * 2 + 1, _LONGEST_WALK), work + _SKIP_WORK // 10
+            yield work
+    except IndexError:
+        raise MalformedRecordError("a record is cut short") from None
+    if scan.position != len(data):
+        raise MalformedRecordError("bytes follow the last record")
+    return scan.lowest, scan.highest, scan.has_null_key, scan.is_numbered
+
+
+def _walk(data: Bytes, scan: _Scan, end_index: int) -> None:
+    """Varints of one or two bytes are decoded in line and left in zigzag form, which is twice the value."""
+    end = start = scan.position
+    last_timestamp, header_fields = -1, 0
+    for number in range(2 * scan.index, 2 * end_index, 2):
+        start = end
+        length = data[start]
+        if length < 0x80:
+            at = start + 2
+        elif (byte := data[start + 1]) < 0x80:
+            length += (byte << 7) - 0x80
+            at = start + 3
+        else:
+            length, at = _read_zigzag(data, start)
+            at += 1
+        end = at - 1 + (length >> 1)  # `at` has already skipped the attributes.
+
+        timestamp = data[at]
+        if timestamp < 0x80:
+            at += 1
+        elif (byte := data[at + 1]) < 0x80:
+            timestamp += (byte << 7) - 0x80
+            at += 2
+        else:
+            timestamp, at = _read_zigzag(data, at, 64)
+        if timestamp != last_timestamp:
+            last_timestamp = timestamp
+            delta = (timestamp >> 1) ^ -(timestamp & 1)
+            if delta > scan.highest:
+                scan.highest = delta
+            if delta < scan.lowest:
+                scan.lowest = delta
+
+        offset = data[at]
+        if offset < 0x80:
+            at += 1
+        elif (byte := data[at + 1]) < 0x80:
+            offset += (byte << 7) - 0x80
+            at += 2
+        elif (third := data[at + 2]) < 0x80:
+            offset += (byte << 7) + (third << 14) - 0x4080
+            at += 3
+        else:
+            offset, at = _read_zigzag(data, at)
+        if offset != number:
+            scan.is_numbered = False
+
+        size = data[at]
+        if size < 0x80:
+            at += 1
+        else:
+            size, at = _read_zigzag(data, at)
+        if not size & 1:
+            at += size >> 1
+        elif size == _NULL:
+            scan.has_null_key = True
+        else:
+            raise MalformedRecordError(_BELOW_NULL)
+
+        size = data[at]
+        if size < 0x80:
+            at += 1
+        elif (byte := data[at + 1]) < 0x80:
+            size += (byte << 7) - 0x80
+            at += 2
+        else:
+            size, at = _read_zigzag(data, at)
+        if not size & 1:
+            at += size >> 1
+        elif size != _NULL:
+            raise MalformedRecordError(_BELOW_NULL)
+
+        fields = data[at]
+        if not fields:
+            at += 1
+        else:
+            fields, at = (fields, at + 1) if fields < 0x80 else _read_zigzag(data, at)
+            if fields & 1:
+                raise MalformedRecordError("a record has a negative number of headers")
+            if header_fields + fields > _FIELDS_PER_STEP and not length & 1:
+                scan.unchecked_headers, end_index = (at, fields), number // 2 + 1
+                break
+            header_fields += fields
+            at = at if length & 1 else _skip_header_fields(data, at, fields)
+        if at != end or length & 1:
+            raise MalformedRecordError(_WRONG_LENGTH)
+    if end > len(data):
+        raise IndexError
+    scan.position, scan.last_start, scan.index, scan.header_fields = end, start, end_index, header_fields
+
+
+def _finish_headers(data: Bytes, scan: _Scan, at: int, fields: int) -> Steps[None]:
+    """Check the headers at which a walk stopped."""
+    scan.unchecked_headers = None
+    for first in range(0, fields, _FIELDS_PER_STEP):
+        count = min(_FIELDS_PER_STEP, fields - first)
+        at = _skip_header_fields(data, at, count)
+        yield count >> 2
+    if at != scan.position:
+        raise MalformedRecordError(_WRONG_LENGTH)
+
+
+def _read_zigzag(data: Bytes, at: int, max_bits: int = 32) -> tuple[int, int]:
+    value, at = read_varint(data, at, max_bits)
+    return (value << 1) ^ (value >> 63), at
+
+
+def _skip_header_fields(data: Bytes, at: int, count: int) -> int:
+    for field in range(count):  # A name and a value for each header.
+        size = data[at]
+        if size < 0x80:
+            at += 1
+        else:
+            size, at = _read_zigzag(data, at)
+        if not size & 1:
+            at += size >> 1
+        elif not field & 1:
+            raise MalformedRecordError("a record header has no name")
+        elif size != _NULL:
+            raise MalformedRecordError(_BELOW_NULL)
+    return at
+
+
+def _skip_alike(data: Bytes, scan: _Scan, count: int) -> bool:
+    """Pass over the records that are laid out like the one just walked. Return whether there were many."""
+    model, start = scan.last_start, scan.position
+    size = start - model
+    run = min(count - scan.index, (len(data) - start) // size, _LONGEST_RUN)
+    if run < _SHORTEST_RUN or not data[model] == data[start] == data[start + size] == data[start + 7 * size]:
+        return False
+    fixed, timestamp_bytes, offset_bytes = _layout(data, model)
+    if len(fixed) > _MOST_COLUMNS or len(timestamp_bytes) > 2 or len(offset_bytes) > 3:
+        return False
+
+    block: Bytes = memoryview(data)[start : start + size * run]
+    if size <= _LARGEST_COPIED_BYTES:
+        block = bytes(block)
+
+    def column(at: int) -> Bytes:
+        """A view is far quicker to compare than to copy."""
+        return block[at - model : size * run : size]
+
+    for at in fixed:
+        values, value = column(at), bytes((data[at],))
+        if values != value * run:
+            run -= len(bytes(values).lstrip(value))
+            if not run:
+                return False
+    for at, expected in zip(offset_bytes, _offset_columns(len(offset_bytes)), strict=True):
+        if column(at) != expected[scan.index : scan.index + run]:
+            return False
+
+    # Timestamps differ between records, so only their width is fixed. Negative ones are left to `_walk`.
+    low = bytes(column(timestamp_bytes[0]))
+    if len(timestamp_bytes) == 1:
+        if low.translate(None, _EVEN_FINAL_BYTES):
+            return False
+        zigzags = set(low)
+    else:
+        high = bytes(column(timestamp_bytes[1]))
+        if low.translate(None, _EVEN_CONTINUED_BYTES) or high.translate(None, _FINAL_BYTES):
+            return False
+        pairs = bytearray(2 * run)
+        pairs[::2], pairs[1::2] = (low, high) if sys.byteorder == "little" else (high, low)
+        zigzags = {pair >> 8 << 7 | pair & 0x7F for pair in set(memoryview(pairs).cast("H"))}
+    scan.lowest = min(scan.lowest, min(zigzags) >> 1)
+    scan.highest = max(scan.highest, max(zigzags) >> 1)
+    scan.position += size * run
+    scan.index += run
+    return run >= _SHORTEST_RUN
+
+
+def _layout(data: Bytes, start: int) -> tuple[list[int], range, range]:
+    """Where a valid record has its lengths and counts, its timestamp delta and its offset delta."""
+    _, after_length = read_varint(data, start)
+    _, after_timestamp = read_varint(data, after_length + 1, 64)
+    _, at = read_varint(data, after_timestamp)
+    timestamp_bytes, offset_bytes = range(after_length + 1, after_timestamp), range(after_timestamp, at)
+    fixed = list(range(start, after_length))
+    field, fields = 0, 3  # The key, the value and the count of headers, which adds two for each header.
+    while field < fields and len(fixed) <= _MOST_COLUMNS:
+        number, after = read_varint(data, at)
+        fixed += range(at, after)
+        if field == 2:
+            fields, at = fields + 2 * number, after
+        else:
+            at = after + max(number, 0)
+        field += 1
+    return fixed, timestamp_bytes, offset_bytes
+
+
+@cache
+def _offset_columns(width: int) -> list[bytes]:
+    """Each byte of the offset deltas 0, 1, 2 and so on, for as many as fit in varints of one width."""
+    count = 1 << (7 * width - 1)
+    columns = []
+    for place in range(width):
+        more = 0x80 if place < width - 1 else 0
+        if place == 0:
+            cycle = bytes(value | more for value in range(0, 0x80, 2))
+        else:
+            cycle = b"".join(bytes((value | more,)) * (1 << (7 * place - 1)) for value in range(0x80))
+        columns.append(cycle * (count // len(cycle)))
+    return columns

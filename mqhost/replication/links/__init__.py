@@ -1,0 +1,1 @@
+"""How records travel from a leader to a follower: requests on a socket, batches in a shared-memory ring."""

@@ -1,0 +1,1 @@
+"""mqhost's own machinery above Kafka: it starts processes, breaks them on request, and watches them."""

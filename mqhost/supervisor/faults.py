@@ -1,0 +1,103 @@
+"""The armed faults. Brokers filter requests, but hits are granted here, so `times` and `seed` are exact."""
+
+import asyncio
+import random
+from contextlib import suppress
+
+from mqhost.bus.messages.faults import (
+    AddFault,
+    ArmedFault,
+    ClaimHits,
+    ClearFaults,
+    FaultList,
+    GetFaultHits,
+    GetFaults,
+    SetFaults,
+)
+from mqhost.controller.controller import Controller
+from mqhost.errors import MqhostError
+from mqhost.observe.events import Event, EventKind
+from mqhost.supervisor.processes import SupervisedBroker, Supervisor
+
+_RECORDED_HITS = 10  # Of each fault. The rest are only counted, or they would push every other event out.
+
+
+class Faults:
+    def __init__(self, controller: Controller, supervisor: Supervisor) -> None:
+        self._controller = controller
+        self._supervisor = supervisor
+        self._version = 0
+        self._armed: dict[int, ArmedFault] = {}
+        self._dice: dict[int, random.Random] = {}
+        self._final_hits: dict[int, int] = {}  # Of those that were cleared.
+        controller.bus.serve(AddFault, self._add)
+        controller.bus.serve(ClearFaults, self.clear)
+        controller.bus.serve(GetFaults, lambda call: self._list())
+        controller.bus.serve(GetFaultHits, self._hits)
+        controller.bus.serve(ClaimHits, self._claim)
+
+    async def clear(self, call: ClearFaults) -> int:
+        cleared = [armed for armed in self._armed.values() if call.ids is None or armed.id in call.ids]
+        for armed in cleared:
+            self._final_hits[armed.id] = self._armed.pop(armed.id).hits
+            self._dice.pop(armed.id, None)
+            self._record(EventKind.FAULT_CLEARED, armed, "was cleared")
+        if cleared:
+            await self._announce()
+        return len(cleared)
+
+    async def _add(self, call: AddFault) -> ArmedFault:
+        arguments = call.fault.arguments
+        if arguments["broker"] is not None:
+            self._supervisor.find(arguments["broker"])
+        armed = ArmedFault(len(self._armed) + len(self._final_hits) + 1, call.fault)
+        if arguments.get("rate") is not None:
+            if arguments["seed"] is None:  # Chosen here, so that events show how to repeat the run.
+                arguments["seed"] = self._controller.random.randrange(1_000_000)
+            self._dice[armed.id] = random.Random(arguments["seed"])
+        self._armed[armed.id] = armed
+        self._record(EventKind.FAULT_ADDED, armed, f"was armed: {armed.fault.load()}")
+        await self._announce()
+        return armed
+
+    def _claim(self, call: ClaimHits) -> list[int]:
+        """Delays add up. Of the others only the oldest hits, as a request can end in only one way."""
+        granted, has_ending = [], False
+        for armed in (self._armed[id] for id in call.ids if id in self._armed):
+            is_ending = armed.fault.kind != "delay"
+            if armed.is_spent or (is_ending and has_ending):
+                continue
+            if armed.id in self._dice and self._dice[armed.id].random() >= armed.fault.arguments["rate"]:
+                continue
+            granted.append(armed.id)
+            has_ending |= is_ending
+            armed.hits += 1
+            if armed.hits <= _RECORDED_HITS:
+                request = f"{call.api} of client {call.client_id!r} on broker {call.broker_id}"
+                self._record(
+                    EventKind.FAULT_HIT, armed, f"({armed.fault.kind}) hit {request}", call.broker_id
+                )
+            if armed.is_spent:
+                self._controller.tasks.spawn(self._announce())  # So that brokers stop asking.
+        return granted
+
+    def _hits(self, call: GetFaultHits) -> int:
+        return self._armed[call.id].hits if call.id in self._armed else self._final_hits.get(call.id, 0)
+
+    def _list(self) -> FaultList:
+        return FaultList(self._version, list(self._armed.values()))
+
+    async def _announce(self) -> None:
+        self._version += 1
+        call = SetFaults(self._list())
+        await asyncio.gather(*(self._tell(b, call) for b in self._supervisor.brokers.values() if b.process))
+
+    async def _tell(self, broker: SupervisedBroker, call: SetFaults) -> None:
+        controller = self._controller
+        if broker.is_paused:
+            return controller.bus.send(broker.address, call)  # It reads this as soon as it wakes.
+        with suppress(MqhostError):  # It died or is only starting, and asks before it serves clients.
+            await controller.bus.call(broker.address, call, controller.config.broker_session_timeout_ms)
+
+    def _record(self, kind: EventKind, armed: ArmedFault, text: str, broker_id: int | None = None) -> None:
+        self._controller.history.record(Event(kind, f"Fault {armed.id} {text}", broker=broker_id))

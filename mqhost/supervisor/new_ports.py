@@ -1,0 +1,72 @@
+"""Moving a running cluster to new ports, so that the clients of one test cannot reach the next.
+
+A client knows a cluster only by its addresses, and tries them again for as long as it lives. A consumer
+that a test left open would otherwise rejoin its group in the next test, and take partitions from it.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Collection
+from contextlib import ExitStack
+
+from mqhost.bus.messages.broker_control import ListenAnew
+from mqhost.bus.messages.supervisor import MoveToNewPorts
+from mqhost.config.cluster import ClusterSpec
+from mqhost.config.listeners import Listener
+from mqhost.controller.controller import Controller
+from mqhost.controller.draft import Draft
+from mqhost.metadata.nodes import Endpoint
+from mqhost.supervisor.blueprint import Blueprint
+from mqhost.supervisor.ports import Reservation
+from mqhost.supervisor.processes import SupervisedBroker, Supervisor
+
+# Ports are shared by the whole machine, so one cluster may not hoard them without limit.
+_MAX_ABANDONED_PORTS = 600
+
+
+class PortMover:
+    def __init__(self, controller: Controller, supervisor: Supervisor) -> None:
+        self._controller = controller
+        self._supervisor = supervisor
+        # Ports that still had clients when we left them. Holding them keeps those clients out of
+        # other clusters too, such as that of another pytest-xdist worker.
+        self._abandoned: deque[Reservation] = deque()
+        controller.bus.serve(MoveToNewPorts, self._move)
+
+    async def _move(self, call: MoveToNewPorts) -> None:
+        brokers, avoided = list(self._supervisor.brokers.values()), set(call.avoided_ports)
+        blueprint = Blueprint.draw(ClusterSpec(), self._controller.image)
+        left: list[Reservation] = []
+        for broker in brokers:
+            for index, planned in enumerate(blueprint.listeners(broker.id)):
+                if planned.port == 0:  # A port that the user fixed stays.
+                    left.append(broker.reservations[index])
+                    broker.reservations[index] = _reserve_other_than(avoided, planned)
+        # A client that is connected to one broker knows the ports of all.
+        if any(await asyncio.gather(*map(self._listen_anew, brokers))):
+            self._abandoned += left
+        else:
+            for reservation in left:
+                reservation.release()
+        while len(self._abandoned) > _MAX_ABANDONED_PORTS:
+            self._abandoned.popleft().release()
+        await self._controller.decide(self._advertise)
+
+    async def _listen_anew(self, broker: SupervisedBroker) -> int:
+        broker.share_ports(True)
+        registration = self._controller.image.brokers[broker.id]
+        return await self._controller.ask(registration, ListenAnew(broker.listeners))
+
+    def _advertise(self, draft: Draft) -> None:
+        for broker in self._supervisor.brokers.values():
+            endpoints = {
+                each.name: Endpoint(each.advertised_host, each.advertised_port) for each in broker.listeners
+            }
+            draft.set_broker(draft.brokers[broker.id]._replace(listeners=endpoints))
+
+
+def _reserve_other_than(avoided: Collection[int], listener: Listener) -> Reservation:
+    with ExitStack() as unwanted:  # Held until the end, so that the kernel offers none of them twice.
+        while (reservation := Reservation(listener)).listener.port in avoided:
+            unwanted.callback(reservation.release)
+        return reservation

@@ -1,0 +1,254 @@
+"""Answers those who watch the cluster, by asking the brokers when somebody looks.
+
+It waits only briefly for a broker, and not at all for one that is paused or already late, so no
+process can freeze a screen. An idle cluster that nobody watches does nothing here.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from os import getpid
+from typing import TYPE_CHECKING, TypeVar
+
+from mqhost.bus.calls import Call
+from mqhost.bus.messages.broker_control import GetReport
+from mqhost.bus.messages.observer import (
+    ForgetObservations,
+    GetSnapshot,
+    GetSnapshotUpdate,
+    RecordsFlowing,
+    SnapshotUpdate,
+)
+from mqhost.bus.messages.trace import ReadTrace, TracePage
+from mqhost.errors import MqhostError
+from mqhost.metadata import nodes
+from mqhost.observe.findings import Doctor
+from mqhost.observe.messages import error_name
+from mqhost.observe.picture import Picture
+from mqhost.observe.reports import ApiCounter
+from mqhost.observe.snapshot import (
+    NO_TRAFFIC,
+    BrokerInfo,
+    ControllerInfo,
+    Finding,
+    ListenerInfo,
+    RequestCounts,
+    Snapshot,
+)
+
+if TYPE_CHECKING:
+    from mqhost.controller.controller import Controller
+    from mqhost.supervisor.processes import Supervisor
+
+R = TypeVar("R")
+
+_SAMPLE_INTERVAL_MS = 1000
+_WATCHER_PATIENCE_MS = 100  # A screen asks again soon, so it need not wait for a slow report.
+_NEWS_PATIENCE_MS = 20  # Still less while brokers are busy with what it ought to be showing.
+_LATE_AFTER_MS = 1000
+_GIVE_UP_AFTER_MS = 10_000
+_SNAPSHOT_EVENTS = 200
+
+
+@dataclass
+class _Source:
+    """One life of a broker, and the reports that it owes."""
+
+    address: str
+    last_number: int = 0
+    asked_ms: list[int] = field(default_factory=list)
+
+
+class Observer:
+    def __init__(self, controller: Controller, supervisor: Supervisor, data_dir: str) -> None:
+        self._controller = controller
+        self._supervisor = supervisor
+        self._data_dir = str(data_dir)
+        self._clock = controller.clock
+        self._picture = Picture(controller.image)
+        self._doctor = Doctor()
+        self._sources: dict[int, _Source] = {}
+        self._sampled_ms = self._clock.liveness.now_ms()
+        self._sampled_wall_ms = self._clock.wall_ms()
+        self._findings: tuple[Finding, ...] = ()
+        self._requests: tuple[RequestCounts, ...] = ()
+        controller.bus.serve(GetSnapshot, self.get_snapshot)
+        controller.bus.serve(GetSnapshotUpdate, self._get_update)
+        controller.bus.serve(RecordsFlowing, self._on_records_flowing)
+        controller.bus.serve(ForgetObservations, lambda call: self.forget())
+        controller.bus.serve(ReadTrace, self._read_trace)
+
+    async def get_snapshot(self, call: GetSnapshot) -> Snapshot:
+        if call.brief:
+            return self._outline()
+        await self._refresh(_LATE_AFTER_MS, thorough=True)
+        self._conclude()
+        return self._snapshot()
+
+    async def _get_update(self, call: GetSnapshotUpdate) -> SnapshotUpdate:
+        history = self._controller.history
+        has_news = await history.after(call.after_event, call.wait_ms)
+        is_first = not call.after_revision
+        patience_ms = _NEWS_PATIENCE_MS if has_news and not is_first else _WATCHER_PATIENCE_MS
+        if await self._refresh(patience_ms, thorough=is_first):
+            self._conclude()
+        events = await history.after(call.after_event, 0)
+        picture, whole = self._picture, self._snapshot()
+        changes = replace(
+            whole,
+            topics=tuple(picture.topics_changed_after(call.after_revision)),
+            groups=tuple(picture.groups_changed_after(call.after_revision)),
+            events=tuple(events),
+        )
+        partition_counts = {topic.name: len(topic.partitions) for topic in whole.topics}
+        return SnapshotUpdate(picture.revision, changes, partition_counts, list(picture.groups))
+
+    async def _on_records_flowing(self, call: RecordsFlowing) -> None:
+        if self._is_sample_due() and await self._refresh(_LATE_AFTER_MS, thorough=True):
+            self._conclude()
+
+    def _is_sample_due(self) -> bool:
+        return self._clock.liveness.now_ms() - self._sampled_ms >= _SAMPLE_INTERVAL_MS
+
+    async def _refresh(self, patience_ms: int, *, thorough: bool) -> bool:
+        """Bring the picture up to date, and say whether brokers were asked about everything."""
+        if sampling := self._is_sample_due():
+            self._sampled_ms = self._clock.liveness.now_ms()
+        asking = [
+            self._controller.tasks.spawn(self._ask_for_report(broker_id, source, thorough or sampling))
+            for broker_id, source in self._prompt_sources().items()
+        ]
+        if asking:
+            await asyncio.wait(asking, timeout=patience_ms / 1000)
+        prompt = self._prompt_sources()
+        for broker_id in self._picture.brokers:
+            if broker_id not in prompt:
+                self._picture.set_stale(broker_id, True)
+        if sampling:
+            earlier_ms, self._sampled_wall_ms = self._sampled_wall_ms, self._clock.wall_ms()
+            self._picture.sample_rates(self._sampled_wall_ms - earlier_ms)
+        self._picture.update()
+        if sampling:
+            self._doctor.sample_lag(self._sampled_wall_ms, self._picture.groups.values())
+        return thorough or sampling
+
+    def _prompt_sources(self) -> dict[int, _Source]:
+        """The brokers that can be expected to answer."""
+        prompt = {}
+        for broker_id, broker in sorted(self._supervisor.brokers.items()):
+            if broker.state in ("up", "isolated"):
+                source = self._sources.get(broker_id)
+                if source is None or source.address != broker.address:
+                    source = self._sources[broker_id] = _Source(broker.address)
+                if not source.asked_ms or self._clock.liveness.now_ms() - source.asked_ms[0] < _LATE_AFTER_MS:
+                    prompt[broker_id] = source
+        return prompt
+
+    async def _ask_for_report(self, broker_id: int, source: _Source, thorough: bool) -> None:
+        source.asked_ms.append(asked_ms := self._clock.liveness.now_ms())
+        report = await self._ask(source, GetReport(source.last_number, thorough), _GIVE_UP_AFTER_MS)
+        source.asked_ms.remove(asked_ms)
+        if report is None:
+            self._picture.set_stale(broker_id, True)
+        elif source is self._sources[broker_id]:
+            source.last_number = report.number
+            self._picture.take(broker_id, report)
+
+    async def _ask(self, source: _Source, call: Call[R], timeout_ms: int) -> R | None:
+        with suppress(MqhostError):
+            return await self._controller.bus.call(source.address, call, timeout_ms)
+        return None
+
+    async def forget(self) -> None:
+        call = ForgetObservations()
+        await asyncio.gather(*(self._ask(s, call, _LATE_AFTER_MS) for s in self._prompt_sources().values()))
+        self._doctor = Doctor()
+        for view in self._picture.brokers.values():
+            view.forget_clients()
+
+    async def _read_trace(self, call: ReadTrace) -> TracePage:
+        wanted = call.filter.brokers
+        sources = [s for broker_id, s in self._prompt_sources().items() if not wanted or broker_id in wanted]
+        answers = await asyncio.gather(*(self._ask(source, call, _LATE_AFTER_MS) for source in sources))
+        pages = [page for page in answers if page]
+        requests = sorted((request for page in pages for request in page.requests), key=lambda r: r.time_ms)
+        return TracePage(requests, sum(page.dropped for page in pages), any(page.lapsed for page in pages))
+
+    def _conclude(self) -> None:
+        views = [self._picture.broker(broker_id) for broker_id in sorted(self._supervisor.brokers)]
+        self._requests = _request_counts([counter for view in views for counter in view.counters])
+        self._findings = self._doctor.examine(
+            self._snapshot(), [view.evidence for view in views], self._max_message_bytes
+        )
+
+    def _max_message_bytes(self, topic: str) -> int:
+        image = self._controller.image
+        config = image.broker_config().topic_config(image.settings(nodes.TOPIC_CONFIGS + topic))
+        return min(config.max_message_bytes, config.segment_bytes)
+
+    def _snapshot(self) -> Snapshot:
+        picture = self._picture
+        return replace(
+            self._outline(),
+            topics=tuple(picture.topics[name] for name in sorted(picture.topics)),
+            groups=tuple(picture.groups.values()),
+            transactions=picture.transactions(),
+            requests=self._requests,
+            events=tuple(islice(reversed(self._controller.history.events), _SNAPSHOT_EVENTS))[::-1],
+            findings=self._findings,
+        )
+
+    def _outline(self) -> Snapshot:
+        brokers = sorted(self._supervisor.brokers.items())
+        return Snapshot(
+            cluster_id=self._controller.image.cluster_id,
+            bootstrap_servers=",".join(broker.listeners[0].address for _, broker in brokers),
+            data_dir=self._data_dir,
+            controller=ControllerInfo(getpid(), self._controller.is_paused),
+            brokers=tuple(self._broker_info(broker_id) for broker_id, _ in brokers),
+            time_ms=self._clock.wall_ms(),
+        )
+
+    def _broker_info(self, broker_id: int) -> BrokerInfo:
+        broker, view = self._supervisor.brokers[broker_id], self._picture.broker(broker_id)
+        registration = self._controller.image.brokers.get(broker_id)
+        listeners = tuple(
+            ListenerInfo(each.name, each.security_protocol, each.advertised_host, each.advertised_port)
+            for each in broker.listeners
+        )
+        is_running = broker.pid is not None
+        return BrokerInfo(
+            broker_id,
+            listeners[0].host,
+            listeners[0].port,
+            broker.pid,
+            broker.state,
+            listeners,
+            fenced=registration is None or registration.fenced,
+            rates=view.rates if is_running else NO_TRAFFIC,
+            requests_per_second=view.requests_per_second if is_running else None,
+            memory_bytes=view.memory_bytes if is_running else None,
+            ring_fill=view.ring_fill if is_running else {},
+            stale=view.stale,
+        )
+
+
+def _request_counts(counters: list[ApiCounter]) -> tuple[RequestCounts, ...]:
+    alike: dict[tuple[str, str], list[ApiCounter]] = {}
+    for counter in counters:
+        alike.setdefault((counter.client_id, counter.api), []).append(counter)
+    return tuple(
+        RequestCounts(
+            *key,
+            requests=(requests := sum(counter.requests for counter in each)),
+            errors=sum(counter.errors for counter in each),
+            request_bytes=sum(counter.request_bytes for counter in each),
+            response_bytes=sum(counter.response_bytes for counter in each),
+            mean_latency_ms=sum(counter.elapsed_ns for counter in each) / requests / 1e6,
+            last_error=next((error_name(c.last_error_code) for c in each if c.errors), None),
+        )
+        for key, each in sorted(alike.items())
+    )
