@@ -7,10 +7,9 @@ import asyncio
 from contextlib import suppress
 
 from mqhost.broker.faults import ArmedFaults
-from mqhost.broker.markers import MarkerWriter
 from mqhost.broker.monitoring.statistics import Statistics
 from mqhost.broker.session import ControllerSession
-from mqhost.bus.messages.broker import GetLogEnds, LogEnd
+from mqhost.bus.messages.broker import ConfirmPartition, GetLogEnds, LogEnd, WriteMarkers
 from mqhost.bus.messages.broker_control import SetIsolated
 from mqhost.bus.messages.controller import RegisterBroker
 from mqhost.bus.messages.supervisor import RunCleanup
@@ -57,7 +56,6 @@ class Broker:
         self.replicas = ReplicaManager(environment, self.logs, transport, address)
         self.groups = GroupCoordinator(environment, self.replicas)
         self.transactions = TransactionCoordinator(environment, self.replicas)
-        self.markers = MarkerWriter(self)
         self.authorizer = Authorizer(environment.image, lambda: environment.config, environment.emit)
         self.refusals = Refusals(environment.image, environment.emit)
         self.faults = ArmedFaults(environment, files, self.replicas.links)
@@ -65,6 +63,8 @@ class Broker:
         self._address = address
         self._is_closing = False
         self._session = ControllerSession(environment, self._apply, self._coordinators_loaded)
+        environment.bus.serve(WriteMarkers, self.transactions.marker_writer.write)
+        environment.bus.serve(ConfirmPartition, self.transactions.confirm_partition)
         environment.bus.serve(GetLogEnds, self._log_ends)
         environment.bus.serve(RunCleanup, self._run_cleanup)
         environment.bus.serve(SetIsolated, self._set_isolated)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from mqhost.bus.calls import NoReplyError
-from mqhost.bus.messages.broker import ConfirmPartition
+from mqhost.bus.messages.broker import ConfirmPartition, WriteMarkers
 from mqhost.coordinator.runtime import CoordinatorRuntime
 from mqhost.coordinator.shard import Producer, Shard
 from mqhost.environment import Environment
@@ -20,7 +20,7 @@ from mqhost.replication.manager import ReplicaManager
 from mqhost.replication.replica import Replica
 from mqhost.transactions import requests
 from mqhost.transactions.machine import TransactionMachine
-from mqhost.transactions.marker_sender import MarkerSender
+from mqhost.transactions.markers import MarkerSender, MarkerWriter
 from mqhost.transactions.peers import Peers
 from mqhost.transactions.producer_ids import ProducerIds
 from mqhost.transactions.transaction import ENDING, WITH_EPOCH_BUMP, Transaction
@@ -39,7 +39,10 @@ _CONFIRM_TIMEOUT_MS = 5000
 class TransactionCoordinator:
     def __init__(self, environment: Environment, replicas: ReplicaManager) -> None:
         self.producer_ids = ProducerIds(environment)
-        self.peers = Peers(environment)
+        self.marker_writer = MarkerWriter(environment.clock, replicas)
+        self._peers = Peers(
+            environment, {WriteMarkers: self.marker_writer.write, ConfirmPartition: self.confirm_partition}
+        )
         self.runtime: CoordinatorRuntime[TransactionMachine] = CoordinatorRuntime(
             environment,
             replicas,
@@ -48,14 +51,13 @@ class TransactionCoordinator:
             self._on_effect,
         )
         self._environment = environment
-        self._markers = MarkerSender(environment, self.peers)
+        self._markers = MarkerSender(environment, self._peers)
         self._waiting_for_markers: dict[str, list[asyncio.Future[Any]]] = {}
-        self.peers.serve(ConfirmPartition, self._confirm_for_leader)
 
     def apply(self, delta: Delta) -> None:
         self.runtime.apply(delta)
         if delta.touches(nodes.BROKERS):
-            self.peers.on_brokers_changed()
+            self._peers.on_brokers_changed()
         self._markers.on_metadata_changed()
 
     # As the coordinator
@@ -150,7 +152,7 @@ class TransactionCoordinator:
                 if not written.done():
                     written.set_result(None)
 
-    async def _confirm_for_leader(self, claim: ConfirmPartition) -> None:
+    async def confirm_partition(self, claim: ConfirmPartition) -> None:
         producer = Producer(claim.producer_id, claim.producer_epoch)
         if not self._environment.image.partition(*claim.partition):  # Else it would pass for deleted.
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
@@ -194,7 +196,7 @@ class TransactionCoordinator:
         if leader == nodes.NO_LEADER:
             raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
         try:
-            await self.peers.call(leader, claim, _CONFIRM_TIMEOUT_MS)
+            await self._peers.call(leader, claim, _CONFIRM_TIMEOUT_MS)
         except NoReplyError:
             raise ApiError(ErrorCode.NETWORK_EXCEPTION) from None
 

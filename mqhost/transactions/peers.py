@@ -1,25 +1,21 @@
 """Calls to any broker, this one included, that end as soon as the callee is known to be gone."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 from mqhost.bus.calls import Call, NoReplyError
 from mqhost.environment import Environment
 
 R = TypeVar("R")
-C = TypeVar("C", bound=Call[Any])
+Handler = Callable[[Any], Awaitable[Any]]
 
 
 class Peers:
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, own_handlers: Mapping[type, Handler]) -> None:
         self._environment = environment
-        self._own_handlers: dict[type, Callable[[Any], Awaitable[Any]]] = {}
+        self._own_handlers = own_handlers  # A call to this broker skips the bus.
         self._waits: dict[asyncio.Timeout, tuple[int, str]] = {}
-
-    def serve(self, kind: type[C], handler: Callable[[C], Awaitable[Any]]) -> None:
-        self._own_handlers[kind] = handler
-        self._environment.bus.serve(kind, handler)
 
     async def call(self, broker_id: int, call: Call[R], timeout_ms: int) -> R:
         if broker_id == self._environment.broker_id:
@@ -27,7 +23,7 @@ class Peers:
             return reply
         if (address := self._address_of(broker_id)) is None:
             raise NoReplyError(f"broker {broker_id} is not available")
-        wait = asyncio.timeout(None)
+        wait = self._environment.clock.liveness.timeout(None)  # Only `on_brokers_changed` makes it expire.
         try:
             async with wait:
                 self._waits[wait] = broker_id, address

@@ -232,5 +232,5 @@ async def write_markers(context: Context, request: WriteTxnMarkersRequest) -> Wr
         )
         codes = outcomes.setdefault(marker.producer_id, {})
         codes.update(dict.fromkeys(partitions, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION))
-        codes.update(zip(held, await context.broker.markers.write(call), strict=True))
+        codes.update(zip(held, await context.broker.transactions.marker_writer.write(call), strict=True))
     return _marker_results(outcomes)

@@ -6,19 +6,27 @@ from contextlib import suppress
 
 from mqhost.bus.calls import NoReplyError
 from mqhost.bus.messages.broker import WriteMarkers
+from mqhost.clock import Clock
 from mqhost.environment import Environment
 from mqhost.metadata.nodes import TopicPartition
+from mqhost.pacing import Pacer
+from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.records.batch import build_marker
+from mqhost.replication.manager import ReplicaManager
+from mqhost.replication.replica import Replica
+from mqhost.tasks import let_others_run
 from mqhost.transactions.peers import Peers
 from mqhost.transactions.transaction import State, Transaction
 
-COMMIT_TIMEOUT_MS = 5000  # How long a leader waits for its followers to take a marker.
-_CALL_TIMEOUT_MS = COMMIT_TIMEOUT_MS + 1000
+_COMMIT_TIMEOUT_MS = 5000  # How long a leader waits for its followers to take a marker.
+_CALL_TIMEOUT_MS = _COMMIT_TIMEOUT_MS + 1000
 # A refusal mostly ends with a change of metadata. The wait is for those that do not, such as a full disk.
 _FIRST_BACKOFF_MS = 10
 _LONGEST_BACKOFF_MS = 1000
 # A partition that has seen a later epoch of the producer has had this marker before.
 _SETTLED = (ErrorCode.NONE, ErrorCode.INVALID_PRODUCER_EPOCH)
+_MARKER_WORK = 125  # See `pacing.py`.
 
 
 class MarkerSender:
@@ -65,3 +73,47 @@ class MarkerSender:
         except NoReplyError:
             return partitions
         return [partition for partition, code in zip(partitions, codes, strict=True) if code not in _SETTLED]
+
+
+class MarkerWriter:
+    """The side of a partition's leader. Operators reach it too, by WriteTxnMarkers."""
+
+    def __init__(self, clock: Clock, replicas: ReplicaManager) -> None:
+        self._clock = clock
+        self._replicas = replicas
+
+    async def write(self, call: WriteMarkers) -> list[int]:
+        """Append every marker before waiting for any, so that they replicate together."""
+        codes: list[int] = [ErrorCode.NONE] * len(call.partitions)
+        appended: list[tuple[int, Replica, int, int]] = []
+        pacer = Pacer()
+        for position, partition in enumerate(call.partitions):
+            if pacer.is_due_after(_MARKER_WORK):
+                await let_others_run()
+            try:
+                replica = self._replicas.find(*partition)
+                appended.append((position, replica, self._append(replica, call), replica.state.leader_epoch))
+            except ApiError as error:
+                codes[position] = error.code
+        deadline_ms = self._clock.liveness.now_ms() + _COMMIT_TIMEOUT_MS
+        for position, replica, end_offset, leader_epoch in appended:
+            try:
+                await replica.wait_until_committed(
+                    end_offset, leader_epoch, deadline_ms - self._clock.liveness.now_ms()
+                )
+            except ApiError as error:
+                codes[position] = error.code
+        return codes
+
+    def _append(self, replica: Replica, call: WriteMarkers) -> int:
+        marker = build_marker(
+            call.producer_id,
+            call.producer_epoch,
+            call.committed,
+            call.coordinator_epoch,
+            self._clock.kafka.now_ms(),
+        )
+        appended = replica.append(
+            memoryview(marker), acks_all=True, from_client=False, transaction_version=call.transaction_version
+        )
+        return appended.last_offset + 1
