@@ -16,15 +16,12 @@ import uvloop
 
 from mqhost import broker_proc
 from mqhost.bus import locator, runtime_directory
-from mqhost.bus.bus import CONTROLLER, Bus
+from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.calls import dump, dump_failure, loader
-from mqhost.bus.messages.supervisor import DIRECTORY_LOST_STATUS, Detach, Launch, Launched
+from mqhost.bus.messages.supervisor import DIRECTORY_LOST_STATUS, Launch, Launched
 from mqhost.bus.zeromq import ZeroMqTransport
 from mqhost.clock import Clock
 from mqhost.config.listeners import exposure_warning, unreachable_warning
-from mqhost.controller.controller import Controller
-from mqhost.controller.losses import Losses
-from mqhost.controller.service import ControllerService
 from mqhost.controller.store import SqliteStore
 from mqhost.disk.files import DiskFiles
 from mqhost.disk.pinned_path import PinnedPath
@@ -33,15 +30,10 @@ from mqhost.metadata.image import MetadataImage
 from mqhost.supervisor.blueprint import Blueprint
 from mqhost.supervisor.directories import FORMAT_FILE, DataDirectory
 from mqhost.supervisor.directory_watch import DirectoryWatch, WatchedStore
-from mqhost.supervisor.failures import Failures
-from mqhost.supervisor.faults import Faults
 from mqhost.supervisor.forkserver import Forkserver, name_process
-from mqhost.supervisor.lifecycle import Lifecycle, reserve
-from mqhost.supervisor.new_ports import PortMover
-from mqhost.supervisor.observer import Observer
-from mqhost.supervisor.processes import SupervisedBroker, Supervisor
-from mqhost.supervisor.reset import Resetter
-from mqhost.tasks import Tasks
+from mqhost.supervisor.lifecycle import reserve
+from mqhost.supervisor.processes import SupervisedBroker
+from mqhost.supervisor.wiring import Seams, wire
 
 _REFRESH_INTERVAL_S = 3600  # Cleaners of temporary files allow days.
 
@@ -70,27 +62,26 @@ class ControllerProcess:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, self._must_stop.set)
         blueprint, brokers, store = self._prepare()
-        clock, tasks = Clock(), Tasks()
-        bus = Bus(ZeroMqTransport(self._location.runtime_dir, CONTROLLER), clock, tasks)
-        losses = Losses(DiskFiles(), self._location.storage_dir)
         storage = self._watch_directories()
         watched_store = WatchedStore(
             store, self._watch, lambda: loop.call_soon_threadsafe(self._must_stop.set)
         )
-        service = ControllerService(Controller(watched_store, bus, clock, tasks, random.Random()), losses)
-        supervisor = Supervisor(
-            service,
-            self._forkserver,
-            self._location,
-            storage_inode=storage.status.st_ino,
-            durable=self._durable,
+        parts = wire(
+            Seams(
+                store=watched_store,
+                transport=ZeroMqTransport(self._location.runtime_dir, CONTROLLER),
+                clock=Clock(),
+                random=random.Random(),
+                files=DiskFiles(),
+                forkserver=self._forkserver,
+                location=self._location,
+                storage_inode=storage.status.st_ino,
+                durable=self._durable,
+                detach=self._detach,
+            )
         )
-        lifecycle = Lifecycle(service, supervisor)
-        failures, faults = Failures(service, supervisor), Faults(service.controller, supervisor)
-        observer = Observer(service.controller, supervisor, self._data_dir)
-        Resetter(service.controller, supervisor, lifecycle, failures, faults, observer)
-        PortMover(service.controller, supervisor)
-        bus.serve(Detach, lambda call: setattr(self, "_owner_pid", None))
+        self._watch.add(os.path.join(self._location.runtime_dir, CONTROLLER))
+        service, lifecycle, supervisor = parts.service, parts.lifecycle, parts.supervisor
         ticking = asyncio.create_task(service.run(self._on_tick))
         starting = asyncio.create_task(lifecycle.start(blueprint, brokers))
         stopping = asyncio.create_task(self._must_stop.wait())
@@ -124,7 +115,6 @@ class ControllerProcess:
         self._watch.add(
             os.path.join(self._data_dir, locator.LOCK_FILE),
             os.path.join(runtime_dir, locator.LOCK_FILE),
-            os.path.join(runtime_dir, CONTROLLER),
         )
         return storage
 
@@ -169,6 +159,9 @@ class ControllerProcess:
         self._owner_pid = self._launch.owner_pid
         with self._answer:
             self._answer.write(dump([None, launched]) + b"\n")
+
+    def _detach(self) -> None:
+        self._owner_pid = None
 
     def _on_tick(self) -> None:
         self._check_owner()

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 from mqhost.bus.bus import Bus
 from mqhost.bus.calls import Call
 from mqhost.bus.messages.broker import MetadataChanged
-from mqhost.bus.messages.controller import FullCopy, GetFullCopy, RecordEvent
+from mqhost.bus.messages.controller import FullCopy
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
 from mqhost.controller.draft import Draft
@@ -53,8 +53,6 @@ class Controller:
         self._changed = asyncio.Event()
         self._announcements: dict[asyncio.Task[None], None] = {}
         self._is_store_failing = False
-        bus.serve(GetFullCopy, lambda call: self.full_copy())
-        bus.serve(RecordEvent, lambda call: self.history.record(call.event))
 
     @property
     def is_paused(self) -> bool:

@@ -27,7 +27,6 @@ class Leadership:
         self._last_balanced_ms = controller.clock.liveness.now_ms()
         self._balancing: list[TopicPartition] = []  # To be given to their preferred leaders once moved.
         controller.on_applied.append(self._on_applied)
-        controller.bus.serve(ElectLeaders, self._elect)
 
     async def on_tick(self) -> None:
         controller, now_ms = self._controller, self._controller.clock.liveness.now_ms()
@@ -116,7 +115,7 @@ class Leadership:
         event = await asyncio.get_running_loop().run_in_executor(None, self._losses.describe, election)
         self._controller.history.record(event)
 
-    async def _elect(self, call: ElectLeaders) -> list[Outcome]:
+    async def elect(self, call: ElectLeaders) -> list[Outcome]:
         controller = self._controller
         if not call.unclean:
             return await controller.decide(

@@ -2,20 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
 
-from mqhost.bus.calls import Call
 from mqhost.bus.messages.controller import (
-    AlterIsr,
-    CreatePartitions,
     CreateTopics,
     DeleteTopics,
-    GiveUpReplica,
     Outcome,
-    Reassign,
     WriteNodes,
 )
-from mqhost.controller import damaged_replicas, isr, reassignments, topics
+from mqhost.controller import topics
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
 from mqhost.controller.leadership import Leadership
@@ -23,34 +17,12 @@ from mqhost.controller.losses import Losses
 from mqhost.controller.sessions import Sessions
 from mqhost.errors import MqhostError
 
-C = TypeVar("C", bound=Call[Any])
-
 
 class ControllerService:
     def __init__(self, controller: Controller, losses: Losses) -> None:
         self.controller = controller
         self.sessions = Sessions(controller)
         self.leadership = Leadership(controller, losses)
-        chance = controller.random
-        self._decides(
-            CreateTopics, lambda draft, call: topics.TopicChanges(draft, chance).create_topics(call)
-        )
-        self._decides(
-            CreatePartitions, lambda draft, call: topics.TopicChanges(draft, chance).create_partitions(call)
-        )
-        self._decides(Reassign, reassignments.reassign)
-        self._decides(GiveUpReplica, damaged_replicas.give_up_replica)
-        self._decides(WriteNodes, write_nodes)
-        controller.bus.serve(DeleteTopics, self.delete_topics)
-        controller.bus.serve(
-            AlterIsr,
-            lambda call: controller.decide(lambda draft: isr.alter_isr(draft, call), wait_for_brokers=False),
-        )
-
-    def _decides(self, kind: type[C], decision: Callable[[Draft, C], object]) -> None:
-        self.controller.bus.serve(
-            kind, lambda call: self.controller.decide(lambda draft: decision(draft, call))
-        )
 
     async def run(self, on_tick: Callable[[], None] = lambda: None) -> None:
         controller = self.controller

@@ -25,9 +25,6 @@ class Sessions:
         self._awaited: set[int] = set()
         self._held: set[int] = set()
         controller.on_applied.append(self._on_applied)
-        controller.bus.serve(RegisterBroker, self._register)
-        controller.bus.serve(BrokerHeartbeat, self._heartbeat)
-        controller.bus.serve(GetMetadataVersions, self._metadata_versions)
 
     async def begin(self, broker_ids: Collection[int]) -> None:
         """Fence what an earlier run left. These brokers will be let in together, each to lead its share."""
@@ -87,7 +84,7 @@ class Sessions:
             )
         membership.fence(draft, silent, " and ".join(f"broker {b}" for b in silent) + f" {silence}")
 
-    async def _register(self, call: RegisterBroker) -> FullCopy:
+    async def register(self, call: RegisterBroker) -> FullCopy:
         controller = self._controller
 
         def has_no_other_session() -> bool:
@@ -103,7 +100,7 @@ class Sessions:
         await controller.decide(register, wait_for_brokers=False)
         return controller.full_copy()
 
-    async def _heartbeat(self, call: BrokerHeartbeat) -> int:
+    async def heartbeat(self, call: BrokerHeartbeat) -> int:
         controller, broker_id = self._controller, call.broker_id
         broker = controller.image.brokers.get(broker_id)
         if broker is not None and broker.epoch == call.broker_epoch:
@@ -119,7 +116,7 @@ class Sessions:
                     await controller.decide(self._unfence_held, wait_for_brokers=False)
         return controller.image.version
 
-    def _metadata_versions(self, call: GetMetadataVersions) -> tuple[int, dict[int, tuple[int, int]]]:
+    def metadata_versions(self, call: GetMetadataVersions) -> tuple[int, dict[int, tuple[int, int]]]:
         image, now_ms = self._controller.image, self._controller.clock.liveness.now_ms()
         reported = self._reported_versions.items()
         return image.version, {

@@ -19,8 +19,6 @@ class Failures:
         self._leadership = service.leadership
         self._controller = service.controller
         self._supervisor = supervisor
-        self._controller.bus.serve(ActOnBroker, self.act)
-        self._controller.bus.serve(SetControllerPaused, self.set_controller_paused)
 
     async def act(self, call: ActOnBroker) -> None:
         broker = self._supervisor.find(call.broker_id)

@@ -11,7 +11,6 @@ from mqhost.bus.messages.faults import (
     ClearFaults,
     FaultList,
     GetFaultHits,
-    GetFaults,
     SetFaults,
 )
 from mqhost.controller.controller import Controller
@@ -30,11 +29,6 @@ class Faults:
         self._armed: dict[int, ArmedFault] = {}
         self._dice: dict[int, random.Random] = {}
         self._final_hits: dict[int, int] = {}  # Of those that were cleared.
-        controller.bus.serve(AddFault, self._add)
-        controller.bus.serve(ClearFaults, self.clear)
-        controller.bus.serve(GetFaults, lambda call: self._list())
-        controller.bus.serve(GetFaultHits, self._hits)
-        controller.bus.serve(ClaimHits, self._claim)
 
     async def clear(self, call: ClearFaults) -> int:
         cleared = [armed for armed in self._armed.values() if call.ids is None or armed.id in call.ids]
@@ -46,7 +40,7 @@ class Faults:
             await self._announce()
         return len(cleared)
 
-    async def _add(self, call: AddFault) -> ArmedFault:
+    async def add(self, call: AddFault) -> ArmedFault:
         arguments = call.fault.arguments
         if arguments["broker"] is not None:
             self._supervisor.find(arguments["broker"])
@@ -60,7 +54,7 @@ class Faults:
         await self._announce()
         return armed
 
-    def _claim(self, call: ClaimHits) -> list[int]:
+    def claim(self, call: ClaimHits) -> list[int]:
         """Delays add up. Of the others only the oldest hits, as a request can end in only one way."""
         granted, has_ending = [], False
         for armed in (self._armed[id] for id in call.ids if id in self._armed):
@@ -81,15 +75,15 @@ class Faults:
                 self._controller.tasks.spawn(self._announce())  # So that brokers stop asking.
         return granted
 
-    def _hits(self, call: GetFaultHits) -> int:
+    def hits(self, call: GetFaultHits) -> int:
         return self._armed[call.id].hits if call.id in self._armed else self._final_hits.get(call.id, 0)
 
-    def _list(self) -> FaultList:
+    def current(self) -> FaultList:
         return FaultList(self._version, list(self._armed.values()))
 
     async def _announce(self) -> None:
         self._version += 1
-        call = SetFaults(self._list())
+        call = SetFaults(self.current())
         await asyncio.gather(*(self._tell(b, call) for b in self._supervisor.brokers.values() if b.process))
 
     async def _tell(self, broker: SupervisedBroker, call: SetFaults) -> None:

@@ -11,10 +11,7 @@ from mqhost.broker.broker import log_directory
 from mqhost.bus.messages.supervisor import (
     AddBroker,
     Applied,
-    ApplySpec,
     BalancePartitions,
-    GetEvents,
-    RemoveBroker,
     RunCleanup,
 )
 from mqhost.config.cluster import ClusterSpec
@@ -62,20 +59,12 @@ def reserve(blueprint: Blueprint, broker_ids: list[int], image: MetadataImage) -
 class Lifecycle:
     def __init__(self, service: ControllerService, supervisor: Supervisor) -> None:
         self._service = service
-        self._controller = controller = service.controller
+        self._controller = service.controller
         self._supervisor = supervisor
         self.reshaping = asyncio.Lock()
         self._removal_epoch = 0  # A removal gives up once this has changed.
         self.before_ready: list[Callable[[], Awaitable[None]]] = []  # Awaited at the end of the start.
         self.on_up: list[Callable[[ClusterSpec], None]] = []  # Called once a description is met.
-        controller.bus.serve(ApplySpec, lambda call: self.apply(call.spec))
-        controller.bus.serve(AddBroker, self._add_broker)
-        controller.bus.serve(RemoveBroker, lambda call: self.remove_broker(call.broker_id))
-        controller.bus.serve(BalancePartitions, self._balance)
-        controller.bus.serve(RunCleanup, self._run_cleanup)
-        controller.bus.serve(
-            GetEvents, lambda call: controller.history.after(call.after_number, call.wait_ms)
-        )
 
     async def start(self, blueprint: Blueprint, brokers: dict[int, SupervisedBroker]) -> list[str]:
         """Return the topics that were created, once a first produce and group join will succeed."""
@@ -185,7 +174,7 @@ class Lifecycle:
             raise
         supervisor.brokers |= added
 
-    async def _add_broker(self, call: AddBroker) -> int:
+    async def add_broker(self, call: AddBroker) -> int:
         async with self.reshaping:
             self._require_running()
             one_more = ClusterSpec(brokers=len(self._supervisor.brokers) + 1)
@@ -248,11 +237,11 @@ class Lifecycle:
                     await supervisor.kill(broker, "it was removed", partial(shutil.rmtree, directory, True))
                     broker.release_ports()
 
-    async def _balance(self, call: BalancePartitions) -> int:
+    async def balance(self, call: BalancePartitions) -> int:
         self._require_running()
         return await self._service.leadership.balance()
 
-    async def _run_cleanup(self, call: RunCleanup) -> None:
+    async def run_cleanup(self, call: RunCleanup) -> None:
         if call.topic not in self._controller.image.topics:
             raise MqhostError(
                 f"There is no topic {call.topic!r}. `mqhost topic list` shows those that exist."

@@ -31,9 +31,8 @@ class PortMover:
         # Ports that still had clients when we left them. Holding them keeps those clients out of
         # other clusters too, such as that of another pytest-xdist worker.
         self._abandoned: deque[Reservation] = deque()
-        controller.bus.serve(MoveToNewPorts, self._move)
 
-    async def _move(self, call: MoveToNewPorts) -> None:
+    async def move(self, call: MoveToNewPorts) -> None:
         brokers, avoided = list(self._supervisor.brokers.values()), set(call.avoided_ports)
         blueprint = Blueprint.draw(ClusterSpec(), self._controller.image)
         left: list[Reservation] = []

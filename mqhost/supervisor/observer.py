@@ -75,11 +75,6 @@ class Observer:
         self._sampled_wall_ms = self._clock.wall_ms()
         self._findings: tuple[Finding, ...] = ()
         self._requests: tuple[RequestCounts, ...] = ()
-        controller.bus.serve(GetSnapshot, self.get_snapshot)
-        controller.bus.serve(GetSnapshotUpdate, self._get_update)
-        controller.bus.serve(RecordsFlowing, self._on_records_flowing)
-        controller.bus.serve(ForgetObservations, lambda call: self.forget())
-        controller.bus.serve(ReadTrace, self._read_trace)
 
     async def get_snapshot(self, call: GetSnapshot) -> Snapshot:
         if call.brief:
@@ -88,7 +83,7 @@ class Observer:
         self._conclude()
         return self._snapshot()
 
-    async def _get_update(self, call: GetSnapshotUpdate) -> SnapshotUpdate:
+    async def get_update(self, call: GetSnapshotUpdate) -> SnapshotUpdate:
         history = self._controller.history
         has_news = await history.after(call.after_event, call.wait_ms)
         is_first = not call.after_revision
@@ -106,7 +101,7 @@ class Observer:
         partition_counts = {topic.name: len(topic.partitions) for topic in whole.topics}
         return SnapshotUpdate(picture.revision, changes, partition_counts, list(picture.groups))
 
-    async def _on_records_flowing(self, call: RecordsFlowing) -> None:
+    async def on_records_flowing(self, call: RecordsFlowing) -> None:
         if self._is_sample_due() and await self._refresh(_LATE_AFTER_MS, thorough=True):
             self._conclude()
 
@@ -169,7 +164,7 @@ class Observer:
         for view in self._picture.brokers.values():
             view.forget_clients()
 
-    async def _read_trace(self, call: ReadTrace) -> TracePage:
+    async def read_trace(self, call: ReadTrace) -> TracePage:
         wanted = call.filter.brokers
         sources = [s for broker_id, s in self._prompt_sources().items() if not wanted or broker_id in wanted]
         answers = await asyncio.gather(*(self._ask(source, call, _LATE_AFTER_MS) for source in sources))

@@ -64,7 +64,6 @@ class Resetter:
         self._earlier_runs = EarlierRuns(controller)
         lifecycle.before_ready.append(self._earlier_runs.note_log_ends)
         lifecycle.on_up.append(self._remember)
-        controller.bus.serve(Reset, self._on_reset)
 
     def _remember(self, spec: ClusterSpec) -> None:
         """An `up` on a running cluster counts as a start, as it would after a `down`."""
@@ -85,7 +84,7 @@ class Resetter:
             for topic in image.topics.values()
         ]
 
-    async def _on_reset(self, call: Reset) -> ResetReply:
+    async def on_reset(self, call: Reset) -> ResetReply:
         earlier = ""
         if self._earlier_runs.remaining_topics():
             earlier = self._earlier_runs.describe(await self._observer.get_snapshot(GetSnapshot()))

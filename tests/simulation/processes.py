@@ -15,9 +15,6 @@ from mqhost.bus.bus import CONTROLLER, Bus
 from mqhost.bus.locator import Location
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.listeners import Listener
-from mqhost.controller.controller import Controller
-from mqhost.controller.losses import Losses
-from mqhost.controller.service import ControllerService
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.protocol.api_error import ApiError
@@ -25,9 +22,8 @@ from mqhost.security.login import Login
 from mqhost.server.context import Context
 from mqhost.server.registry import served_apis
 from mqhost.supervisor.blueprint import Blueprint
-from mqhost.supervisor.failures import Failures
-from mqhost.supervisor.lifecycle import Lifecycle
-from mqhost.supervisor.processes import SupervisedBroker, Supervisor
+from mqhost.supervisor.processes import SupervisedBroker
+from mqhost.supervisor.wiring import Seams, wire
 from mqhost.tasks import Tasks
 from tests.simulation.network import BusTransport, LinkTransport, Network
 from tests.simulation.world import Process, SimulatedClock
@@ -179,18 +175,22 @@ class ControllerProcess(Process):
         self.brokers = {}  # The latest life of each.
         self._disks = disks
         self._on_fork = on_fork
-        clock, tasks = SimulatedClock(world), Tasks()
-        bus, chance = (
-            Bus(BusTransport(self.network, self), clock, tasks),
-            random.Random(world.random.random()),
+        parts = wire(
+            Seams(
+                store=store,
+                transport=BusTransport(self.network, self),
+                clock=SimulatedClock(world),
+                random=random.Random(world.random.random()),
+                files=_EveryDisk(disks),
+                forkserver=self,
+                location=Location(0, "", STORAGE_DIR, STORAGE_DIR),
+                storage_inode=0,
+                durable=True,
+                detach=lambda: None,
+            )
         )
-        self.controller = Controller(store, bus, clock, tasks, chance)
-        self.service = ControllerService(self.controller, Losses(_EveryDisk(disks), STORAGE_DIR))
-        self.supervisor = Supervisor(
-            self.service, self, Location(0, "", STORAGE_DIR, STORAGE_DIR), storage_inode=0, durable=True
-        )
-        self.lifecycle = Lifecycle(self.service, self.supervisor)
-        self.failures = Failures(self.service, self.supervisor)
+        self.controller, self.service, self.supervisor = parts.controller, parts.service, parts.supervisor
+        self.lifecycle, self.failures = parts.lifecycle, parts.failures
         self.on_death.append(self._end_brokers)
         self._ticking = self.create_task(self.service.run())
 
