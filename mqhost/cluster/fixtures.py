@@ -60,7 +60,12 @@ def _load(admin: Admin, topic: str, fixture: Fixture) -> str | None:
         _blame_a_line(admin, topic, fixture.path)
         raise ConfigError(f"{fixture.path} did not load. {error}") from None
     times = [each.timestamp for each in fixture.records if each.timestamp and each.timestamp > 0]
-    return admin.expiry_warning(topic, min(times)) if times else None
+    warning = admin.expiry_warning(topic, min(times)) if times else None
+    if warning and admin.topic_config(topic)["retention.ms"].source == "default":
+        # The file is loaded only once, so a retention that nobody chose must not delete its old records.
+        admin.alter_topic(topic, {"retention.ms": -1})
+        return None
+    return warning
 
 
 def _blame_a_line(admin: Admin, topic: str, path: Path) -> None:

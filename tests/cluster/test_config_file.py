@@ -77,3 +77,11 @@ def test_utf_16_is_named(path):
     path.write_text(CLEAN, encoding="utf-16")
     with pytest.raises(ConfigError, match="save it as UTF-8"):
         read_config_file(path)
+
+
+def test_the_default_retention_spares_a_records_file_of_old_records(tmp_path):
+    (tmp_path / "old.jsonl").write_text('{"value": "a", "timestamp": 1000000000000}\n')
+    (tmp_path / "mqhost.toml").write_text('brokers = 1\n[topics.history]\nrecords_file = "old.jsonl"\n')
+    with Cluster(config_file=tmp_path / "mqhost.toml") as cluster:
+        cluster.run_cleanup("history")
+        assert [record.value for record in cluster.records("history")] == [b"a"]
