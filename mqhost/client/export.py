@@ -4,6 +4,7 @@ Every topic is checked before anything changes. A run may end at any moment, and
 exactly there: `export_journal` says how.
 """
 
+import math
 import re
 import time
 from collections import defaultdict
@@ -16,7 +17,7 @@ from typing import TypeVar
 from mqhost.client.admin import Admin, Setting, Topic
 from mqhost.client.connection import Settings
 from mqhost.client.errors import ClientError, explained
-from mqhost.client.export_journal import JOURNAL_TOPIC, Copy, OffsetMap, entry, replay, runs_of
+from mqhost.client.export_journal import JOURNAL_TOPIC, Copy, OffsetMap, entry, replay, restore_entry, runs_of
 from mqhost.client.groups import Groups
 from mqhost.client.lookups import committed_offsets, ends_move_on
 from mqhost.client.positions import Span, TopicPartition
@@ -177,7 +178,7 @@ class _Export:
                     f"{len(topic.partitions)} here, so keys would move. Delete it there first."
                 )
             copies = self._copies(topic)
-            self._maps |= {key: self._journal[copies[key]] for key in there.select()}
+            self._maps |= {key: self._journal.offsets[copies[key]] for key in there.select()}
             unconfirmed = {}
             for key, span in self._settled_spans(there.select()).items():
                 offsets = self._maps[key]
@@ -224,10 +225,15 @@ class _Export:
     def _export_topic(self, topic: Topic, journal: Writer) -> ExportedTopic:
         self._on_progress(self._offsets_total - sum(self._offsets_left.values()), self._offsets_total)
         result = ExportedTopic(topic.name, len(topic.partitions))
+        if topic.name in self._target_topics:
+            left_changed = self._journal.settings_to_restore.get(self._target.topic_id(topic.name))
+            if left_changed:
+                self._restore(topic.name, left_changed, journal)
         config = self._make_alike(topic)
         if self._offsets_left[topic.name]:
             in_force = _once_known(partial(self._target.topic_config, topic.name))
-            with self._keeping_timestamps(topic.name, in_force, config):
+            self._keep_as_much(topic.name, in_force, config)
+            with self._keeping_timestamps(topic.name, in_force, config, journal):
                 batch_bytes = config.get("max.message.bytes") or in_force["max.message.bytes"].value
                 result.copied_records = self._copy(topic, journal, int(batch_bytes or 0))
         self._offsets_left[topic.name] = 0
@@ -251,9 +257,21 @@ class _Export:
                 self._target.add_partitions(name, count)
         return config
 
+    def _keep_as_much(self, name: str, in_force: Mapping[str, Setting], just_set: Mapping[str, str]) -> None:
+        """Where the target's defaults would delete records that the source keeps, set the source's."""
+        here = self._source.topic_config(name)
+        longer = {
+            key: here[key].value
+            for key in ("retention.ms", "retention.bytes")
+            if key not in just_set and in_force[key].source != "topic"
+            if _limit(in_force[key]) < _limit(here[key])
+        }
+        if longer:
+            _once_known(partial(self._target.alter_topic, name, longer))
+
     @contextmanager
     def _keeping_timestamps(
-        self, name: str, in_force: Mapping[str, Setting], just_set: Mapping[str, str]
+        self, name: str, in_force: Mapping[str, Setting], just_set: Mapping[str, str], journal: Writer
     ) -> Iterator[None]:
         own = {key: each.value for key, each in in_force.items() if each.source == "topic"} | dict(just_set)
         lifted = {
@@ -264,12 +282,20 @@ class _Export:
         if not lifted:
             yield
             return
+        earlier = {key: own.get(key) for key in lifted}
+        journal.write(restore_entry(_once_known(partial(self._target.topic_id, name)), earlier))
+        journal.flush()
         _once_known(partial(self._target.alter_topic, name, lifted))
         try:
             time.sleep(_NEW_SETTING_SECONDS)  # The client cannot ask the leaders whether they have heard.
             yield
         finally:
-            self._target.alter_topic(name, {key: own.get(key) for key in lifted})
+            self._restore(name, earlier, journal)
+
+    def _restore(self, name: str, settings: Mapping[str, str | None], journal: Writer) -> None:
+        self._target.alter_topic(name, settings)
+        journal.write(restore_entry(self._target.topic_id(name), {}))
+        journal.flush()
 
     def _config(self, name: str, replicas: int) -> dict[str, str]:
         config = {
@@ -339,6 +365,12 @@ def _travels(key: str, setting: Setting) -> bool:
     return key in _INHERITED and (
         setting.source == "broker" or setting.value != setting_text(TopicConfig.DECLARED[key].default)
     )
+
+
+def _limit(setting: Setting) -> float:
+    """A retention setting as a number to compare. Kafka writes "no limit" as -1."""
+    value = int(setting.value or -1)
+    return math.inf if value < 0 else value
 
 
 def _once_known(request: Callable[[], T]) -> T:

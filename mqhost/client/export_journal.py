@@ -11,11 +11,17 @@ An entry is a JSON record in a topic of the target:
 
 It says that target offsets 5, 6 and 7 are to hold source offsets 7, 8 and 12. It also confirms all that
 lies before `at`, and withdraws earlier plans from there on.
+
+A second kind of entry notes the settings of a target topic that a run is about to change for a while, so
+that the next run can put them back if this one is killed. Null is "not set on the topic". Once they are
+back, an entry with none follows:
+
+    {"target": ID, "restore": {"message.timestamp.type": null}}
 """
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -92,15 +98,28 @@ def entry(copy: Copy, at: int, runs: list[list[int]]) -> NewRecord:
     return NewRecord(orjson.dumps({**copy._asdict(), "at": at, "runs": runs}), partition=0)
 
 
-def replay(entries: Iterable[Record]) -> defaultdict[Copy, OffsetMap]:
-    maps: defaultdict[Copy, OffsetMap] = defaultdict(OffsetMap)
+def restore_entry(target_id: str, settings: Mapping[str, str | None]) -> NewRecord:
+    return NewRecord(orjson.dumps({"target": target_id, "restore": settings}), partition=0)
+
+
+class Journal(NamedTuple):
+    offsets: defaultdict[Copy, OffsetMap]
+    settings_to_restore: dict[str, dict[str, str | None]]  # By the target topic's id.
+
+
+def replay(entries: Iterable[Record]) -> Journal:
+    journal = Journal(defaultdict(OffsetMap), {})
     for record in entries:
         try:
             fields = orjson.loads(record.value or b"")
-            maps[Copy(*(fields[name] for name in Copy._fields))].plan(fields["at"], fields["runs"])
+            if "restore" in fields:
+                journal.settings_to_restore[fields["target"]] = dict(fields["restore"])
+            else:
+                copy = Copy(*(fields[name] for name in Copy._fields))
+                journal.offsets[copy].plan(fields["at"], fields["runs"])
         except (ValueError, TypeError, KeyError):
             raise ClientError(
                 f"Offset {record.offset} of the target's topic {JOURNAL_TOPIC} was not written by an export. "
                 "Delete that topic and the exported ones, and start again."
             ) from None
-    return maps
+    return journal

@@ -15,7 +15,7 @@ def test_the_journal_maps_offsets_through_any_gaps_and_interruptions():
             planned = source[written : written + generator.randrange(1, 9)]
             entries.append(entry(COPY, written, runs_of(planned)))
             written += generator.randrange(len(planned) + 1)  # A run may die after any part of its plan.
-        offsets = replay(Record("j", 0, 0, 0, None, each.value, []) for each in entries)[COPY]
+        offsets = replay(Record("j", 0, 0, 0, None, each.value, []) for each in entries).offsets[COPY]
 
         assert [offsets.to_source(n) for n in range(len(source))] == source
         assert [offsets.to_target(n) for n in range(62)] == [sum(s < n for s in source) for n in range(62)]
