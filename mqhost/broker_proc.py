@@ -15,24 +15,19 @@ from typing import NoReturn
 import orjson
 import uvloop
 
-from mqhost.broker.broker import Broker, log_directory
-from mqhost.bus.bus import Bus
+from mqhost.broker.broker import log_directory
 from mqhost.bus.calls import loader
 from mqhost.bus.locator import OUTPUT_DIR, output_path
 from mqhost.bus.messages.supervisor import BrokerLaunch
 from mqhost.bus.zeromq import ZeroMqTransport
 from mqhost.clock import Clock
-from mqhost.config.broker import BrokerConfig
 from mqhost.disk.guarded_files import GuardedFiles
-from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.garbage import SurvivorFreezer
-from mqhost.metadata.nodes import Endpoint
 from mqhost.replication.links.unix import UnixLinkTransport
-from mqhost.server.listening import listening
 from mqhost.server.registry import served_apis
+from mqhost.server.wiring import wire_broker
 from mqhost.supervisor import forkserver
-from mqhost.tasks import Tasks
 
 _WANTED_OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536  # macOS refuses more.
 
@@ -82,29 +77,18 @@ async def _live(launch: BrokerLaunch, lifeline: int) -> None:
     loop = asyncio.get_running_loop()
     # Without a controller there is no cluster. What was acknowledged is with the kernel already.
     loop.add_reader(lifeline, os._exit, 1)
-    clock, tasks = Clock(), Tasks()
-    bus = Bus(ZeroMqTransport(launch.runtime_dir, launch.address), clock, tasks)
-    broker = Broker(
-        Environment(launch.broker_id, clock, tasks, random.Random(), bus, BrokerConfig.resolve()),
-        GuardedFiles(log_directory(launch.storage_dir, launch.broker_id), _end_for_loss),
-        UnixLinkTransport(launch.runtime_dir),
-        address=launch.address,
-        storage_dir=launch.storage_dir,
-        durable=launch.durable,
-    )
-    await broker.join(
-        {each.name: Endpoint(each.advertised_host, each.advertised_port) for each in launch.listeners}
-    )
-    await broker.faults.follow()
-    async with listening(broker, launch.listeners):
-        addresses = ", ".join(f"{each.name} at {each.address}" for each in launch.listeners)
-        logging.info("Broker %d (pid %d) listens: %s", launch.broker_id, os.getpid(), addresses)
-        running = asyncio.create_task(broker.run())
-        loop.add_signal_handler(signal.SIGTERM, running.cancel)
-        await asyncio.wait([running])
-        if not running.cancelled():
-            running.result()
-    await broker.close()
+    files = GuardedFiles(log_directory(launch.storage_dir, launch.broker_id), _end_for_loss)
+    bus_transport = ZeroMqTransport(launch.runtime_dir, launch.address)
+    links = UnixLinkTransport(launch.runtime_dir)
+    server = wire_broker(launch, Clock(), random.Random(), bus_transport, files, links)
+    await server.start(launch.listeners)
+    addresses = ", ".join(f"{each.name} at {each.address}" for each in launch.listeners)
+    logging.info("Broker %d (pid %d) listens: %s", launch.broker_id, os.getpid(), addresses)
+    running = asyncio.create_task(server.broker.run())
+    loop.add_signal_handler(signal.SIGTERM, running.cancel)
+    with suppress(asyncio.CancelledError):
+        await running
+    await server.stop()
     logging.info("Broker %d stopped cleanly", launch.broker_id)
 
 

@@ -6,10 +6,8 @@ It goes through `join`, `run` and `close`, in that order. Clients may be let in 
 import asyncio
 from contextlib import suppress
 
-from mqhost.broker.faults import ArmedFaults
-from mqhost.broker.monitoring.statistics import Statistics
 from mqhost.broker.session import ControllerSession
-from mqhost.bus.messages.broker import ConfirmPartition, GetLogEnds, LogEnd, WriteMarkers
+from mqhost.bus.messages.broker import GetLogEnds, LogEnd
 from mqhost.bus.messages.broker_control import SetIsolated
 from mqhost.bus.messages.controller import RegisterBroker
 from mqhost.bus.messages.supervisor import RunCleanup
@@ -58,21 +56,14 @@ class Broker:
         self.transactions = TransactionCoordinator(environment, self.replicas)
         self.authorizer = Authorizer(environment.image, lambda: environment.config, environment.emit)
         self.refusals = Refusals(environment.image, environment.emit)
-        self.faults = ArmedFaults(environment, files, self.replicas.links)
-        self.statistics = Statistics(self)
         self._address = address
         self._is_closing = False
-        self._session = ControllerSession(environment, self._apply, self._coordinators_loaded)
-        environment.bus.serve(WriteMarkers, self.transactions.marker_writer.write)
-        environment.bus.serve(ConfirmPartition, self.transactions.confirm_partition)
-        environment.bus.serve(GetLogEnds, self._log_ends)
-        environment.bus.serve(RunCleanup, self._run_cleanup)
-        environment.bus.serve(SetIsolated, self._set_isolated)
+        self.session = ControllerSession(environment, self._apply, self._coordinators_loaded)
 
     async def join(self, listeners: dict[str, Endpoint]) -> None:
         """Recover the logs, register, and take up the replicas that the metadata assigns."""
         clean_shutdown_epoch = await self.logs.open()
-        await self._session.register(
+        await self.session.register(
             RegisterBroker(
                 self.environment.broker_id,
                 self._address,
@@ -90,14 +81,14 @@ class Broker:
     async def close(self) -> None:
         """Call it after `run` was cancelled. Nothing is written once the final flush has begun."""
         self._is_closing = True
-        self._session.end()
+        self.session.end()
         self.replicas.resign_all()
         await self.logs.close(self.environment.broker_epoch)
 
     async def _tick_forever(self) -> None:
         environment = self.environment
         while True:
-            self._session.on_tick()
+            self.session.on_tick()
             if unmade := self.replicas.on_tick():
                 self._apply(Delta([], unmade, [], []))
             config = environment.config
@@ -137,14 +128,14 @@ class Broker:
                 await self.groups.runtime.wait_until_loaded()
                 await self.transactions.runtime.wait_until_loaded()
 
-    def _log_ends(self, call: GetLogEnds) -> list[LogEnd]:
+    def log_ends(self, call: GetLogEnds) -> list[LogEnd]:
         logs = (self.logs.logs.get(key) for key in call.partitions)
         return [
             LogEnd(log.latest_epoch, log.log_end_offset, tuple(log.epochs.starts)) if log else LogEnd(-1, -1)
             for log in logs
         ]
 
-    async def _run_cleanup(self, call: RunCleanup) -> None:
+    async def run_cleanup(self, call: RunCleanup) -> None:
         for replica in self.replicas.of_topic(call.topic):
             try:
                 if not replica.log.is_deleted:
@@ -154,11 +145,11 @@ class Broker:
                     f"Broker {self.environment.broker_id} cannot clean {replica.name}: {error.strerror}."
                 ) from None
 
-    async def _set_isolated(self, call: SetIsolated) -> None:
+    async def set_isolated(self, call: SetIsolated) -> None:
         self.environment.bus.isolated = call.isolated
         self.replicas.links.set_cut(call.isolated)
         if not call.isolated:
-            await self._session.heartbeat()
+            await self.session.heartbeat()
 
 
 def log_directory(storage_dir: str, broker_id: int) -> str:

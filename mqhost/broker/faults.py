@@ -5,7 +5,7 @@ from contextlib import suppress
 from math import ceil
 
 from mqhost.bus.bus import CONTROLLER
-from mqhost.bus.messages.faults import ClaimHits, FaultList, GetFaults, SetFaults
+from mqhost.bus.messages.faults import ClaimHits, FaultList, GetFaults
 from mqhost.disk.files import Files
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
@@ -22,13 +22,12 @@ class ArmedFaults:
         self._version = 0
         self._cleared: dict[int, asyncio.Event] = {}  # For every armed fault, spent or not.
 
-    async def follow(self) -> None:
-        """Call it after recovery, which a full disk must not fail, and before clients are let in."""
+    async def fetch(self) -> None:
+        """Ask for the faults that were armed before this broker started."""
         bus = self._environment.bus
-        bus.serve(SetFaults, lambda call: self._take(call.armed))
         while True:
             with suppress(MqhostError):
-                return self._take(await bus.call(CONTROLLER, GetFaults(), self._timeout_ms))
+                return self.replace(await bus.call(CONTROLLER, GetFaults(), self._timeout_ms))
 
     async def claim(self, ids: list[int], api: str, client_id: str) -> list[int]:
         """Which of these faults hit a request that passes their filters."""
@@ -48,7 +47,7 @@ class ArmedFaults:
     def _timeout_ms(self) -> int:
         return self._environment.config.broker_session_timeout_ms
 
-    def _take(self, armed: FaultList) -> None:
+    def replace(self, armed: FaultList) -> None:
         if armed.version <= self._version:
             return
         self._version = armed.version

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.calls import Call
-from mqhost.bus.messages.broker import CatchUp, MetadataChanged
+from mqhost.bus.messages.broker import MetadataChanged
 from mqhost.bus.messages.controller import BrokerHeartbeat, FullCopy, GetFullCopy, RegisterBroker
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
@@ -42,8 +42,6 @@ class ControllerSession:
         self._last_heartbeat_ms: int | None = None
         self._has_ended = False
         self._unfinished: dict[asyncio.Task[None], range] = {}  # With the versions that each one applies.
-        environment.bus.serve(MetadataChanged, self._on_change)
-        environment.bus.serve(CatchUp, lambda call: self._catch_up(call.version))
 
     async def register(self, call: RegisterBroker) -> None:
         while True:
@@ -72,7 +70,7 @@ class ControllerSession:
         if self._last_heartbeat_ms is not None and not self._has_ended:  # Else it serves no clients.
             with suppress(MqhostError):  # The controller is paused or out of reach. Clients are still served.
                 await self._finish_all()
-                await self._catch_up(await self._ask(self._beat()))
+                await self.catch_up(await self._ask(self._beat()))
                 await self._finish_all()
 
     def _beat(self) -> BrokerHeartbeat:
@@ -84,18 +82,18 @@ class ControllerSession:
         for task in list(self._unfinished):
             await asyncio.shield(task)
 
-    async def _on_change(self, call: MetadataChanged) -> None:
+    async def on_metadata_changed(self, call: MetadataChanged) -> None:
         await self._registered.wait()
         if call.version == self._image.version + 1:
             self._apply(call.version, call.changes)
-        await self._catch_up(call.version)
+        await self.catch_up(call.version)
         for task, versions in list(self._unfinished.items()):
             if call.version in versions:
                 await asyncio.shield(task)
         if any(path.startswith(nodes.TOPICS + "__") for path in call.changes):
             await self._coordinators_loaded()
 
-    async def _catch_up(self, version: int) -> None:
+    async def catch_up(self, version: int) -> None:
         if self._image.version < version:
             async with self._copying:
                 if self._image.version < version and not self._has_ended:

@@ -17,7 +17,7 @@ from mqhost.protocol.framing import SIZE_PREFIX
 from mqhost.protocol.wire import MalformedMessageError
 from mqhost.security.login import Login, Stage
 from mqhost.server.context import Context
-from mqhost.server.dispatcher import dispatch
+from mqhost.server.dispatcher import Dispatcher
 from mqhost.server.frame_buffers import frame_buffer
 from mqhost.server.registry import CloseConnection
 from mqhost.tasks import let_others_run
@@ -36,11 +36,13 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(
         self,
         broker: Broker,
+        dispatcher: Dispatcher,
         listener: str,
         new_login: Callable[[asyncio.BaseTransport], Login],
         connections: set["Connection"],
     ) -> None:
         self._broker = broker
+        self._dispatcher = dispatcher
         self._listener = listener
         self._new_login = new_login
         self._connections = connections
@@ -155,7 +157,7 @@ class Connection(asyncio.BufferedProtocol):
         try:
             while (frame := await self._next_frame()) is not None:
                 self._idle_since = None
-                await dispatch(self._context, frame, self._send)
+                await self._dispatcher.dispatch(self._context, frame, self._send)
                 self._idle_since = self._loop.time()
                 del frame  # An idle connection holds no buffers.
                 if self._context.login.must_close:

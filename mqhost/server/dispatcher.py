@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from time import perf_counter_ns
 
+from mqhost.broker.faults import ArmedFaults
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.codec import Buffer, decode, decode_in_steps
 from mqhost.protocol.error_codes import ErrorCode
@@ -20,8 +21,9 @@ from mqhost.protocol.schema import Message, Request
 from mqhost.protocol.wire import MalformedMessageError
 from mqhost.server.authentication import screen
 from mqhost.server.context import Context
-from mqhost.server.faults import handle_under_faults
+from mqhost.server.monitoring.monitor import Monitor
 from mqhost.server.registry import Api, CloseConnection, served_apis
+from mqhost.server.request_faults import handle_under_faults
 from mqhost.server.wide_requests import MAX_REPLY_BYTES
 from mqhost.tasks import let_others_run
 
@@ -29,52 +31,59 @@ _MAX_SMALL_FRAME_BYTES = 8 * 1024  # It cannot have enough entries to be worth d
 _MAX_OBSERVED_REPLY_BYTES = 1024 * 1024  # Statistics and traces read a reply in one turn of the loop.
 
 
-async def dispatch(context: Context, frame: memoryview, send: Callable[[list[Buffer]], None]) -> None:
-    """Send a frame's reply, if it takes one. Whatever this raises ends the connection."""
-    started_ns = perf_counter_ns()
-    if not context.login.is_open and (refusal := await screen(context, frame)) is not None:
-        return send(refusal)
-    header, position = read_request_header(frame)
-    api_key, version, correlation_id, context.client_id = header
-    api = served_apis().get(api_key)
-    if api is None or version not in api.versions:
-        return send(_refuse_version(header, api))
-    context.version = version
-    position = body_position(frame, position, api.request, version)
-    if len(frame) <= _MAX_SMALL_FRAME_BYTES:
-        request = decode(api.request, version, frame, position)
-    else:
-        request = await _decode_in_turns(api, version, frame, position)
-    response = None
-    reply: list[Buffer] = []
-    encoded_bytes = 0
-    try:
-        if context.broker.faults.on_requests:
-            response = await handle_under_faults(context, api, request, _handle)
+class Dispatcher:
+    def __init__(self, faults: ArmedFaults, monitor: Monitor) -> None:
+        self._faults = faults
+        self._monitor = monitor
+
+    async def dispatch(
+        self, context: Context, frame: memoryview, send: Callable[[list[Buffer]], None]
+    ) -> None:
+        """Send a frame's reply, if it takes one. Whatever this raises ends the connection."""
+        started_ns = perf_counter_ns()
+        if not context.login.is_open and (refusal := await screen(context, frame)) is not None:
+            return send(refusal)
+        header, position = read_request_header(frame)
+        api_key, version, correlation_id, context.client_id = header
+        api = served_apis().get(api_key)
+        if api is None or version not in api.versions:
+            return send(_refuse_version(header, api))
+        context.version = version
+        position = body_position(frame, position, api.request, version)
+        if len(frame) <= _MAX_SMALL_FRAME_BYTES:
+            request = decode(api.request, version, frame, position)
         else:
-            response = await _handle(context, api, request)
-        if response is not None:
-            for size_bytes in frame_in_steps(response, version, correlation_id, reply):
-                # The bulk of a Fetch reply is records, which fetch.max.bytes limits and nobody observes.
-                encoded_bytes = 0 if api.request is FetchRequest else size_bytes
-                if encoded_bytes > MAX_REPLY_BYTES:
-                    raise MalformedMessageError(
-                        f"the reply to its {request.API_NAME} would pass {MAX_REPLY_BYTES >> 20} MiB; "
-                        "ask for less at a time"
-                    )
-                await let_others_run()
-            send(reply)  # The client need not wait for what follows.
-    finally:
-        context.broker.statistics.observe(
-            header,
-            context.client_host,
-            request,
-            response if encoded_bytes <= _MAX_OBSERVED_REPLY_BYTES else None,
-            lambda: api.resources(request, context.image),
-            perf_counter_ns() - started_ns,
-            len(frame),
-            sum(map(len, reply)),
-        )
+            request = await _decode_in_turns(api, version, frame, position)
+        response = None
+        reply: list[Buffer] = []
+        encoded_bytes = 0
+        try:
+            if self._faults.on_requests:
+                response = await handle_under_faults(self._faults, context, api, request, _handle)
+            else:
+                response = await _handle(context, api, request)
+            if response is not None:
+                for size_bytes in frame_in_steps(response, version, correlation_id, reply):
+                    # The bulk of a Fetch reply is records, which fetch.max.bytes limits and nobody observes.
+                    encoded_bytes = 0 if api.request is FetchRequest else size_bytes
+                    if encoded_bytes > MAX_REPLY_BYTES:
+                        raise MalformedMessageError(
+                            f"the reply to its {request.API_NAME} would pass {MAX_REPLY_BYTES >> 20} MiB; "
+                            "ask for less at a time"
+                        )
+                    await let_others_run()
+                send(reply)  # The client need not wait for what follows.
+        finally:
+            self._monitor.observe(
+                header,
+                context.client_host,
+                request,
+                response if encoded_bytes <= _MAX_OBSERVED_REPLY_BYTES else None,
+                lambda: api.resources(request, context.image),
+                perf_counter_ns() - started_ns,
+                len(frame),
+                sum(map(len, reply)),
+            )
 
 
 async def _decode_in_turns(api: Api, version: int, frame: memoryview, position: int) -> Request:

@@ -79,7 +79,7 @@ def ask(story, name, version, **fields):
     frame = memoryview(header + codec.encode(make(layout, **fields), version))
     context = Context(process.broker, "PLAINTEXT", "127.0.0.1", Login())
     context.endpoint_of = lambda broker_id: Endpoint("localhost", 1)
-    story.wait(process.create_task(dispatcher.dispatch(context, frame, sent.extend)))
+    story.wait(process.create_task(process.server.dispatcher.dispatch(context, frame, sent.extend)))
     reply = memoryview(b"".join(sent))
     return codec.decode(layout.RESPONSE, version, reply, body_position(reply, 8, layout.RESPONSE, version))
 

@@ -10,27 +10,25 @@ from typing import NamedTuple
 
 import orjson
 
-from mqhost.broker.broker import Broker
-from mqhost.bus.bus import CONTROLLER, Bus
+from mqhost.bus.bus import CONTROLLER
+from mqhost.bus.calls import loader
 from mqhost.bus.locator import Location
-from mqhost.config.broker import BrokerConfig
+from mqhost.bus.messages.supervisor import BrokerLaunch
 from mqhost.config.listeners import Listener
-from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.protocol.api_error import ApiError
 from mqhost.security.login import Login
 from mqhost.server.context import Context
 from mqhost.server.registry import served_apis
+from mqhost.server.wiring import wire_broker
 from mqhost.supervisor.blueprint import Blueprint
 from mqhost.supervisor.processes import SupervisedBroker
 from mqhost.supervisor.wiring import Seams, wire
-from mqhost.tasks import Tasks
 from tests.simulation.network import BusTransport, LinkTransport, Network
 from tests.simulation.world import Process, SimulatedClock
 from tests.support.memory_files import Crash, MemoryFiles
 
 STORAGE_DIR = "/simulated"
-_BEFORE_METADATA = BrokerConfig.resolve()
 
 
 class Disk(MemoryFiles):
@@ -95,16 +93,17 @@ class BrokerProcess(Process):
 
     pid = 0
 
-    def __init__(self, network, disk, broker_id, address):
-        super().__init__(network.world, broker_id)
-        self.address = address
-        self.broker = None
+    def __init__(self, network, disk, launch):
+        super().__init__(network.world, launch.broker_id)
+        self.address = launch.address
+        self.server = self.broker = None
+        self._launch = launch
         self.is_listening = False
         self.ended = asyncio.get_running_loop().create_future()
         self._network = network
         self._disk = disk
-        self._clock, self._background = SimulatedClock(self.world), Tasks()
-        self._bus = Bus(BusTransport(network, self, address), self._clock, self._background)
+        self._clock = SimulatedClock(self.world)
+        self._bus_transport = BusTransport(network, self, self.address)
         self._running = None
         self._status = -signal.SIGKILL
         self.on_death.append(lambda: self.ended.set_result(self._status))
@@ -139,25 +138,17 @@ class BrokerProcess(Process):
 
     async def _live(self):
         chance = random.Random(self.world.random.random())
-        environment = Environment(
-            self.name, self._clock, self._background, chance, self._bus, _BEFORE_METADATA
-        )
-        self.broker = Broker(
-            environment,
-            self._disk,
-            LinkTransport(self._network, self),
-            address=self.address,
-            storage_dir=STORAGE_DIR,
-            durable=True,
-        )
+        links = LinkTransport(self._network, self)
+        self.server = wire_broker(self._launch, self._clock, chance, self._bus_transport, self._disk, links)
+        self.broker = self.server.broker
         try:
-            await self.broker.join({})
+            await self.server.start(())
             self.is_listening = True
             self._running = self.create_task(self.broker.run())
             with suppress(asyncio.CancelledError):
                 await self._running
             self.is_listening = False
-            await self.broker.close()
+            await self.server.stop()
             self._status = 0
         except OSError as error:
             if error.errno != errno.ENOSPC:
@@ -207,10 +198,10 @@ class ControllerProcess(Process):
         self.kill()
 
     async def fork(self, request):
-        launch = orjson.loads(request)
+        launch = loader(BrokerLaunch)(orjson.loads(request))
         await asyncio.sleep(self.network.delay_ms() / 1000)
-        broker_id = launch["broker_id"]
-        process = BrokerProcess(self.network, self._disks[broker_id], broker_id, launch["address"])
+        broker_id = launch.broker_id
+        process = BrokerProcess(self.network, self._disks[broker_id], launch)
         self.brokers[broker_id] = process
         self._on_fork(process)
         return process

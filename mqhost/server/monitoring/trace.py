@@ -39,9 +39,8 @@ class Tracer:
     def __init__(self, environment: Environment) -> None:
         self.traces: dict[str, _Trace] = {}
         self._environment = environment
-        environment.bus.serve(ReadTrace, self._read)
 
-    def _read(self, call: ReadTrace) -> TracePage:
+    def read(self, call: ReadTrace) -> TracePage:
         fresh = _Trace(call.filter, TracePage([], 0, lapsed=call.resumed))
         trace = self.traces.setdefault(call.trace_id, fresh)
         trace.expires_ms = self._environment.clock.liveness.now_ms() + _LEASE_MS

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from copy import copy
 
+from mqhost.broker.faults import ArmedFaults
 from mqhost.faults import Delay, Disconnect, ErrorReply, LostReply, _RequestFault
 from mqhost.observe.reports import OWN_CLIENT_PREFIX
 from mqhost.protocol.error_codes import ErrorCode
@@ -16,8 +17,10 @@ from mqhost.server.registry import Api, CloseConnection
 Handle = Callable[[Context, Api, Request], Awaitable[Message | None]]
 
 
-async def handle_under_faults(context: Context, api: Api, request: Request, handle: Handle) -> Message | None:
-    hits = await _hits(context, api, request)
+async def handle_under_faults(
+    faults: ArmedFaults, context: Context, api: Api, request: Request, handle: Handle
+) -> Message | None:
+    hits = await _hits(faults, context, api, request)
     ending = next((fault for fault in hits.values() if not isinstance(fault, Delay)), None)
     if isinstance(ending, Disconnect):
         response = None
@@ -27,16 +30,17 @@ async def handle_under_faults(context: Context, api: Api, request: Request, hand
         response = await handle(context, api, request)
     for fault_id, fault in hits.items():
         if isinstance(fault, Delay):
-            await context.broker.faults.hold(fault_id, fault.seconds)
+            await faults.hold(fault_id, fault.seconds)
     if isinstance(ending, Disconnect | LostReply):
         raise CloseConnection(f"{ending} hit it")
     return response
 
 
-async def _hits(context: Context, api: Api, request: Request) -> dict[int, _RequestFault]:
+async def _hits(
+    faults: ArmedFaults, context: Context, api: Api, request: Request
+) -> dict[int, _RequestFault]:
     if context.client_id.startswith(OWN_CLIENT_PREFIX):
         return {}
-    faults = context.broker.faults
     passed = {id: fault for id, fault in faults.on_requests.items() if _passes(fault, context, api, request)}
     granted = await faults.claim(list(passed), request.API_NAME, context.client_id) if passed else []
     return {id: passed[id] for id in granted}

@@ -4,64 +4,56 @@ import asyncio
 import resource
 import socket
 import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from functools import partial
 
 from mqhost.broker.broker import Broker
-from mqhost.bus.messages.broker_control import DropConnections, ListenAnew
 from mqhost.config.listeners import NO_SUCH_ADDRESS, OWNER_LISTENER, Listener
 from mqhost.observe.events import Event, EventKind
 from mqhost.security.directory import SecurityDirectory
 from mqhost.security.login import Login, LoginRules
 from mqhost.security.scram import credentials_of
 from mqhost.server.connection import Connection
+from mqhost.server.dispatcher import Dispatcher
 
 BACKLOG = 1024
 
 
-@asynccontextmanager
-async def listening(broker: Broker, listeners: Sequence[Listener]) -> AsyncIterator[None]:
-    """Enter it once the broker has the metadata, since the settings for TLS and logins are read here."""
-    connections: set[Connection] = set()
-    loop = asyncio.get_running_loop()
-    servers: list[asyncio.Server] = []
+class SocketServer:
+    def __init__(self, broker: Broker, dispatcher: Dispatcher) -> None:
+        self._broker = broker
+        self._dispatcher = dispatcher
+        self._connections: set[Connection] = set()
+        self._servers: list[asyncio.Server] = []
 
-    def drop_connections() -> None:
-        for connection in list(connections):
-            connection.abort()
+    async def listen(self, listeners: Sequence[Listener]) -> int:
+        """Replace whatever sockets there were, and return how many connections that closed.
 
-    def stop_listening() -> None:
-        while servers:
-            servers.pop().close()
-        drop_connections()
-
-    async def listen(listeners: Sequence[Listener]) -> int:
-        """Replace whatever sockets there were. Returns how many connections that closed."""
-        closed = len(connections)
-        stop_listening()
+        The broker must have its metadata by now, since the settings for TLS and logins are read here.
+        """
+        while self._servers:
+            self._servers.pop().close()
+        closed = len(self._connections)
+        await self.drop_connections()
+        loop = asyncio.get_running_loop()
         for listener in listeners:
-            acceptor = _Acceptor(broker, listener, connections)
+            acceptor = _Acceptor(self._broker, self._dispatcher, listener, self._connections)
             tls = acceptor.tls.context if acceptor.tls else None
-            for host in listener.bind_hosts:  # The controller has left out those that it could not reserve.
+            for host in listener.bind_hosts:  # The supervisor has left out those that it could not reserve.
                 try:
                     bound = _bind(host, listener.port)
                 except OSError as error:
                     if host != listener.bind_hosts[0] and error.errno in NO_SUCH_ADDRESS:
                         continue  # A container bridge has gone since, as after `docker compose down`.
                     raise
-                servers.append(
+                self._servers.append(
                     await loop.create_server(acceptor.accept, sock=bound, backlog=BACKLOG, ssl=tls)
                 )
         return closed
 
-    broker.environment.bus.serve(DropConnections, lambda call: drop_connections())
-    broker.environment.bus.serve(ListenAnew, lambda call: listen(call.listeners))
-    await listen(listeners)
-    try:
-        yield
-    finally:
-        stop_listening()
+    async def drop_connections(self) -> None:
+        for connection in list(self._connections):
+            connection.abort()
 
 
 def _bind(host: str, port: int) -> socket.socket:
@@ -82,7 +74,10 @@ def _bind(host: str, port: int) -> socket.socket:
 class _Acceptor:
     """Turns one listener's new sockets into connections."""
 
-    def __init__(self, broker: Broker, listener: Listener, connections: set[Connection]) -> None:
+    def __init__(
+        self, broker: Broker, dispatcher: Dispatcher, listener: Listener, connections: set[Connection]
+    ) -> None:
+        self._dispatcher = dispatcher
         self._broker = broker
         self._listener = listener
         self._connections = connections
@@ -105,7 +100,9 @@ class _Acceptor:
         elif len(self._connections) >= allowed and self._listener.name != OWNER_LISTENER:
             cause = f"max.connections is {allowed}"
         else:
-            return Connection(self._broker, self._listener.name, self._new_login, self._connections)
+            return Connection(
+                self._broker, self._dispatcher, self._listener.name, self._new_login, self._connections
+            )
         self._refusals.report(Event(EventKind.CONNECTION_REFUSED, "A new connection was closed", cause))
         return _HangUp()
 

@@ -3,20 +3,17 @@
 Counters are always on. Nothing is gathered or sent until the controller asks.
 """
 
-from __future__ import annotations
-
 import os
 import resource
 import sys
 from collections.abc import Callable
 from copy import copy
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from mqhost.broker.monitoring.evidence import Witness
-from mqhost.broker.monitoring.trace import Resources, Tracer
+from mqhost.broker.broker import Broker
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.messages.broker_control import GetReport
-from mqhost.bus.messages.observer import ForgetObservations, RecordsFlowing
+from mqhost.bus.messages.observer import RecordsFlowing
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.observe.messages import error_codes
 from mqhost.observe.reports import OWN_CLIENT_PREFIX, ApiCounter, BrokerReport, ReplicaReport
@@ -24,9 +21,8 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.framing import RequestHeader
 from mqhost.protocol.schema import Message, Request
 from mqhost.replication.replica import Replica
-
-if TYPE_CHECKING:
-    from mqhost.broker.broker import Broker
+from mqhost.server.monitoring.evidence import Witness
+from mqhost.server.monitoring.trace import Resources, Tracer
 
 T = TypeVar("T")
 
@@ -35,21 +31,19 @@ _SAMPLE_INTERVAL_MS = 2000
 _PRODUCE, _FETCH, _SASL_AUTHENTICATE = 0, 1, 36
 
 
-class Statistics:
+class Monitor:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._environment = environment = broker.environment
-        self._tracer = Tracer(environment)
+        self.tracer = Tracer(environment)
         self._next_sample_ms = 0
         self._report_number = 1
         self._reported_version = -1
         self._reported_replicas: dict[TopicPartition, ReplicaReport] = {}
         self._reported_parts: dict[str, object] = {}
-        self._forget()
-        environment.bus.serve(GetReport, self._report)
-        environment.bus.serve(ForgetObservations, lambda call: self._forget())
+        self.forget()
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
         self._counters: dict[tuple[str, int], ApiCounter] = {}
         self._witness = Witness(
             self._environment, self._start_offset, lambda group: self._broker.groups.member_count(group)
@@ -88,8 +82,8 @@ class Statistics:
             if now_ms >= self._next_sample_ms:
                 self._next_sample_ms = now_ms + _SAMPLE_INTERVAL_MS
                 self._environment.bus.send(CONTROLLER, RecordsFlowing())
-        if self._tracer.traces:
-            self._tracer.catch(
+        if self.tracer.traces:
+            self.tracer.catch(
                 header, client_host, request, response, resources, elapsed_ns, request_bytes, response_bytes
             )
 
@@ -101,7 +95,7 @@ class Statistics:
         )
         return counter
 
-    def _report(self, call: GetReport) -> BrokerReport:
+    def report(self, call: GetReport) -> BrokerReport:
         broker, known = self._broker, self._reported_replicas
         replicas = broker.replicas.replicas
         is_complete = call.after_number != self._report_number

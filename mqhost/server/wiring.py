@@ -1,0 +1,95 @@
+"""One whole broker, put together from its seams: time, chance, the bus, the disk and the links.
+
+`broker_proc.py` passes the real ones, and the simulation passes its own. All else is the same code.
+"""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mqhost.broker.broker import Broker
+from mqhost.broker.faults import ArmedFaults
+from mqhost.bus.bus import Bus, Transport
+from mqhost.bus.messages.broker import CatchUp, ConfirmPartition, GetLogEnds, MetadataChanged, WriteMarkers
+from mqhost.bus.messages.broker_control import DropConnections, GetReport, ListenAnew, SetIsolated
+from mqhost.bus.messages.faults import SetFaults
+from mqhost.bus.messages.observer import ForgetObservations
+from mqhost.bus.messages.supervisor import BrokerLaunch, RunCleanup
+from mqhost.bus.messages.trace import ReadTrace
+from mqhost.clock import Clock
+from mqhost.config.broker import BrokerConfig
+from mqhost.config.listeners import Listener
+from mqhost.disk.files import Files
+from mqhost.environment import Environment
+from mqhost.metadata.nodes import Endpoint
+from mqhost.replication.links.protocol import LinkTransport
+from mqhost.server.dispatcher import Dispatcher
+from mqhost.server.monitoring.monitor import Monitor
+from mqhost.server.socket_server import SocketServer
+from mqhost.tasks import Tasks
+
+
+@dataclass
+class BrokerServer:
+    """Call `start`, run `broker.run` until it is cancelled, then call `stop`."""
+
+    broker: Broker
+    faults: ArmedFaults
+    dispatcher: Dispatcher  # Takes frames from anywhere, so it needs no socket.
+    sockets: SocketServer
+
+    async def start(self, listeners: Sequence[Listener]) -> None:
+        await self.broker.join(
+            {each.name: Endpoint(each.advertised_host, each.advertised_port) for each in listeners}
+        )
+        # After recovery, which a DiskFull must not fail, and before any client could slip past a fault.
+        await self.faults.fetch()
+        await self.sockets.listen(listeners)
+
+    async def stop(self) -> None:
+        await self.sockets.listen(())
+        await self.broker.close()
+
+
+def wire_broker(
+    launch: BrokerLaunch,
+    clock: Clock,
+    chance: random.Random,
+    bus_transport: Transport,
+    files: Files,
+    links: LinkTransport,
+) -> BrokerServer:
+    tasks = Tasks()
+    bus = Bus(bus_transport, clock, tasks)
+    environment = Environment(launch.broker_id, clock, tasks, chance, bus, BrokerConfig.resolve())
+    broker = Broker(
+        environment,
+        files,
+        links,
+        address=launch.address,
+        storage_dir=launch.storage_dir,
+        durable=launch.durable,
+    )
+    faults = ArmedFaults(environment, files, broker.replicas.links)
+    monitor = Monitor(broker)
+    dispatcher = Dispatcher(faults, monitor)
+    sockets = SocketServer(broker, dispatcher)
+
+    # The table of routes: every call that a broker answers on the bus.
+    # From the controller:
+    bus.serve(MetadataChanged, broker.session.on_metadata_changed)
+    bus.serve(CatchUp, lambda call: broker.session.catch_up(call.version))
+    bus.serve(GetLogEnds, broker.log_ends)
+    # From other brokers:
+    bus.serve(WriteMarkers, broker.transactions.marker_writer.write)
+    bus.serve(ConfirmPartition, broker.transactions.confirm_partition)
+    # From the supervisor:
+    bus.serve(RunCleanup, broker.run_cleanup)
+    bus.serve(SetIsolated, broker.set_isolated)
+    bus.serve(SetFaults, lambda call: faults.replace(call.armed))
+    bus.serve(DropConnections, lambda call: sockets.drop_connections())
+    bus.serve(ListenAnew, lambda call: sockets.listen(call.listeners))
+    bus.serve(GetReport, monitor.report)
+    bus.serve(ReadTrace, monitor.tracer.read)
+    bus.serve(ForgetObservations, lambda call: monitor.forget())
+    return BrokerServer(broker, faults, dispatcher, sockets)
