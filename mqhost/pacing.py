@@ -1,83 +1,103 @@
-"""Long work on records, cut into slices so that one client does not hold up the others.
+"""Long work, cut into slices so that one client or one job does not hold up the others.
 
-A broker serves everyone from one event loop. A 1 MiB batch can inflate to ten million records, and one
-request can name thousands of partitions. Done in one go, that would stop every other client and the
-broker's heartbeats for seconds, and the controller would fence a healthy broker.
+A broker serves everyone from one event loop. A 1 MiB batch can inflate to ten million records, one request
+can name thousands of partitions, and compaction reads whole segments. Done in one go, any of these would stop
+every other client and the broker's heartbeats for seconds, and the controller would fence a healthy broker.
 
-So such work is written as a generator of *steps*. Each step yields one of these:
+So long work is a coroutine that carries a `Pacer`, and uses it in two ways:
 
-- A number: roughly how many microseconds of work it has just done. The `Pacer` adds them up, and gives the
-  loop a turn after each `WORK_PER_TURN`. Work is counted rather than timed, so a simulation repeats exactly.
-- A function that releases the GIL, such as a codec. It runs in a thread, and the step gets its result or its
-  exception. Python code stays on the loop: in a thread it would take the GIL for 5 ms at a time.
-- `NEEDS_MEMORY`, before it inflates a large batch. Only a few such batches are in memory at once.
+- `await pacer.spend(work)` says roughly how many microseconds of work it has just done. After each
+  `WORK_PER_TURN`, the event loop gets a turn. Work is counted rather than timed, so a simulation repeats
+  exactly. A hot loop saves the coroutine with `if pacer.is_due_after(work): await pacer.give_way()`.
+- `await pacer.in_thread(call)` runs something that releases the GIL: a codec, an fsync, a cold read.
+  Python code stays on the loop, because in a thread it would take the GIL for 5 ms at a time.
 
-An ordinary request does less than one turn's work, and so never waits. Anything may change while steps wait,
-so whoever runs them checks afterwards that the broker still leads the partition.
+A handler that does a little work for each entry of a request just takes the entries from `paced`.
+
+An ordinary request does less than one turn's work, and so never waits. Anything may change while other work
+waits: check afterwards that the broker still leads the partition, or give the pacer an `is_stale` to check.
 """
 
 import asyncio
-from collections.abc import Callable, Generator
-from typing import Any, Final, TypeAlias, TypeVar
-from weakref import WeakKeyDictionary
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
+from typing import TypeVar
 
 from mqhost.tasks import let_others_run
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 WORK_PER_TURN = 4000
-LARGE_BATCHES_AT_ONCE = 4  # Each may take 100 MiB. Further ones wait, and ordinary batches pass them.
-NEEDS_MEMORY: Final = None
+ENTRIES_PER_TURN = 32
 
-Steps: TypeAlias = Generator[int | Callable[[], Any] | None, Any, T]
 
-_memory_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+class StaleWorkError(Exception):
+    """The work lost its purpose while it waited: for example, its log was truncated or deleted."""
 
 
 class Pacer:
-    """The work that one request has done since the event loop last had a turn."""
+    """Counts the work of one request or job. After each wait, raises `StaleWorkError` if `is_stale()`."""
 
-    __slots__ = ("_work",)
+    __slots__ = ("_is_stale", "_work")
 
-    def __init__(self) -> None:
+    def __init__(self, is_stale: Callable[[], bool] = lambda: False) -> None:
+        self._is_stale = is_stale
         self._work = 0
 
     def is_due_after(self, work: int) -> bool:
-        """Count some work. After True, the caller must `await let_others_run()`."""
+        """Count some work. After True, the caller must `await give_way()`."""
         self._work += work
         if self._work < WORK_PER_TURN:
             return False
         self._work = 0
         return True
 
-    async def run(self, steps: Steps[T]) -> T:
-        memory: asyncio.Semaphore | None = None
+    async def spend(self, work: int) -> None:
+        if self.is_due_after(work):
+            await self.give_way()
+
+    async def give_way(self) -> None:
+        await let_others_run()
+        self.raise_if_stale()
+
+    async def in_thread(self, call: Callable[..., R], *arguments: object) -> R:
+        """The call must touch no state that the event loop uses."""
         try:
-            step = next(steps)
-            while True:
-                result = None
-                if isinstance(step, int):
-                    if self.is_due_after(step):
-                        await let_others_run()
-                elif step is NEEDS_MEMORY:
-                    memory = memory or await _reserve_memory()
-                else:
-                    try:
-                        result = await asyncio.get_running_loop().run_in_executor(None, step)
-                    except Exception as error:
-                        step = steps.throw(error)
-                        continue
-                step = steps.send(result)
-        except StopIteration as end:
-            value: T = end.value
-            return value
-        finally:
-            if memory:
-                memory.release()
+            result = await asyncio.get_running_loop().run_in_executor(None, call, *arguments)
+        except OSError:
+            self.raise_if_stale()  # Stale work may find its files gone, which is no failure of the disk.
+            raise
+        self.raise_if_stale()
+        return result
+
+    def raise_if_stale(self) -> None:
+        if self._is_stale():
+            raise StaleWorkError
 
 
-async def _reserve_memory() -> asyncio.Semaphore:
-    loop = asyncio.get_running_loop()
-    memory = _memory_by_loop.setdefault(loop, asyncio.Semaphore(LARGE_BATCHES_AT_ONCE))
-    await memory.acquire()
-    return memory
+async def paced(entries: Iterable[T], per_turn: int = ENTRIES_PER_TURN) -> AsyncIterator[T]:
+    """The entries, with a turn of the event loop after every few. Pass a copy of anything that may change."""
+    for number, entry in enumerate(entries):
+        if number and not number % per_turn:
+            await let_others_run()
+        yield entry
+
+
+async def answer_each(
+    entries: Iterable[T],
+    answer: Callable[[T], Awaitable[R]],
+    key: Callable[[T], Hashable] = lambda entry: entry,
+) -> list[R]:
+    """An answer for each entry, paced. Entries with equal keys share one object.
+
+    One name can bring a group's 10,000 offsets, so a request that repeats a name must not multiply memory.
+    """
+    known: dict[Hashable, R] = {}
+    answers = []
+    for number, entry in enumerate(entries):
+        if number and not number % ENTRIES_PER_TURN:  # As in `paced`, without the cost of a generator.
+            await let_others_run()
+        if (identity := key(entry)) not in known:
+            known[identity] = await answer(entry)
+        answers.append(known[identity])
+    return answers

@@ -6,22 +6,20 @@ group replaces its originals by way of `.cleaned` and `.swap`, so a crash leaves
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
-from mqhost.disk.jobs import Job
 from mqhost.disk.key_map import KeyMap
 from mqhost.disk.log import Log
 from mqhost.disk.recovery import CLEANED_SUFFIX, SWAP_SUFFIX
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
-from mqhost.pacing import Steps
+from mqhost.pacing import Pacer
 from mqhost.records import batch as records
 from mqhost.records.batch import BatchHeader, encode_varint, read_varint
-from mqhost.records.codec_steps import ORDINARY_BATCH_BYTES, assemble, inflate
 from mqhost.records.compression import Bytes
+from mqhost.records.paced_compression import ORDINARY_BATCH_BYTES, Inflated, assemble
 
 # What a job does between two turns of the event loop: about a millisecond's work.
 _RECORDS_PER_SLICE = 256
@@ -36,11 +34,6 @@ class Plan(NamedTuple):
     """Why to compact now. Empty if there is no need."""
     next_due_ms: int | None = None
     """When time alone may change that."""
-
-
-@dataclass
-class Outcome:
-    removed_records: int = 0
 
 
 def plan(log: Log, wall_ms: int, *, force: bool) -> Plan:
@@ -71,20 +64,22 @@ def plan(log: Log, wall_ms: int, *, force: bool) -> Plan:
     return Plan(end_offset, "", min(due_ms, default=None))
 
 
-def compact(log: Log, end_offset: int, wall_ms: int, outcome: Outcome) -> Job:
+async def compact(log: Log, end_offset: int, wall_ms: int, pacer: Pacer) -> int:
     """Compact up to the end of a segment, or as far as the key map reaches. Retention must wait."""
     segments = [segment for segment in log.segments[:-1] if segment.next_offset <= end_offset]
     dirty_offset = min(max(log.first_dirty_offset, log.log_start_offset), end_offset)
+    pacer.raise_if_stale()
     with contextlib.closing(KeyMap(end_offset - dirty_offset)) as keys:
-        cleaner = _Cleaner(log, keys, dirty_offset, end_offset, wall_ms, outcome)
-        yield from cleaner.map_keys(segments)
+        cleaner = _Cleaner(log, keys, dirty_offset, end_offset, wall_ms, pacer)
+        await cleaner.map_keys(segments)
         for group in _groups(
             log, [segment for segment in segments if segment.base_offset < cleaner.end_offset]
         ):
-            yield from cleaner.rewrite(group)
+            await cleaner.rewrite(group)
     log.first_dirty_offset = max(log.first_dirty_offset, cleaner.end_offset)
     log.remove_unneeded_snapshots()
     log.on_change(log)
+    return cleaner.removed_records
 
 
 def _groups(log: Log, segments: list[Segment]) -> Iterator[list[Segment]]:
@@ -160,16 +155,16 @@ def _spans(data: Bytes) -> Iterator[_Span]:
         start = end
 
 
-def _copy_in_slices(target: bytearray, data: Bytes, start: int, end: int) -> Job:
+async def _copy_in_slices(target: bytearray, data: Bytes, start: int, end: int, pacer: Pacer) -> None:
     """One record may have 100 MiB."""
     for position in range(start, end, _READ_BYTES):
         target += (piece := data[position : min(position + _READ_BYTES, end)])
-        yield len(piece) >> 9
+        await pacer.spend(len(piece) >> 9)
 
 
 class _Cleaner:
     def __init__(
-        self, log: Log, keys: KeyMap, dirty_offset: int, end_offset: int, wall_ms: int, outcome: Outcome
+        self, log: Log, keys: KeyMap, dirty_offset: int, end_offset: int, wall_ms: int, pacer: Pacer
     ) -> None:
         self.end_offset = end_offset  # Records from here on are not in the map, and are left alone.
         self._log = log
@@ -177,63 +172,67 @@ class _Cleaner:
         self._dirty_offset = dirty_offset
         self._wall_ms = wall_ms
         self._new_horizon_ms = min(wall_ms + log.config.delete_retention_ms, 2**62)
-        self._outcome = outcome
+        self._pacer = pacer
+        self.removed_records = 0
         self._removed_end_offset = 0  # Just past the last tombstone or marker removed from this group.
         self._aborts = _Aborts(log)
         self._producers_with_data: set[int] = set()  # Those whose current transaction still has a batch.
 
-    def _scan(self, segment: Segment, position: int, visit: Callable[[BatchHeader, memoryview], Job]) -> Job:
+    async def _scan(
+        self, segment: Segment, position: int, visit: Callable[[BatchHeader, memoryview], Awaitable[None]]
+    ) -> None:
         checker = segment.checker_at(position)
         while (position := checker.position) < segment.size_bytes:
             size_bytes = max(_READ_BYTES, next(segment.headers(position))[1].size_bytes)
-            chunk = yield partial(segment.read, position, size_bytes)
+            chunk = await self._pacer.in_thread(segment.read, position, size_bytes)
             for number, (header, batch) in enumerate(records.iter_batches(chunk), 1):
                 checker.check_header(header)
                 checker.check_contents(header, batch)
-                yield from visit(header, batch)
+                await visit(header, batch)
                 if number % _BATCHES_PER_SLICE == 0 or header.record_count >= _BATCHES_PER_SLICE:
-                    yield None
+                    await self._pacer.give_way()
             if checker.position == position:
                 raise checker.damage("the file ends too soon")
 
-    def _record_bytes(self, header: BatchHeader, batch: memoryview) -> Steps[Bytes]:
-        data = yield from inflate(header.codec, batch[records.HEADER_BYTES :])
+    async def _record_bytes(self, header: BatchHeader, batch: memoryview) -> Bytes:
+        async with Inflated(header, batch, self._pacer) as data:
+            pass
         # Bytes are quicker to parse than a view, but copying many would hold up the event loop.
         return bytes(data) if len(data) <= ORDINARY_BATCH_BYTES else memoryview(data)
 
-    def map_keys(self, segments: list[Segment]) -> Job:
+    async def map_keys(self, segments: list[Segment]) -> None:
         for segment in segments:
             if segment.base_offset < self.end_offset:
-                yield from self._scan(segment, segment.position_of(self._dirty_offset), self._map_batch)
+                await self._scan(segment, segment.position_of(self._dirty_offset), self._map_batch)
         self._aborts = _Aborts(self._log)
 
-    def _map_batch(self, header: BatchHeader, batch: memoryview) -> Job:
+    async def _map_batch(self, header: BatchHeader, batch: memoryview) -> None:
         if header.base_offset >= self.end_offset or header.is_control or not header.record_count:
             return
         if header.is_transactional and self._aborts.covering(header):
             return  # An aborted value must never displace a committed one.
-        for number, span in enumerate(_spans((yield from self._record_bytes(header, batch))), 1):
+        for number, span in enumerate(_spans(await self._record_bytes(header, batch)), 1):
             offset = header.base_offset + span.offset_delta
             if span.key is not None and offset >= self._dirty_offset and not self._keys.put(span.key, offset):
                 self.end_offset = offset
                 return
             if number % _RECORDS_PER_SLICE == 0 or span.end - span.start > _LARGE_RECORD_BYTES:
-                yield None
+                await self._pacer.give_way()
 
-    def rewrite(self, group: list[Segment]) -> Job:
+    async def rewrite(self, group: list[Segment]) -> None:
         log = self._log
         cleaned = Segment(log.files, log.directory, group[0].base_offset, CLEANED_SUFFIX, log.checks)
         cleaned.last_append_ms = group[-1].last_append_ms
         self._removed_end_offset = 0
         try:
             for segment in group:
-                yield from self._scan(segment, 0, partial(self._copy_batch, cleaned, group[-1].next_offset))
+                await self._scan(segment, 0, partial(self._copy_batch, cleaned, group[-1].next_offset))
             cleaned.index_max_timestamp()
-            yield partial(log.files.sync, cleaned.path)
+            await self._pacer.in_thread(log.files.sync, cleaned.path)
             cleaned.write_summary()
             if not log.removals.is_saved(self._removed_end_offset):
                 log.removals.write(self._removed_end_offset)
-                yield log.removals.flush
+                await self._pacer.in_thread(log.removals.flush)
         except BaseException:
             if not log.is_deleted:
                 cleaned.remove()
@@ -253,9 +252,9 @@ class _Cleaner:
         first = log.segments.index(group[0])
         log.segments[first : first + len(group)] = [cleaned]
 
-    def _copy_batch(
+    async def _copy_batch(
         self, cleaned: Segment, group_end_offset: int, header: BatchHeader, batch: memoryview
-    ) -> Job:
+    ) -> None:
         aborted = self._aborts.covering(header) if header.is_transactional else None
         kept: Bytes | None
         if header.is_control:
@@ -264,21 +263,21 @@ class _Cleaner:
             self._producers_with_data.discard(header.producer_id)
             if aborted and is_needed:
                 cleaned.abort_index.append(*aborted)
-            kept = batch if is_needed else (yield from self._filter(header, batch))
+            kept = batch if is_needed else (await self._filter(header, batch))
         else:
             if header.is_transactional:
                 self._producers_with_data.add(header.producer_id)
-            kept = None if aborted else (yield from self._filter(header, batch))
+            kept = None if aborted else (await self._filter(header, batch))
         if kept is None and (header.last_offset + 1 == group_end_offset or self._is_producers_last(header)):
             attributes = header.attributes & ~(records.CODEC_MASK | records.DELETE_HORIZON_FLAG)
             empty = header._replace(
                 attributes=attributes, base_timestamp=records.NO_TIMESTAMP, record_count=0
             )
             kept = records.assemble_batch(empty, b"")
-        self._outcome.removed_records += header.record_count
+        self.removed_records += header.record_count
         if kept is not None:
             header = records.read_header(kept)
-            self._outcome.removed_records -= header.record_count
+            self.removed_records -= header.record_count
             cleaned.append(header, kept, self._log.config.index_interval_bytes)
 
     def _is_producers_last(self, header: BatchHeader) -> bool:
@@ -290,7 +289,7 @@ class _Cleaner:
             return producer.batches[-1].last_offset == header.last_offset
         return header.is_control and header.producer_epoch == producer.epoch
 
-    def _filter(self, header: BatchHeader, batch: memoryview) -> Steps[Bytes | None]:
+    async def _filter(self, header: BatchHeader, batch: memoryview) -> Bytes | None:
         """The batch without its obsolete records, or None if that leaves none."""
         if not header.record_count:
             return None
@@ -299,11 +298,11 @@ class _Cleaner:
         # Tombstones and markers go in two passes. The first sets a horizon, to give readers time.
         horizon_ms = header.delete_horizon_ms
         is_past_horizon = horizon_ms is not None and horizon_ms <= self._wall_ms
-        data = yield from self._record_bytes(header, batch)
+        data = await self._record_bytes(header, batch)
         kept, count, max_delta, needs_horizon = bytearray(), 0, -(2**63), False
         for number, span in enumerate(_spans(data), 1):
             if number % _RECORDS_PER_SLICE == 0 or span.end - span.start > _LARGE_RECORD_BYTES:
-                yield None
+                await self._pacer.give_way()
             offset = header.base_offset + span.offset_delta
             if offset < self.end_offset:
                 if not header.is_control and (span.key is None or self._keys.get(span.key) > offset):
@@ -314,7 +313,7 @@ class _Cleaner:
                         continue
                     needs_horizon = horizon_ms is None and header.last_offset < self.end_offset
             if span.end - span.start > _LARGE_RECORD_BYTES:
-                yield from _copy_in_slices(kept, data, span.start, span.end)
+                await _copy_in_slices(kept, data, span.start, span.end, self._pacer)
             else:
                 kept += data[span.start : span.end]
             count += 1
@@ -330,9 +329,9 @@ class _Cleaner:
             for number, span in enumerate(_spans(data), 1):
                 delta = encode_varint(header.base_timestamp + span.timestamp_delta - self._new_horizon_ms)
                 kept += encode_varint(1 + len(delta) + span.end - span.after_timestamp) + b"\x00" + delta
-                yield from _copy_in_slices(kept, data, span.after_timestamp, span.end)
+                await _copy_in_slices(kept, data, span.after_timestamp, span.end, self._pacer)
                 if number % _RECORDS_PER_SLICE == 0:
-                    yield None
+                    await self._pacer.give_way()
             attributes = header.attributes | records.DELETE_HORIZON_FLAG
             header = header._replace(attributes=attributes, base_timestamp=self._new_horizon_ms)
-        return (yield from assemble(header._replace(record_count=count), kept))
+        return await assemble(header._replace(record_count=count), kept, self._pacer)

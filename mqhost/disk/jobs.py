@@ -8,13 +8,13 @@ of the work that it has done, and so can use the steps of `pacing.py`.
 
 import asyncio
 import contextlib
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Generator
+from typing import Any, TypeAlias
 
-from mqhost.pacing import Pacer, Steps
+from mqhost.pacing import Pacer
 from mqhost.tasks import let_others_run
 
-Job: TypeAlias = Steps[None]
+Job: TypeAlias = Generator[int | Callable[[], Any] | None, Any, None]
 
 
 async def run_beside(job: Job, is_stale: Callable[[], bool]) -> bool:

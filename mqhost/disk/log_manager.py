@@ -21,6 +21,7 @@ from mqhost.disk.trash import Trash
 from mqhost.disk.upkeep import Chore
 from mqhost.errors import MqhostError
 from mqhost.observe.events import Event, EventKind
+from mqhost.pacing import Pacer, StaleWorkError
 
 CHECKPOINT_INTERVAL_MS = 1000
 LOCK_FILE = ".lock"
@@ -257,6 +258,10 @@ class LogManager:
     def _lock(self, locks: dict[Log, asyncio.Lock], log: Log) -> asyncio.Lock:
         return asyncio.Lock() if log.is_deleted else locks.setdefault(log, asyncio.Lock())
 
+    def _pacer_for(self, log: Log) -> Pacer:
+        truncations = log.truncations
+        return Pacer(is_stale=lambda: log.is_deleted or log.truncations != truncations)
+
     async def _run(self, log: Log, job: jobs.Job) -> bool:
         truncations = log.truncations
         return await jobs.run_beside(job, lambda: log.is_deleted or log.truncations != truncations)
@@ -339,16 +344,18 @@ class LogManager:
                 ):
                     return due_ms
                 # A value may displace an older one only once a power cut cannot take it back.
-                truncations = log.truncations
+                pacer = self._pacer_for(log)
                 await self._flush_rolled(log)
-                outcome = compaction.Outcome()
-                job = compaction.compact(log, plan.end_offset, self._clock.kafka.now_ms(), outcome)
-                if log.truncations != truncations or not await self._run(log, job):
+                try:
+                    removed = await compaction.compact(
+                        log, plan.end_offset, self._clock.kafka.now_ms(), pacer
+                    )
+                except StaleWorkError:
                     return 0
                 if log.first_dirty_offset >= plan.end_offset:
                     self._compaction_due_ms.pop(log, None)
-                if outcome.removed_records:
-                    text = f"Compaction removed {outcome.removed_records} records from {{}}"
+                if removed:
+                    text = f"Compaction removed {removed} records from {{}}"
                     self._report(EventKind.LOG_COMPACTED, log, text, plan.cause)
                 if not force or log.first_dirty_offset >= plan.end_offset:
                     return 0

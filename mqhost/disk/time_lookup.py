@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from mqhost.disk.log import Log
 from mqhost.disk.lookups import segment_number
-from mqhost.pacing import WORK_PER_TURN, Steps
+from mqhost.pacing import WORK_PER_TURN, Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.records.batch import HEADER_BYTES, BatchHeader, read_varint
-from mqhost.records.codec_steps import inflate
+from mqhost.records.batch import BatchHeader, read_varint
+from mqhost.records.paced_compression import Inflated
 
 _RECORDS_PER_STEP = 2048
 _BATCH_WORK = 8
@@ -30,21 +30,21 @@ class TimestampedOffset(NamedTuple):
     leader_epoch: int
 
 
-def offset_for_timestamp(log: Log, timestamp_ms: int) -> Steps[TimestampedOffset | None]:
+async def offset_for_timestamp(log: Log, timestamp_ms: int, pacer: Pacer) -> TimestampedOffset | None:
     """The first record from the log start on that is stamped at or after a time."""
-    return _search(log, timestamp_ms, log.log_start_offset)
+    return await _search(log, timestamp_ms, log.log_start_offset, pacer)
 
 
-def offset_of_max_timestamp(log: Log) -> Steps[TimestampedOffset | None]:
+async def offset_of_max_timestamp(log: Log, pacer: Pacer) -> TimestampedOffset | None:
     """The first record with the highest timestamp. As in Kafka, it may lie below a moved log start."""
     segment = max(log.segments, key=lambda segment: segment.max_timestamp)
     if segment.max_timestamp < 0:
         return None
     _, first = next(segment.headers(segment.position_of(segment.max_timestamp_offset)))
-    return (yield from _search(log, segment.max_timestamp, first.base_offset))
+    return await _search(log, segment.max_timestamp, first.base_offset, pacer)
 
 
-def _search(log: Log, timestamp_ms: int, offset: int) -> Steps[TimestampedOffset | None]:
+async def _search(log: Log, timestamp_ms: int, offset: int, pacer: Pacer) -> TimestampedOffset | None:
     truncations = log.truncations
     while True:
         if log.is_deleted or log.truncations != truncations:
@@ -59,34 +59,36 @@ def _search(log: Log, timestamp_ms: int, offset: int) -> Steps[TimestampedOffset
         for header, batch in segment.checked_batches(start):
             work += _BATCH_WORK + (len(batch) >> 10)
             if header.max_timestamp >= timestamp_ms or work >= WORK_PER_TURN:
-                if found := (yield from _first_in_batch(header, batch, timestamp_ms, offset)):
+                if found := await _first_in_batch(header, batch, timestamp_ms, offset, pacer):
                     return found
                 next_offset = header.last_offset + 1
                 break
-        yield work
+        await pacer.spend(work)
         offset = next_offset
 
 
-def _first_in_batch(
-    header: BatchHeader, batch: memoryview, timestamp_ms: int, offset: int
-) -> Steps[TimestampedOffset | None]:
+async def _first_in_batch(
+    header: BatchHeader, batch: memoryview, timestamp_ms: int, offset: int, pacer: Pacer
+) -> TimestampedOffset | None:
     """Reads only the front of each record, since a key, value or list of headers can be of any size."""
     if not header.record_count or header.max_timestamp < timestamp_ms:
         return None
-    yield len(batch) >> 10
-    data = yield from inflate(header.codec, batch[HEADER_BYTES:])
-    append_time_ms = header.max_timestamp if header.has_log_append_time else None
-    end = 0
-    for first in range(0, header.record_count, _RECORDS_PER_STEP):
-        count = min(_RECORDS_PER_STEP, header.record_count - first)
-        yield count
-        for _ in range(count):
-            length, position = read_varint(data, end)
-            end = position + length
-            timestamp_delta, position = read_varint(data, position + 1, 64)
-            stamp_ms = header.base_timestamp + timestamp_delta if append_time_ms is None else append_time_ms
-            if stamp_ms >= timestamp_ms:
-                record_offset = header.base_offset + read_varint(data, position)[0]
-                if record_offset >= offset:
-                    return TimestampedOffset(stamp_ms, record_offset, header.leader_epoch)
-    return None
+    await pacer.spend(len(batch) >> 10)
+    async with Inflated(header, batch, pacer) as data:
+        append_time_ms = header.max_timestamp if header.has_log_append_time else None
+        end = 0
+        for first in range(0, header.record_count, _RECORDS_PER_STEP):
+            count = min(_RECORDS_PER_STEP, header.record_count - first)
+            await pacer.spend(count)
+            for _ in range(count):
+                length, position = read_varint(data, end)
+                end = position + length
+                timestamp_delta, position = read_varint(data, position + 1, 64)
+                stamp_ms = (
+                    header.base_timestamp + timestamp_delta if append_time_ms is None else append_time_ms
+                )
+                if stamp_ms >= timestamp_ms:
+                    record_offset = header.base_offset + read_varint(data, position)[0]
+                    if record_offset >= offset:
+                        return TimestampedOffset(stamp_ms, record_offset, header.leader_epoch)
+        return None

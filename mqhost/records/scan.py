@@ -4,13 +4,13 @@
 checks them a column at a time instead: one strided slice for each byte that is not key, value or header
 content. Both accept exactly the same records.
 
-The scan goes in steps (see `pacing.py`). A record can have millions of headers, so a step may end among them.
+The scan goes in steps, so that its caller can give the event loop a turn between them (see `pacing.py`). An
+ordinary batch takes one or two. A record can have millions of headers, so a step may end among them.
 """
 
 import sys
 from functools import cache
 
-from mqhost.pacing import Steps
 from mqhost.records.batch import MalformedRecordError, read_varint
 from mqhost.records.compression import Bytes
 
@@ -32,60 +32,69 @@ _EVEN_FINAL_BYTES = bytes(range(0, 0x80, 2))  # Zigzag keeps the sign in the low
 _EVEN_CONTINUED_BYTES = bytes(range(0x80, 0x100, 2))
 
 
-class _Scan:
+class Scan:
+    """Checks that the data is exactly `count` records. Call `step` until `is_done`, then read the results."""
+
     __slots__ = (
+        "count",
+        "data",
         "has_null_key",
         "header_fields",
-        "highest",
+        "highest_delta",
         "index",
+        "is_done",
         "is_numbered",
         "last_start",
-        "lowest",
+        "lowest_delta",
         "position",
+        "stride",
         "unchecked_headers",
     )
 
-    def __init__(self) -> None:
-        self.position = self.last_start = self.index = 0
-        self.lowest, self.highest = 2**63, -(2**63)
+    def __init__(self, data: Bytes, count: int) -> None:
+        self.data, self.count = data, count
+        self.is_done = False
+        # The results:
+        self.lowest_delta, self.highest_delta = 2**63, -(2**63)  # Of the timestamps.
         self.has_null_key = False
-        self.is_numbered = True
+        self.is_numbered = True  # Whether the offset deltas count up from 0.
+        # How far the scan has come:
+        self.index = self.position = 0  # Of the next record.
+        self.last_start = 0  # The position of the last record that was walked.
         self.header_fields = 0  # How many the last walk checked.
-        self.unchecked_headers: tuple[int, int] | None = (
-            None  # Of the last record: their position and fields.
-        )
+        self.stride = 1  # How many records to walk before the next try at skipping.
+        self.unchecked_headers: tuple[int, int] | None = None  # Their position, and how many fields are left.
+
+    def step(self) -> int:
+        """Check some more, and return the work that this took. Raises MalformedRecordError."""
+        data, count, first_index = self.data, self.count, self.index
+        try:
+            if self.unchecked_headers:
+                work = _resume_headers(data, self, *self.unchecked_headers)
+            else:
+                is_short = count - first_index <= _SHORTEST_RUN
+                _walk(data, self, count if is_short else min(first_index + self.stride, count))
+                work = self.index - first_index + (self.header_fields >> 2)
+                if not is_short and not self.unchecked_headers:
+                    work += self._try_skipping()
+        except IndexError:
+            raise MalformedRecordError("a record is cut short") from None
+        if self.index >= count and not self.unchecked_headers:
+            if self.position != len(data):
+                raise MalformedRecordError("bytes follow the last record")
+            self.is_done = True
+        return work
+
+    def _try_skipping(self) -> int:
+        """Each miss doubles the wait for the next try, so records of mixed sizes pay for few tries."""
+        if _skip_alike(self.data, self, self.count):
+            self.stride = 1
+            return _SKIP_WORK
+        self.stride = min(self.stride * 2 + 1, _LONGEST_WALK)
+        return _SKIP_WORK // 10
 
 
-def scan_records(data: Bytes, count: int) -> Steps[tuple[int, int, bool, bool]]:
-    """Check that the data is exactly `count` records. Raises MalformedRecordError.
-
-    Returns the lowest and highest timestamp delta, whether any key is null, and whether the offset deltas
-    count up from 0.
-    """
-    scan = _Scan()
-    stride = 1
-    try:
-        while scan.index < count:
-            first_index, is_short = scan.index, count - scan.index <= _SHORTEST_RUN
-            _walk(data, scan, count if is_short else min(scan.index + stride, count))
-            work = scan.index - first_index + (scan.header_fields >> 2)
-            if scan.unchecked_headers:
-                yield from _finish_headers(data, scan, *scan.unchecked_headers)
-            if not is_short:
-                # Each miss doubles the wait for the next try, so records of mixed sizes pay for few.
-                if _skip_alike(data, scan, count):
-                    stride, work = 1, work + _SKIP_WORK
-                else:
-                    stride, work = min(stride * 2 + 1, _LONGEST_WALK), work + _SKIP_WORK // 10
-            yield work
-    except IndexError:
-        raise MalformedRecordError("a record is cut short") from None
-    if scan.position != len(data):
-        raise MalformedRecordError("bytes follow the last record")
-    return scan.lowest, scan.highest, scan.has_null_key, scan.is_numbered
-
-
-def _walk(data: Bytes, scan: _Scan, end_index: int) -> None:
+def _walk(data: Bytes, scan: Scan, end_index: int) -> None:
     """Varints of one or two bytes are decoded in line and left in zigzag form, which is twice the value."""
     end = start = scan.position
     last_timestamp, header_fields = -1, 0
@@ -113,10 +122,10 @@ def _walk(data: Bytes, scan: _Scan, end_index: int) -> None:
         if timestamp != last_timestamp:
             last_timestamp = timestamp
             delta = (timestamp >> 1) ^ -(timestamp & 1)
-            if delta > scan.highest:
-                scan.highest = delta
-            if delta < scan.lowest:
-                scan.lowest = delta
+            if delta > scan.highest_delta:
+                scan.highest_delta = delta
+            if delta < scan.lowest_delta:
+                scan.lowest_delta = delta
 
         offset = data[at]
         if offset < 0x80:
@@ -176,15 +185,14 @@ def _walk(data: Bytes, scan: _Scan, end_index: int) -> None:
     scan.position, scan.last_start, scan.index, scan.header_fields = end, start, end_index, header_fields
 
 
-def _finish_headers(data: Bytes, scan: _Scan, at: int, fields: int) -> Steps[None]:
-    """Check the headers at which a walk stopped."""
-    scan.unchecked_headers = None
-    for first in range(0, fields, _FIELDS_PER_STEP):
-        count = min(_FIELDS_PER_STEP, fields - first)
-        at = _skip_header_fields(data, at, count)
-        yield count >> 2
-    if at != scan.position:
+def _resume_headers(data: Bytes, scan: Scan, at: int, fields: int) -> int:
+    """Check one step's worth of the headers at which a walk stopped, and return the work."""
+    count = min(_FIELDS_PER_STEP, fields)
+    at = _skip_header_fields(data, at, count)
+    scan.unchecked_headers = (at, fields - count) if count < fields else None
+    if count == fields and at != scan.position:
         raise MalformedRecordError(_WRONG_LENGTH)
+    return count >> 2
 
 
 def _read_zigzag(data: Bytes, at: int, max_bits: int = 32) -> tuple[int, int]:
@@ -208,7 +216,7 @@ def _skip_header_fields(data: Bytes, at: int, count: int) -> int:
     return at
 
 
-def _skip_alike(data: Bytes, scan: _Scan, count: int) -> bool:
+def _skip_alike(data: Bytes, scan: Scan, count: int) -> bool:
     """Pass over the records that are laid out like the one just walked. Return whether there were many."""
     model, start = scan.last_start, scan.position
     size = start - model
@@ -250,8 +258,8 @@ def _skip_alike(data: Bytes, scan: _Scan, count: int) -> bool:
         pairs = bytearray(2 * run)
         pairs[::2], pairs[1::2] = (low, high) if sys.byteorder == "little" else (high, low)
         zigzags = {pair >> 8 << 7 | pair & 0x7F for pair in set(memoryview(pairs).cast("H"))}
-    scan.lowest = min(scan.lowest, min(zigzags) >> 1)
-    scan.highest = max(scan.highest, max(zigzags) >> 1)
+    scan.lowest_delta = min(scan.lowest_delta, min(zigzags) >> 1)
+    scan.highest_delta = max(scan.highest_delta, max(zigzags) >> 1)
     scan.position += size * run
     scan.index += run
     return run >= _SHORTEST_RUN

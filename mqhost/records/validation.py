@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mqhost.config.topic import TopicConfig
-from mqhost.pacing import Steps
+from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import (
@@ -24,14 +24,14 @@ from mqhost.records.batch import (
     read_varint,
     set_max_timestamp,
 )
-from mqhost.records.codec_steps import assemble, inflate
 from mqhost.records.compression import (
     Bytes,
     Codec,
     DecompressedTooLargeError,
     DecompressionError,
 )
-from mqhost.records.scan import scan_records
+from mqhost.records.paced_compression import Inflated, assemble
+from mqhost.records.scan import Scan
 
 MAX_RECORD_ERRORS = 10_000  # A reply names no more bad records than this: a full batch of librdkafka's.
 
@@ -53,22 +53,31 @@ class InvalidRecordsError(ApiError):
         self.record_errors = record_errors  # Each bad record's index in the batch, and what is wrong with it.
 
 
-def validate_produced(
-    records: memoryview | None, config: TopicConfig, wall_ms: int, produce_version: int
-) -> Steps[memoryview]:
+async def validate_produced(
+    records: memoryview | None, config: TopicConfig, wall_ms: int, produce_version: int, pacer: Pacer
+) -> memoryview:
     """Return the batch to store: the same bytes, unless it had to be encoded anew."""
     batch = _only_batch(records)
     header = read_header(batch)
-    codec = header.attributes & CODEC_MASK
     _check_header(header, batch, config, produce_version)
-    data = (yield from _decompress(codec, batch)) if codec else batch[HEADER_BYTES:]
     try:
-        lowest_delta, highest_delta, has_null_key, is_numbered = yield from scan_records(
-            data, header.record_count
-        )
-    except MalformedRecordError as error:
+        async with Inflated(header, batch, pacer) as data:
+            return await _validate_records(header, batch, data, config, wall_ms, pacer)
+    except DecompressedTooLargeError as error:
+        raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"The batch is too large: {error}.") from None
+    except (DecompressionError, MalformedRecordError) as error:
         raise _invalid(f"The batch is malformed: {error}.") from None
 
+
+async def _validate_records(
+    header: BatchHeader, batch: memoryview, data: Bytes, config: TopicConfig, wall_ms: int, pacer: Pacer
+) -> memoryview:
+    codec, scan = header.codec, Scan(data, header.record_count)
+    while not scan.is_done:
+        if pacer.is_due_after(scan.step()):
+            await pacer.give_way()
+    lowest_delta, highest_delta = scan.lowest_delta, scan.highest_delta
+    has_null_key, is_numbered = scan.has_null_key, scan.is_numbered
     lowest_ms, highest_ms = header.base_timestamp + lowest_delta, header.base_timestamp + highest_delta
     if (
         (has_null_key and "compact" in config.cleanup_policy)
@@ -82,11 +91,11 @@ def validate_produced(
             and not lowest_ms == highest_ms == NO_TIMESTAMP
         )
     ):
-        yield from _check_each_record(header, data, config, wall_ms)
+        await _check_each_record(header, data, config, wall_ms, pacer)
     if lowest_ms < -(2**63) or highest_ms >= 2**63:
         raise _invalid("A record's timestamp does not fit in 64 bits.")
     if codec and len(data) > config.max_decompressed_message_bytes:
-        yield from _check_record_sizes(header, data, config.max_decompressed_message_bytes)
+        await _check_record_sizes(header, data, config.max_decompressed_message_bytes, pacer)
 
     target_codec = _CODECS.get(config.compression_type, codec)
     if not is_numbered and codec and target_codec == codec:
@@ -100,15 +109,18 @@ def validate_produced(
     if header.has_log_append_time:
         highest_ms = header.max_timestamp
     if not is_numbered or header.has_log_append_time:
-        data = yield from _renumber(header, data)
+        data = await _renumber(header, data, pacer)
     attributes = header.attributes & TRANSACTIONAL_FLAG | target_codec
     levels = {
         1: config.compression_gzip_level,
         3: config.compression_lz4_level,
         4: config.compression_zstd_level,
     }
-    rebuilt = yield from assemble(
-        header._replace(attributes=attributes, max_timestamp=highest_ms), data, levels.get(target_codec)
+    rebuilt = await assemble(
+        header._replace(attributes=attributes, max_timestamp=highest_ms),
+        data,
+        pacer,
+        levels.get(target_codec),
     )
     _check_size(len(rebuilt), config)
     return memoryview(rebuilt)
@@ -177,15 +189,6 @@ def _check_header(header: BatchHeader, batch: memoryview, config: TopicConfig, p
         raise _invalid("Clients may not write control records.")
 
 
-def _decompress(codec: int, batch: memoryview) -> Steps[Bytes]:
-    try:
-        return (yield from inflate(codec, batch[HEADER_BYTES:]))
-    except DecompressedTooLargeError as error:
-        raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"The batch is too large: {error}.") from None
-    except DecompressionError as error:
-        raise _invalid(f"The batch is malformed: {error}.") from None
-
-
 def _fronts(header: BatchHeader, data: Bytes) -> Iterator[tuple[int, int, int, int]]:
     """For each record of a scanned batch: its length, its timestamp, where its key begins, and its end."""
     append_time_ms = header.max_timestamp if header.has_log_append_time else None
@@ -198,32 +201,34 @@ def _fronts(header: BatchHeader, data: Bytes) -> Iterator[tuple[int, int, int, i
         yield length, timestamp, read_varint(data, position)[1], end
 
 
-def _renumber(header: BatchHeader, data: Bytes) -> Steps[bytearray]:
+async def _renumber(header: BatchHeader, data: Bytes, pacer: Pacer) -> bytearray:
     """The same records with offsets from 0, and with the timestamps that a reader would give them."""
     renumbered = bytearray()
     for index, (length, timestamp, key_position, end) in enumerate(_fronts(header, data)):
         front = b"\x00" + encode_varint(timestamp - header.base_timestamp) + encode_varint(index)
         renumbered += encode_varint(len(front) + end - key_position) + front
         renumbered += data[key_position:end]
-        yield 2 * _RECORD_WORK + (length >> 10)
+        await pacer.spend(2 * _RECORD_WORK + (length >> 10))
     return renumbered
 
 
-def _check_record_sizes(header: BatchHeader, data: Bytes, max_bytes: int) -> Steps[None]:
+async def _check_record_sizes(header: BatchHeader, data: Bytes, max_bytes: int, pacer: Pacer) -> None:
     for index, (length, _, _, _) in enumerate(_fronts(header, data), 1):
         if length > max_bytes:
             raise _invalid(f"A record has {length} bytes, and max.decompressed.message.bytes is {max_bytes}.")
         if index % _RECORDS_PER_STEP == 0:
-            yield _RECORDS_PER_STEP * _RECORD_WORK
+            await pacer.spend(_RECORDS_PER_STEP * _RECORD_WORK)
 
 
-def _check_each_record(header: BatchHeader, data: Bytes, config: TopicConfig, wall_ms: int) -> Steps[None]:
+async def _check_each_record(
+    header: BatchHeader, data: Bytes, config: TopicConfig, wall_ms: int, pacer: Pacer
+) -> None:
     """The slow way, for a batch that probably has bad records: name each of them."""
     earliest_ms = wall_ms - config.message_timestamp_before_max_ms
     latest_ms = wall_ms + config.message_timestamp_after_max_ms
     code, errors = ErrorCode.INVALID_RECORD, []
     for index, (_, timestamp, key_position, _) in enumerate(_fronts(header, data)):
-        yield _RECORD_WORK
+        await pacer.spend(_RECORD_WORK)
         problem = ""
         if "compact" in config.cleanup_policy and read_varint(data, key_position)[0] < 0:
             errors.append((index, "Compacted topic cannot accept message without key."))

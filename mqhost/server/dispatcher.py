@@ -24,9 +24,9 @@ from mqhost.server.context import Context
 from mqhost.server.monitoring.monitor import Monitor
 from mqhost.server.registry import Api, CloseConnection, served_apis
 from mqhost.server.request_faults import handle_under_faults
-from mqhost.server.wide_requests import MAX_REPLY_BYTES
 from mqhost.tasks import let_others_run
 
+MAX_REPLY_BYTES = 64 * 1024 * 1024  # Twice what the settings of 10,000 topics take, with their synonyms.
 _MAX_SMALL_FRAME_BYTES = 8 * 1024  # It cannot have enough entries to be worth decoding in steps.
 _MAX_OBSERVED_REPLY_BYTES = 1024 * 1024  # Statistics and traces read a reply in one turn of the loop.
 

@@ -22,7 +22,7 @@ from tests.cli.support import Mqhost
 from tests.disk import support as disk
 from tests.groups.desk import Desk
 from tests.security.support import SMALL
-from tests.support.steps import run_steps
+from tests.support.pacing import run_paced
 from tests.support.wire import Client, batch, make, read_records, until
 
 MIB = 1024 * 1024
@@ -144,16 +144,16 @@ def test_a_higher_compression_level_stores_fewer_bytes(codec, setting, levels):
     text = b" ".join(random.Random(0).choices([b"paid", b"order", b"refund", b"parcel"], k=5000))
     configs = [TopicConfig(compression_type=codec, **{setting: level}) for level in levels]
     low, high = (
-        len(run_steps(validate_produced(memoryview(disk.batch(text)), each, disk.NOW, 9))) for each in configs
+        len(run_paced(validate_produced, memoryview(disk.batch(text)), each, disk.NOW, 9)) for each in configs
     )
     assert high < low
 
 
 def test_how_far_ahead_a_timestamp_may_be():
     config = TopicConfig(message_timestamp_after_max_ms=10)
-    run_steps(validate_produced(memoryview(disk.batch(b"x", at=disk.NOW + 10)), config, disk.NOW, 9))
+    run_paced(validate_produced, memoryview(disk.batch(b"x", at=disk.NOW + 10)), config, disk.NOW, 9)
     with disk.refused("INVALID_TIMESTAMP"):
-        run_steps(validate_produced(memoryview(disk.batch(b"x", at=disk.NOW + 11)), config, disk.NOW, 9))
+        run_paced(validate_produced, memoryview(disk.batch(b"x", at=disk.NOW + 11)), config, disk.NOW, 9)
 
 
 @pytest.mark.parametrize(("ratio", "is_compacted"), [(0.1, True), (0.9, False)])

@@ -22,7 +22,7 @@ from mqhost.records.batch import (
     read_marker,
 )
 from tests.support.memory_files import MemoryFiles
-from tests.support.steps import run_steps
+from tests.support.pacing import run_paced
 
 ROOT = "/data"
 DIRECTORY = f"{ROOT}/orders-0"
@@ -100,7 +100,7 @@ def compact(log, wall_ms=NOW):
     log.set_high_watermark(log.log_end_offset)
     flush(log)
     while (plan := compaction.plan(log, wall_ms, force=True)).cause:
-        run_now(compaction.compact(log, plan.end_offset, wall_ms, compaction.Outcome()))
+        run_paced(compaction.compact, log, plan.end_offset, wall_ms)
         if log.first_dirty_offset >= plan.end_offset:
             return
 
@@ -140,11 +140,11 @@ def committed_records(log, max_bytes=300):
 
 
 def record_at_time(log, timestamp_ms):
-    return run_steps(time_lookup.offset_for_timestamp(log, timestamp_ms))
+    return run_paced(time_lookup.offset_for_timestamp, log, timestamp_ms)
 
 
 def newest_record(log):
-    return run_steps(time_lookup.offset_of_max_timestamp(log))
+    return run_paced(time_lookup.offset_of_max_timestamp, log)
 
 
 def segment_files(log):

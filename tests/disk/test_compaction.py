@@ -23,6 +23,7 @@ from tests.disk.support import (
     write_at_random,
 )
 from tests.support.memory_files import Crash
+from tests.support.pacing import InlinePacer
 
 
 def compacted_log(**settings):
@@ -170,10 +171,10 @@ def test_compaction_pauses_often_even_inside_one_large_batch():
     append(log, *[(b"%d" % (number % 100), b"v") for number in range(5000)])
     log.roll()
     log.set_high_watermark(5000)
-    job, result, pauses = compaction.compact(log, 5000, NOW, compaction.Outcome()), None, 0
+    job, pauses = compaction.compact(log, 5000, NOW, InlinePacer()), 0
     with pytest.raises(StopIteration):
         while True:
-            call = job.send(result)
-            result, pauses = call() if callable(call) else None, pauses + 1
+            job.send(None)
+            pauses += 1
     assert pauses > 2 * 5000 // 500
     assert len(all_records(log)) == 100

@@ -6,23 +6,21 @@ import threading
 import cramjam
 import pytest
 
-from mqhost import pacing
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import compaction, segment
-from mqhost.disk.jobs import run_beside
 from mqhost.disk.time_lookup import offset_for_timestamp
 from mqhost.pacing import Pacer
-from mqhost.records import codec_steps
-from mqhost.records.batch import offset_after
+from mqhost.records import paced_compression
+from mqhost.records.batch import offset_after, read_header
 from mqhost.records.compression import Codec
 from mqhost.records.validation import validate_produced
 from tests.disk.support import NOW, all_records, append, batch, close, flush, new_log, refused, reopen
 from tests.support import dense
-from tests.support.steps import run_steps
+from tests.support.pacing import InlinePacer, finish
 
 
 def validation(data):
-    return validate_produced(memoryview(data), TopicConfig(), NOW, 9)
+    return validate_produced(memoryview(data), TopicConfig(), NOW, 9, Pacer())
 
 
 def inflating_to(size_bytes, codec=Codec.ZSTD):
@@ -33,42 +31,41 @@ def inflating_to(size_bytes, codec=Codec.ZSTD):
 def test_an_ordinary_batch_is_checked_without_giving_way(codec):
     data = batch(*[b"value %d" % number for number in range(1000)], codec=codec)
     with pytest.raises(StopIteration):
-        Pacer().run(validation(data)).send(None)
+        validation(data).send(None)
 
 
 @pytest.mark.parametrize("codec", range(1, 5))
 def test_a_small_batch_that_inflates_far_does_so_in_a_thread(codec, monkeypatch):
-    limits_on_the_loop, decompress = [], codec_steps.decompress
+    limits_on_the_loop, decompress = [], paced_compression.decompress
 
     def noted(codec, data, max_bytes):
         if threading.current_thread() is threading.main_thread():
             limits_on_the_loop.append(max_bytes)
         return decompress(codec, data, max_bytes)
 
-    monkeypatch.setattr(codec_steps, "decompress", noted)
+    monkeypatch.setattr(paced_compression, "decompress", noted)
     data = inflating_to(5_000_000, codec)
-    assert asyncio.run(Pacer().run(validation(data))) == data
-    assert limits_on_the_loop == [codec_steps.ORDINARY_BATCH_BYTES]
+    assert asyncio.run(validation(data)) == data
+    assert limits_on_the_loop == [paced_compression.ORDINARY_BATCH_BYTES]
 
 
 def test_only_a_few_large_batches_are_in_memory_and_ordinary_ones_pass_them():
-    entered, may_finish = [], threading.Event()
+    entered, may_finish = [], asyncio.Event()
+    data = memoryview(inflating_to(3_000_000))
 
-    def large(number):
-        yield pacing.NEEDS_MEMORY
-        entered.append(number)
-        yield may_finish.wait
-        if number % 2:
-            raise ValueError
+    async def large(number):
+        async with paced_compression.Inflated(read_header(data), data, InlinePacer()):
+            entered.append(number)
+            await may_finish.wait()
+            if number % 2:
+                raise ValueError
 
     async def story():
-        tasks = [asyncio.ensure_future(Pacer().run(large(number))) for number in range(12)]
-        try:
-            await asyncio.sleep(0)
-            assert len(entered) == pacing.LARGE_BATCHES_AT_ONCE
-            await Pacer().run(validation(inflating_to(1_000_000)))
-        finally:
-            may_finish.set()
+        tasks = [asyncio.ensure_future(large(number)) for number in range(12)]
+        await asyncio.sleep(0)
+        assert len(entered) == paced_compression.LARGE_BATCHES_AT_ONCE
+        await validation(inflating_to(1_000_000))
+        may_finish.set()
         await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), 30)
 
     asyncio.run(story())
@@ -80,11 +77,11 @@ def test_a_look_up_gives_up_on_a_log_that_was_truncated_meanwhile():
     for _ in range(1000):
         append(log, b"early")
     append(log, b"late", at=NOW + 1)
-    steps = offset_for_timestamp(log, NOW + 1)
-    next(steps)
+    steps = offset_for_timestamp(log, NOW + 1, Pacer())
+    steps.send(None)
     log.truncate_to(10)
     with refused("NOT_LEADER_OR_FOLLOWER"):
-        run_steps(steps)
+        finish(steps)
 
 
 @pytest.mark.parametrize(("limit_bytes", "batches"), [(10, 1), (250, 3)])
@@ -113,6 +110,6 @@ def test_compaction_inflates_a_small_batch_of_large_records_in_a_thread(monkeypa
         return plain
 
     monkeypatch.setattr(cramjam.zstd, "decompress", noted)
-    assert asyncio.run(run_beside(compaction.compact(log, 3, NOW, compaction.Outcome()), lambda: False))
-    assert max(sizes_on_the_loop) <= codec_steps.ORDINARY_BATCH_BYTES
+    assert asyncio.run(compaction.compact(log, 3, NOW, Pacer())) == 1
+    assert max(sizes_on_the_loop) <= paced_compression.ORDINARY_BATCH_BYTES
     assert [(r.key, r.value) for r in all_records(log)] == [(b"b", b"kept" * 600_000), (b"a", None)]

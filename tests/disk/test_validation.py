@@ -1,11 +1,13 @@
+import asyncio
 import random
 import struct
 
 import pytest
 
 from mqhost.config.topic import TopicConfig
+from mqhost.pacing import Pacer
 from mqhost.records import batch as records
-from mqhost.records import codec_steps, validation
+from mqhost.records import paced_compression, validation
 from mqhost.records import scan as record_scan
 from mqhost.records.batch import (
     MalformedRecordError,
@@ -20,17 +22,20 @@ from mqhost.records.batch import (
 )
 from mqhost.records.validation import validate_produced
 from tests.disk.support import NOW, batch, refused
-from tests.support.steps import run_steps
+from tests.support.pacing import run_paced
 
 HOUR_MS = 3_600_000
 
 
 def validate(data, version=9, **settings):
-    return run_steps(validate_produced(memoryview(data), TopicConfig(**settings), NOW, version))
+    return run_paced(validate_produced, memoryview(data), TopicConfig(**settings), NOW, version)
 
 
 def scan(data, count):
-    return run_steps(record_scan.scan_records(data, count))
+    scan = record_scan.Scan(data, count)
+    while not scan.is_done:
+        scan.step()
+    return scan.lowest_delta, scan.highest_delta, scan.has_null_key, scan.is_numbered
 
 
 def with_body(data, change):
@@ -134,10 +139,10 @@ def test_sizes_are_checked_after_decompression_too(monkeypatch):
     assert validate(data, max_decompressed_message_bytes=5100)
     with refused("INVALID_RECORD"):
         validate(data, max_decompressed_message_bytes=5000)
-    monkeypatch.setattr(codec_steps, "ORDINARY_BATCH_BYTES", 1000)
-    monkeypatch.setattr(codec_steps, "MAX_DECOMPRESSED_BYTES", 9000)
+    monkeypatch.setattr(paced_compression, "ORDINARY_BATCH_BYTES", 1000)
+    monkeypatch.setattr(paced_compression, "MAX_DECOMPRESSED_BYTES", 9000)
     with refused("MESSAGE_TOO_LARGE"):
-        validate(data)
+        asyncio.run(validate_produced(memoryview(data), TopicConfig(), NOW, 9, Pacer()))
 
 
 def runs_of_records(rng, count):

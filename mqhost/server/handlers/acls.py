@@ -4,6 +4,7 @@ from itertools import groupby
 from typing import Any
 
 from mqhost.observe.events import Event, EventKind
+from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.create_acls import AclCreationResult, CreateAclsRequest, CreateAclsResponse
@@ -25,7 +26,6 @@ from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
 from mqhost.server.registry import CloseConnection, handles
-from mqhost.server.wide_requests import answer_each, paced
 
 
 def _check_access(context: Context, operation: Operation) -> None:

@@ -15,6 +15,7 @@ from mqhost.config.topic import check_topic_name
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event, EventKind
+from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import alter_configs as whole
@@ -36,7 +37,6 @@ from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
 from mqhost.server.registry import Resources, handles
-from mqhost.server.wide_requests import paced
 
 
 class Kind(IntEnum):

@@ -7,6 +7,7 @@ from mqhost.groups.consumer.heartbeat import UNCHANGED_TIMEOUT, heartbeat
 from mqhost.groups.consumer.member import AWAY_EPOCH, JOINING_EPOCH
 from mqhost.groups.group import Client
 from mqhost.metadata.image import MetadataImage
+from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.consumer_group_describe import (
@@ -21,7 +22,6 @@ from mqhost.protocol.messages.consumer_group_heartbeat import (
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
-from mqhost.server.wide_requests import answer_each, paced
 
 
 def _require_protocol(context: Context) -> None:

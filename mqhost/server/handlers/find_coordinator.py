@@ -5,6 +5,7 @@ from typing import Any
 from mqhost.coordinator.partitioning import partition_for
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
+from mqhost.pacing import paced
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.find_coordinator import (
     Coordinator,
@@ -14,7 +15,6 @@ from mqhost.protocol.messages.find_coordinator import (
 from mqhost.security.resources import DENIALS, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
-from mqhost.server.wide_requests import paced
 
 _GROUP, _TRANSACTION = 0, 1
 _KEY_TYPES = {

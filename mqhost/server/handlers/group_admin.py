@@ -3,6 +3,7 @@
 from functools import partial
 
 from mqhost.groups import admin
+from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.delete_groups import (
@@ -19,7 +20,6 @@ from mqhost.protocol.messages.list_groups import ListGroupsRequest, ListGroupsRe
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
-from mqhost.server.wide_requests import answer_each, paced
 
 _DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED
 

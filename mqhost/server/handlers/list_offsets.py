@@ -103,10 +103,10 @@ async def _look_up(
         return None  # No segment is ever in remote storage.
     found = None
     if timestamp == MAX_TIMESTAMP:  # Among records that have no timestamp, the first wins.
-        found = await pacer.run(offset_of_max_timestamp(log))
-        found = found or await pacer.run(offset_for_timestamp(log, NO_TIMESTAMP))
+        found = await offset_of_max_timestamp(log, pacer)
+        found = found or await offset_for_timestamp(log, NO_TIMESTAMP, pacer)
     elif timestamp != LATEST:
-        found = await pacer.run(offset_for_timestamp(log, timestamp))
+        found = await offset_for_timestamp(log, timestamp, pacer)
     if request.replica_id != _DEBUGGING_REPLICA:
         replica.require_leader()  # It may have resigned during the search.
     is_consumer = request.replica_id == _CONSUMER

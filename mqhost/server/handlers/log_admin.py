@@ -5,6 +5,7 @@ import shutil
 from contextlib import suppress
 
 from mqhost.metadata.image import MetadataImage
+from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.delete_records import (
@@ -26,7 +27,6 @@ from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import topics_by_name
 from mqhost.server.registry import Resources, handles
-from mqhost.server.wide_requests import paced
 
 _HIGH_WATERMARK = -1
 

@@ -9,6 +9,7 @@ from mqhost.bus.messages.controller import CreateTopics, NewTopic
 from mqhost.config.topic import check_topic_name
 from mqhost.metadata.image import MetadataImage, Topic
 from mqhost.metadata.nodes import INTERNAL_TOPICS, MAX_PARTITIONS, NO_LEADER, Endpoint, PartitionState
+from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.describe_topic_partitions import (
@@ -30,7 +31,6 @@ from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import topics_by_name, topics_named
 from mqhost.server.registry import CloseConnection, Resources, handles
-from mqhost.server.wide_requests import paced
 
 # A paused controller holds a client up no longer than this. Then the topic is unknown, and it retries.
 _CREATION_PATIENCE_MS = 1000

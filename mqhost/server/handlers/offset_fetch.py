@@ -6,6 +6,7 @@ from functools import partial
 
 from mqhost.groups.offsets.requests import NO_OFFSET, fetch_offsets
 from mqhost.metadata.image import MetadataImage
+from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.offset_fetch import (
@@ -22,7 +23,6 @@ from mqhost.protocol.messages.offset_fetch import (
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
-from mqhost.server.wide_requests import answer_each, paced
 
 _GROUP_ERROR_VERSION = 2
 _BATCHED_VERSION = 8

@@ -11,6 +11,7 @@ from mqhost.groups.group import Committer
 from mqhost.groups.offsets.requests import NewOffset, commit_offsets, delete_offsets
 from mqhost.groups.turn import Turn
 from mqhost.metadata.image import MetadataImage, Topic
+from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import offset_commit, offset_delete, txn_offset_commit
@@ -21,7 +22,6 @@ from mqhost.protocol.schema import NO_UUID
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, handles
-from mqhost.server.wide_requests import paced
 
 CommitRequest = OffsetCommitRequest | TxnOffsetCommitRequest
 OffsetRequest = CommitRequest | OffsetDeleteRequest

@@ -139,9 +139,7 @@ class _Production:
         replica = context.broker.replicas.find_leader(topic, result.index)
         wall_ms = context.broker.environment.clock.kafka.now_ms()
         result.log_start_offset = replica.log.log_start_offset
-        batch = await self._pacer.run(
-            validate_produced(records, replica.log.config, wall_ms, context.version)
-        )
+        batch = await validate_produced(records, replica.log.config, wall_ms, context.version, self._pacer)
         if _is_transactional(batch) and read_header(batch).producer_id >= 0:
             result.log_start_offset = -1  # Until its coordinator lets it reach the log.
             self.unverified.append((replica, batch, result))

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from mqhost.observe.events import Event, EventKind
+from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.alter_user_scram_credentials import (
@@ -27,7 +28,6 @@ from mqhost.security.scram import MAX_ITERATIONS, MIN_ITERATIONS, USERS, Credent
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
 from mqhost.server.registry import handles
-from mqhost.server.wide_requests import paced
 
 MECHANISM_NAMES = {1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}
 

@@ -7,6 +7,7 @@ from mqhost.bus.messages.controller import CreatedTopic, NewPartitions, NewTopic
 from mqhost.config.describe import describe_topic
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import MAX_PARTITIONS
+from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.create_partitions import (
@@ -32,7 +33,6 @@ from mqhost.server.context import Context
 from mqhost.server.handlers.metadata import require_creation
 from mqhost.server.partition_access import topics_by_name, topics_named
 from mqhost.server.registry import Resources, handles
-from mqhost.server.wide_requests import paced
 
 _NAMED_TWICE = "The request names this topic more than once."
 _TOO_MANY = f"A cluster holds at most {MAX_PARTITIONS} partitions."

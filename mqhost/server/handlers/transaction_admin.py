@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from mqhost.config.topic import check_topic_name
 from mqhost.groups.consumer.patterns import compile_pattern
+from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import describe_transactions as described
@@ -26,7 +27,6 @@ from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.partition_access import topics_by_name
 from mqhost.server.registry import handles
-from mqhost.server.wide_requests import answer_each, paced
 from mqhost.transactions.records import by_topic
 from mqhost.transactions.transaction import State
 

@@ -7,6 +7,7 @@ from mqhost.bus.messages.broker import WriteMarkers
 from mqhost.coordinator.shard import Producer
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import INTERNAL_TOPICS, OFFSETS_TOPIC, TopicPartition
+from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest, AddOffsetsToTxnResponse
@@ -31,7 +32,6 @@ from mqhost.protocol.messages.write_txn_markers import (
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import Resources, group_of, handles
-from mqhost.server.wide_requests import paced
 from mqhost.transactions import requests
 from mqhost.transactions.records import by_topic
 from mqhost.transactions.transaction import WITH_EPOCH_BUMP, WITHOUT_EPOCH_BUMP

@@ -13,8 +13,8 @@ from mqhost.environment import Environment
 from mqhost.observe.reports import Evidence, Join, Read, Refusal, Resumption, Start, Writes
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import HEADER_BYTES, MalformedRecordError, iter_batches, read_varint
-from mqhost.records.codec_steps import ORDINARY_BATCH_BYTES
 from mqhost.records.compression import DecompressionError, decompress
+from mqhost.records.paced_compression import ORDINARY_BATCH_BYTES
 
 K = TypeVar("K")
 V = TypeVar("V")
