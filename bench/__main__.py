@@ -7,19 +7,21 @@ from functools import partial
 from pathlib import Path
 
 import mqhost
-from bench import dashboard, everyday, growth, heavy_requests, results, side_by_side
+from bench import dashboard, everyday, growth, heavy_requests, resets, results, side_by_side
 
 PARTS = {
     "start": side_by_side.starting,
     "work": side_by_side.working,
     "failover": side_by_side.failing,
     "bystander": heavy_requests.holding_up,
+    "reset": resets.resetting,
     "everyday": everyday.everyday,
     "dashboard": dashboard.responding,
     "growth": growth.growth,
     "logs": growth.large_logs,
     "brokers": growth.broker_counts,
 }
+COMPARABLE = ("start", "work", "bystander", "reset")
 
 
 def main():
@@ -29,11 +31,18 @@ def main():
     parser.add_argument("--no-kafka", action="store_true", help="leave Apache Kafka out, and need no Java")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios to Kafka")
     parser.add_argument(
-        "--against", type=Path, metavar="CHECKOUT", help="in `bystander`, also run CHECKOUT/.venv/bin/mqhost"
+        "--against",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="CHECKOUT",
+        help=f"in {', '.join(COMPARABLE)}, also run other versions, each with a .venv of its own",
     )
     arguments = parser.parse_args()
-    PARTS["bystander"] = partial(PARTS["bystander"], other_checkout=arguments.against)
-    compileall.compile_dir(Path(mqhost.__file__).parent, quiet=1)  # As installing a wheel does.
+    for name in COMPARABLE:
+        PARTS[name] = partial(PARTS[name], other_checkouts=arguments.against)
+    for package in [Path(mqhost.__file__).parent, *(each / "mqhost" for each in arguments.against)]:
+        compileall.compile_dir(package, quiet=1)  # As installing a wheel does.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
     tables = []

@@ -34,9 +34,9 @@ _TOPIC_RESOURCE = 2
 _tiny_records = cache(dense.tiny_records)
 
 
-def holding_up(repeats, with_kafka, other_checkout=None):
+def holding_up(repeats, with_kafka, other_checkouts=()):
     table = Table("A bystander's longest wait, in ms, during")
-    others = [Mqhost(checkout=other_checkout)] if other_checkout else []
+    others = [Mqhost(checkout=each) for each in other_checkouts]
     for peer in (Mqhost(), *others, *[Kafka()] * with_kafka):
         with peer, Client(peer.servers) as client:
             trial = _Trial(peer, client, table)

@@ -30,6 +30,11 @@ sys.stdin.read()
 """
 
 
+def name_of(checkout):
+    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=checkout, text=True)
+    return f"mqhost at {commit.strip()}"
+
+
 class Peer:
     name = ""
     servers = ""
@@ -106,7 +111,7 @@ class Mqhost(Peer):
         self._program = str(checkout.resolve() / ".venv/bin/mqhost") if checkout else MQHOST
         self._checkout = checkout  # Run from there, or its `python -m` would find this checkout's package.
         if checkout:
-            self.name = "the other mqhost"
+            self.name = name_of(checkout)
         self._options = ["--brokers", str(brokers), *options]
 
     def prepare(self):

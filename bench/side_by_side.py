@@ -24,10 +24,14 @@ _WARM_UP_ROUNDS = 2
 _IDLE_WINDOW_S = 3
 
 
-def starting(repeats, with_kafka):
+def _peers(with_kafka, other_checkouts):
+    return [Mqhost(), *(Mqhost(checkout=each) for each in other_checkouts), *[Kafka()] * with_kafka, Mock()]
+
+
+def starting(repeats, with_kafka, other_checkouts=()):
     table = Table("Starting and idling")
     for _ in range(repeats):
-        for peer in (Mqhost(), *[Kafka()] * with_kafka, Mock()):
+        for peer in _peers(with_kafka, other_checkouts):
             peer.prepare()
             try:
                 started = time.perf_counter()
@@ -43,10 +47,10 @@ def starting(repeats, with_kafka):
     return [table]
 
 
-def working(repeats, with_kafka):
+def working(repeats, with_kafka, other_checkouts=()):
     table = Table("At work")
     with ExitStack() as stack:
-        peers = [stack.enter_context(peer) for peer in (Mqhost(), *[Kafka()] * with_kafka, Mock())]
+        peers = [stack.enter_context(peer) for peer in _peers(with_kafka, other_checkouts)]
         for round_number in range(-_WARM_UP_ROUNDS, repeats):
             target = table if round_number >= 0 else Table("Warm-up")
             for work in (_streams, _one_at_a_time, _transactions, _creating_topics):
