@@ -15,15 +15,14 @@ from typing import NoReturn
 import orjson
 import uvloop
 
-from mqhost.broker.broker import log_directory
 from mqhost.bus.calls import loader
-from mqhost.bus.locator import OUTPUT_DIR, output_path
 from mqhost.bus.messages.supervisor import BrokerLaunch
 from mqhost.bus.zeromq import ZeroMqTransport
 from mqhost.clock import Clock
 from mqhost.disk.guarded_files import GuardedFiles
 from mqhost.errors import MqhostError
 from mqhost.garbage import SurvivorFreezer
+from mqhost.layout import OUTPUT_DIR, broker_name, log_directory, output_path
 from mqhost.replication.links.unix import UnixLinkTransport
 from mqhost.server.registry import served_apis
 from mqhost.server.wiring import wire_broker
@@ -55,7 +54,7 @@ def run(request: bytes, lifeline: int) -> None:
         if os.stat(launch.storage_dir).st_ino != launch.storage_inode:
             _end_for_loss(launch.storage_dir)
         _make_directory(os.path.join(launch.storage_dir, OUTPUT_DIR))
-        log_to(output_path(launch.storage_dir, f"broker-{launch.broker_id}"))
+        log_to(output_path(launch.storage_dir, broker_name(launch.broker_id)))
         _make_directory(log_directory(launch.storage_dir, launch.broker_id))
         uvloop.new_event_loop().run_until_complete(_live(launch, lifeline))
     except (MqhostError, OSError) as error:

@@ -14,7 +14,7 @@ from typing import BinaryIO
 import orjson
 import uvloop
 
-from mqhost import broker_proc
+from mqhost import broker_proc, layout
 from mqhost.bus import locator, runtime_directory
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.calls import dump, dump_failure, loader
@@ -28,7 +28,7 @@ from mqhost.disk.pinned_path import PinnedPath
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import MetadataImage
 from mqhost.supervisor.blueprint import Blueprint
-from mqhost.supervisor.directories import FORMAT_FILE, DataDirectory
+from mqhost.supervisor.directories import DataDirectory
 from mqhost.supervisor.directory_watch import DirectoryWatch, WatchedStore
 from mqhost.supervisor.forkserver import Forkserver, name_process
 from mqhost.supervisor.lifecycle import reserve
@@ -110,11 +110,11 @@ class ControllerProcess:
 
     def _watch_directories(self) -> PinnedPath:
         runtime_dir, storage = self._location.runtime_dir, PinnedPath(self._location.storage_dir)
-        stored = (".", locator.LOCK_FILE, FORMAT_FILE, locator.STORE_FILE, f"{locator.STORE_FILE}-wal")
+        stored = (".", layout.LOCK_FILE, layout.FORMAT_FILE, layout.STORE_FILE, f"{layout.STORE_FILE}-wal")
         self._watch.add_storage(*(os.path.normpath(os.path.join(storage.path, name)) for name in stored))
         self._watch.add(
-            os.path.join(self._data_dir, locator.LOCK_FILE),
-            os.path.join(runtime_dir, locator.LOCK_FILE),
+            os.path.join(self._data_dir, layout.LOCK_FILE),
+            os.path.join(runtime_dir, layout.LOCK_FILE),
         )
         return storage
 
@@ -127,7 +127,7 @@ class ControllerProcess:
             home if self._location.storage_dir == home.path else DataDirectory(self._location.storage_dir)
         )
         storage.require_short_path()
-        store_path = os.path.join(storage.path, locator.STORE_FILE)
+        store_path = os.path.join(storage.path, layout.STORE_FILE)
         image, store = MetadataImage(), None
         if os.path.exists(store_path):
             store = SqliteStore(store_path, durable=self._durable)
@@ -143,7 +143,7 @@ class ControllerProcess:
         storage.prepare_for_storage(durable=self._durable)
         store = store or SqliteStore(store_path, durable=self._durable)
         self._cleanup.callback(self._close_store, store)
-        broker_proc.log_to(locator.output_path(storage.path, CONTROLLER))
+        broker_proc.log_to(layout.output_path(storage.path, CONTROLLER))
         return blueprint, brokers, store
 
     def _close_store(self, store: SqliteStore) -> None:
@@ -153,7 +153,7 @@ class ControllerProcess:
 
     def _report_ready(self, launched: Launched) -> None:
         locator.publish(self._data_dir, self._location)
-        self._watch.add(PinnedPath(os.path.join(self._data_dir, locator.LOCATION_FILE)).path)
+        self._watch.add(PinnedPath(os.path.join(self._data_dir, layout.LOCATION_FILE)).path)
         # Commands find the cluster by this copy once its data directory is gone.
         locator.publish(self._location.runtime_dir, self._location)
         self._owner_pid = self._launch.owner_pid

@@ -16,6 +16,7 @@ from mqhost.disk.log_manager import LogManager
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.groups.coordinator import GroupCoordinator
+from mqhost.layout import log_directory
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import Endpoint, TopicPartition
@@ -150,7 +151,3 @@ class Broker:
         self.replicas.links.set_cut(call.isolated)
         if not call.isolated:
             await self.session.heartbeat()
-
-
-def log_directory(storage_dir: str, broker_id: int) -> str:
-    return f"{storage_dir}/broker-{broker_id}"

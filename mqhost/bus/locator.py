@@ -10,10 +10,7 @@ from typing import NamedTuple
 
 import orjson
 
-LOCK_FILE = "lock"
-LOCATION_FILE = "running.json"
-STORE_FILE = "metadata.db"
-OUTPUT_DIR = "output"  # What each process printed: `controller.log`, `broker-1.log`.
+from mqhost.layout import LOCATION_FILE, LOCK_FILE, NEW_LOCATION_FILE
 
 
 class Location(NamedTuple):
@@ -21,10 +18,6 @@ class Location(NamedTuple):
     runtime_dir: str
     storage_dir: str  # The data directory itself, unless the cluster is ephemeral.
     data_dir: str  # The path at which the cluster was started.
-
-
-def output_path(storage_dir: str, process_name: str) -> str:
-    return os.path.join(storage_dir, OUTPUT_DIR, f"{process_name}.log")
 
 
 def is_locked(directory: str, lock_file: str = LOCK_FILE) -> bool:
@@ -81,7 +74,7 @@ def _is_same_file(path: str, other_path: str) -> bool:
 
 
 def publish(data_dir: str, location: Location) -> None:
-    path = os.path.join(data_dir, LOCATION_FILE)
-    with open(path + ".new", "wb") as file:
+    new_path = os.path.join(data_dir, NEW_LOCATION_FILE)
+    with open(new_path, "wb") as file:
         file.write(orjson.dumps(location._asdict()))
-    os.replace(path + ".new", path)
+    os.replace(new_path, os.path.join(data_dir, LOCATION_FILE))

@@ -8,7 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mqhost.bus.locator import LOCK_FILE, is_locked
+from mqhost.bus.locator import is_locked
+from mqhost.layout import LOCK_FILE
 
 _PREFIX = "mqhost-run-"
 _MAX_BASE_BYTES = 40  # Socket paths end near 104 bytes.

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections import Counter, deque
 from pathlib import Path
 
-from mqhost.bus.locator import OUTPUT_DIR, locate
+from mqhost.bus.locator import locate
 from mqhost.bus.messages.supervisor import AddBroker, BalancePartitions
 from mqhost.cli.output import note, print_json, print_table, progress
 from mqhost.cli.parser import Parser, integer
@@ -16,6 +16,7 @@ from mqhost.cluster.brokers import Broker, find_broker
 from mqhost.config.data_dir import find_data_dir
 from mqhost.config.listeners import join_address
 from mqhost.errors import MqhostError
+from mqhost.layout import broker_name, output_path
 from mqhost.text import safe_text
 
 # Each is a method of Broker, with its summary and what to say afterwards.
@@ -56,7 +57,7 @@ def define(parser: Parser) -> None:
 
 
 def _process(text: str) -> str:
-    return text if text == "controller" else f"broker-{integer(1)(text)}"
+    return text if text == "controller" else broker_name(integer(1)(text))
 
 
 def list_brokers(arguments: Namespace) -> None:
@@ -117,7 +118,7 @@ def logs(arguments: Namespace) -> None:
     """Works on a stopped cluster too, which is when logs are most wanted."""
     data_dir = find_data_dir(arguments.data_dir)
     location = locate(str(data_dir))
-    path = Path(location.storage_dir if location else data_dir, OUTPUT_DIR, f"{arguments.id}.log")
+    path = Path(output_path(location.storage_dir if location else str(data_dir), arguments.id))
     if not path.is_file():
         raise MqhostError(
             f"There is no log of {arguments.id} in {data_dir}. `mqhost status` lists the brokers."

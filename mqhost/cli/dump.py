@@ -10,8 +10,8 @@ from mqhost.cli.output import Styled, note, print_json, print_line
 from mqhost.cli.parser import Parser
 from mqhost.client.record_files import content_fields
 from mqhost.disk.inspection import SUFFIXES, Batch, Damage, Entry, inspect
-from mqhost.disk.small_files import parse_partition_name
 from mqhost.errors import MqhostError
+from mqhost.layout import parse_partition_name
 from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from mqhost.protocol.messages import group_records, transaction_records
 from mqhost.records import coordinator_records

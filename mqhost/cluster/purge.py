@@ -1,21 +1,17 @@
 """Deleting a stopped cluster's data, and nothing else that its directory may hold."""
 
 import fcntl
-import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from mqhost.bus.locator import LOCK_FILE
 from mqhost.errors import MqhostError
-
-_FORMAT_FILE = "format.json"
-_OURS = re.compile(r"running\.json(\.new)?|metadata\.db(-wal|-shm|-journal)?|output|security|broker-[0-9]+")
+from mqhost.layout import FORMAT_FILE, GITIGNORE_FILE, GITIGNORE_TEXT, LOCK_FILE, is_cluster_data
 
 
 def purge(data_dir: Path) -> bool:
     """False if the directory holds no cluster."""
-    if not (data_dir / _FORMAT_FILE).is_file():
+    if not (data_dir / FORMAT_FILE).is_file():
         return False
     with open(data_dir / LOCK_FILE, "ab") as lock:
         try:
@@ -23,15 +19,17 @@ def purge(data_dir: Path) -> bool:
         except BlockingIOError:
             raise MqhostError(f"A cluster is starting on {data_dir}. Try again once it is up.") from None
         for path in data_dir.iterdir():
-            if _OURS.fullmatch(path.name):
+            if is_cluster_data(path.name):
                 if path.is_dir() and not path.is_symlink():
                     shutil.rmtree(path)
                 else:
                     path.unlink()
         with suppress(FileNotFoundError):
-            if (data_dir / ".gitignore").read_bytes() == b"*\n":  # Any other was there before us.
-                (data_dir / ".gitignore").unlink()
-        for name in (_FORMAT_FILE, LOCK_FILE):  # Last, so that an interrupted purge can be run again.
+            if (
+                data_dir / GITIGNORE_FILE
+            ).read_bytes() == GITIGNORE_TEXT.encode():  # Any other was there before us.
+                (data_dir / GITIGNORE_FILE).unlink()
+        for name in (FORMAT_FILE, LOCK_FILE):  # Last, so that an interrupted purge can be run again.
             (data_dir / name).unlink(missing_ok=True)
     with suppress(OSError):
         data_dir.rmdir()

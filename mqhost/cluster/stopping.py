@@ -14,9 +14,10 @@ import signal
 import time
 from contextlib import suppress
 
-from mqhost.bus.locator import LOCK_FILE, Location, find_holder, is_copy, is_locked, locate, read_location
+from mqhost.bus.locator import Location, find_holder, is_copy, is_locked, locate, read_location
 from mqhost.bus.runtime_directory import own_runtime_dirs
 from mqhost.errors import MqhostError
+from mqhost.layout import LOCK_FILE
 from mqhost.real_time import real_seconds
 
 # A clean stop flushes every log. Past this the controller is killed, and the next start recovers.

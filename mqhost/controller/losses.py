@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from mqhost.broker.broker import log_directory
 from mqhost.controller.elections import UncleanElection
 from mqhost.disk.divergence import unshared_offsets
 from mqhost.disk.files import Files
 from mqhost.disk.leader_epochs import EpochStart, LeaderEpochs
+from mqhost.layout import log_directory, partition_directory
 from mqhost.observe.events import Event, EventKind
 
 
@@ -28,7 +28,7 @@ class Losses:
         epochs = LeaderEpochs([EpochStart(*start) for start in log.epoch_starts])
         unshared = {}
         for broker_id in election.absent:
-            directory = f"{log_directory(self._storage_dir, broker_id)}/{topic}-{partition}"
+            directory = partition_directory(log_directory(self._storage_dir, broker_id), topic, partition)
             with suppress(OSError):
                 unshared[broker_id] = unshared_offsets(self._files, directory, epochs, log.offset)
         if not unshared:

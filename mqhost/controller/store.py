@@ -7,9 +7,9 @@ from typing import Any
 
 import orjson
 
-from mqhost.disk.log_manager import METADATA_VERSION_FILE
 from mqhost.disk.small_files import decode_numbers
 from mqhost.errors import MqhostError
+from mqhost.layout import BROKER_PREFIX, METADATA_VERSION_FILE
 from mqhost.metadata.nodes import Changes
 
 
@@ -43,7 +43,7 @@ class SqliteStore:
 
     def _refuse_newer_logs(self, version: int) -> None:
         """A change is stored before any broker hears of it, so one that is ahead shows that some are lost."""
-        marks = f"broker-*/{METADATA_VERSION_FILE}"
+        marks = f"{BROKER_PREFIX}*/{METADATA_VERSION_FILE}"
         for mark in Path(self._path).parent.glob(marks):
             if (numbers := decode_numbers(mark.read_bytes())) and numbers["version"] > version:
                 raise MqhostError(

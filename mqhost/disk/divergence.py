@@ -4,7 +4,7 @@ from mqhost.disk.files import Files
 from mqhost.disk.leader_epochs import NO_EPOCH, LeaderEpochs
 from mqhost.disk.recovery import valid_batches
 from mqhost.disk.segment import Segment
-from mqhost.disk.small_files import offsets_named
+from mqhost.layout import offsets_named
 
 
 def unshared_offsets(

@@ -9,7 +9,7 @@ from functools import partial
 from mqhost.disk.files import Files
 from mqhost.disk.jobs import Job
 from mqhost.disk.log import Log
-from mqhost.disk.small_files import EPOCHS_FILE, TOPIC_ID_FILE
+from mqhost.layout import EPOCHS_FILE, TOPIC_ID_FILE
 
 
 def has_unflushed_roll(log: Log) -> bool:

@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple
 
 from mqhost.disk.index import ABORT_ENTRY, OFFSET_ENTRY, TIME_ENTRY
 from mqhost.disk.producer_state import Producers
-from mqhost.disk.small_files import offsets_named
 from mqhost.errors import MqhostError
+from mqhost.layout import offsets_named
 from mqhost.records.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, read_header
 
 SUFFIXES = (".log", ".index", ".timeindex", ".txnindex", ".snapshot")

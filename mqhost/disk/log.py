@@ -22,7 +22,8 @@ from mqhost.disk.producer_snapshots import Snapshots
 from mqhost.disk.producer_state import Producers
 from mqhost.disk.removals import Removals
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
-from mqhost.disk.small_files import CHECKPOINT_FILE, Checkpoint
+from mqhost.disk.small_files import Checkpoint
+from mqhost.layout import CHECKPOINT_FILE
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import (

@@ -16,17 +16,15 @@ from mqhost.disk.log import Log
 from mqhost.disk.recovery import create_log, load_log
 from mqhost.disk.retention import find_expired
 from mqhost.disk.scrubbing import scrub
-from mqhost.disk.small_files import decode_numbers, encode_numbers, parse_partition_name, read_topic_id
+from mqhost.disk.small_files import decode_numbers, encode_numbers, read_topic_id
 from mqhost.disk.trash import Trash
 from mqhost.disk.upkeep import Chore
 from mqhost.errors import MqhostError
+from mqhost.layout import BROKER_LOCK_FILE, CLEAN_SHUTDOWN_FILE, METADATA_VERSION_FILE, parse_partition_name
 from mqhost.observe.events import Event, EventKind
 from mqhost.pacing import Pacer, StaleWorkError
 
 CHECKPOINT_INTERVAL_MS = 1000
-LOCK_FILE = ".lock"
-CLEAN_SHUTDOWN_FILE = ".clean-shutdown"
-METADATA_VERSION_FILE = ".metadata-version"
 
 _DELETE_SUFFIX = "-delete"
 _STRAY_SUFFIX = "-stray"
@@ -75,7 +73,7 @@ class LogManager:
     async def open(self) -> int:
         """Load every log. Return the broker epoch that a clean shutdown saved, or else -1."""
         self._files.make_directory(self.directory)
-        if not self._files.lock(f"{self.directory}/{LOCK_FILE}"):
+        if not self._files.lock(f"{self.directory}/{BROKER_LOCK_FILE}"):
             raise MqhostError(f"Another broker is using {self.directory}. Stop it, or use another directory.")
         events: list[Event] = []
         loop = asyncio.get_running_loop()
@@ -232,7 +230,7 @@ class LogManager:
                 for path in (f"{self.directory}/{CLEAN_SHUTDOWN_FILE}", self.directory):
                     await asyncio.get_running_loop().run_in_executor(None, self._files.sync, path)
         finally:
-            self._files.unlock(f"{self.directory}/{LOCK_FILE}")
+            self._files.unlock(f"{self.directory}/{BROKER_LOCK_FILE}")
 
     async def _close(self, log: Log) -> None:
         log.on_change = lambda log: None

@@ -5,7 +5,8 @@ import os
 from mqhost.disk.files import DiskFiles, Files
 from mqhost.disk.recovery import valid_batches
 from mqhost.disk.segment import Segment
-from mqhost.disk.small_files import offsets_named, parse_partition_name, read_checkpoint
+from mqhost.disk.small_files import read_checkpoint
+from mqhost.layout import offsets_named, parse_partition_name
 
 
 def drop_unflushed(log_directory: str | os.PathLike[str], files: Files | None = None) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Container, Sequence
 from mqhost.disk.files import Files
 from mqhost.disk.producer_state import Producers
 from mqhost.disk.segment import Segment
-from mqhost.disk.small_files import offset_name
+from mqhost.layout import offset_name
 from mqhost.records.batch import read_marker
 
 SNAPSHOT_SUFFIX = ".snapshot"

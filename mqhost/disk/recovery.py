@@ -18,14 +18,8 @@ from mqhost.disk.log import BATCHES_PER_SNAPSHOT, Log, apply_to_producers
 from mqhost.disk.producer_snapshots import SNAPSHOT_SUFFIX, Snapshots
 from mqhost.disk.producer_state import Producers
 from mqhost.disk.segment import DELETED_SUFFIX, MAX_RELATIVE_OFFSET, SUFFIXES, Segment
-from mqhost.disk.small_files import (
-    EPOCHS_FILE,
-    Checkpoint,
-    offset_name,
-    offsets_named,
-    read_checkpoint,
-    write_topic_id,
-)
+from mqhost.disk.small_files import Checkpoint, read_checkpoint, write_topic_id
+from mqhost.layout import EPOCHS_FILE, offset_name, offsets_named
 from mqhost.records.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, iter_batches, read_header
 
 CLEANED_SUFFIX = ".cleaned"

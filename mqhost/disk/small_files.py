@@ -4,32 +4,8 @@ import base64
 from typing import NamedTuple
 
 from mqhost.disk.files import Files
+from mqhost.layout import CHECKPOINT_FILE, TOPIC_ID_FILE
 from mqhost.records.batch import crc32c
-
-TOPIC_ID_FILE = "partition.metadata"
-CHECKPOINT_FILE = "offsets.checkpoint"
-EPOCHS_FILE = "epochs.checkpoint"
-
-_OFFSET_DIGITS = 20
-
-
-def parse_partition_name(name: str) -> tuple[str, int] | None:
-    """The topic and partition of a directory such as `orders-0`."""
-    topic, _, number = name.rpartition("-")
-    return (topic, int(number)) if topic and number.isascii() and number.isdigit() else None
-
-
-def offset_name(offset: int, suffix: str) -> str:
-    return f"{offset:0{_OFFSET_DIGITS}d}{suffix}"
-
-
-def offsets_named(names: list[str], suffix: str) -> list[int]:
-    """The offsets in the names that have exactly this suffix."""
-    return [
-        int(name[:_OFFSET_DIGITS])
-        for name in names
-        if name[_OFFSET_DIGITS:] == suffix and name.isascii() and name[:_OFFSET_DIGITS].isdigit()
-    ]
 
 
 def encode_numbers(numbers: dict[str, int]) -> bytes:

@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
+from mqhost.layout import SECURITY_DIR
+
 
 class SecurityDirectory:
     def __init__(self, storage_dir: str | os.PathLike[str]) -> None:
-        self.path = Path(storage_dir, "security")
+        self.path = Path(storage_dir, SECURITY_DIR)
         self.owner_secret = self.path / "owner-secret"
         self.ca_certificate = self.path / "ca.pem"
         self.ca_key = self.path / "ca-key.pem"

@@ -8,18 +8,27 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from mqhost.bus.locator import LOCATION_FILE, LOCK_FILE, OUTPUT_DIR, STORE_FILE, is_locked, locate
-from mqhost.disk.log_manager import LOCK_FILE as BROKER_LOCK_FILE
+from mqhost.bus.locator import is_locked, locate
 from mqhost.disk.pinned_path import leads_to
 from mqhost.errors import ConfigError
-
-FORMAT_VERSION = 1
-FORMAT_FILE = "format.json"
+from mqhost.layout import (
+    BROKER_LOCK_FILE,
+    BROKER_PREFIX,
+    FORMAT_FILE,
+    FORMAT_VERSION,
+    GITIGNORE_FILE,
+    GITIGNORE_TEXT,
+    LOCATION_FILE,
+    LOCK_FILE,
+    NEW_LOCATION_FILE,
+    OUTPUT_DIR,
+    STORE_FILE,
+)
 
 _MAX_PATH_BYTES = 512 - len(f"/{STORE_FILE}-journal")  # SQLite opens no longer path.
 _LOCK_PATIENCE_S = 0.25  # Whoever checks whether a lock is held takes it for a moment.
 _ORPHAN_PATIENCE_S = 5.0
-_HARMLESS = {LOCK_FILE, LOCATION_FILE, LOCATION_FILE + ".new", ".gitignore", ".DS_Store", "lost+found"}
+_HARMLESS = {LOCK_FILE, LOCATION_FILE, NEW_LOCATION_FILE, GITIGNORE_FILE, ".DS_Store", "lost+found"}
 
 
 class DataDirectory:
@@ -43,7 +52,7 @@ class DataDirectory:
             )
         if LOCK_FILE in names:
             self._lock()
-        self._outwait_brokers(name for name in names if name.startswith("broker-"))
+        self._outwait_brokers(name for name in names if name.startswith(BROKER_PREFIX))
 
     def require_short_path(self) -> None:
         if (size_bytes := len(os.fsencode(self.path))) > _MAX_PATH_BYTES:
@@ -54,7 +63,7 @@ class DataDirectory:
 
     def require_no_logs(self) -> None:
         """For a start without metadata, whose brokers would delete every log as a stray."""
-        if glob.glob("broker-*", root_dir=self.path):
+        if glob.glob(f"{BROKER_PREFIX}*", root_dir=self.path):
             raise ConfigError(
                 f"{self.path} has logs, but its {STORE_FILE} is missing or empty. "
                 f"Restore that file and any {STORE_FILE}-wal, or use another directory."
@@ -64,7 +73,7 @@ class DataDirectory:
         os.makedirs(self.path, exist_ok=True)
         os.chmod(self.path, 0o700)
         self._lock()
-        self._write_once(".gitignore", "*\n")
+        self._write_once(GITIGNORE_FILE, GITIGNORE_TEXT)
 
     def prepare_for_storage(self, *, durable: bool) -> None:
         self._write_once(FORMAT_FILE, json.dumps({"format": FORMAT_VERSION}) + "\n", sync=durable)

@@ -8,11 +8,11 @@ asks for that. Whoever deletes a line may only be tidying up, so `up` asks first
 import math
 from pathlib import Path
 
-from mqhost.broker.broker import log_directory
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.cluster import ClusterSpec
 from mqhost.config.topic import TopicConfig
 from mqhost.errors import ConfigError
+from mqhost.layout import log_directory, partition_directory
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage, Topic
 from mqhost.supervisor.removed_lines import RemovedLines
@@ -73,7 +73,9 @@ def _holds_records(topic: Topic, storage_dir: str) -> bool:
     """This reads the disk, as the brokers of a stopped cluster must not start under the new settings."""
     for index, state in topic.partitions.items():
         for broker_id in state.replicas:
-            for segment in Path(log_directory(storage_dir, broker_id)).glob(f"{topic.name}-{index}/*.log"):
+            for segment in Path(
+                partition_directory(log_directory(storage_dir, broker_id), topic.name, index)
+            ).glob("*.log"):
                 try:
                     if segment.stat().st_size:
                         return True

@@ -4,12 +4,12 @@ import signal
 from contextlib import suppress
 from functools import partial
 
-from mqhost.broker.broker import log_directory
 from mqhost.bus.messages.broker_control import SetIsolated
 from mqhost.bus.messages.supervisor import ActOnBroker, SetControllerPaused
 from mqhost.controller.service import ControllerService
 from mqhost.disk.power_cut import drop_unflushed
 from mqhost.errors import MqhostError
+from mqhost.layout import log_directory
 from mqhost.observe.events import Event, EventKind
 from mqhost.supervisor.processes import SupervisedBroker, Supervisor
 

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from mqhost.broker.broker import log_directory
 from mqhost.bus.messages.supervisor import (
     AddBroker,
     Applied,
@@ -20,6 +19,7 @@ from mqhost.controller import membership, reassignments
 from mqhost.controller.draft import Draft
 from mqhost.controller.service import ControllerService
 from mqhost.errors import ConfigError, MqhostError
+from mqhost.layout import log_directory
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event, EventKind

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mqhost.bus.calls import dump
-from mqhost.bus.locator import Location, output_path
+from mqhost.bus.locator import Location
 from mqhost.bus.messages.supervisor import BrokerLaunch
 from mqhost.config.listeners import Listener
 from mqhost.controller.service import ControllerService
 from mqhost.errors import MqhostError
+from mqhost.layout import broker_name, output_path
 from mqhost.metadata.image import Delta
 from mqhost.observe.events import Event, EventKind
 from mqhost.supervisor.forkserver import Child, Forkserver
@@ -221,7 +222,7 @@ class Supervisor:
     def _last_output(self, broker_id: int) -> str:
         with (
             suppress(OSError, IndexError),
-            open(output_path(self.storage_dir, f"broker-{broker_id}"), "rb") as log,
+            open(output_path(self.storage_dir, broker_name(broker_id)), "rb") as log,
         ):
             return log.read().splitlines()[-1].decode(errors="replace")
         return "it printed nothing."

@@ -14,7 +14,6 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from mqhost.broker.broker import log_directory
 from mqhost.bus.messages.broker import GetLogEnds
 from mqhost.bus.messages.broker_control import DropConnections
 from mqhost.bus.messages.controller import CreateTopics, DeleteTopics, NewTopic
@@ -26,6 +25,7 @@ from mqhost.controller import membership, topics
 from mqhost.controller.controller import Controller
 from mqhost.controller.draft import Draft
 from mqhost.errors import MqhostError
+from mqhost.layout import log_directory
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event, EventKind

@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 
 from mqhost import Cluster
-from mqhost.bus.locator import locate, output_path
+from mqhost.bus.locator import locate
+from mqhost.layout import output_path
 from mqhost.protocol import codec
 from mqhost.protocol.schema import parse_versions
 from mqhost.records import batch as records

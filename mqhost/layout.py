@@ -1,0 +1,82 @@
+"""The names in a cluster's data directory. Every package takes them from here.
+
+    format.json                 the version of this layout
+    metadata.db                 the controller's tree, in SQLite
+    lock, running.json          which cluster uses the directory, and how commands reach it
+    output/broker-1.log         what each process printed
+    security/                   keys and certificates (see `security/directory.py`)
+    broker-1/                   a broker's log directory
+        .lock, .clean-shutdown, .metadata-version
+        orders-0/               its replica of partition 0 of `orders`
+            partition.metadata, offsets.checkpoint, epochs.checkpoint
+            00000000000000000000.log, .index, ...     a segment, named by its first offset
+
+Released data must open in every later release, so none of these names may change.
+"""
+
+FORMAT_VERSION = 1
+FORMAT_FILE = "format.json"
+STORE_FILE = "metadata.db"
+LOCK_FILE = "lock"
+LOCATION_FILE = "running.json"
+NEW_LOCATION_FILE = f"{LOCATION_FILE}.new"
+OUTPUT_DIR = "output"
+SECURITY_DIR = "security"
+GITIGNORE_FILE, GITIGNORE_TEXT = ".gitignore", "*\n"
+BROKER_PREFIX = "broker-"
+
+# In a broker's log directory:
+BROKER_LOCK_FILE = ".lock"
+CLEAN_SHUTDOWN_FILE = ".clean-shutdown"
+METADATA_VERSION_FILE = ".metadata-version"
+
+# In a partition's directory:
+TOPIC_ID_FILE = "partition.metadata"
+CHECKPOINT_FILE = "offsets.checkpoint"
+EPOCHS_FILE = "epochs.checkpoint"
+
+_OFFSET_DIGITS = 20
+_STORE_FILES = [STORE_FILE + suffix for suffix in ("", "-wal", "-shm", "-journal")]
+
+
+def broker_name(broker_id: int) -> str:
+    return f"{BROKER_PREFIX}{broker_id}"
+
+
+def log_directory(storage_dir: str, broker_id: int) -> str:
+    return f"{storage_dir}/{broker_name(broker_id)}"
+
+
+def output_path(storage_dir: str, process_name: str) -> str:
+    return f"{storage_dir}/{OUTPUT_DIR}/{process_name}.log"
+
+
+def is_cluster_data(name: str) -> bool:
+    """Whether a cluster made this entry of its data directory. The lock and the format file do not count."""
+    if name.startswith(BROKER_PREFIX):
+        return _is_number(name.removeprefix(BROKER_PREFIX))
+    return name in (LOCATION_FILE, NEW_LOCATION_FILE, OUTPUT_DIR, SECURITY_DIR, *_STORE_FILES)
+
+
+def partition_directory(log_directory: str, topic: str, partition: int) -> str:
+    return f"{log_directory}/{topic}-{partition}"
+
+
+def parse_partition_name(name: str) -> tuple[str, int] | None:
+    """The topic and partition of a directory such as `orders-0`."""
+    topic, _, number = name.rpartition("-")
+    return (topic, int(number)) if topic and _is_number(number) else None
+
+
+def offset_name(offset: int, suffix: str) -> str:
+    return f"{offset:0{_OFFSET_DIGITS}d}{suffix}"
+
+
+def offsets_named(names: list[str], suffix: str) -> list[int]:
+    """The offsets in the names that have exactly this suffix."""
+    stems = (name[:_OFFSET_DIGITS] for name in names if name[_OFFSET_DIGITS:] == suffix)
+    return [int(stem) for stem in stems if _is_number(stem)]
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit()
