@@ -9,12 +9,13 @@ A fault is plain data. It is checked when it is made, and can be injected any nu
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 
 from mqhost.errors import ConfigError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import API_MODULES
+from mqhost.text import did_you_mean, known_spelling
 
 __all__ = ["Delay", "Disconnect", "DiskFull", "ErrorReply", "Fault", "LostReply", "SlowReplica"]
 
@@ -155,19 +156,10 @@ class DiskFull(Fault):
         _check_whole_number("broker", self.broker, 1)
 
 
-def _known_name(what: str, given: str, known: Iterable[str], example: str) -> str:
-    """Kafka's own spelling. Its tools write both `OffsetCommit` and `OFFSET_COMMIT`."""
-
-    def letters(name: str) -> str:
-        return name.lower().replace("_", "").replace("-", "")
-
-    spellings = {letters(name): name for name in known}
-    if letters(given) in spellings:
-        return spellings[letters(given)]
-    from difflib import get_close_matches
-
-    nearest = get_close_matches(letters(given[:100]), spellings, 1, 0.4)
-    advice = f"Did you mean {spellings[nearest[0]]}?" if nearest else f"Use Kafka's names, such as {example}."
+def _known_name(what: str, given: str, known: Collection[str], example: str) -> str:
+    if spelling := known_spelling(given, known):
+        return spelling
+    advice = did_you_mean(given, known, f"Use Kafka's names, such as {example}.", likeness=0.4)
     raise ConfigError(f"There is no {what} {given[:100]!r}. {advice}")
 
 

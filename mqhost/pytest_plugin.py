@@ -101,7 +101,7 @@ def _spec(config: pytest.Config, markers: list[pytest.Mark]) -> ClusterSpec:
     from mqhost.config.cluster import ClusterSpec
     from mqhost.config.data_dir import find_config_file
     from mqhost.config.file import read_config_file
-    from mqhost.config.setting import suggestion
+    from mqhost.text import did_you_mean
 
     try:
         path = find_config_file(config.rootpath)
@@ -111,9 +111,7 @@ def _spec(config: pytest.Config, markers: list[pytest.Mark]) -> ClusterSpec:
                 raise ConfigError("Name the arguments of pytest.mark.mqhost, as in brokers=5.")
             for name in marker.kwargs:
                 if name not in _MARKER_ARGUMENTS:
-                    advice = suggestion(
-                        name, _MARKER_ARGUMENTS, otherwise=f"Use {', '.join(_MARKER_ARGUMENTS)}."
-                    )
+                    advice = did_you_mean(name, _MARKER_ARGUMENTS, f"Use {', '.join(_MARKER_ARGUMENTS)}.")
                     raise ConfigError(f"pytest.mark.mqhost takes no '{name}'. {advice}")
             spec = spec.overlay(Cluster(**marker.kwargs)._spec)
         return spec

@@ -10,7 +10,7 @@ builds one may put a name in as it is.
 
 import time
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 # Controls, invisible formatting (which can reorder a line), lone surrogates and line separators.
 _UNSAFE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
@@ -62,6 +62,31 @@ def _shell_word(text: str) -> str:
         for byte in text.encode(errors="surrogateescape")
     )
     return f"$'{''.join(spelt)}'"
+
+
+def _letters(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
+
+
+def known_spelling(given: str, known: Iterable[str]) -> str | None:
+    """The known name that differs only in case, `_` or `-`: Kafka writes OffsetCommit and OFFSET_COMMIT."""
+    return next((name for name in known if _letters(name) == _letters(given)), None)
+
+
+def nearest_name(given: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known name that `given` most likely misspells. `likeness` is the least to accept, from 0 to 1."""
+    from difflib import get_close_matches
+
+    by_lower_case = {name.lower(): name for name in known if name != given}
+    # No name of ours is longer, and comparing takes quadratic time.
+    found = get_close_matches(given[:300].lower(), by_lower_case, 1, likeness)
+    return by_lower_case[found[0]] if found else None
+
+
+def did_you_mean(given: str, known: Iterable[str], otherwise: str = "", likeness: float = 0.6) -> str:
+    """The sentence that follows "There is no such name": the nearest name, or else `otherwise`."""
+    nearest = nearest_name(given, known, likeness)
+    return otherwise if nearest is None else f"Did you mean '{nearest}'?"
 
 
 def cell_width(text: str) -> int:

@@ -9,11 +9,10 @@ from mqhost.cli.output import note, print_json, print_table
 from mqhost.cli.parser import Parser, UsageError
 from mqhost.cli.target import client_settings
 from mqhost.client.acls import AclAdmin
-from mqhost.config.setting import suggestion
 from mqhost.security.acls import ANY, MATCH, WILDCARD, Acl, AclFilter, PatternType, Permission, word
 from mqhost.security.authorizer import OPERATIONS_ON
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
-from mqhost.text import counted
+from mqhost.text import counted, did_you_mean, known_spelling
 
 OPERATIONS = {word(each): each for each in Operation if each <= Operation.IDEMPOTENT_WRITE}
 PATTERN_TYPES = {"literal": PatternType.LITERAL, "prefixed": PatternType.PREFIXED, "any": ANY, "match": MATCH}
@@ -95,10 +94,9 @@ def _principal(text: str) -> str:
 
 def _operation(text: str) -> Operation:
     """Takes describe-configs, DescribeConfigs and DESCRIBE_CONFIGS alike."""
-    for name, operation in OPERATIONS.items():
-        if name.replace("-", "") == text.lower().replace("-", "").replace("_", ""):
-            return operation
-    advice = suggestion(text, OPERATIONS, otherwise=f"Use one of {', '.join(OPERATIONS)}.")
+    if name := known_spelling(text, OPERATIONS):
+        return OPERATIONS[name]
+    advice = did_you_mean(text, OPERATIONS, f"Use one of {', '.join(OPERATIONS)}.")
     raise ArgumentTypeError(f"there is no operation {text!r}. {advice}")
 
 

@@ -13,8 +13,7 @@ from mqhost.cli.parser import Parser, integer
 from mqhost.cli.signals import handling
 from mqhost.cli.target import attach
 from mqhost.cluster.handle import Cluster
-from mqhost.config.setting import suggestion
-from mqhost.text import clock_time
+from mqhost.text import clock_time, did_you_mean
 
 _DEFAULT_INTERVAL_SECONDS = 2.0
 _MAX_SECONDS = 1_000_000
@@ -79,7 +78,7 @@ def _kinds(text: str) -> list[str]:
     kinds = [kind.strip() for kind in text.split(",")]
     for kind in kinds:
         if kind not in KINDS:
-            advice = suggestion(kind, KINDS, otherwise=f"Choose from {', '.join(KINDS)}.")
+            advice = did_you_mean(kind, KINDS, f"Choose from {', '.join(KINDS)}.")
             raise ArgumentTypeError(f"there is no kind '{kind}'. {advice}")
     return kinds
 

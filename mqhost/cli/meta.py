@@ -2,14 +2,13 @@
 
 from argparse import Namespace
 from collections.abc import Collection
-from difflib import get_close_matches
 
 from mqhost.bus.messages.controller import GetFullCopy
 from mqhost.cli.output import print_json, print_line
 from mqhost.cli.parser import Parser
 from mqhost.cli.target import session
 from mqhost.errors import MqhostError
-from mqhost.text import shell_command
+from mqhost.text import did_you_mean, shell_command
 
 
 def define(parser: Parser) -> None:
@@ -61,9 +60,8 @@ def _existing(text: str, nodes: Collection[str]) -> str:
     for part in filter(None, text.split("/")):
         children = _children(path, nodes)
         if part not in children:
-            nearest = get_close_matches(part, children, 1)
             listing = shell_command("mqhost meta ls", path or "/")
-            advice = f"Did you mean {path}/{nearest[0]}?" if nearest else f"Try `{listing}`."
+            advice = did_you_mean(part, children, f"Try `{listing}`.")
             raise MqhostError(f"There is no node {path}/{part}. {advice}")
         path += f"/{part}"
     return path

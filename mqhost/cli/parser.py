@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mqhost.errors import MqhostError
-from mqhost.text import safe_text
+from mqhost.text import did_you_mean, safe_text
 
 Handler = Callable[[argparse.Namespace], int | None]
 
@@ -120,12 +120,7 @@ class Parser(argparse.ArgumentParser):
             if isinstance(part, str) and any("\udc80" <= character <= "\udcff" for character in part):
                 raise argparse.ArgumentError(action, f"'{safe_text(os.fsencode(part))}' is not UTF-8")
         if action is self._choices and value not in self.children:
-            from difflib import get_close_matches
-
-            nearest = get_close_matches(value, self.children, 1)
-            self.error(
-                f"there is no command '{value}'" + (f"; did you mean '{nearest[0]}'?" if nearest else "")
-            )
+            self.error(f"there is no command '{value}'. {did_you_mean(value, self.children)}".rstrip())
         super()._check_value(action, value)
 
     def error(self, message: str) -> NoReturn:

@@ -5,7 +5,6 @@ import uuid
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import suppress
-from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
@@ -17,7 +16,7 @@ from mqhost.cluster.brokers import find_broker
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError
 from mqhost.protocol.messages import API_MODULES
-from mqhost.text import cell_width, clock_time, counted
+from mqhost.text import cell_width, clock_time, counted, did_you_mean, known_spelling
 
 _IDLE_PAUSE_SECONDS = 0.1
 _NAMES_SHOWN = 3
@@ -43,13 +42,9 @@ def define(parser: Parser) -> None:
 
 
 def _api(text: str) -> str:
-    names = {name.lower(): name for name in API_MODULES}
-    folded = text.lower().replace("_", "").replace("-", "")
-    if folded not in names:
-        nearest = get_close_matches(folded, names, 1)
-        advice = f"; did you mean '{names[nearest[0]]}'?" if nearest else ""
-        raise ArgumentTypeError(f"there is no API '{text}'{advice}")
-    return names[folded]
+    if name := known_spelling(text, API_MODULES):
+        return name
+    raise ArgumentTypeError(f"there is no API '{text}'. {did_you_mean(text, API_MODULES)}".rstrip())
 
 
 def trace(arguments: Namespace) -> None:

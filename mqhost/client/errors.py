@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 
 from confluent_kafka import KafkaError, KafkaException
 
 from mqhost.errors import MqhostError
+from mqhost.text import did_you_mean
 
 _NEXT_STEPS = {
     "TOPIC_ALREADY_EXISTS": "Choose another name, or delete it first.",
@@ -57,8 +57,7 @@ def explained(doing: str) -> Iterator[None]:
 
 
 def not_found(kind: str, name: str, known: Iterable[str]) -> ClientError:
-    nearest = get_close_matches(name, known, 1)
-    advice = f"Did you mean '{nearest[0]}'?" if nearest else f"`mqhost {kind} list` shows those that exist."
+    advice = did_you_mean(name, known, f"`mqhost {kind} list` shows those that exist.")
     code = "UNKNOWN_TOPIC_OR_PART" if kind == "topic" else "GROUP_ID_NOT_FOUND"
     return ClientError(f"There is no {kind} '{name}'. {advice}", code)
 

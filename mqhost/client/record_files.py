@@ -9,7 +9,6 @@ import codecs
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,6 +16,7 @@ import orjson
 
 from mqhost.client.records import Header, NewRecord, Record
 from mqhost.errors import ConfigError
+from mqhost.text import did_you_mean
 
 _FIELDS = (
     "key",
@@ -135,7 +135,8 @@ def _parse_lines(
         except UnicodeDecodeError:
             raise ConfigError(f"{source}, line {number}: this is not UTF-8. Save it as UTF-8.") from None
         except ValueError as error:
-            raise ConfigError(f"{source}, line {number}: {error}.") from None
+            full_stop = "" if str(error).endswith("?") else "."
+            raise ConfigError(f"{source}, line {number}: {error}{full_stop}") from None
         if record is not None:
             yield record
 
@@ -175,8 +176,7 @@ def _record_from_json(text: str) -> NewRecord:
         raise ValueError(f"this is not a JSON object. Write one record a line, as {_EXAMPLE}")
     for name in fields:
         if name not in _FIELDS:
-            nearest = get_close_matches(name.lower(), _FIELDS, 1, 0.75)
-            advice = f'Write "{nearest[0]}"' if nearest else 'Put your own data under "value"'
+            advice = did_you_mean(name, _FIELDS, 'Put your own data under "value"', likeness=0.75)
             raise ValueError(f'a record has no field "{name}". {advice}')
     if "value" not in fields and "value_base64" not in fields:
         raise ValueError('there is no "value". For a tombstone, write "value": null')

@@ -1,13 +1,13 @@
 """Topics and partitions, as the controller has them."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from mqhost.bus.messages.observer import GetSnapshot
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import MetadataImage, Topic
 from mqhost.metadata.nodes import PartitionState
+from mqhost.text import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ class Partition:
 
 def find_topic(image: MetadataImage, name: str) -> Topic:
     if name not in image.topics:
-        nearest = get_close_matches(name, image.topics, 1)
-        advice = f"Did you mean '{nearest[0]}'?" if nearest else "Create it first."
+        advice = did_you_mean(name, image.topics, "Create it first.")
         raise MqhostError(f"There is no topic '{name}'. {advice}")
     return image.topics[name]
 

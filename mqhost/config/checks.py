@@ -7,10 +7,11 @@ from itertools import pairwise
 
 from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig
 from mqhost.config.group import GroupConfig
-from mqhost.config.setting import quoted, suggestion
+from mqhost.config.setting import quoted
 from mqhost.config.topic import NO_SHARE_GROUPS, TopicConfig
 from mqhost.config.unsupported import why_unsupported
 from mqhost.errors import ConfigError
+from mqhost.text import did_you_mean
 
 # In each row, no value may be above the next.
 ASCENDING = [
@@ -37,7 +38,7 @@ def check_broker_setting(name: str, text: str) -> None:
     elif reason := why_unsupported(name):
         raise ConfigError(f"The setting {quoted(name)} would have no effect: {reason}. Leave it out.")
     else:
-        advice = suggestion(name, BROKER_SETTINGS, otherwise="See docs/configuration.md.")
+        advice = did_you_mean(name, BROKER_SETTINGS, "See docs/configuration.md.")
         raise ConfigError(f"Unknown setting {quoted(name)}. {advice}")
 
 
@@ -75,7 +76,7 @@ def check_group_settings(overrides: Mapping[str, str], broker: BrokerConfig) -> 
         if setting is None:
             if name.startswith(("share.", "streams.", "errors.deadletterqueue.")):
                 raise ConfigError(f"The setting {quoted(name)} would have no effect: {NO_SHARE_GROUPS}.")
-            advice = suggestion(name, GroupConfig.DECLARED, otherwise="See docs/configuration.md.")
+            advice = did_you_mean(name, GroupConfig.DECLARED, "See docs/configuration.md.")
             raise ConfigError(f"Unknown group config name: {quoted(name)}. {advice}")
         setting.check(text)
         bounds = [f"group.consumer.{end}.{name.removeprefix('consumer.')}" for end in ("min", "max")]

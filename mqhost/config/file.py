@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 from mqhost.config.cluster import PATH_SETTINGS, ClusterSpec, TopicSpec, parse_user
 from mqhost.config.file_contents import FileContents, TopicInFile
 from mqhost.config.paths import absolute_path, require_utf8
-from mqhost.config.setting import quoted, setting_text, suggestion
+from mqhost.config.setting import quoted, setting_text
 from mqhost.errors import ConfigError
+from mqhost.text import did_you_mean
 
 T = TypeVar("T")
 
@@ -169,7 +170,7 @@ def _check_keys(table: dict[str, Any], known: tuple[str, ...], prefix: str) -> N
     for key, value in table.items():
         if key not in known:
             otherwise = f"Use {', '.join(known)}; Kafka's settings go under config."
-            advice = suggestion(key, known, otherwise=otherwise)
+            advice = did_you_mean(key, known, otherwise)
             dotted_key, _ = next(_flatten({key: value}))
             raise ConfigError(f"Unknown key {quoted(prefix + dotted_key)}. {advice}")
 

@@ -6,7 +6,7 @@ one line gives the typed attribute, the validation and what DescribeConfigs says
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
@@ -201,11 +201,3 @@ def setting_text(value: object) -> str:
 def quoted(text: str) -> str:
     """Someone's text, safe and short enough for a one-line message."""
     return repr(text if len(text) <= 80 else text[:77] + "...")
-
-
-def suggestion(name: str, known: Iterable[str], *, otherwise: str) -> str:
-    """The sentence that follows "unknown name"."""
-    from difflib import get_close_matches
-
-    nearest = get_close_matches(name[:100].lower(), sorted(known), n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else otherwise

@@ -19,11 +19,11 @@ from mqhost.config.setting import (
     quoted,
     string,
     strings,
-    suggestion,
 )
 from mqhost.errors import ConfigError
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.text import did_you_mean
 
 MAX_TOPIC_NAME_LENGTH = 249
 TOPIC_NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")
@@ -129,7 +129,7 @@ def _advice_for(unknown_name: str) -> str:
     for setting in TopicConfig.DECLARED.values():
         if unknown_name in setting.options.get("synonyms", ()):
             return f"That is a broker setting; a topic's is {setting.name}."
-    return suggestion(unknown_name, TopicConfig.DECLARED, otherwise="See docs/configuration.md.")
+    return did_you_mean(unknown_name, TopicConfig.DECLARED, "See docs/configuration.md.")
 
 
 def check_topic_name(name: str) -> None:

@@ -14,7 +14,7 @@ from mqhost.observe.reports import OWN_CLIENT_PREFIX, Evidence, Join, Refusal, S
 from mqhost.observe.snapshot import Finding, GroupInfo, Snapshot, TopicInfo
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.text import counted, shell_command
+from mqhost.text import counted, nearest_name, shell_command
 
 _REMEMBERED_MS = 10 * 60_000  # How long a finding outlasts the request that it is about.
 _RESET_FOLLOWS_WITHIN_MS = 5000
@@ -155,14 +155,6 @@ def _fix_for_missing(topic: str) -> str:
     return f"Correct the name, or run `{shell_command('mqhost topic create', topic)}`."
 
 
-def _nearest(name: str, others: Iterable[str], likeness: float) -> str | None:
-    from difflib import get_close_matches
-
-    by_folded = {other.lower(): other for other in others if other != name}
-    found = get_close_matches(name.lower(), by_folded, 1, likeness)
-    return by_folded[found[0]] if found else None
-
-
 def missing_topic(case: Case) -> Iterator[Finding]:
     askers: dict[str, tuple[str | None, str]] = {}
     # To ask after a topic that one has just deleted is no mistake.
@@ -180,7 +172,7 @@ def missing_topic(case: Case) -> Iterator[Finding]:
     for name, (group, client_id) in sorted((askers | subscribed).items()):
         who = f"Group {group!r} subscribes to" if group else f"Client {client_id!r} asks for"
         if case.snapshot.topic(name) is None:
-            meant = _nearest(name, case.topics, 0.75)
+            meant = nearest_name(name, case.topics, 0.75)
             yield Finding(
                 "missing_topic",
                 f"{who} the topic {name!r}, which does not exist.",
@@ -192,7 +184,7 @@ def missing_topic(case: Case) -> Iterator[Finding]:
             )
         elif group and name in case.topics and not _is_written(case.topics[name]):
             # Some clients create a topic by asking for it, and so make their own misspelling exist.
-            meant = _nearest(name, (other for other in unread if _letters(other) != _letters(name)), 0.8)
+            meant = nearest_name(name, (other for other in unread if _letters(other) != _letters(name)), 0.8)
             if meant and abs(len(meant) - len(name)) <= 1:
                 yield Finding(
                     "missing_topic",

@@ -192,7 +192,7 @@ def test_reading_into_a_file_shows_progress(mqhost, digits, tmp_path):
 def test_a_bad_file_names_its_line_and_writes_nothing(mqhost, digits, tmp_path):
     file = tmp_path / "records.jsonl"
     file.write_text('{"value": "a"}\n\n{"valeu": "b"}\n')
-    assert 'line 3: a record has no field "valeu". Write "value"' in mqhost.refusal(
+    assert "line 3: a record has no field \"valeu\". Did you mean 'value'?" in mqhost.refusal(
         "produce", digits, "--json", file
     )
     file.write_text('{"value": "a"}\n{"value": "b", "partition": 4}\n')

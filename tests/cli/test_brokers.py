@@ -116,7 +116,7 @@ def test_meta_browses_the_tree(mqhost, cluster):
     path = "/brokers/topics/browsed/partitions/0/state"
     assert path in mqhost("meta ls -R /brokers").lines
     assert mqhost.json("meta get", path)["leader"] == cluster.partition("browsed").leader
-    assert "Did you mean /brokers/topics?" in mqhost.refusal("meta get /brokers/topic/browsed")
+    assert "Did you mean 'topics'?" in mqhost.refusal("meta get /brokers/topic/browsed")
     assert "no value" in mqhost.refusal("meta get /brokers")
 
 

@@ -39,7 +39,7 @@ def test_the_manual_names_every_command():
 
 
 def test_wrong_usage_is_two_lines_and_status_2():
-    assert "did you mean 'describe'" in mqhost.refusal("topic descibe", status=2)
+    assert "Did you mean 'describe'" in mqhost.refusal("topic descibe", status=2)
     assert "`mqhost topic list --help`" in mqhost.refusal("topic list --jsn", status=2)
     assert "KEY=VALUE" in mqhost.refusal("topic create a -c b", status=2)
     assert "-c KEY=VALUE" in mqhost.refusal("topic alter a", status=2)

@@ -79,7 +79,7 @@ def test_json_values_keep_their_numbers_as_written(tmp_path):
         (b'[{"value": 1}]', "JSON array"),
         (b"12", "not a JSON object"),
         (b'{"id": 1}', 'Put your own data under "value"'),
-        (b'{"Value": 1}', 'Write "value"'),
+        (b'{"Value": 1}', "Did you mean 'value'?"),
         (b'{"key": "a"}', "tombstone"),
         (b'{"value": 1, "value": 2}', "twice"),
         (b'{"value": "a", "value_base64": "YQ=="}', "not both"),

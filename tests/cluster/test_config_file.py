@@ -47,10 +47,10 @@ def test_a_file_reads_the_same_however_it_was_saved(path, saved):
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("brokers", "broker", "'broker'. Did you mean brokers?"),
-        ("partitions", "partitons", "'topics.orders.partitons'. Did you mean partitions?"),
-        ("min.insync.replicas", "min.insync.replica", "Did you mean min.insync.replicas?"),
-        ("cleanup.policy", "cleanup.polcy", "Did you mean cleanup.policy?"),
+        ("brokers", "broker", "'broker'. Did you mean 'brokers'?"),
+        ("partitions", "partitons", "'topics.orders.partitons'. Did you mean 'partitions'?"),
+        ("min.insync.replicas", "min.insync.replica", "Did you mean 'min.insync.replicas'?"),
+        ("cleanup.policy", "cleanup.polcy", "Did you mean 'cleanup.policy'?"),
         ("= 6", '= "six"', "'topics.orders.partitions' is 'six', but must be a whole number"),
         ("= 9092", "9092", "line 2"),
         ('"compact"', "\u201ccompact\u201d", "line 9, column 31). Retype the left double quotation mark"),

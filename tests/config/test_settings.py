@@ -16,7 +16,7 @@ from mqhost.protocol.api_error import ApiError
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("num.partition", "1", "Did you mean num.partitions?"),
+        ("num.partition", "1", "Did you mean 'num.partitions'?"),
         ("retention.ms", "1", "use log.retention.ms for all topics"),
         ("num.network.threads", "3", "would have no effect: a broker is one event loop"),
         ("ssl.keystore.password", "x", "unencrypted PEM files"),

@@ -58,4 +58,4 @@ def test_the_harsh_kinds_are_healed_too(cluster):
     assert sum("had not flushed" in event.text for event in cluster.events()) == 3
     cluster.wait_until_healthy(timeout=0)
     assert mqhost("chaos --duration 0.01").out == b""
-    assert "Did you mean pause?" in mqhost.refusal("chaos --kinds kill,puase", status=2)
+    assert "Did you mean 'pause'?" in mqhost.refusal("chaos --kinds kill,puase", status=2)

@@ -26,11 +26,11 @@ def test_names_are_read_as_kafka_and_its_clients_spell_them():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: faults.ErrorReply("NOT_ENOUGH_REPLICA"), r"Did you mean NOT_ENOUGH_REPLICAS\?"),
+        (lambda: faults.ErrorReply("NOT_ENOUGH_REPLICA"), r"Did you mean 'NOT_ENOUGH_REPLICAS'\?"),
         (lambda: faults.ErrorReply("NONE"), "no error 'NONE'"),
         (lambda: faults.ErrorReply(19), "by its name"),
-        (lambda: faults.LostReply(api="Prodcue"), r"Did you mean Produce\?"),
-        (lambda: faults.LostReply(api="ProduceRequest"), r"Did you mean Produce\?"),
+        (lambda: faults.LostReply(api="Prodcue"), r"Did you mean 'Produce'\?"),
+        (lambda: faults.LostReply(api="ProduceRequest"), r"Did you mean 'Produce'\?"),
         (lambda: faults.LostReply(api=""), "such as Produce"),
         (lambda: faults.LostReply(topic=["a", "b"]), "one name"),
         (lambda: faults.Delay(1, api="fetch", group="billing"), "Fetch requests name no group"),

@@ -322,8 +322,8 @@ def test_the_fault_command(cluster):
     assert (added["api"], listed[3]["seed"], listed[4]["broker"]) == ("Metadata", 0, 2)
     assert mqhost("fault list").lines[-1].split()[1:] == ["disk-full", "armed", "0", "broker=3"]
 
-    assert "Did you mean Produce?" in mqhost.refusal("fault add lost-reply --api Produse", status=2)
-    assert "did you mean 'disk-full'" in mqhost.refusal("fault add diskfull 1", status=2)
+    assert "Did you mean 'Produce'?" in mqhost.refusal("fault add lost-reply --api Produse", status=2)
+    assert "Did you mean 'disk-full'" in mqhost.refusal("fault add diskfull 1", status=2)
     assert "no fault 9999" in mqhost.refusal("fault clear 9999")
     assert mqhost("fault clear", added["id"]).err == "Cleared 1 fault.\n"
     assert mqhost("fault clear").err == "Cleared 5 faults.\n"

@@ -117,7 +117,7 @@ def test_trace_shows_only_what_its_filters_ask_for(cluster):
 
 def test_trace_refuses_filters_that_could_match_nothing(cluster):
     mqhost = Mqhost("--data-dir", cluster.data_dir)
-    assert "did you mean 'Produce'" in mqhost.refusal("trace --api Prodce", status=2)
+    assert "Did you mean 'Produce'" in mqhost.refusal("trace --api Prodce", status=2)
     assert "no broker 7" in mqhost.refusal("trace --broker 7")
 
 

@@ -149,7 +149,7 @@ def test_each_test_starts_afresh_and_a_failure_shows_what_happened(tmp_path):
     assert "Broker 1 was killed" in wreck
     assert "Broker 1 was killed" not in finding
     assert "max.message.bytes" in finding.partition("mqhost findings (kafka_cluster)")[2]
-    assert "takes no 'broker'. Did you mean brokers?" in printed
+    assert "takes no 'broker'. Did you mean 'brokers'?" in printed
 
 
 def test_each_xdist_worker_has_its_own_cluster(tmp_path):

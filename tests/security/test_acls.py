@@ -252,7 +252,7 @@ def test_acls_are_listed_and_deleted_by_filter(mqhost):
         ("create --allow-principal a --topic a", "say what"),
         ("create --allow-principal a --operation read", "name a --topic"),
         ("create --allow-principal a --operation write --group a", "means nothing on a group"),
-        ("create --allow-principal a --operation reed --topic a", "Did you mean read?"),
+        ("create --allow-principal a --operation reed --topic a", "Did you mean 'read'?"),
         ("delete", "give --all"),
     ],
 )
