@@ -23,6 +23,7 @@ from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta, MetadataImage
 from mqhost.metadata.nodes import BrokerRegistration, Changes
 from mqhost.observe.events import Event, EventKind
+from mqhost.observe.repeats import Repeats
 from mqhost.tasks import Tasks
 
 T = TypeVar("T")
@@ -52,7 +53,7 @@ class Controller:
         self._running.set()
         self._changed = asyncio.Event()
         self._announcements: dict[asyncio.Task[None], None] = {}
-        self._is_store_failing = False
+        self._store_failures = Repeats()
 
     @property
     def is_paused(self) -> bool:
@@ -114,11 +115,10 @@ class Controller:
                 None, self._store.save, draft.version, draft.changes
             )
         except MqhostError as error:
-            if not self._is_store_failing:
+            if self._store_failures.is_news():
                 self.history.record(Event(EventKind.STORAGE_FAILED, str(error)))
-            self._is_store_failing = True
             raise
-        self._is_store_failing = False
+        self._store_failures.solved()
 
     def _apply(self, draft: Draft) -> list[asyncio.Task[None]]:
         """Return the announcements to the reachable brokers."""

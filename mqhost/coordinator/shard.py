@@ -13,6 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from mqhost.coordinator.decision import Decision, Now, StateMachine
 from mqhost.environment import Environment
 from mqhost.observe.events import EventKind
+from mqhost.observe.repeats import Repeats
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.codec import Buffer
 from mqhost.protocol.error_codes import ErrorCode
@@ -191,7 +192,7 @@ class Shard(Generic[S]):
     async def _load(self, delay_ms: int) -> None:
         if delay_ms:
             await asyncio.sleep(delay_ms / 1000)
-        has_failed = False
+        failures = Repeats()
         while True:
             try:
                 for _ in self._replay_in_slices():
@@ -199,9 +200,8 @@ class Shard(Generic[S]):
                 break
             except OSError as error:
                 # Part of the log would give wrong answers. Clients retry until a sound replica leads.
-                if not has_failed:
+                if failures.is_news():
                     self.replica.report(EventKind.STORAGE_FAILED, "its coordinator cannot load", str(error))
-                has_failed = True
                 await asyncio.sleep(_UNREADABLE_BACKOFF_MS / 1000)
         self.is_loaded = True
         self.run_in_background(lambda state, now: state.on_loaded(now))

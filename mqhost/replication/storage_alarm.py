@@ -3,6 +3,7 @@
 from mqhost.environment import Environment
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.observe.events import Event, EventKind
+from mqhost.observe.repeats import Repeats
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 
@@ -13,12 +14,10 @@ _QUIET_MS = 5000
 class StorageAlarm:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._quiet_until_ms = 0
+        self._repeats = Repeats(quiet_for=_QUIET_MS)
 
     def sound(self, key: TopicPartition, error: Exception, doing: str = "write") -> None:
-        now_ms = self._environment.clock.liveness.now_ms()
-        if now_ms >= self._quiet_until_ms:
-            self._quiet_until_ms = now_ms + _QUIET_MS
+        if self._repeats.is_news(now=self._environment.clock.liveness.now_ms()):
             topic, partition = key
             text = f"Broker {self._environment.broker_id} cannot {doing} {topic}-{partition}"
             cause = f"of an error: {getattr(error, 'strerror', None) or error}"

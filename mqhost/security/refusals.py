@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event
+from mqhost.observe.repeats import Repeats
 
-MAX_REMEMBERED = 1000  # When it is reached, all are forgotten.
 MAX_TEXT_LENGTH = 700  # Clients choose the names that an event quotes.
 
 
@@ -19,14 +19,9 @@ class Refusals:
     def __init__(self, image: MetadataImage, emit: Callable[[Event], None]) -> None:
         self._image = image
         self._emit = emit
-        self._version = image.version
-        self._reported: set[tuple[str, str]] = set()
+        self._repeats = Repeats(quiet_for=1)  # Counted in metadata versions.
 
     def report(self, event: Event) -> None:
-        if self._version != self._image.version or len(self._reported) >= MAX_REMEMBERED:
-            self._version = self._image.version
-            self._reported.clear()
         text, cause = event.text[:MAX_TEXT_LENGTH], event.cause[:MAX_TEXT_LENGTH]
-        if (text, cause) not in self._reported:
-            self._reported.add((text, cause))
+        if self._repeats.is_news((text, cause), self._image.version):
             self._emit(replace(event, text=text, cause=cause))
