@@ -1,8 +1,14 @@
-"""What a message on the bus is, and how it becomes JSON and comes back typed."""
+"""What a message on the bus is, and how it becomes JSON and comes back typed.
+
+JSON forgets types: a tuple returns as a list, and bytes as text. `loader` rebuilds a value from its
+annotation, so a new message needs only a dataclass. msgspec could do this too, but importing it would add
+about 16 ms to every command.
+"""
 
 import dataclasses
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from enum import Enum
 from functools import cache
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -18,8 +24,13 @@ R = TypeVar("R")
 class Call(Generic[R]):
     """The base of every message: a dataclass whose reply is an `R`."""
 
-    # Supervision and observation pass through isolation, or nothing could see or heal it.
     PASSES_ISOLATION = False
+
+
+class ControlCall(Call[R]):
+    """A message that supervises or observes. It reaches an isolated broker, or nothing could heal one."""
+
+    PASSES_ISOLATION = True
 
 
 class NoReplyError(errors.MqhostError):
@@ -47,11 +58,10 @@ def loader(kind: Any) -> Callable[[Any], Any]:
     """The function that turns parsed JSON back into a value of this type."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (types.UnionType, Union):
-        (present,) = (loader(argument) for argument in arguments if argument is not types.NoneType)
-        return present if present is _unchanged else lambda value: None if value is None else present(value)
-    if origin is list or (origin is tuple and arguments[-1] is ...):
-        element = loader(arguments[0])
-        return origin if element is _unchanged else lambda values: origin(map(element, values))
+        return _union_loader([argument for argument in arguments if argument is not types.NoneType])
+    if origin in (list, Sequence) or (origin is tuple and arguments[-1] is ...):
+        collection, element = tuple if origin is tuple else list, loader(arguments[0])
+        return collection if element is _unchanged else lambda values: collection(map(element, values))
     if origin is tuple:
         elements = [loader(argument) for argument in arguments]
         return lambda values: tuple(load(value) for load, value in zip(elements, values, strict=True))
@@ -60,7 +70,20 @@ def loader(kind: Any) -> Callable[[Any], Any]:
         return lambda values: {key(name): item(value) for name, value in values.items()}
     if isinstance(kind, type) and (dataclasses.is_dataclass(kind) or issubclass(kind, tuple)):
         return _record_loader(kind)
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return kind
     return bytes.fromhex if kind is bytes else _unchanged
+
+
+def _union_loader(members: list[Any]) -> Callable[[Any], Any]:
+    """Several dataclasses are told apart by a field `kind`, which has a different default in each."""
+    if all(loader(member) is _unchanged for member in members):
+        return _unchanged
+    if len(members) == 1:
+        load = loader(members[0])
+        return lambda value: None if value is None else load(value)
+    by_kind = {member.__dataclass_fields__["kind"].default: loader(member) for member in members}
+    return lambda value: None if value is None else by_kind[value["kind"]](value)
 
 
 def _record_loader(kind: type) -> Callable[[Any], Any]:
@@ -90,7 +113,3 @@ def load_reply(call: Call[R], failure: list[Any] | None, value: Any) -> R:
     if isinstance(kind, int):
         raise ApiError(ErrorCode(kind), message)
     raise getattr(errors, kind, errors.MqhostError)(message)
-
-
-class ControlCall(Call[R]):
-    PASSES_ISOLATION = True

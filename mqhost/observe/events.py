@@ -73,6 +73,9 @@ class EventKind(StrEnum):
     FAULT_HIT = auto()
     FAULT_CLEARED = auto()
 
+    def __repr__(self) -> str:
+        return repr(self.value)  # As users write it, rather than <EventKind.FAULT_HIT: 'fault_hit'>.
+
 
 _KINDS: dict[Tone, str] = {
     "bad": "broker_killed broker_died partition_offline unclean_election storage_failed access_denied "
