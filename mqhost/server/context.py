@@ -5,6 +5,7 @@ from typing import TypeVar
 from mqhost.broker.broker import Broker
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.calls import Call, NoReplyError
+from mqhost.config.broker import BrokerConfig
 from mqhost.metadata.nodes import Endpoint
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -32,6 +33,10 @@ class Context:
         self.fetch_session: FetchSession | None = None
         self.has_hung_up = False
 
+    @property
+    def config(self) -> BrokerConfig:
+        return self.broker.environment.config
+
     def hang_up(self) -> None:
         """The client is gone, so nothing need wait for records on its behalf."""
         self.has_hung_up = True
@@ -48,6 +53,14 @@ class Context:
     def require(self, operation: Operation, kind: ResourceType, name: str) -> None:
         if not self.allows(operation, kind, name):
             raise ApiError(DENIALS[kind])
+
+    def allows_on_cluster(self, operation: Operation, *, quietly: bool = False) -> bool:
+        return self.allows(operation, ResourceType.CLUSTER, CLUSTER_NAME, quietly=quietly)
+
+    def require_group(self, operation: Operation, group_id: str) -> None:
+        self.require(operation, ResourceType.GROUP, group_id)
+        if not group_id:
+            raise ApiError(ErrorCode.INVALID_GROUP_ID)
 
     def require_cluster(self, operation: Operation) -> None:
         self.require(operation, ResourceType.CLUSTER, CLUSTER_NAME)

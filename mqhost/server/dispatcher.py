@@ -17,6 +17,7 @@ from mqhost.protocol.framing import (
 )
 from mqhost.protocol.messages.api_versions import ApiVersion, ApiVersionsRequest, ApiVersionsResponse
 from mqhost.protocol.messages.fetch import FetchRequest
+from mqhost.protocol.named_resources import named_resources
 from mqhost.protocol.schema import Message, Request
 from mqhost.protocol.wire import MalformedMessageError
 from mqhost.server.authentication import screen
@@ -79,7 +80,7 @@ class Dispatcher:
                 context.client_host,
                 request,
                 response if encoded_bytes <= _MAX_OBSERVED_REPLY_BYTES else None,
-                lambda: api.resources(request, context.image),
+                lambda: named_resources(request, context.image.topics_by_id),
                 perf_counter_ns() - started_ns,
                 len(frame),
                 sum(map(len, reply)),

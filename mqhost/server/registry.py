@@ -2,11 +2,10 @@
 
 import importlib
 import pkgutil
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from mqhost.metadata.image import MetadataImage
 from mqhost.protocol.schema import Message, Request
 from mqhost.server import handlers
 from mqhost.server.context import Context
@@ -16,31 +15,15 @@ Q = TypeVar("Q", bound=Request)
 Handler = Callable[[Context, Q], Awaitable[Message | None]]
 
 
-class Resources(NamedTuple):
-    """What a request names, for the filters of faults and traces."""
-
-    topics: Sequence[str] = ()
-    groups: Sequence[str] = ()
-
-
 class Api(NamedTuple):
     request: type[Request]
     versions: range
     handler: Handler[Any]
-    resources: Callable[[Any, MetadataImage], Resources]
     error_reply: Callable[[Any, int], Message]
 
 
 class CloseConnection(Exception):
     """Raised by a handler to close the connection without a reply."""
-
-
-def no_resources(request: Request, image: MetadataImage) -> Resources:
-    return Resources()
-
-
-def group_of(request: Any, image: MetadataImage) -> Resources:
-    return Resources(groups=[request.group_id])
 
 
 def top_level_error(request: Request, code: int) -> Message:
@@ -54,7 +37,6 @@ def handles(
     request: type[Q],
     *,
     versions: tuple[int, int],
-    resources: Callable[[Q, MetadataImage], Resources] = no_resources,
     error_reply: Callable[[Q, int], Message] = top_level_error,
 ) -> Callable[[Handler[Q]], Handler[Q]]:
     """Register a handler for these versions, both ends included.
@@ -64,9 +46,7 @@ def handles(
     """
 
     def register(handler: Handler[Q]) -> Handler[Q]:
-        _apis[request.API_KEY] = Api(
-            request, range(versions[0], versions[1] + 1), handler, resources, error_reply
-        )
+        _apis[request.API_KEY] = Api(request, range(versions[0], versions[1] + 1), handler, error_reply)
         return handler
 
     return register

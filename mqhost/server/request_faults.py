@@ -9,6 +9,7 @@ from mqhost.observe.reports import OWN_CLIENT_PREFIX
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.fetch import FetchRequest, FetchTopic
 from mqhost.protocol.messages.metadata import MetadataResponse
+from mqhost.protocol.named_resources import named_resources
 from mqhost.protocol.schema import Message, Request
 from mqhost.server.context import Context
 from mqhost.server.handlers.metadata import listed_brokers, live_brokers
@@ -51,7 +52,7 @@ def _passes(fault: _RequestFault, context: Context, api: Api, request: Request) 
         return False
     if fault.topic is None and fault.group is None:
         return True
-    named = api.resources(_in_full(context, request), context.image)
+    named = named_resources(_in_full(context, request), context.image.topics_by_id)
     return fault.topic in (None, *named.topics) and fault.group in (None, *named.groups)
 
 

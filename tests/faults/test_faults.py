@@ -11,12 +11,12 @@ from aiokafka.errors import TopicAuthorizationFailedError
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from mqhost import Cluster, MqhostError, faults
-from mqhost.metadata.image import MetadataImage
 from mqhost.observe.messages import error_codes
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.messages.heartbeat import HeartbeatRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
+from mqhost.protocol.named_resources import named_resources
 from mqhost.server.registry import served_apis
 from tests.cli.support import Mqhost, until
 from tests.support.wire import Client, Connection, ConnectionClosed, batch, make
@@ -238,7 +238,7 @@ def test_a_filter_is_accepted_for_just_the_apis_that_can_pass_it():
         if name.endswith("Configs"):
             request.resources = [copy(request.resources[0]) for _ in range(2)]
             request.resources[0].resource_type, request.resources[1].resource_type = 2, 32  # Topic, group.
-        named = api.resources(request, MetadataImage())
+        named = named_resources(request, {})
         accepted = is_accepted(api=name, topic="a"), is_accepted(api=name, group="a")
         assert accepted == (bool(named.topics), bool(named.groups)), name
 

@@ -13,7 +13,6 @@ from mqhost.config.alter import Edit, EditKind, edit_broker, edit_group, edit_to
 from mqhost.config.setting import quoted, setting_text
 from mqhost.config.topic import check_topic_name
 from mqhost.metadata import nodes
-from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event, EventKind
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
@@ -28,15 +27,10 @@ from mqhost.protocol.messages.describe_configs import (
     DescribeConfigsResult,
     DescribeConfigsSynonym,
 )
-from mqhost.protocol.messages.list_config_resources import (
-    ConfigResource,
-    ListConfigResourcesRequest,
-    ListConfigResourcesResponse,
-)
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 
 
 class Kind(IntEnum):
@@ -52,13 +46,6 @@ class Kind(IntEnum):
 _DESCRIBED_PER_TURN = 16  # Each has dozens of settings.
 
 AnyAlterRequest = whole.AlterConfigsRequest | incremental.IncrementalAlterConfigsRequest
-
-
-def _named_resources(request: DescribeConfigsRequest | AnyAlterRequest, image: MetadataImage) -> Resources:
-    return Resources(
-        topics=[each.resource_name for each in request.resources if each.resource_type == Kind.TOPIC],
-        groups=[each.resource_name for each in request.resources if each.resource_type == Kind.GROUP],
-    )
 
 
 def _outcome(resource: Any, error: ApiError | None) -> dict[str, Any]:
@@ -97,7 +84,7 @@ def _describe_refused(request: DescribeConfigsRequest, code: int) -> DescribeCon
     )
 
 
-@handles(DescribeConfigsRequest, versions=(1, 4), resources=_named_resources, error_reply=_describe_refused)
+@handles(DescribeConfigsRequest, versions=(1, 4), error_reply=_describe_refused)
 async def describe_configs(context: Context, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
     """v3 adds each setting's type, and documentation, which mqhost leaves out."""
     if not {each.resource_type for each in request.resources} <= set(Kind):
@@ -134,7 +121,7 @@ def _source_of_settings(context: Context, resource: DescribeConfigsResource) -> 
 
 
 def _describe(context: Context, resource: DescribeConfigsResource) -> list[describe.Described]:
-    image, config, name = context.image, context.broker.environment.config, resource.resource_name
+    image, config, name = context.image, context.config, resource.resource_name
     match resource.resource_type:
         case Kind.TOPIC:
             check_topic_name(name)
@@ -189,7 +176,6 @@ def _all_refused(request: AnyAlterRequest, code: int) -> list[ApiError]:
 @handles(
     whole.AlterConfigsRequest,
     versions=(0, 2),
-    resources=_named_resources,
     error_reply=lambda request, code: _whole_reply(request, _all_refused(request, code)),
 )
 async def alter_configs(context: Context, request: whole.AlterConfigsRequest) -> whole.AlterConfigsResponse:
@@ -201,7 +187,6 @@ async def alter_configs(context: Context, request: whole.AlterConfigsRequest) ->
 @handles(
     incremental.IncrementalAlterConfigsRequest,
     versions=(0, 1),
-    resources=_named_resources,
     error_reply=lambda request, code: _incremental_reply(request, _all_refused(request, code)),
 )
 async def incremental_alter_configs(
@@ -273,7 +258,7 @@ def _settings_path(context: Context, kind: Kind, name: str) -> str:
 def _edited(
     context: Context, update: NodeUpdate, kind: Kind, name: str, settings: dict[str, str], edits: list[Edit]
 ) -> dict[str, str]:
-    config = context.broker.environment.config
+    config = context.config
     if kind is Kind.BROKER:
         return edit_broker(settings, edits, config, whole_cluster=not name)
     if kind is Kind.GROUP:
@@ -295,28 +280,4 @@ def _change_event(kind: Kind, name: str, before: dict[str, str], after: dict[str
         cause,
         topic=name if kind is Kind.TOPIC else None,
         group=name if kind is Kind.GROUP else None,
-    )
-
-
-@handles(ListConfigResourcesRequest, versions=(0, 1))
-async def list_config_resources(
-    context: Context, request: ListConfigResourcesRequest
-) -> ListConfigResourcesResponse:
-    """v0 lists only client metrics subscriptions. A group is listed if it has settings of its own."""
-    context.require_cluster(Operation.DESCRIBE_CONFIGS)
-    wanted = [Kind.CLIENT_METRICS] if context.version == 0 else request.resource_types or list(Kind)
-    if not set(wanted) <= set(Kind):
-        raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
-    names = {
-        Kind.GROUP: list(context.image.children(nodes.GROUP_CONFIGS)),
-        Kind.BROKER: [str(broker.id) for broker in context.image.unfenced_brokers()],
-        Kind.TOPIC: sorted(context.image.topics),
-    }
-    return ListConfigResourcesResponse(
-        config_resources=[
-            ConfigResource(resource_name=name, resource_type=kind)
-            for kind in names
-            if kind in wanted
-            for name in names[kind]
-        ]
     )

@@ -3,7 +3,6 @@
 Followers do not come this way. They pull over their links.
 """
 
-from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import Endpoint
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
@@ -20,16 +19,15 @@ from mqhost.protocol.messages.fetch import (
 )
 from mqhost.records.batch import offset_after
 from mqhost.replication.replica import Replica
-from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.fetch_session import MAX_PARTITIONS, FetchSession, Wanted
 from mqhost.server.partition_access import (
     FIRST_VERSION_WITH_TOPIC_IDS,
     leader_hint,
     topic_name,
-    topics_named,
 )
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 from mqhost.tasks import let_others_run
 
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
@@ -54,11 +52,7 @@ _SESSION_ERRORS = (
 )
 
 
-def _resources(request: FetchRequest, image: MetadataImage) -> Resources:
-    return topics_named(image, ((topic.topic, topic.topic_id) for topic in request.topics))
-
-
-def _error_reply(request: FetchRequest, code: int) -> FetchResponse:
+def _refuse(request: FetchRequest, code: int) -> FetchResponse:
     if code in _SESSION_ERRORS:
         return FetchResponse(error_code=code)
     return FetchResponse(
@@ -76,14 +70,12 @@ def _error_reply(request: FetchRequest, code: int) -> FetchResponse:
     )
 
 
-@handles(FetchRequest, versions=(4, 18), resources=_resources, error_reply=_error_reply)
+@handles(FetchRequest, versions=(4, 18), error_reply=_refuse)
 async def fetch(context: Context, request: FetchRequest) -> FetchResponse:
     """v7 adds sessions, v9 epochs, v11 reading from followers, v13 topic ids and v16 leader hints."""
     if request.isolation_level not in (_READ_UNCOMMITTED, _READ_COMMITTED):
         code = ErrorCode.UNKNOWN_SERVER_ERROR
-        refusal = (
-            _error_reply(request, code).responses if context.version < FIRST_VERSION_WITH_TOPIC_IDS else []
-        )
+        refusal = _refuse(request, code).responses if context.version < FIRST_VERSION_WITH_TOPIC_IDS else []
         return FetchResponse(error_code=code, responses=refusal)
     session = _session_for(context, request)
     session.update(request)
@@ -127,7 +119,7 @@ class _Reading:
         self._session = session
         self._replica_id = request.replica_state.replica_id if request.replica_state else request.replica_id
         self._reads_committed = request.isolation_level == _READ_COMMITTED
-        self._max_bytes = min(request.max_bytes, context.broker.environment.config.fetch_max_bytes)
+        self._max_bytes = min(request.max_bytes, context.config.fetch_max_bytes)
         self._read_bytes = 0
         self._names: dict[tuple[str, bytes], str] = {}  # Of the topics that this client may read.
         self._leaders: dict[int, Endpoint] = {}
@@ -218,9 +210,7 @@ class _Reading:
 
     def _readable_name(self, wanted: Wanted) -> str:
         context = self._context
-        if self._replica_id >= 0 and not context.allows(
-            Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME
-        ):
+        if self._replica_id >= 0 and not context.allows_on_cluster(Operation.CLUSTER_ACTION):
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
         try:
             name = topic_name(context, wanted.topic, wanted.topic_id)

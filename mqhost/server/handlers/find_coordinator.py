@@ -3,7 +3,6 @@
 from typing import Any
 
 from mqhost.coordinator.partitioning import partition_for
-from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from mqhost.pacing import paced
 from mqhost.protocol.error_codes import ErrorCode
@@ -14,7 +13,7 @@ from mqhost.protocol.messages.find_coordinator import (
 )
 from mqhost.security.resources import DENIALS, Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 
 _GROUP, _TRANSACTION = 0, 1
 _KEY_TYPES = {
@@ -22,10 +21,6 @@ _KEY_TYPES = {
     _TRANSACTION: (ResourceType.TRANSACTIONAL_ID, TRANSACTIONS_TOPIC),
 }
 _BATCHED_VERSION = 4
-
-
-def _groups_of(request: FindCoordinatorRequest, image: MetadataImage) -> Resources:
-    return Resources(groups=(request.coordinator_keys or [request.key]) if request.key_type == _GROUP else ())
 
 
 def _nobody(code: int) -> dict[str, Any]:
@@ -37,7 +32,7 @@ def _refuse(request: FindCoordinatorRequest, code: int) -> FindCoordinatorRespon
     return FindCoordinatorResponse(coordinators=coordinators, **_nobody(code))
 
 
-@handles(FindCoordinatorRequest, versions=(0, 6), resources=_groups_of, error_reply=_refuse)
+@handles(FindCoordinatorRequest, versions=(0, 6), error_reply=_refuse)
 async def find_coordinator(context: Context, request: FindCoordinatorRequest) -> FindCoordinatorResponse:
     """v4 takes many keys. v6 adds keys of share groups, which mqhost does not have."""
     if request.key_type not in _KEY_TYPES:

@@ -1,9 +1,8 @@
-"""Finding offsets in a partition: by time or by position, and where a leader epoch ended."""
+"""ListOffsets: find a partition's earliest or latest offset, or the first one at or after a timestamp."""
 
 from collections import Counter
 
 from mqhost.disk.time_lookup import TimestampedOffset, offset_for_timestamp, offset_of_max_timestamp
-from mqhost.metadata.image import MetadataImage
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -14,18 +13,10 @@ from mqhost.protocol.messages.list_offsets import (
     ListOffsetsResponse,
     ListOffsetsTopicResponse,
 )
-from mqhost.protocol.messages.offset_for_leader_epoch import (
-    EpochEndOffset,
-    OffsetForLeaderEpochRequest,
-    OffsetForLeaderEpochResponse,
-    OffsetForLeaderPartition,
-    OffsetForLeaderTopicResult,
-)
 from mqhost.records.batch import NO_TIMESTAMP
-from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.partition_access import topics_by_name
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 from mqhost.tasks import let_others_run
 
 LATEST, EARLIEST, MAX_TIMESTAMP, EARLIEST_LOCAL, LATEST_TIERED, EARLIEST_PENDING_UPLOAD = range(-1, -7, -1)
@@ -41,7 +32,7 @@ _CONSUMER, _DEBUGGING_REPLICA = -1, -2
 _PARTITION_WORK = 20  # See `pacing.py`.
 
 
-def _offsets_error(request: ListOffsetsRequest, code: int) -> ListOffsetsResponse:
+def _refuse(request: ListOffsetsRequest, code: int) -> ListOffsetsResponse:
     return ListOffsetsResponse(
         topics=[
             ListOffsetsTopicResponse(
@@ -56,7 +47,7 @@ def _offsets_error(request: ListOffsetsRequest, code: int) -> ListOffsetsRespons
     )
 
 
-@handles(ListOffsetsRequest, versions=(1, 11), resources=topics_by_name, error_reply=_offsets_error)
+@handles(ListOffsetsRequest, versions=(1, 11), error_reply=_refuse)
 async def list_offsets(context: Context, request: ListOffsetsRequest) -> ListOffsetsResponse:
     """v2 adds the isolation level and v4 epochs. Later versions add the special timestamps above."""
     if request.isolation_level not in (0, 1):
@@ -120,47 +111,3 @@ async def _look_up(
         is_known = context.version >= 5
         raise ApiError(ErrorCode.OFFSET_NOT_AVAILABLE if is_known else ErrorCode.LEADER_NOT_AVAILABLE)
     return TimestampedOffset(-1, end_offset, replica.state.leader_epoch) if timestamp == LATEST else None
-
-
-def _epoch_topics(request: OffsetForLeaderEpochRequest, image: MetadataImage) -> Resources:
-    return Resources([topic.topic for topic in request.topics])
-
-
-def _epoch_error(request: OffsetForLeaderEpochRequest, code: int) -> OffsetForLeaderEpochResponse:
-    return OffsetForLeaderEpochResponse(
-        topics=[
-            OffsetForLeaderTopicResult(
-                topic=topic.topic,
-                partitions=[EpochEndOffset(error_code=code, partition=p.partition) for p in topic.partitions],
-            )
-            for topic in request.topics
-        ]
-    )
-
-
-@handles(OffsetForLeaderEpochRequest, versions=(2, 4), resources=_epoch_topics, error_reply=_epoch_error)
-async def offset_for_leader_epoch(
-    context: Context, request: OffsetForLeaderEpochRequest
-) -> OffsetForLeaderEpochResponse:
-    """How a consumer finds out that records it has read were lost in an election (KIP-320)."""
-    response, pacer = OffsetForLeaderEpochResponse(), Pacer()
-    for topic in request.topics:
-        response.topics.append(result := OffsetForLeaderTopicResult(topic=topic.topic))
-        for asked in topic.partitions:
-            result.partitions.append(_epoch_end(context, topic.topic, asked))
-            if pacer.is_due_after(_PARTITION_WORK):
-                await let_others_run()
-    return response
-
-
-def _epoch_end(context: Context, topic: str, asked: OffsetForLeaderPartition) -> EpochEndOffset:
-    try:
-        if not context.allows(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True):
-            context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic)
-        replica = context.broker.replicas.find(topic, asked.partition)
-        replica.check_leader_epoch(asked.current_leader_epoch)
-        replica.require_leader()
-    except ApiError as error:
-        return EpochEndOffset(error_code=error.code, partition=asked.partition)
-    epoch, end_offset = replica.log.end_offset_for_epoch(asked.leader_epoch)
-    return EpochEndOffset(partition=asked.partition, leader_epoch=epoch, end_offset=end_offset)

@@ -1,24 +1,16 @@
-"""Where the brokers and partitions are: Metadata, and its paged form DescribeTopicPartitions."""
+"""Metadata: which brokers there are, and which of them leads each partition."""
 
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.messages.controller import CreateTopics, NewTopic
 from mqhost.config.topic import check_topic_name
-from mqhost.metadata.image import MetadataImage, Topic
+from mqhost.metadata.image import Topic
 from mqhost.metadata.nodes import INTERNAL_TOPICS, MAX_PARTITIONS, NO_LEADER, Endpoint, PartitionState
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.describe_topic_partitions import (
-    DescribeTopicPartitionsRequest,
-    DescribeTopicPartitionsResponse,
-    DescribeTopicPartitionsResponsePartition,
-    DescribeTopicPartitionsResponseTopic,
-    ResponseCursor,
-)
 from mqhost.protocol.messages.metadata import (
     MetadataRequest,
     MetadataResponse,
@@ -29,18 +21,13 @@ from mqhost.protocol.messages.metadata import (
 from mqhost.protocol.schema import NO_UUID
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.partition_access import topics_by_name, topics_named
-from mqhost.server.registry import CloseConnection, Resources, handles
+from mqhost.server.registry import CloseConnection, handles
 
 # A paused controller holds a client up no longer than this. Then the topic is unknown, and it retries.
 _CREATION_PATIENCE_MS = 1000
 
 
-def _resources(request: MetadataRequest, image: MetadataImage) -> Resources:
-    return topics_named(image, ((topic.name, topic.topic_id) for topic in request.topics or ()))
-
-
-def _error_reply(request: MetadataRequest, code: int) -> MetadataResponse:
+def _refuse(request: MetadataRequest, code: int) -> MetadataResponse:
     topics = [
         MetadataResponseTopic(error_code=code, name=topic.name or "", topic_id=topic.topic_id)
         for topic in request.topics or ()
@@ -48,12 +35,12 @@ def _error_reply(request: MetadataRequest, code: int) -> MetadataResponse:
     return MetadataResponse(topics=topics, error_code=code)
 
 
-@handles(MetadataRequest, versions=(0, 13), resources=_resources, error_reply=_error_reply)
+@handles(MetadataRequest, versions=(0, 13), error_reply=_refuse)
 async def metadata(context: Context, request: MetadataRequest) -> MetadataResponse:
     """v4 makes auto-creation optional, v7 adds leader epochs, and from v12 topics can be asked for by id."""
     image, asked = context.image, request.topics
     if asked is None or (not asked and context.version == 0):
-        found: list[Topic | MetadataResponseTopic] = list(await _visible_topics(context))
+        found: list[Topic | MetadataResponseTopic] = list(await visible_topics(context))
     elif context.version < 12 and any(topic.name is None or topic.topic_id != NO_UUID for topic in asked):
         raise ApiError(ErrorCode.INVALID_REQUEST)
     elif topic_ids := dict.fromkeys(topic.topic_id for topic in asked if topic.topic_id != NO_UUID):
@@ -101,12 +88,12 @@ def admin_broker(context: Context) -> int:
 
 
 def cluster_operations(context: Context) -> int:
-    if context.allows(Operation.DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME):
+    if context.allows_on_cluster(Operation.DESCRIBE):
         return context.authorized_operations(ResourceType.CLUSTER, CLUSTER_NAME)
     return 0
 
 
-async def _visible_topics(context: Context) -> list[Topic]:
+async def visible_topics(context: Context) -> list[Topic]:
     return [
         topic
         async for topic in paced(list(context.image.topics.values()))
@@ -158,11 +145,11 @@ async def _by_name(
 
 
 def require_creation(context: Context, topic: str) -> None:
-    if not context.allows(Operation.CREATE, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True):
+    if not context.allows_on_cluster(Operation.CREATE, quietly=True):
         context.require(Operation.CREATE, ResourceType.TOPIC, topic)
 
 
-def _placement(index: int, state: PartitionState, live: dict[int, Endpoint]) -> dict[str, Any]:
+def placement(index: int, state: PartitionState, live: dict[int, Endpoint]) -> dict[str, Any]:
     """The fields that both replies have for a partition."""
     return {
         "partition_index": index,
@@ -177,7 +164,7 @@ def _placement(index: int, state: PartitionState, live: dict[int, Endpoint]) -> 
 def _describe(context: Context, topic: Topic, live: dict[int, Endpoint]) -> MetadataResponseTopic:
     partitions = []
     for index, state in topic.partitions.items():
-        partition = MetadataResponsePartition(**_placement(index, state, live))
+        partition = MetadataResponsePartition(**placement(index, state, live))
         if partition.leader_id == NO_LEADER:
             partition.error_code = ErrorCode.LEADER_NOT_AVAILABLE
         if context.version == 0 and partition.offline_replicas:  # It has no field for them.
@@ -187,59 +174,3 @@ def _describe(context: Context, topic: Topic, live: dict[int, Endpoint]) -> Meta
     return MetadataResponseTopic(
         name=topic.name, topic_id=topic.id, is_internal=topic.is_internal, partitions=partitions
     )
-
-
-def _page_error(request: DescribeTopicPartitionsRequest, code: int) -> DescribeTopicPartitionsResponse:
-    topics = [DescribeTopicPartitionsResponseTopic(error_code=code, name=t.name) for t in request.topics]
-    return DescribeTopicPartitionsResponse(topics=topics)
-
-
-@handles(DescribeTopicPartitionsRequest, versions=(0, 0), resources=topics_by_name, error_reply=_page_error)
-async def describe_topic_partitions(
-    context: Context, request: DescribeTopicPartitionsRequest
-) -> DescribeTopicPartitionsResponse:
-    names = {topic.name for topic in request.topics or await _visible_topics(context)}
-    first_name, first_index = "", 0
-    if cursor := request.cursor:
-        first_name, first_index = cursor.topic_name, cursor.partition_index
-        if first_index < 0 or (request.topics and first_name not in names):
-            raise ApiError(ErrorCode.INVALID_REQUEST)
-    limit = context.broker.environment.config.max_request_partition_size_limit
-    room = max(1, min(request.response_partition_limit, limit))
-    response = DescribeTopicPartitionsResponse()
-    async for name in paced(sorted(name for name in names if name >= first_name)):
-        if not room:
-            response.next_cursor = ResponseCursor(topic_name=name, partition_index=0)
-            break
-        start = first_index if name == first_name else 0
-        response.topics.append(page := _page(context, name, start, room))
-        room -= len(page.partitions)
-        end = start + len(page.partitions)
-        if not page.error_code and end < len(context.image.topics[name].partitions):
-            response.next_cursor = ResponseCursor(topic_name=name, partition_index=end)
-            break
-    return response
-
-
-def _page(context: Context, name: str, start: int, room: int) -> DescribeTopicPartitionsResponseTopic:
-    page, live = DescribeTopicPartitionsResponseTopic(name=name), live_brokers(context)
-    try:
-        context.require(Operation.DESCRIBE, ResourceType.TOPIC, name)
-        page.topic_authorized_operations = context.authorized_operations(ResourceType.TOPIC, name)
-        check_topic_name(name)
-        if name not in context.image.topics:
-            raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-    except ApiError as error:
-        page.error_code = error.code
-        return page
-    topic = context.image.topics[name]
-    page.topic_id, page.is_internal = topic.id, topic.is_internal
-    page.partitions = [
-        DescribeTopicPartitionsResponsePartition(
-            **_placement(index, state, live),
-            eligible_leader_replicas=list(state.eligible_leaders),
-            last_known_elr=list(state.last_known_eligible),
-        )
-        for index, state in islice(topic.partitions.items(), start, start + room)
-    ]
-    return page

@@ -5,7 +5,6 @@ from copy import copy
 from functools import partial
 
 from mqhost.groups.offsets.requests import NO_OFFSET, fetch_offsets
-from mqhost.metadata.image import MetadataImage
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -22,7 +21,7 @@ from mqhost.protocol.messages.offset_fetch import (
 )
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 
 _GROUP_ERROR_VERSION = 2
 _BATCHED_VERSION = 8
@@ -46,16 +45,6 @@ def _unbatched(topics: list[OffsetFetchResponseTopics]) -> list[OffsetFetchRespo
     ]
 
 
-def _resources(request: OffsetFetchRequest, image: MetadataImage) -> Resources:
-    groups = request.groups or [_as_group(request)]
-    names = [
-        image.topics_by_id[topic.topic_id].name if topic.topic_id in image.topics_by_id else topic.name
-        for group in groups
-        for topic in group.topics or ()
-    ]
-    return Resources(topics=names, groups=[group.group_id for group in groups])
-
-
 def _failed(topic: OffsetFetchRequestTopics, code: int) -> OffsetFetchResponseTopics:
     partitions = [
         OffsetFetchResponsePartitions(partition_index=index, committed_offset=NO_OFFSET, error_code=code)
@@ -74,7 +63,7 @@ def _refuse(request: OffsetFetchRequest, code: int) -> OffsetFetchResponse:
     )
 
 
-@handles(OffsetFetchRequest, versions=(1, 10), resources=_resources, error_reply=_refuse)
+@handles(OffsetFetchRequest, versions=(1, 10), error_reply=_refuse)
 async def offset_fetch(context: Context, request: OffsetFetchRequest) -> OffsetFetchResponse:
     if context.version >= _BATCHED_VERSION:
         fetch = partial(_fetch_group, context, require_stable=request.require_stable)

@@ -3,7 +3,6 @@
 import asyncio
 from typing import NamedTuple, cast
 
-from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import INTERNAL_TOPICS, Endpoint
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
@@ -22,8 +21,8 @@ from mqhost.records.validation import MAX_RECORD_ERRORS, FramingError, InvalidRe
 from mqhost.replication.replica import Replica
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.partition_access import leader_hint, topic_name, topics_named
-from mqhost.server.registry import CloseConnection, Resources, handles
+from mqhost.server.partition_access import leader_hint, topic_name
+from mqhost.server.registry import CloseConnection, handles
 from mqhost.tasks import let_others_run
 
 _ALL = -1
@@ -47,11 +46,7 @@ class _Write(NamedTuple):
     result: PartitionProduceResponse
 
 
-def _resources(request: ProduceRequest, image: MetadataImage) -> Resources:
-    return topics_named(image, ((topic.name, topic.topic_id) for topic in request.topic_data))
-
-
-def _error_reply(request: ProduceRequest, code: int) -> ProduceResponse:
+def _refuse(request: ProduceRequest, code: int) -> ProduceResponse:
     if request.acks == 0:
         raise CloseConnection("a write with acks=0 failed")  # Such a client has no other way to find out.
     return ProduceResponse(
@@ -69,7 +64,7 @@ def _error_reply(request: ProduceRequest, code: int) -> ProduceResponse:
     )
 
 
-@handles(ProduceRequest, versions=(3, 13), resources=_resources, error_reply=_error_reply)
+@handles(ProduceRequest, versions=(3, 13), error_reply=_refuse)
 async def produce(context: Context, request: ProduceRequest) -> ProduceResponse | None:
     """v7 allows zstd, v10 adds leader hints, v12 adds partitions to a transaction, v13 has topic ids."""
     if any(_is_transactional(data.records) for topic in request.topic_data for data in topic.partition_data):

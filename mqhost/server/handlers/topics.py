@@ -1,20 +1,14 @@
-"""Creating, growing and deleting topics. The controller decides; the reply waits until every broker knows."""
+"""CreateTopics and DeleteTopics. The controller decides, and the reply waits until every broker knows."""
 
 from collections import Counter
 
 from mqhost.bus.messages import controller
-from mqhost.bus.messages.controller import CreatedTopic, NewPartitions, NewTopic
+from mqhost.bus.messages.controller import CreatedTopic, NewTopic
 from mqhost.config.describe import describe_topic
-from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import MAX_PARTITIONS
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.create_partitions import (
-    CreatePartitionsRequest,
-    CreatePartitionsResponse,
-    CreatePartitionsTopicResult,
-)
 from mqhost.protocol.messages.create_topics import (
     CreatableTopic,
     CreatableTopicConfigs,
@@ -28,14 +22,13 @@ from mqhost.protocol.messages.delete_topics import (
     DeleteTopicsResponse,
 )
 from mqhost.protocol.schema import NO_UUID
-from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.handlers.metadata import require_creation
-from mqhost.server.partition_access import topics_by_name, topics_named
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 
-_NAMED_TWICE = "The request names this topic more than once."
-_TOO_MANY = f"A cluster holds at most {MAX_PARTITIONS} partitions."
+NAMED_TWICE = "The request names this topic more than once."
+TOO_MANY = f"A cluster holds at most {MAX_PARTITIONS} partitions."
 # Topics that were given the same settings share one description of all their settings.
 _Described = dict[frozenset[tuple[str, str]], list[CreatableTopicConfigs]]
 
@@ -50,18 +43,18 @@ def _creation_error(
     )
 
 
-@handles(CreateTopicsRequest, versions=(2, 7), resources=topics_by_name, error_reply=_creation_error)
+@handles(CreateTopicsRequest, versions=(2, 7), error_reply=_creation_error)
 async def create_topics(context: Context, request: CreateTopicsRequest) -> CreateTopicsResponse:
     """v5 answers with the topic's settings, and v7 with its id."""
     if len(request.topics) > MAX_PARTITIONS:
-        return _creation_error(request, ErrorCode.POLICY_VIOLATION, _TOO_MANY)
+        return _creation_error(request, ErrorCode.POLICY_VIOLATION, TOO_MANY)
     counts = Counter(topic.name for topic in request.topics)
     results = {name: CreatableTopicResult(name=name) for name in counts}
     accepted = []
     async for topic in paced(request.topics):
         try:
             if counts[topic.name] > 1:
-                raise ApiError(ErrorCode.INVALID_REQUEST, _NAMED_TWICE)
+                raise ApiError(ErrorCode.INVALID_REQUEST, NAMED_TWICE)
             require_creation(context, topic.name)
             accepted.append(_new_topic(topic))
         except ApiError as error:
@@ -105,84 +98,44 @@ def _describe_created(
     if (settings := frozenset(new.settings.items())) not in described:
         described[settings] = [
             CreatableTopicConfigs(name=each.name, value=each.value, config_source=each.source)
-            for each in describe_topic(context.broker.environment.config, new.settings)
+            for each in describe_topic(context.config, new.settings)
         ]
     result.configs = described[settings]
 
 
-def _growth_error(
-    request: CreatePartitionsRequest, code: int, message: str | None = None
-) -> CreatePartitionsResponse:
-    return CreatePartitionsResponse(
-        results=[
-            CreatePartitionsTopicResult(name=topic.name, error_code=code, error_message=message)
-            for topic in request.topics
-        ]
-    )
-
-
-@handles(CreatePartitionsRequest, versions=(0, 3), resources=topics_by_name, error_reply=_growth_error)
-async def create_partitions(context: Context, request: CreatePartitionsRequest) -> CreatePartitionsResponse:
-    if len(request.topics) > MAX_PARTITIONS:
-        return _growth_error(request, ErrorCode.POLICY_VIOLATION, _TOO_MANY)
-    counts = Counter(topic.name for topic in request.topics)
-    results = {name: CreatePartitionsTopicResult(name=name) for name in counts}
-    accepted = []
-    async for topic in paced(request.topics):
-        result = results[topic.name]
-        if counts[topic.name] > 1:
-            result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, _NAMED_TWICE
-        elif not context.allows(Operation.ALTER, ResourceType.TOPIC, topic.name):
-            result.error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
-        else:
-            given = None if topic.assignments is None else [each.broker_ids for each in topic.assignments]
-            accepted.append(NewPartitions(topic.name, topic.count, given))
-    if accepted:
-        call = controller.CreatePartitions(accepted, context.cause, request.validate_only)
-        for new, outcome in zip(
-            accepted, await context.ask_controller(call, request.timeout_ms), strict=True
-        ):
-            results[new.topic].error_code, results[new.topic].error_message = outcome
-    return CreatePartitionsResponse(results=list(results.values()))
-
-
-def _doomed(request: DeleteTopicsRequest) -> list[tuple[str | None, bytes]]:
+def _to_delete(request: DeleteTopicsRequest) -> list[tuple[str | None, bytes]]:
     by_name = [(name, NO_UUID) for name in request.topic_names]
     return [*by_name, *((topic.name, topic.topic_id) for topic in request.topics)]
-
-
-def _deletion_resources(request: DeleteTopicsRequest, image: MetadataImage) -> Resources:
-    return topics_named(image, _doomed(request))
 
 
 def _deletion_error(request: DeleteTopicsRequest, code: int) -> DeleteTopicsResponse:
     return DeleteTopicsResponse(
         responses=[
-            DeletableTopicResult(name=name, topic_id=id, error_code=code) for name, id in _doomed(request)
+            DeletableTopicResult(name=name, topic_id=id, error_code=code) for name, id in _to_delete(request)
         ]
     )
 
 
-@handles(DeleteTopicsRequest, versions=(1, 6), resources=_deletion_resources, error_reply=_deletion_error)
+@handles(DeleteTopicsRequest, versions=(1, 6), error_reply=_deletion_error)
 async def delete_topics(context: Context, request: DeleteTopicsRequest) -> DeleteTopicsResponse:
     """From v6 a topic may be named by its id."""
-    if not context.broker.environment.config.delete_topic_enable:
+    if not context.config.delete_topic_enable:
         raise ApiError(
             ErrorCode.TOPIC_DELETION_DISABLED if context.version >= 3 else ErrorCode.INVALID_REQUEST
         )
     response = DeleteTopicsResponse()
     accepted: dict[bytes, DeletableTopicResult] = {}
-    async for (name, topic_id), count in paced(Counter(_doomed(request)).items()):
+    async for (name, topic_id), count in paced(Counter(_to_delete(request)).items()):
         result = DeletableTopicResult(name=name, topic_id=topic_id)
         try:
             if count > 1:
-                raise ApiError(ErrorCode.INVALID_REQUEST, _NAMED_TWICE)
-            _resolve_doomed(context, result)
+                raise ApiError(ErrorCode.INVALID_REQUEST, NAMED_TWICE)
+            _resolve_topic(context, result)
         except ApiError as error:
             result.error_code, result.error_message = error.code, error.message
         else:
             if twin := accepted.pop(result.topic_id, None):  # Once by name and once by id.
-                twin.error_code, twin.error_message = ErrorCode.INVALID_REQUEST, _NAMED_TWICE
+                twin.error_code, twin.error_message = ErrorCode.INVALID_REQUEST, NAMED_TWICE
                 continue
             accepted[result.topic_id] = result
         response.responses.append(result)
@@ -194,7 +147,7 @@ async def delete_topics(context: Context, request: DeleteTopicsRequest) -> Delet
     return response
 
 
-def _resolve_doomed(context: Context, result: DeletableTopicResult) -> None:
+def _resolve_topic(context: Context, result: DeletableTopicResult) -> None:
     """Fill in whichever of the name and the id was not given, as far as this client may know it."""
     if (result.name is None) == (result.topic_id == NO_UUID):
         raise ApiError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
@@ -203,7 +156,7 @@ def _resolve_doomed(context: Context, result: DeletableTopicResult) -> None:
         if result.topic_id not in image.topics_by_id:
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_ID)
         name = image.topics_by_id[result.topic_id].name
-    may_delete_any = context.allows(Operation.DELETE, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True)
+    may_delete_any = context.allows_on_cluster(Operation.DELETE, quietly=True)
     if not may_delete_any:
         context.require(Operation.DESCRIBE, ResourceType.TOPIC, name)
     result.name = name

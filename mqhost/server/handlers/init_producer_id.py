@@ -31,7 +31,7 @@ async def init_producer_id(context: Context, request: InitProducerIdRequest) -> 
         raise ApiError(ErrorCode.INVALID_REQUEST)
     if transactional_id is None:
         return InitProducerIdResponse(producer_id=transactions.producer_ids.issue(), producer_epoch=0)
-    if not 0 < request.transaction_timeout_ms <= context.broker.environment.config.transaction_max_timeout_ms:
+    if not 0 < request.transaction_timeout_ms <= context.config.transaction_max_timeout_ms:
         raise ApiError(ErrorCode.INVALID_TRANSACTION_TIMEOUT)
 
     is_new = request.producer_id == NO_PRODUCER_ID

@@ -1,4 +1,4 @@
-"""Changing a group's offsets: OffsetCommit, TxnOffsetCommit and OffsetDelete.
+"""OffsetCommit and TxnOffsetCommit: store how far a group has read.
 
 Partitions that are unknown or forbidden fail one by one, and the coordinator sees only the rest.
 """
@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 from mqhost.coordinator.shard import Producer, client_error
 from mqhost.groups.group import Committer
-from mqhost.groups.offsets.requests import NewOffset, commit_offsets, delete_offsets
+from mqhost.groups.offsets.requests import NewOffset, commit_offsets
 from mqhost.groups.turn import Turn
-from mqhost.metadata.image import MetadataImage, Topic
+from mqhost.metadata.image import Topic
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import offset_commit, offset_delete, txn_offset_commit
 from mqhost.protocol.messages.offset_commit import OffsetCommitRequest, OffsetCommitResponse
-from mqhost.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetDeleteResponse
+from mqhost.protocol.messages.offset_delete import OffsetDeleteRequest
 from mqhost.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest, TxnOffsetCommitResponse
 from mqhost.protocol.schema import NO_UUID
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 
 CommitRequest = OffsetCommitRequest | TxnOffsetCommitRequest
 OffsetRequest = CommitRequest | OffsetDeleteRequest
@@ -60,7 +60,7 @@ def _entries(request: OffsetRequest) -> Iterator[_Entry]:
             yield _Entry(topic.name, getattr(topic, "topic_id", NO_UUID), partition)
 
 
-def _reply_topics(request: OffsetRequest, outcomes: Iterable[_Outcome]) -> list[Any]:
+def reply_topics(request: OffsetRequest, outcomes: Iterable[_Outcome]) -> list[Any]:
     topic_layout, partition_layout = _REPLY_LAYOUTS[type(request)]
     topics = {}
     for (name, topic_id, partition), code in outcomes:
@@ -72,17 +72,11 @@ def _reply_topics(request: OffsetRequest, outcomes: Iterable[_Outcome]) -> list[
     return list(topics.values())
 
 
-def _resources(request: OffsetRequest, image: MetadataImage) -> Resources:
-    by_id = image.topics_by_id
-    names = (by_id[topic_id].name if topic_id in by_id else name for name, topic_id, _ in _entries(request))
-    return Resources(topics=list(dict.fromkeys(names)), groups=[request.group_id])
-
-
 def _refuse_commit(request: CommitRequest, code: int) -> Any:
-    return request.RESPONSE(topics=_reply_topics(request, ((entry, code) for entry in _entries(request))))
+    return request.RESPONSE(topics=reply_topics(request, ((entry, code) for entry in _entries(request))))
 
 
-async def _screen(
+async def screen(
     context: Context, request: OffsetRequest, *, by_id: bool = False
 ) -> tuple[list[tuple[_Entry, Topic]], list[_Outcome]]:
     accepted: list[tuple[_Entry, Topic]] = []
@@ -109,7 +103,7 @@ async def _screen(
 
 async def _commit(context: Context, request: CommitRequest, *, by_id: bool) -> list[Any]:
     context.require(Operation.READ, ResourceType.GROUP, request.group_id)
-    accepted, outcomes = await _screen(context, request, by_id=by_id)
+    accepted, outcomes = await screen(context, request, by_id=by_id)
     offsets = [
         NewOffset(
             topic.name,
@@ -126,7 +120,7 @@ async def _commit(context: Context, request: CommitRequest, *, by_id: bool) -> l
     except ApiError as error:
         codes = [_as_known_to(request, context.version, error.code)] * len(offsets)
     outcomes += [(entry, code) async for (entry, _), code in paced(zip(accepted, codes, strict=True))]
-    return _reply_topics(request, outcomes)
+    return reply_topics(request, outcomes)
 
 
 async def _store(context: Context, request: CommitRequest, offsets: list[NewOffset]) -> list[ErrorCode]:
@@ -178,28 +172,14 @@ def _as_known_to(request: CommitRequest, version: int, code: ErrorCode) -> Error
     return code
 
 
-@handles(OffsetCommitRequest, versions=(2, 10), resources=_resources, error_reply=_refuse_commit)
+@handles(OffsetCommitRequest, versions=(2, 10), error_reply=_refuse_commit)
 async def commit(context: Context, request: OffsetCommitRequest) -> OffsetCommitResponse:
     """Up to v4 a commit may set its own retention. KIP-848 members need v9, and v10 has topic ids."""
     return OffsetCommitResponse(topics=await _commit(context, request, by_id=context.version >= 10))
 
 
-@handles(TxnOffsetCommitRequest, versions=(0, 6), resources=_resources, error_reply=_refuse_commit)
+@handles(TxnOffsetCommitRequest, versions=(0, 6), error_reply=_refuse_commit)
 async def commit_in_transaction(context: Context, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse:
     """v3 fences by membership (KIP-447), v5 adds itself to the transaction, and v6 has topic ids."""
     context.require(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
     return TxnOffsetCommitResponse(topics=await _commit(context, request, by_id=context.version >= 6))
-
-
-@handles(OffsetDeleteRequest, versions=(0, 0), resources=_resources)
-async def delete(context: Context, request: OffsetDeleteRequest) -> OffsetDeleteResponse:
-    context.require(Operation.DELETE, ResourceType.GROUP, request.group_id)
-    if not request.group_id:
-        raise ApiError(ErrorCode.INVALID_GROUP_ID)
-    accepted, outcomes = await _screen(context, request)
-    partitions = [(entry.name, entry.partition.partition_index) for entry, _ in accepted]
-    codes = await context.broker.groups.run(
-        request.group_id, lambda turn: delete_offsets(turn, request.group_id, partitions)
-    )
-    outcomes += [(entry, code) async for (entry, _), code in paced(zip(accepted, codes, strict=True))]
-    return OffsetDeleteResponse(topics=_reply_topics(request, outcomes))

@@ -1,10 +1,8 @@
-"""A broker's logs from outside: deleting their oldest records, and how much room they take."""
+"""DeleteRecords: move a partition's log start offset forward, which deletes its oldest records."""
 
 import asyncio
-import shutil
 from contextlib import suppress
 
-from mqhost.metadata.image import MetadataImage
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -15,23 +13,15 @@ from mqhost.protocol.messages.delete_records import (
     DeleteRecordsResponse,
     DeleteRecordsTopicResult,
 )
-from mqhost.protocol.messages.describe_log_dirs import (
-    DescribeLogDirsPartition,
-    DescribeLogDirsRequest,
-    DescribeLogDirsResponse,
-    DescribeLogDirsResult,
-    DescribeLogDirsTopic,
-)
 from mqhost.replication.replica import Replica
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.partition_access import topics_by_name
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 
 _HIGH_WATERMARK = -1
 
 
-def _trim_error(request: DeleteRecordsRequest, code: int) -> DeleteRecordsResponse:
+def _refuse(request: DeleteRecordsRequest, code: int) -> DeleteRecordsResponse:
     return DeleteRecordsResponse(
         topics=[
             DeleteRecordsTopicResult(
@@ -48,10 +38,10 @@ def _trim_error(request: DeleteRecordsRequest, code: int) -> DeleteRecordsRespon
     )
 
 
-@handles(DeleteRecordsRequest, versions=(0, 2), resources=topics_by_name, error_reply=_trim_error)
+@handles(DeleteRecordsRequest, versions=(0, 2), error_reply=_refuse)
 async def delete_records(context: Context, request: DeleteRecordsRequest) -> DeleteRecordsResponse:
     """Answered once every live follower has moved its log start too, so that no election undoes it."""
-    response = _trim_error(request, ErrorCode.REQUEST_TIMED_OUT)
+    response = _refuse(request, ErrorCode.REQUEST_TIMED_OUT)
     trimmed = []
     entries = (
         (topic.name, asked, result)
@@ -110,29 +100,3 @@ async def _followers_reach(context: Context, replica: Replica, offset: int) -> N
             await changed.wait()
     finally:
         del replica.watchers[on_change]
-
-
-def _listed_topics(request: DescribeLogDirsRequest, image: MetadataImage) -> Resources:
-    return Resources([topic.topic for topic in request.topics or ()])
-
-
-@handles(DescribeLogDirsRequest, versions=(1, 5), resources=_listed_topics)
-async def describe_log_dirs(context: Context, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse:
-    """A broker has one log directory. v4 adds the size of its volume."""
-    context.require_cluster(Operation.DESCRIBE)
-    logs, asked = context.broker.logs, request.topics
-    keys = logs.logs.keys() if asked is None else {(t.topic, index) for t in asked for index in t.partitions}
-    topics: dict[str, DescribeLogDirsTopic] = {}
-    for name, index in sorted(keys & logs.logs.keys()):
-        size = DescribeLogDirsPartition(
-            partition_index=index, partition_size=logs.logs[name, index].size_bytes
-        )
-        topics.setdefault(name, DescribeLogDirsTopic(name=name)).partitions.append(size)
-    volume = shutil.disk_usage(logs.directory)
-    result = DescribeLogDirsResult(
-        log_dir=logs.directory,
-        topics=list(topics.values()),
-        total_bytes=volume.total,
-        usable_bytes=volume.free,
-    )
-    return DescribeLogDirsResponse(results=[result])

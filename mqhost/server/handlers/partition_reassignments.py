@@ -1,20 +1,12 @@
-"""Electing partitions' leaders and moving their replicas, by asking the controller."""
+"""AlterPartitionReassignments and ListPartitionReassignments: moving replicas between brokers."""
 
-from mqhost.bus.messages.controller import ElectLeaders, Reassign, Reassignment
-from mqhost.metadata.image import MetadataImage
-from mqhost.protocol.api_error import ApiError
+from mqhost.bus.messages.controller import Reassign, Reassignment
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.alter_partition_reassignments import (
     AlterPartitionReassignmentsRequest,
     AlterPartitionReassignmentsResponse,
     ReassignablePartitionResponse,
     ReassignableTopicResponse,
-)
-from mqhost.protocol.messages.elect_leaders import (
-    ElectLeadersRequest,
-    ElectLeadersResponse,
-    PartitionResult,
-    ReplicaElectionResult,
 )
 from mqhost.protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsRequest,
@@ -24,53 +16,7 @@ from mqhost.protocol.messages.list_partition_reassignments import (
 )
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
-from mqhost.server.partition_access import topics_by_name
-from mqhost.server.registry import Resources, handles
-
-_PREFERRED, _UNCLEAN = 0, 1
-
-
-def _election_topics(request: ElectLeadersRequest, image: MetadataImage) -> Resources:
-    return Resources([topic.topic for topic in request.topic_partitions or ()])
-
-
-def _election_error(request: ElectLeadersRequest, code: int) -> ElectLeadersResponse:
-    results = [
-        ReplicaElectionResult(
-            topic=topic.topic,
-            partition_result=[
-                PartitionResult(partition_id=index, error_code=code, error_message=None)
-                for index in topic.partitions
-            ],
-        )
-        for topic in request.topic_partitions or ()
-    ]
-    return ElectLeadersResponse(error_code=code, replica_election_results=results)
-
-
-@handles(ElectLeadersRequest, versions=(0, 2), resources=_election_topics, error_reply=_election_error)
-async def elect_leaders(context: Context, request: ElectLeadersRequest) -> ElectLeadersResponse:
-    """v1 adds unclean elections. With no list it means every partition, and reports those that needed one."""
-    context.require_cluster(Operation.ALTER)
-    if request.election_type not in (_PREFERRED, _UNCLEAN):
-        raise ApiError(ErrorCode.INVALID_REQUEST)
-    asked = request.topic_partitions
-    if asked is None:
-        topics = [(topic.name, list(topic.partitions)) for topic in context.image.topics.values()]
-    else:
-        topics = [(topic.topic, topic.partitions) for topic in asked]
-    keys = [(name, index) for name, indexes in topics for index in indexes]
-    call = ElectLeaders(keys, request.election_type == _UNCLEAN, context.cause)
-    outcomes = iter(await context.ask_controller(call, request.timeout_ms))
-    response = ElectLeadersResponse()
-    for name, indexes in topics:
-        results = [
-            PartitionResult(partition_id=index, error_code=code, error_message=message)
-            for index, (code, message) in zip(indexes, outcomes, strict=False)
-            if asked is not None or code != ErrorCode.ELECTION_NOT_NEEDED
-        ]
-        response.replica_election_results.append(ReplicaElectionResult(topic=name, partition_result=results))
-    return response
+from mqhost.server.registry import handles
 
 
 def _move_error(
@@ -92,9 +38,7 @@ def _move_error(
     )
 
 
-@handles(
-    AlterPartitionReassignmentsRequest, versions=(0, 1), resources=topics_by_name, error_reply=_move_error
-)
+@handles(AlterPartitionReassignmentsRequest, versions=(0, 1), error_reply=_move_error)
 async def alter_partition_reassignments(
     context: Context, request: AlterPartitionReassignmentsRequest
 ) -> AlterPartitionReassignmentsResponse:
@@ -128,9 +72,7 @@ def _listing_error(
     return ListPartitionReassignmentsResponse(error_code=code, error_message=None, topics=topics)
 
 
-@handles(
-    ListPartitionReassignmentsRequest, versions=(0, 0), resources=topics_by_name, error_reply=_listing_error
-)
+@handles(ListPartitionReassignmentsRequest, versions=(0, 0), error_reply=_listing_error)
 async def list_partition_reassignments(
     context: Context, request: ListPartitionReassignmentsRequest
 ) -> ListPartitionReassignmentsResponse:

@@ -17,9 +17,9 @@ from mqhost.protocol.messages.describe_groups import (
     DescribeGroupsResponse,
 )
 from mqhost.protocol.messages.list_groups import ListGroupsRequest, ListGroupsResponse
-from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
+from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 
 _DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED
 
@@ -27,7 +27,7 @@ _DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED
 @handles(ListGroupsRequest, versions=(0, 5))
 async def list_groups(context: Context, request: ListGroupsRequest) -> ListGroupsResponse:
     """The groups that this broker coordinates. v4 filters by state, and v5 by type."""
-    sees_all = context.allows(Operation.DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME, quietly=True)
+    sees_all = context.allows_on_cluster(Operation.DESCRIBE, quietly=True)
     states = {state.strip().lower() for state in request.states_filter}
     types = {kind.lower() for kind in request.types_filter}
     return ListGroupsResponse(
@@ -44,18 +44,13 @@ async def list_groups(context: Context, request: ListGroupsRequest) -> ListGroup
     )
 
 
-def _refuse_describe(request: DescribeGroupsRequest, code: int) -> DescribeGroupsResponse:
+def _describe_refused(request: DescribeGroupsRequest, code: int) -> DescribeGroupsResponse:
     return DescribeGroupsResponse(
         groups=[DescribedGroup(group_id=g, error_code=code) for g in request.groups]
     )
 
 
-@handles(
-    DescribeGroupsRequest,
-    versions=(0, 6),
-    resources=lambda request, image: Resources(groups=request.groups),
-    error_reply=_refuse_describe,
-)
+@handles(DescribeGroupsRequest, versions=(0, 6), error_reply=_describe_refused)
 async def describe_groups(context: Context, request: DescribeGroupsRequest) -> DescribeGroupsResponse:
     """Classic groups only. Any other is "Dead", which from v6 is also an error (KIP-1043)."""
 
@@ -86,7 +81,7 @@ async def _describe(context: Context, group_id: str) -> DescribedGroup:
         )
 
 
-def _refuse_delete(request: DeleteGroupsRequest, code: int) -> DeleteGroupsResponse:
+def _delete_refused(request: DeleteGroupsRequest, code: int) -> DeleteGroupsResponse:
     return DeleteGroupsResponse(
         results=[
             DeletableGroupResult(group_id=group_id, error_code=code) for group_id in request.groups_names
@@ -94,12 +89,7 @@ def _refuse_delete(request: DeleteGroupsRequest, code: int) -> DeleteGroupsRespo
     )
 
 
-@handles(
-    DeleteGroupsRequest,
-    versions=(0, 3),
-    resources=lambda request, image: Resources(groups=request.groups_names),
-    error_reply=_refuse_delete,
-)
+@handles(DeleteGroupsRequest, versions=(0, 3), error_reply=_delete_refused)
 async def delete_groups(context: Context, request: DeleteGroupsRequest) -> DeleteGroupsResponse:
     """Only an empty group can go, and its offsets go with it."""
     results, denied = [], []

@@ -6,7 +6,6 @@ from mqhost.groups import admin
 from mqhost.groups.consumer.heartbeat import UNCHANGED_TIMEOUT, heartbeat
 from mqhost.groups.consumer.member import AWAY_EPOCH, JOINING_EPOCH
 from mqhost.groups.group import Client
-from mqhost.metadata.image import MetadataImage
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -21,19 +20,15 @@ from mqhost.protocol.messages.consumer_group_heartbeat import (
 )
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.registry import Resources, handles
+from mqhost.server.registry import handles
 
 
 def _require_protocol(context: Context) -> None:
-    if "consumer" not in context.broker.environment.config.group_coordinator_rebalance_protocols:
+    if "consumer" not in context.config.group_coordinator_rebalance_protocols:
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
 
 
-def _resources(request: ConsumerGroupHeartbeatRequest, image: MetadataImage) -> Resources:
-    return Resources(groups=[request.group_id], topics=request.subscribed_topic_names or ())
-
-
-@handles(ConsumerGroupHeartbeatRequest, versions=(0, 1), resources=_resources)
+@handles(ConsumerGroupHeartbeatRequest, versions=(0, 1))
 async def consumer_group_heartbeat(
     context: Context, request: ConsumerGroupHeartbeatRequest
 ) -> ConsumerGroupHeartbeatResponse:
@@ -48,7 +43,7 @@ async def consumer_group_heartbeat(
     try:
         if mistake := _find_mistake(request, context.version):
             raise ApiError(ErrorCode.INVALID_REQUEST, mistake)
-        assignors = context.broker.environment.config.group_consumer_assignors
+        assignors = context.config.group_consumer_assignors
         if request.server_assignor not in (None, *assignors):
             message = f"There is no assignor {request.server_assignor}. Choose from {', '.join(assignors)}."
             raise ApiError(ErrorCode.UNSUPPORTED_ASSIGNOR, message)
@@ -81,18 +76,13 @@ def _find_mistake(request: ConsumerGroupHeartbeatRequest, version: int) -> str |
 _DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED
 
 
-def _refuse_describe(request: ConsumerGroupDescribeRequest, code: int) -> ConsumerGroupDescribeResponse:
+def _describe_refused(request: ConsumerGroupDescribeRequest, code: int) -> ConsumerGroupDescribeResponse:
     return ConsumerGroupDescribeResponse(
         groups=[DescribedGroup(group_id=group_id, error_code=code) for group_id in request.group_ids]
     )
 
 
-@handles(
-    ConsumerGroupDescribeRequest,
-    versions=(0, 1),
-    resources=lambda request, image: Resources(groups=request.group_ids),
-    error_reply=_refuse_describe,
-)
+@handles(ConsumerGroupDescribeRequest, versions=(0, 1), error_reply=_describe_refused)
 async def consumer_group_describe(
     context: Context, request: ConsumerGroupDescribeRequest
 ) -> ConsumerGroupDescribeResponse:

@@ -1,0 +1,54 @@
+"""CreatePartitions: add partitions to topics that exist."""
+
+from collections import Counter
+
+from mqhost.bus.messages import controller
+from mqhost.bus.messages.controller import NewPartitions
+from mqhost.metadata.nodes import MAX_PARTITIONS
+from mqhost.pacing import paced
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.create_partitions import (
+    CreatePartitionsRequest,
+    CreatePartitionsResponse,
+    CreatePartitionsTopicResult,
+)
+from mqhost.security.resources import Operation, ResourceType
+from mqhost.server.context import Context
+from mqhost.server.handlers.topics import NAMED_TWICE, TOO_MANY
+from mqhost.server.registry import handles
+
+
+def _refuse(
+    request: CreatePartitionsRequest, code: int, message: str | None = None
+) -> CreatePartitionsResponse:
+    return CreatePartitionsResponse(
+        results=[
+            CreatePartitionsTopicResult(name=topic.name, error_code=code, error_message=message)
+            for topic in request.topics
+        ]
+    )
+
+
+@handles(CreatePartitionsRequest, versions=(0, 3), error_reply=_refuse)
+async def create_partitions(context: Context, request: CreatePartitionsRequest) -> CreatePartitionsResponse:
+    if len(request.topics) > MAX_PARTITIONS:
+        return _refuse(request, ErrorCode.POLICY_VIOLATION, TOO_MANY)
+    counts = Counter(topic.name for topic in request.topics)
+    results = {name: CreatePartitionsTopicResult(name=name) for name in counts}
+    accepted = []
+    async for topic in paced(request.topics):
+        result = results[topic.name]
+        if counts[topic.name] > 1:
+            result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, NAMED_TWICE
+        elif not context.allows(Operation.ALTER, ResourceType.TOPIC, topic.name):
+            result.error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        else:
+            given = None if topic.assignments is None else [each.broker_ids for each in topic.assignments]
+            accepted.append(NewPartitions(topic.name, topic.count, given))
+    if accepted:
+        call = controller.CreatePartitions(accepted, context.cause, request.validate_only)
+        for new, outcome in zip(
+            accepted, await context.ask_controller(call, request.timeout_ms), strict=True
+        ):
+            results[new.topic].error_code, results[new.topic].error_message = outcome
+    return CreatePartitionsResponse(results=list(results.values()))

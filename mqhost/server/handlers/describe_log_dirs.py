@@ -1,0 +1,36 @@
+"""DescribeLogDirs: how much room this broker's logs take."""
+
+import shutil
+
+from mqhost.protocol.messages.describe_log_dirs import (
+    DescribeLogDirsPartition,
+    DescribeLogDirsRequest,
+    DescribeLogDirsResponse,
+    DescribeLogDirsResult,
+    DescribeLogDirsTopic,
+)
+from mqhost.security.resources import Operation
+from mqhost.server.context import Context
+from mqhost.server.registry import handles
+
+
+@handles(DescribeLogDirsRequest, versions=(1, 5))
+async def describe_log_dirs(context: Context, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse:
+    """A broker has one log directory. v4 adds the size of its volume."""
+    context.require_cluster(Operation.DESCRIBE)
+    logs, asked = context.broker.logs, request.topics
+    keys = logs.logs.keys() if asked is None else {(t.topic, index) for t in asked for index in t.partitions}
+    topics: dict[str, DescribeLogDirsTopic] = {}
+    for name, index in sorted(keys & logs.logs.keys()):
+        size = DescribeLogDirsPartition(
+            partition_index=index, partition_size=logs.logs[name, index].size_bytes
+        )
+        topics.setdefault(name, DescribeLogDirsTopic(name=name)).partitions.append(size)
+    volume = shutil.disk_usage(logs.directory)
+    result = DescribeLogDirsResult(
+        log_dir=logs.directory,
+        topics=list(topics.values()),
+        total_bytes=volume.total,
+        usable_bytes=volume.free,
+    )
+    return DescribeLogDirsResponse(results=[result])
