@@ -1,16 +1,16 @@
 """`mqhost group`."""
 
 from argparse import Namespace
-from dataclasses import asdict
 
-from mqhost.cli.output import Styled, note, print_fields, print_json, print_table
+from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_table
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.target import client_settings
 from mqhost.cli.values import POSITIONS, add_partitions_option, group_name, position
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
-from mqhost.client.groups import Group, Groups
+from mqhost.client.groups import Groups
 from mqhost.client.positions import END, START, TopicPartition
+from mqhost.observe.snapshot import GroupInfo
 
 
 def define(parser: Parser) -> None:
@@ -55,7 +55,7 @@ def define(parser: Parser) -> None:
     action.add_argument("names", nargs="+", type=group_name, metavar="GROUP")
 
 
-def _state(group: Group) -> Styled:
+def _state(group: GroupInfo) -> Styled:
     return Styled(group.state, {"Stable": "green", "Empty": "dim"}.get(group.state, "yellow"))
 
 
@@ -87,12 +87,13 @@ def describe(arguments: Namespace) -> None:
     with Admin(client_settings(arguments)) as admin:
         group = Groups(admin).describe(arguments.name)
     if arguments.json:
-        document = asdict(group)
-        for member in document["members"]:
-            member["assignment"] = [
-                {"topic": topic, "partition": number} for topic, number in member["assignment"]
-            ]
-        print_json(document)
+        members = [
+            fields_of(member, "member_id", "instance_id", "client_id", "host")
+            | {"assignment": [{"topic": topic, "partition": number} for topic, number in member.assignment]}
+            for member in group.members
+        ]
+        head = fields_of(group, "name", "state", "type", "assignor", "coordinator", "lag")
+        print_json(head | {"members": members, "offsets": group.offsets})
         return
     print_fields(
         {

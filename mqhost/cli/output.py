@@ -61,6 +61,11 @@ def print_json(value: object, *, one_line: bool = False) -> None:
     print(json_for_stdout(orjson.dumps(value, option=options).decode()), flush=True)
 
 
+def fields_of(value: object, *names: str) -> dict[str, object]:
+    """For `--json`, whose keys are public, and so must not follow every change of a dataclass."""
+    return {name: getattr(value, name) for name in names}
+
+
 def json_for_stdout(text: str) -> str:
     """JSON leaves some controls unescaped. On a terminal, spell them in a way that means the same."""
     if not sys.stdout.isatty():

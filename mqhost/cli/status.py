@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from mqhost.cli.output import Styled, print_fields, print_json, print_table
+from mqhost.cli.output import Styled, fields_of, print_fields, print_json, print_table
 from mqhost.cli.parser import Parser
 from mqhost.cluster.session import Session
 from mqhost.config.listeners import OWNER_LISTENER, join_address
@@ -57,7 +57,7 @@ def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> 
 
 
 def broker_document(broker: BrokerInfo) -> dict[str, Any]:
-    return {name: getattr(broker, name) for name in ("id", "host", "port", "pid", "state")}
+    return fields_of(broker, "id", "host", "port", "pid", "state")
 
 
 def styled_state(state: str) -> Styled:

@@ -1,14 +1,14 @@
 """`mqhost topic`."""
 
 from argparse import Namespace
-from dataclasses import asdict
 
-from mqhost.cli.output import Styled, note, print_fields, print_json, print_table
+from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_table
 from mqhost.cli.parser import Parser, UsageError, integer
 from mqhost.cli.target import attach, client_settings
 from mqhost.cli.values import POSITIONS, add_partitions_option, position
-from mqhost.client.admin import Admin, Partition
+from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
+from mqhost.observe.snapshot import PartitionInfo
 from mqhost.text import counted
 
 
@@ -131,10 +131,10 @@ def list_topics(arguments: Namespace) -> None:
     )
 
 
-def _state(partitions: list[Partition]) -> Styled:
+def _state(partitions: list[PartitionInfo]) -> Styled:
     if any(partition.leader is None for partition in partitions):
         return Styled("offline", "red")
-    if any(len(partition.isr) < len(partition.replicas) for partition in partitions):
+    if not all(partition.is_healthy for partition in partitions):
         return Styled("under-replicated", "yellow")
     return Styled("healthy", "green")
 
@@ -148,7 +148,8 @@ def describe(arguments: Namespace) -> None:
     partitions = []
     for partition in topic.partitions:
         start, end = spans.get((topic.name, partition.partition), (None, None))
-        partitions.append(asdict(partition) | {"start_offset": start, "high_watermark": end})
+        fields = fields_of(partition, "partition", "leader", "replicas", "isr")
+        partitions.append(fields | {"start_offset": start, "high_watermark": end})
     state = _state(topic.partitions)
     if arguments.json:
         print_json(

@@ -25,6 +25,7 @@ from mqhost.client.connection import LEADER_UNSETTLED, TIMEOUT_SECONDS, Settings
 from mqhost.client.errors import ClientError, explained, no_leader, no_partition, not_found
 from mqhost.client.positions import END, Position, Span, TopicPartition, locate
 from mqhost.config.setting import setting_text
+from mqhost.observe.snapshot import PartitionInfo
 from mqhost.real_time import real_seconds
 
 T = TypeVar("T")
@@ -36,17 +37,9 @@ _SOURCES = {ConfigSource.DYNAMIC_TOPIC_CONFIG.value: "topic", ConfigSource.DEFAU
 
 
 @dataclass(frozen=True)
-class Partition:
-    partition: int
-    leader: int | None
-    replicas: list[int]
-    isr: list[int]
-
-
-@dataclass(frozen=True)
 class Topic:
     name: str
-    partitions: list[Partition]
+    partitions: list[PartitionInfo]  # Without their offsets: see `Admin.spans`.
 
     @property
     def internal(self) -> bool:
@@ -127,8 +120,8 @@ class Admin:
             name: Topic(
                 name,
                 [
-                    Partition(number, each.leader if each.leader >= 0 else None, each.replicas, each.isrs)
-                    for number, each in sorted(found[name].partitions.items())
+                    PartitionInfo(name, number, p.leader if p.leader >= 0 else None, p.replicas, p.isrs)
+                    for number, p in sorted(found[name].partitions.items())
                 ],
             )
             for name in sorted(found)

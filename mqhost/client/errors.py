@@ -16,6 +16,7 @@ _NEXT_STEPS = {
     "POLICY_VIOLATION": "Check the topic's settings.",
     "NON_EMPTY_GROUP": "Stop its consumers first.",
     "MSG_SIZE_TOO_LARGE": "Raise the topic's max.message.bytes.",
+    "_QUEUE_FULL": "Raise this client's queue.buffering.max.kbytes, or leave it out.",
     "INVALID_RECORD": "If the topic is compacted, give every record a key.",
     "TOPIC_AUTHORIZATION_FAILED": "Check this user's ACLs.",
     "GROUP_AUTHORIZATION_FAILED": "Check this user's ACLs.",

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import confluent_kafka
@@ -15,7 +14,8 @@ from mqhost.client.admin import Admin
 from mqhost.client.connection import BROKER_LOST
 from mqhost.client.errors import ClientError, explained, failure, not_found
 from mqhost.client.lookups import committed_offsets
-from mqhost.client.positions import Span, TopicPartition
+from mqhost.client.positions import TopicPartition
+from mqhost.observe.snapshot import GroupInfo, MemberInfo, group_offsets
 from mqhost.real_time import real_seconds
 from mqhost.text import counted
 
@@ -30,44 +30,6 @@ _COORDINATOR_MOVED = (
 )
 _LONGEST_TIMEOUT_SECONDS = 3600  # That librdkafka accepts.
 _STATES = {"PREPARING_REBALANCING": "PreparingRebalance", "COMPLETING_REBALANCING": "CompletingRebalance"}
-
-
-@dataclass(frozen=True)
-class GroupMember:
-    member_id: str
-    instance_id: str | None
-    client_id: str
-    host: str
-    assignment: list[TopicPartition]
-
-
-@dataclass(frozen=True)
-class GroupOffset:
-    """A group's place in one partition. With no commit, all that the partition holds counts as lag.
-
-    `end_offset` and `lag` are None while the partition has no leader.
-    """
-
-    topic: str
-    partition: int
-    committed_offset: int | None
-    end_offset: int | None
-    lag: int | None
-    member_id: str | None
-
-
-@dataclass(frozen=True)
-class Group:
-    """A consumer group. `state` is Kafka's word, such as Stable or Empty; `lag` sums what is known."""
-
-    name: str
-    state: str
-    type: str
-    assignor: str
-    coordinator: int
-    lag: int
-    members: list[GroupMember]
-    offsets: list[GroupOffset]
 
 
 def _follows_coordinator(
@@ -103,11 +65,11 @@ class Groups:
         with explained("list the groups of every broker"):
             return self._admin.ask(look_up)
 
-    def describe(self, name: str) -> Group:
+    def describe(self, name: str) -> GroupInfo:
         return self.describe_all([name])[0]
 
     @_follows_coordinator
-    def describe_all(self, names: Sequence[str] | None = None) -> list[Group]:
+    def describe_all(self, names: Sequence[str] | None = None) -> list[GroupInfo]:
         """These groups, each of which must exist, or all that there are."""
         descriptions = {}
         for name in self.names() if names is None else names:
@@ -121,7 +83,18 @@ class Groups:
         wanted |= {key for group in members.values() for member in group for key in member.assignment}
         online = [key for topic in self._admin.topics().values() for key in topic.online() if key in wanted]
         spans = self._admin.spans(online)
-        return [_group(descriptions[name], members[name], committed[name], spans) for name in descriptions]
+        return [
+            GroupInfo(
+                name,
+                state=_STATES.get(each.state.name, each.state.name.title()),
+                type=each.type.name.lower() if hasattr(each, "type") else "classic",
+                members=members[name],
+                offsets=group_offsets(members[name], committed[name], spans),
+                assignor=each.partition_assignor,
+                coordinator=each.coordinator.id,
+            )
+            for name, each in descriptions.items()
+        ]
 
     @_follows_coordinator
     def committed(self, name: str) -> dict[TopicPartition, int]:
@@ -148,7 +121,7 @@ class Groups:
                     raise failure(doing, each.error)
 
     @_follows_coordinator
-    def evict(self, name: str, members: Collection[str] = ()) -> list[GroupMember]:
+    def evict(self, name: str, members: Collection[str] = ()) -> list[MemberInfo]:
         """Remove members, named by member, instance or client id, or all. A live one will join again."""
         description = self._description(name)
         if description is None:
@@ -220,44 +193,20 @@ class Groups:
         return None if found.state.name == "DEAD" else found
 
 
-def _names(member: GroupMember) -> set[str | None]:
+def _names(member: MemberInfo) -> set[str | None]:
     return {member.member_id, member.instance_id, member.client_id}
 
 
-def _members(description: ConsumerGroupDescription) -> list[GroupMember]:
+def _members(description: ConsumerGroupDescription) -> list[MemberInfo]:
     return [
-        GroupMember(
+        MemberInfo(
             member.member_id,
-            member.group_instance_id,
             member.client_id,
             member.host.removeprefix("/"),
+            # librdkafka does not pass on a member's subscription, so its assigned topics stand in.
+            sorted({each.topic for each in member.assignment.topic_partitions}),
             sorted((each.topic, each.partition) for each in member.assignment.topic_partitions),
+            member.group_instance_id,
         )
         for member in sorted(description.members, key=lambda member: member.member_id)
     ]
-
-
-def _group(
-    description: ConsumerGroupDescription,
-    members: list[GroupMember],
-    committed: Mapping[TopicPartition, int],
-    spans: Mapping[TopicPartition, Span],
-) -> Group:
-    owners = {key: member.member_id for member in members for key in member.assignment}
-    offsets = []
-    for key in sorted({*committed, *owners}):
-        span = spans.get(key)
-        lag = span.end - span.clamp(committed.get(key, 0)) if span else None
-        offsets.append(
-            GroupOffset(*key, committed.get(key), span.end if span else None, lag, owners.get(key))
-        )
-    return Group(
-        name=description.group_id,
-        state=_STATES.get(description.state.name, description.state.name.title()),
-        type=description.type.name.lower() if hasattr(description, "type") else "classic",
-        assignor=description.partition_assignor,
-        coordinator=description.coordinator.id,
-        lag=sum(offset.lag or 0 for offset in offsets),
-        members=members,
-        offsets=offsets,
-    )

@@ -225,6 +225,8 @@ class Reader:
                 if self._group is None and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                     continue
                 is_damage = error.code() == KafkaError._BAD_MSG
+                if is_damage and message.topic() is None:
+                    continue  # Another reply broke this connection. `_check_reply_sizes` names the cause.
                 raise failure(
                     f"read {message.topic()}-{message.partition()}" if is_damage else self._doing, error
                 )

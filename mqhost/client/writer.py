@@ -15,6 +15,8 @@ from mqhost.text import counted
 # Kafka calls a topic unknown even while it is creating it for us.
 _AUTO_CREATION_SECONDS = 2.0
 DEFAULT_BATCH_BYTES = 1_000_000
+_USUAL_MAX_REQUEST_BYTES = 100 * 1024 * 1024
+_MAX_QUEUED_BYTES = 128 * 1024 * 1024  # Of values that await an answer. A larger record goes alone.
 
 
 class Writer:
@@ -39,6 +41,7 @@ class Writer:
         self.oldest_timestamp: int | None = None  # Of the records that brought their own.
         self._first_failure: tuple[KafkaError, int | None] | None = None
         self._stalled = False
+        self._queued_bytes = self._largest_bytes = 0
         self._timeout_seconds = timeout_seconds
         acks = str(settings.get("acks", settings.get("request.required.acks", "all")))
         defaults = {
@@ -46,7 +49,7 @@ class Writer:
             "partitioner": "murmur2_random",  # A key goes where Kafka's own producer would send it.
             "message.max.bytes": 1_000_000_000,  # The topic's limit decides.
             "batch.size": min(max_batch_bytes, DEFAULT_BATCH_BYTES),
-            "queue.buffering.max.kbytes": 128 * 1024,
+            "queue.buffering.max.kbytes": 2**31 - 1,  # It must fit any record. `write` keeps it short.
             "message.timeout.ms": max(10, int(timeout_seconds * 1000)),
             "topic.metadata.refresh.interval.ms": 250,  # Finds a new leader sooner than a retry does.
             "metadata.max.age.ms": 300_000,
@@ -103,6 +106,10 @@ class Writer:
             )
 
     def _enqueue(self, record: NewRecord) -> bool:
+        """False if the queue has no room yet."""
+        size_bytes = len(record.value or b"")
+        if self._queued_bytes + size_bytes > _MAX_QUEUED_BYTES and len(self._producer):
+            return False
         try:
             self._producer.produce(
                 self.topic,
@@ -114,15 +121,19 @@ class Writer:
                 timestamp=0 if record.timestamp is None else record.timestamp or 1,
                 headers=list(record.headers),
             )
+            self._queued_bytes += size_bytes
+            if size_bytes > self._largest_bytes:
+                self._largest_bytes = size_bytes
         except BufferError:
             if len(self._producer):
                 return False
-            self._fail(KafkaError(KafkaError.MSG_SIZE_TOO_LARGE), None)  # Larger than the whole queue.
+            self._fail(KafkaError(KafkaError._QUEUE_FULL), None)  # The settings made the queue smaller.
         except KafkaException as exception:
             self._fail(exception.args[0], None)
         return True
 
     def _on_delivery(self, error: KafkaError | None, message: Message) -> None:
+        self._queued_bytes -= len(message)
         if error is not None:
             self._fail(error, message.partition())
             return
@@ -141,6 +152,11 @@ class Writer:
         """librdkafka hides what it retried behind a timeout, so look at the partition for the cause."""
         if error.code() != KafkaError._MSG_TIMED_OUT:
             return reason_for(error)
+        if self._largest_bytes > _USUAL_MAX_REQUEST_BYTES:  # A broker hangs up on these without an answer.
+            return (
+                f"time ran out, and a record has {self._largest_bytes:,} bytes. "
+                "Check the brokers' socket.request.max.bytes."
+            )
         try:
             state = self._producer.list_topics(timeout=1).topics[self.topic].partitions[partition]
         except (KafkaException, KeyError):

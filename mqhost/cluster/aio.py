@@ -1,18 +1,14 @@
 """`cluster.aio`: the waits, for code that must keep its event loop running meanwhile."""
 
-from __future__ import annotations
-
 import asyncio
 import time
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from mqhost.client.records import Record
 from mqhost.cluster import waits
 from mqhost.cluster.session import Session
 from mqhost.cluster.waits import DEFAULT_TIMEOUT_SECONDS
-
-if TYPE_CHECKING:
-    from mqhost.client.groups import Group
+from mqhost.observe.snapshot import GroupInfo
 
 T = TypeVar("T")
 
@@ -35,7 +31,7 @@ class AsyncWaits:
 
     async def wait_for_group(
         self, name: str, members: int | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS
-    ) -> Group:
+    ) -> GroupInfo:
         """Wait until the group has finished rebalancing, with exactly `members` members or else any."""
         return await _finish(waits.group(self._session, name, members, timeout))
 

@@ -16,18 +16,17 @@ from mqhost.client.records import Record
 from mqhost.cluster import arguments, launch, waits
 from mqhost.cluster.arguments import Data, Headers, Users
 from mqhost.cluster.brokers import Broker, find_broker
-from mqhost.cluster.partitions import Partition, describe_partition, find_topic
+from mqhost.cluster.partitions import describe_partition, find_topic
 from mqhost.cluster.session import Session, check_outcomes
 from mqhost.cluster.waits import DEFAULT_TIMEOUT_SECONDS
 from mqhost.config.cluster import ClusterSpec, TopicSpec
 from mqhost.errors import NotRunningError
 from mqhost.observe.events import Event
-from mqhost.observe.snapshot import Finding, Snapshot
+from mqhost.observe.snapshot import Finding, GroupInfo, PartitionInfo, Snapshot
 
 if TYPE_CHECKING:
     import subprocess
 
-    from mqhost.client.groups import Group
     from mqhost.cluster.aio import AsyncWaits
     from mqhost.cluster.injection import Injection
     from mqhost.faults import Fault
@@ -244,7 +243,7 @@ class Cluster:
         topic = find_topic(self._session.image(), arguments.topic_name(name))
         check_outcomes(f"delete topic '{name}'", self._session.call(DeleteTopics([topic.id], _CAUSE)))
 
-    def partition(self, topic: str, partition: int = 0) -> Partition:
+    def partition(self, topic: str, partition: int = 0) -> PartitionInfo:
         """A partition as it is now: `leader`, `replicas`, `isr`, `leader_epoch` and `high_watermark`."""
         arguments.expect("A partition", partition, int, "a whole number")
         return describe_partition(self._session, arguments.topic_name(topic), partition)
@@ -286,7 +285,7 @@ class Cluster:
         with Admin(self._session.owner_settings()) as admin:
             admin.clear_records()
 
-    def group(self, name: str) -> Group:
+    def group(self, name: str) -> GroupInfo:
         """A consumer group as it is now: `state`, `members`, `offsets` and `lag`."""
         from mqhost.client.admin import Admin
         from mqhost.client.groups import Groups
@@ -320,7 +319,7 @@ class Cluster:
 
     def wait_for_group(
         self, name: str, members: int | None = None, *, timeout: float = DEFAULT_TIMEOUT_SECONDS
-    ) -> Group:
+    ) -> GroupInfo:
         """Wait until the group has finished rebalancing, with exactly `members` members or else any."""
         return waits.group(self._session, name, members, timeout).block()
 

@@ -2,18 +2,16 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from mqhost.client.records import Record
 from mqhost.cluster.arguments import expect, group_name, topic_name
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
 from mqhost.metadata.nodes import NO_LEADER
+from mqhost.observe.snapshot import GroupInfo
 from mqhost.real_time import real_seconds
 from mqhost.text import counted
-
-if TYPE_CHECKING:
-    from mqhost.client.groups import Group
 
 T = TypeVar("T")
 
@@ -122,14 +120,14 @@ def records(session: Session, topic: str, count: int, timeout_seconds: float) ->
     return Wait(f"{counted(count, 'record')} in '{topic}'", look, timeout_seconds)
 
 
-def group(session: Session, name: str, members: int | None, timeout_seconds: float) -> "Wait[Group]":
+def group(session: Session, name: str, members: int | None, timeout_seconds: float) -> Wait[GroupInfo]:
     from mqhost.client.admin import Admin
     from mqhost.client.groups import Groups
 
     group_name(name)
     expect("The number of members", members, int | None, "a whole number")
 
-    def look() -> "Group":
+    def look() -> GroupInfo:
         _check_leaders(session, None)
         with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
             found = Groups(admin).describe(name)

@@ -98,8 +98,8 @@ def _patience_ms(group: GroupInfo, usual_ms: int) -> int:
 
 def _lag_sample(time_ms: int, group: GroupInfo) -> LagSample | None:
     subscribed = {topic for member in group.members for topic in member.subscription}
-    known = [offset for offset in group.offsets if offset.lag is not None and offset.topic in subscribed]
-    end = sum(offset.high_watermark or 0 for offset in known)
+    known = [o for o in group.offsets if o.topic in subscribed and o.committed_offset is not None]
+    end = sum(offset.end_offset or 0 for offset in known)
     return LagSample(time_ms, end - sum(offset.lag or 0 for offset in known), end) if known else None
 
 
@@ -257,7 +257,7 @@ def no_commits(case: Case) -> Iterator[Finding]:
         group = case.groups.get(asked.group)
         if group is None or group.name in excused or (asked.client_id, group.name) not in joined:
             continue
-        if any(offset.committed is not None for offset in group.offsets):
+        if any(offset.committed_offset is not None for offset in group.offsets):
             continue
         reads = [
             max(read.first_ms, asked.time_ms)
@@ -366,7 +366,7 @@ def hot_partition(case: Case) -> Iterator[Finding]:
             continue
         hottest = max(topic.partitions, key=lambda partition: partition.end_offset)
         total = sum(partition.end_offset for partition in topic.partitions)
-        batches = writes.batches.get(hottest.index, 0)
+        batches = writes.batches.get(hottest.partition, 0)
         size_bytes = max(log.size_bytes or 0 for log in hottest.logs)
         is_lasting = batches >= _HOT_UNKEYED_BATCHES and size_bytes >= _HOT_UNKEYED_BYTES
         is_skewed = hottest.end_offset >= max(_HOT_RECORDS, _HOT_SHARE * total)

@@ -20,6 +20,7 @@ from mqhost.observe.snapshot import (
     ReplicaInfo,
     TopicInfo,
     TransactionInfo,
+    group_offsets,
 )
 
 # Writes cause a sample every two seconds, so a longer window holds only some long-past tail of them.
@@ -146,7 +147,9 @@ class Picture:
         """Each with only those of its partitions that changed."""
         for name, topic in self.topics.items():
             if self._topic_revisions[name] > revision:
-                changed = (p for p in topic.partitions if self._partition_revisions[name, p.index] > revision)
+                changed = (
+                    p for p in topic.partitions if self._partition_revisions[name, p.partition] > revision
+                )
                 yield replace(topic, partitions=tuple(changed))
 
     def groups_changed_after(self, revision: int) -> Iterator[GroupInfo]:
@@ -236,18 +239,14 @@ class Picture:
         }
         self.groups = dict(sorted(groups.items()))
 
-    def _offsets(self, group: GroupInfo) -> tuple[GroupOffset, ...]:
-        committed: dict[TopicPartition, int | None] = {
-            key: None for member in group.members for key in member.assignment
+    def _offsets(self, group: GroupInfo) -> list[GroupOffset]:
+        committed = {(offset.topic, offset.partition): offset.committed_offset for offset in group.offsets}
+        spans = {
+            key: (partition.start_offset, partition.high_watermark)
+            for key in (*committed, *(key for member in group.members for key in member.assignment))
+            if (partition := self._partitions.get(key)) and partition.leader is not None
         }
-        committed |= {(offset.topic, offset.partition): offset.committed for offset in group.offsets}
-        offsets = []
-        for key, offset in sorted(committed.items()):
-            partition = self._partitions.get(key)
-            end = partition.high_watermark if partition else None
-            lag = None if end is None or offset is None else max(0, end - offset)
-            offsets.append(GroupOffset(*key, offset, end, lag))
-        return tuple(offsets)
+        return group_offsets(group.members, committed, spans)
 
 
 def _traffic_between(earlier: ReplicaReport | None, later: ReplicaReport) -> Rates:

@@ -5,6 +5,7 @@ groups come from brokers. A broker that cannot answer is represented by its last
 whatever rests on that report is marked `stale`. A figure that nobody knows is None.
 """
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -76,13 +77,15 @@ class ReplicaInfo:
 
 @dataclass(frozen=True, slots=True)
 class PartitionInfo:
+    """A partition at one moment. If its leader cannot answer, the offsets are the last ones reported."""
+
     topic: str
-    index: int
+    partition: int
     leader: int | None
     """None while the partition is offline."""
-    replicas: tuple[int, ...]
+    replicas: Sequence[int]
     """The first is the preferred leader."""
-    isr: tuple[int, ...]
+    isr: Sequence[int]
     leader_epoch: int = 0
     start_offset: int = 0
     last_stable_offset: int = 0
@@ -102,7 +105,7 @@ class PartitionInfo:
 
     @property
     def name(self) -> str:
-        return f"{self.topic}-{self.index}"
+        return f"{self.topic}-{self.partition}"
 
     @property
     def is_moving(self) -> bool:
@@ -127,11 +130,11 @@ class TopicInfo:
 
 @dataclass(frozen=True, slots=True)
 class MemberInfo:
-    id: str
+    member_id: str
     client_id: str
     host: str
-    subscription: tuple[str, ...] = ()
-    assignment: tuple[tuple[str, int], ...] = ()
+    subscription: Sequence[str] = ()
+    assignment: Sequence[tuple[str, int]] = ()
     """Pairs of a topic and a partition."""
     instance_id: str | None = None
 
@@ -142,30 +145,53 @@ class GroupOffset:
 
     topic: str
     partition: int
-    committed: int | None
-    high_watermark: int | None = None
+    committed_offset: int | None
+    end_offset: int | None = None
+    """The partition's high watermark. Like `lag`, it is None while the partition has no leader."""
     lag: int | None = None
+    """The offsets still to be read. With no commit, that is all that the partition holds."""
+    member_id: str | None = None
+    """The member to which the partition is assigned."""
+
+
+def group_offsets(
+    members: Iterable[MemberInfo],
+    committed: Mapping[tuple[str, int], int | None],
+    spans: Mapping[tuple[str, int], tuple[int, int]],
+) -> list[GroupOffset]:
+    """The one definition of lag. `spans` has the log start and high watermark of each online partition."""
+    owners = {key: member.member_id for member in members for key in member.assignment}
+    offsets = []
+    for key in sorted({*committed, *owners}):
+        end = lag = None
+        if key in spans:
+            start, end = spans[key]
+            lag = max(0, end - max(start, committed.get(key) or 0))  # Deleted records cannot be read.
+        offsets.append(GroupOffset(*key, committed.get(key), end, lag, owners.get(key)))
+    return offsets
 
 
 @dataclass(frozen=True, slots=True)
 class GroupInfo:
+    """A consumer group at one moment."""
+
     name: str
     state: str
     """Kafka's word: `Empty`, `PreparingRebalance`, `CompletingRebalance`, `Reconciling`, `Stable`..."""
     type: str = "classic"
     """Which group protocol it uses: `classic` or `consumer`."""
-    epoch: int = 0
-    """Its generation, or its group epoch."""
-    members: tuple[MemberInfo, ...] = ()
-    offsets: tuple[GroupOffset, ...] = ()
+    epoch: int | None = None
+    """Its generation, or its group epoch. Only a snapshot of an mqhost cluster has it."""
+    members: Sequence[MemberInfo] = ()
+    offsets: Sequence[GroupOffset] = ()
+    assignor: str = ""
     coordinator: int | None = None
     stale: bool = False
 
     @property
-    def lag(self) -> int | None:
-        """Over the partitions that it has committed in. None if there are none."""
-        lags = [offset.lag for offset in self.offsets if offset.lag is not None]
-        return sum(lags) if lags else None
+    def lag(self) -> int:
+        """The sum over those of its partitions that have a leader."""
+        return sum(offset.lag or 0 for offset in self.offsets)
 
 
 @dataclass(frozen=True, slots=True)

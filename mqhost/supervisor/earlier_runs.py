@@ -65,7 +65,7 @@ class EarlierRuns:
         """None if unknown. It counts offsets, so it includes transaction markers and compacted records."""
         count = 0
         for partition in topic.partitions[: self._partition_counts[topic.name]]:
-            end_offset = self._end_offsets.get((topic.name, partition.index), -1)
+            end_offset = self._end_offsets.get((topic.name, partition.partition), -1)
             if end_offset < 0:
                 return None
             count += max(0, end_offset - partition.start_offset)

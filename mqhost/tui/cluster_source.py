@@ -69,7 +69,7 @@ def merge(known: Snapshot | None, update: SnapshotUpdate) -> Snapshot:
     topics = {topic.name: topic for topic in known.topics} if known else {}
     for topic in changes.topics:
         earlier = topics[topic.name].partitions if topic.name in topics else ()
-        by_index = {partition.index: partition for partition in (*earlier, *topic.partitions)}
+        by_index = {partition.partition: partition for partition in (*earlier, *topic.partitions)}
         partitions = tuple(by_index[index] for index in range(update.partition_counts[topic.name]))
         topics[topic.name] = replace(topic, partitions=partitions)
     groups = {group.name: group for group in (*(known.groups if known else ()), *changes.groups)}

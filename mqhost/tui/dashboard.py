@@ -275,7 +275,7 @@ def _health(scene: Scene) -> Line:
 
 
 def _trending(snapshot: Snapshot) -> dict[Hashable, float]:
-    values: dict[Hashable, float] = {("lag", group.name): group.lag or 0 for group in snapshot.groups}
+    values: dict[Hashable, float] = {("lag", group.name): group.lag for group in snapshot.groups}
     for broker in snapshot.brokers:
         values["broker", broker.id] = broker.rates.records_in_per_second
     values[("cluster",)] = sum(broker.rates.records_in_per_second for broker in snapshot.brokers)
@@ -285,5 +285,5 @@ def _trending(snapshot: Snapshot) -> dict[Hashable, float]:
         values["bytes out", topic.name] = topic.rates.bytes_out_per_second
         for partition in topic.partitions:
             if partition.records_in_per_second:
-                values["partition", topic.name, partition.index] = partition.records_in_per_second
+                values["partition", topic.name, partition.partition] = partition.records_in_per_second
     return values

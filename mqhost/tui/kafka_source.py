@@ -9,18 +9,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from mqhost.client.admin import Admin, Partition, Setting, Topic
+from mqhost.client.admin import Admin, Setting, Topic
 from mqhost.client.errors import ClientError, explained
-from mqhost.client.groups import Group, Groups
+from mqhost.client.groups import Groups
 from mqhost.client.positions import Span
 from mqhost.observe.events import Event, EventKind
 from mqhost.observe.findings import Doctor
 from mqhost.observe.snapshot import (
     BrokerInfo,
     ControllerInfo,
-    GroupInfo,
-    GroupOffset,
-    MemberInfo,
     PartitionInfo,
     Rates,
     ReplicaInfo,
@@ -72,7 +69,7 @@ class KafkaSource(Source):
         self._read_some_settings(found)
         topics = tuple(self._topic(topic, spans, last, now_ms) for topic in found.values())
         try:
-            groups = tuple(map(_group, Groups(self._admin).describe_all()))
+            groups = tuple(Groups(self._admin).describe_all())
         except ClientError as error:
             groups = tuple(replace(group, stale=True) for group in last.groups)
             self._has_abandoned_request = error.code == "_TIMED_OUT"
@@ -109,7 +106,7 @@ class KafkaSource(Source):
         earlier = dict(enumerate(before.partitions)) if (before := last.topic(topic.name)) else {}
         seconds = max(1, now_ms - last.time_ms) / 1000
         partitions = tuple(
-            _partition(topic.name, p, spans.get((topic.name, p.partition)), earlier.get(p.partition), seconds)
+            _with_offsets(p, spans.get((topic.name, p.partition)), earlier.get(p.partition), seconds)
             for p in topic.partitions
         )
         settings = self._topic_settings.get(topic.name, {})
@@ -124,17 +121,13 @@ class KafkaSource(Source):
         )
 
 
-def _partition(
-    topic: str, found: Partition, span: Span | None, earlier: PartitionInfo | None, seconds: float
+def _with_offsets(
+    found: PartitionInfo, span: Span | None, earlier: PartitionInfo | None, seconds: float
 ) -> PartitionInfo:
     start, end = span or ((earlier.start_offset, earlier.high_watermark) if earlier else (0, 0))
     arrived = max(0, end - earlier.high_watermark) if earlier and not earlier.stale else 0
-    return PartitionInfo(
-        topic,
-        found.partition,
-        found.leader,
-        tuple(found.replicas),
-        tuple(found.isr),
+    return replace(
+        found,
         start_offset=start,
         last_stable_offset=end,
         high_watermark=end,
@@ -145,31 +138,18 @@ def _partition(
     )
 
 
-def _group(group: Group) -> GroupInfo:
-    members = []
-    for member in group.members:
-        topics = tuple(sorted({topic for topic, _ in member.assignment}))
-        members.append(
-            MemberInfo(
-                member.member_id,
-                member.client_id,
-                member.host,
-                topics,
-                tuple(member.assignment),
-                member.instance_id,
-            )
+def _partition_changes(old: PartitionInfo, new: PartitionInfo) -> Iterator[tuple[EventKind, str]]:
+    if set(old.isr) != set(new.isr):
+        was, now = (",".join(map(str, each.isr)) or "none" for each in (old, new))
+        kind = EventKind.ISR_EXPANDED if len(new.isr) > len(old.isr) else EventKind.ISR_SHRUNK
+        yield kind, f"ISR {was} to {now}"
+    if new.leader is None and old.leader is not None:
+        yield EventKind.PARTITION_OFFLINE, "no leader"
+    elif new.leader != old.leader:
+        yield (
+            EventKind.LEADER_CHANGED,
+            f"leader {'none' if old.leader is None else old.leader} to {new.leader}",
         )
-    offsets = tuple(
-        GroupOffset(
-            o.topic,
-            o.partition,
-            o.committed_offset,
-            o.end_offset,
-            None if o.committed_offset is None else o.lag,
-        )
-        for o in group.offsets
-    )
-    return GroupInfo(group.name, group.state, group.type, 0, tuple(members), offsets, group.coordinator)
 
 
 def _changes(before: Snapshot, after: Snapshot) -> Iterator[Event]:
@@ -190,28 +170,10 @@ def _changes(before: Snapshot, after: Snapshot) -> Iterator[Event]:
     earlier = {partition.name: partition for partition in before.partitions}
     for new in after.partitions:
         old = earlier.get(new.name, new)
-        changes = []
-        if set(old.isr) != set(new.isr):
-            was, now = (",".join(map(str, each.isr)) or "none" for each in (old, new))
-            changes.append(
-                (
-                    EventKind.ISR_EXPANDED if len(new.isr) > len(old.isr) else EventKind.ISR_SHRUNK,
-                    f"ISR {was} to {now}",
-                )
-            )
-        if new.leader is None and old.leader is not None:
-            changes.append((EventKind.PARTITION_OFFLINE, "no leader"))
-        elif new.leader != old.leader:
-            changes.append(
-                (
-                    EventKind.LEADER_CHANGED,
-                    f"leader {'none' if old.leader is None else old.leader} to {new.leader}",
-                )
-            )
-        for kind, what in changes:
-            yield Event(kind, f"{new.name}: {what}", topic=new.topic, partition=new.index)
-    members = {group.name: {member.id for member in group.members} for group in before.groups}
+        for kind, what in _partition_changes(old, new):
+            yield Event(kind, f"{new.name}: {what}", topic=new.topic, partition=new.partition)
+    members = {group.name: {member.member_id for member in group.members} for group in before.groups}
     for group in after.groups:
-        if {member.id for member in group.members} != members.get(group.name, set()):
+        if {member.member_id for member in group.members} != members.get(group.name, set()):
             what = "rebalanced" if group.members else "became empty"
             yield Event(EventKind.GROUP_REBALANCED, f"{group.name} {what}", group=group.name)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from mqhost import Cluster, faults
+from mqhost import Cluster, MqhostError, faults
 from mqhost.client.positions import START
 from mqhost.client.records import NewRecord
-from mqhost.client.writer import write_records
+from mqhost.client.writer import Writer, write_records
 from mqhost.tui.tail import Query, Tail
 from tests.cli.support import Mqhost, until
 
@@ -40,6 +40,24 @@ def test_a_record_that_is_huge_only_once_decompressed_is_read_and_exported(clust
     with Cluster(1) as target:
         mqhost("export --topic dense --to", target.bootstrap_servers)
         assert [len(record.value) for record in target.records("dense")] == [SIZE_BYTES]
+
+
+def test_a_record_larger_than_the_writers_queue_is_written_between_small_ones():
+    roomy = {"message.max.bytes": 2**28, "socket.request.max.bytes": 2**28}
+    records = [NewRecord(b"before"), NewRecord(bytes(2**27 + 1024)), NewRecord(b"after")]
+    with Cluster(1, topics=["vast:1"], config=roomy) as cluster:
+        assert write_records(cluster.client_config(), "vast", records) == {0: 2}
+
+
+def test_a_writer_names_the_limit_that_a_record_passes(cluster):
+    settings = cluster.client_config()
+    with pytest.raises(MqhostError, match=r"this client's queue\.buffering\.max\.kbytes"):
+        write_records(settings | {"queue.buffering.max.kbytes": 1}, "small", [NewRecord(bytes(2000))])
+    with (
+        pytest.raises(MqhostError, match=r"socket\.request\.max\.bytes"),
+        Writer(settings, "small", timeout_seconds=1) as writer,
+    ):
+        writer.write(NewRecord(bytes(2**27 + 1024)))
 
 
 def test_a_reader_that_is_told_to_take_less_says_so(cluster, mqhost):

@@ -134,6 +134,7 @@ def test_the_waits_follow_a_group(cluster, topic):
     assert len(cluster.wait_for_group("billing", members=1).members[0].assignment) == 2
     with pytest.raises(WaitTimeoutError, match="Stable, with 1 member"):
         cluster.wait_for_group("billing", members=2, timeout=0)
+    assert cluster.snapshot().group("billing").lag == cluster.group("billing").lag == 1  # With no commit yet.
     with pytest.raises(WaitTimeoutError, match="-0 ends at 1 and has no commit"):
         cluster.wait_until_consumed("billing", timeout=0)
     member.commit(message, asynchronous=False)
@@ -159,6 +160,8 @@ def test_markers_and_aborted_records_are_not_waited_for(cluster, topic):
     member.commit(offsets=[TopicPartition(topic, 0, 1)], asynchronous=False)
     member.close()
     assert cluster.group(topic).lag == 3
+    assert cluster.snapshot().group(topic).offsets == cluster.group(topic).offsets
+    assert cluster.snapshot().partition(topic, 0).replicas == cluster.partition(topic, 0).replicas
     cluster.wait_until_consumed(topic)
     with pytest.raises(WaitTimeoutError, match="1 committed record"):
         cluster.wait_for_records(topic, 2, timeout=0)

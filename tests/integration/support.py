@@ -129,7 +129,7 @@ def segments(cluster, broker_id, topic, partition=0):
 
 def wait_for_equal_replicas(cluster, topic):
     def are_equal(partition):
-        first, *others = (segments(cluster, each, topic, partition.index) for each in partition.replicas)
+        first, *others = (segments(cluster, each, topic, partition.partition) for each in partition.replicas)
         return bool(first) and all(other == first for other in others)
 
     until(lambda: all(map(are_equal, cluster.snapshot().topic(topic).partitions)))

@@ -215,7 +215,7 @@ def seen():
         for each in running:
             each.result()
     for name in ("healthy_classic", "healthy_consumer_protocol", "healthy_kafka_python"):
-        assert any(offset.committed for offset in groups[name].offsets), f"{name} did no work"
+        assert any(offset.committed_offset for offset in groups[name].offsets), f"{name} did no work"
     return findings
 
 

@@ -31,7 +31,7 @@ class Nemesis:
         self._wait_for_progress = wait_for_progress
         self._say = say
         self._brokers = cluster.brokers
-        self._partitions = [(partition.topic, partition.index) for partition in cluster.snapshot().partitions]
+        self._partitions = [(each.topic, each.partition) for each in cluster.snapshot().partitions]
         self._remedies = {}  # By troubled broker.
         self._may_lack_records = False  # A broker lost its unflushed tail, and may not have caught up.
 

@@ -209,7 +209,7 @@ class Soak:
 
     def _judge(self, snapshot):
         history, topic = self.history, snapshot.topic(EXPIRING)
-        history.start_offsets = {(EXPIRING, each.index): each.start_offset for each in topic.partitions}
+        history.start_offsets = {(EXPIRING, each.partition): each.start_offset for each in topic.partitions}
         for partition in snapshot.partitions:
             directories = [
                 self._data_dir / f"broker-{broker}" / partition.name for broker in partition.replicas
@@ -218,7 +218,7 @@ class Soak:
             self.report.anomalies += compare_replicas(partition.name, directories, compacted=compacted)
             for directory in directories:
                 for offset, epoch in StoredLog(directory).producer_epochs().items():
-                    history.producer_epochs[(partition.topic, partition.index), offset] = epoch
+                    history.producer_epochs[(partition.topic, partition.partition), offset] = epoch
         self.report.anomalies += find_anomalies(history)
 
     def _count(self):

@@ -163,14 +163,14 @@ class ClusterView(View):
             return [rule("Partitions", width), dim(f" {advice}"), []]
         if (self.focus.topic, self.focus.partition) != self._chosen:  # Another view has moved on.
             self._cursor.choose((self.focus.topic, self.focus.partition))
-        keys = [(p.topic, p.index) for p in partitions]
+        keys = [(p.topic, p.partition) for p in partitions]
         shown = self._cursor.place(keys, height - 3)
         chosen = partitions[self._cursor.index]
         meaning = dim(f": {explain(chosen, topics[chosen.topic], scene)}")
         told = wrap(text(shorten(chosen.name, max(20, width - width_of(meaning) - 1))) + meaning, width)[:2]
         if len(told) > 1:
             shown = self._cursor.place(keys, max(1, height - 4))
-        self._chosen = self.focus.topic, self.focus.partition = chosen.topic, chosen.index
+        self._chosen = self.focus.topic, self.focus.partition = chosen.topic, chosen.partition
 
         ids, step = self._grid_brokers(scene, width // 3)
         largest = max(partition.end_offset for partition in partitions)
@@ -198,7 +198,7 @@ class ClusterView(View):
                 style = role.style if role and not scene.is_stale else "dim"
                 grid += text((role.symbol if role else "·").ljust(step), style)
             word, style = trouble(partition, topics[partition.topic])
-            if (partition.topic, partition.index) in elected and "red" not in style:
+            if (partition.topic, partition.partition) in elected and "red" not in style:
                 word, style = "new leader", "bold cyan"
             if len(word) > table.width(6):
                 word = word.replace("replicated", "repl.")
@@ -212,7 +212,7 @@ class ClusterView(View):
                 figure(partition.end_offset, stale),
                 figure(count(partition.records_in_per_second), stale),
                 text(word, style),
-                *chart(scene.trends.of("partition", partition.topic, partition.index), table.width(7)),
+                *chart(scene.trends.of("partition", partition.topic, partition.partition), table.width(7)),
                 chosen=partition is chosen,
             )
 

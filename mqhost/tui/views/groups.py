@@ -90,22 +90,20 @@ class GroupsView(View):
             wanted = f", of {', '.join(member.subscription)}" if member.subscription else ""
             return table.row(
                 member.client_id,
-                dim(shorten(member.instance_id or member.id, table.width(1))),
+                dim(shorten(member.instance_id or member.member_id, table.width(1))),
                 dim(member.host.removeprefix("/")),
                 _partition_list(member.assignment, table.width(3)) or text(f"nothing{wanted}", "yellow"),
                 chosen=chosen and self._pane == "Members",
             )
 
-        rows = self._cursors["Members"].rows([member.id for member in members], height - 2, row)
+        rows = self._cursors["Members"].rows([member.member_id for member in members], height - 2, row)
         title = self._rule("Members", width, f"of {shorten(group.name, width // 2)}")
         return [title, table.heading(), *rows] if members else [title, dim(" Nobody is consuming.")]
 
     def _offsets(self, group: GroupInfo, scene: Scene, width: int, height: int) -> list[Line]:
         offsets, stale = group.offsets, scene.is_stale or group.stale
         owners = {key: member.client_id for member in group.members for key in member.assignment}
-        numbers = offset_width(
-            max((offset.high_watermark or 0 for offset in offsets), default=0), "WATERMARK"
-        )
+        numbers = offset_width(max((offset.end_offset or 0 for offset in offsets), default=0), "WATERMARK")
         worst = max((offset.lag or 0 for offset in offsets), default=0) or 1
         table = Table(
             width,
@@ -121,8 +119,8 @@ class GroupsView(View):
             offset = offsets[index]
             return table.row(
                 f"{offset.topic}-{offset.partition}",
-                figure(offset.committed, stale),
-                figure(offset.high_watermark, stale),
+                figure(offset.committed_offset, stale),
+                figure(offset.end_offset, stale),
                 figure(offset.lag, stale, "bold"),
                 bar((offset.lag or 0) / worst, table.width(4), "yellow"),
                 owners.get((offset.topic, offset.partition), dim("-")),
@@ -169,7 +167,7 @@ def group_summary(groups: Sequence[GroupInfo], scene: Scene, width: int, height:
     """For other views: as many as fit of those that are furthest behind."""
     if not groups:
         return []
-    worst = sorted(range(len(groups)), key=lambda index: -(groups[index].lag or 0))[: max(1, height - 2)]
+    worst = sorted(range(len(groups)), key=lambda index: -groups[index].lag)[: max(1, height - 2)]
     title = join(text("Groups ", "bold"), dim(f"{len(groups):,}"))
     return [rule(title, width), *_group_rows(groups, sorted(worst), scene, width, None)]
 

@@ -118,10 +118,10 @@ class RecordsView(View):
         from mqhost.tui.tail import Query, Tail  # It brings the Kafka client, which only this view needs.
 
         partitions = tuple(
-            partition.index
+            partition.partition
             for partition in topic.partitions
             if partition.leader is not None
-            and (not self._has_one_partition or partition.index == self.focus.partition)
+            and (not self._has_one_partition or partition.partition == self.focus.partition)
         )
         query = Query(topic.name, partitions, self._start or (START if self.filter else None), self.filter)
         if self._tail is None or (self._tail.query, self._run_number) != (query, self._source.run_number):
@@ -159,7 +159,7 @@ class RecordsView(View):
 
 def _missing(topic: TopicInfo, only: int | None) -> list[Line]:
     """Why records that were written are not in the list, if some will stay out of it for a while."""
-    partitions = [partition for partition in topic.partitions if only in (None, partition.index)]
+    partitions = [partition for partition in topic.partitions if only in (None, partition.partition)]
     if offline := sum(partition.leader is None for partition in partitions):
         return [text(f" ✗ No leader for {counted(offline, 'partition')}, whose records are left out.", "red")]
     if held := sum(partition.high_watermark - partition.last_stable_offset for partition in partitions):

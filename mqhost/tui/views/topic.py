@@ -51,7 +51,7 @@ class TopicView(View):
         top += _traffic(topic, scene, width, 1 if height < 32 else height // 12)
         main_width = width * 3 // 5 if width >= WIDE else width
         replicas = replica_table(partition, scene, main_width) or [
-            rule(f"Partition {partition.index}", main_width)
+            rule(f"Partition {partition.partition}", main_width)
         ]
         replicas += wrap(dim(explain(partition, topic, scene)), main_width)
         if width >= WIDE:
@@ -104,7 +104,7 @@ class TopicView(View):
                 )
             size_bytes = max((log.size_bytes or 0 for log in partition.logs), default=0)
             return table.row(
-                str(partition.index),
+                str(partition.partition),
                 replicas,
                 figure(partition.leader_epoch, scene.is_stale),
                 figure(partition.start_offset, stale),
@@ -113,8 +113,8 @@ class TopicView(View):
                 figure(partition.end_offset, stale),
                 figure(size(size_bytes), stale),
                 figure(count(partition.records_in_per_second), stale),
-                *chart(scene.trends.of("partition", topic.name, partition.index), table.width(9)),
-                chosen=partition.index == self.focus.partition,
+                *chart(scene.trends.of("partition", topic.name, partition.partition), table.width(9)),
+                chosen=partition.partition == self.focus.partition,
             )
 
         title = join(text("Partitions ", "bold"), dim(self._cursor.position()))
