@@ -1,5 +1,7 @@
 """`cluster.aio`: the waits, for code that must keep its event loop running meanwhile."""
 
+from __future__ import annotations
+
 import asyncio
 import time
 from typing import TypeVar

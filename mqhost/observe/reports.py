@@ -1,8 +1,11 @@
 """What a broker tells the controller of itself when asked. These never leave the cluster."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from mqhost.observe.findings.consumers import ConsumerEvidence
+from mqhost.observe.findings.producers import ProducerEvidence
+from mqhost.observe.findings.refusals import RefusalEvidence
 from mqhost.observe.snapshot import GroupInfo, TransactionInfo
 
 OWN_CLIENT_PREFIX = "mqhost-"
@@ -18,7 +21,7 @@ class ReplicaReport(NamedTuple):
     end_offset: int
     size_bytes: int
     segments: int
-    follower_offsets: dict[int, int]  # On a leader: where each follower last said that it stands.
+    follower_offsets: dict[int, int]  # On a leader: each follower's log end offset, as last heard.
     records_in: int
     bytes_in: int
     bytes_out: int
@@ -36,71 +39,9 @@ class ApiCounter:
     last_error_code: int = 0
 
 
-class Start(NamedTuple):
-    """A client asked for one end of a partition, and if that was the far end, went on to fetch there."""
-
-    time_ms: int
-    client_id: str
-    topic: str
-    partition: int
-    skipped: int  # 0 if it asked for the beginning.
-    had_read: bool  # A client with this id had been sent records of the topic before.
-
-
-class Resumption(NamedTuple):
-    """A client asked where its group had stopped in a topic."""
-
-    time_ms: int
-    client_id: str
-    group: str
-    topic: str
-    uncommitted_partitions: list[int]
-
-
-class Refusal(NamedTuple):
-    """The latest of a run of like answers: a write refused, or a topic not found."""
-
-    time_ms: int
-    client_id: str
-    topic: str
-    error_code: int
-    times: int
-    partition: int = -1
-    batch_bytes: int = 0
-    in_sync: int = 0
-
-
-class Read(NamedTuple):
-    client_id: str
-    topic: str
-    first_ms: int
-    last_ms: int
-
-
-class Join(NamedTuple):
-    time_ms: int
-    client_id: str
-    group: str
-    members: int  # Just after it.
-
-
-class Writes(NamedTuple):
-    topic: str
-    keyed: bool
-    batches: dict[int, int]  # By partition.
-
-
-@dataclass
-class Evidence:
-    """What findings rest on, besides the snapshot. mqhost's own clients leave none."""
-
-    starts: list[Start] = field(default_factory=list)
-    resumptions: list[Resumption] = field(default_factory=list)
-    refusals: list[Refusal] = field(default_factory=list)
-    reads: list[Read] = field(default_factory=list)
-    joins: list[Join] = field(default_factory=list)
-    writes: list[Writes] = field(default_factory=list)
-    committing_groups: list[str] = field(default_factory=list)
+@dataclass(kw_only=True)
+class Evidence(ConsumerEvidence, ProducerEvidence, RefusalEvidence):
+    """What findings rest on, besides the snapshot. Requests from mqhost's own clients are left out."""
 
 
 @dataclass

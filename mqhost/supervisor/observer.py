@@ -25,9 +25,8 @@ from mqhost.bus.messages.observer import (
 from mqhost.bus.messages.trace import ReadTrace, TracePage
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
-from mqhost.observe.findings import Doctor
+from mqhost.observe.findings.doctor import Doctor
 from mqhost.observe.messages import error_name
-from mqhost.observe.picture import Picture
 from mqhost.observe.reports import ApiCounter
 from mqhost.observe.snapshot import (
     NO_TRAFFIC,
@@ -38,6 +37,7 @@ from mqhost.observe.snapshot import (
     RequestCounts,
     Snapshot,
 )
+from mqhost.observe.snapshot_builder import SnapshotBuilder
 
 if TYPE_CHECKING:
     from mqhost.controller.controller import Controller
@@ -68,7 +68,7 @@ class Observer:
         self._supervisor = supervisor
         self._data_dir = str(data_dir)
         self._clock = controller.clock
-        self._picture = Picture(controller.image)
+        self._builder = SnapshotBuilder(controller.image)
         self._doctor = Doctor()
         self._sources: dict[int, _Source] = {}
         self._sampled_ms = self._clock.liveness.now_ms()
@@ -91,15 +91,15 @@ class Observer:
         if await self._refresh(patience_ms, thorough=is_first):
             self._conclude()
         events = await history.after(call.after_event, 0)
-        picture, whole = self._picture, self._snapshot()
+        builder, whole = self._builder, self._snapshot()
         changes = replace(
             whole,
-            topics=tuple(picture.topics_changed_after(call.after_revision)),
-            groups=tuple(picture.groups_changed_after(call.after_revision)),
+            topics=tuple(builder.topics_changed_after(call.after_revision)),
+            groups=tuple(builder.groups_changed_after(call.after_revision)),
             events=tuple(events),
         )
         partition_counts = {topic.name: len(topic.partitions) for topic in whole.topics}
-        return SnapshotUpdate(picture.revision, changes, partition_counts, list(picture.groups))
+        return SnapshotUpdate(builder.revision, changes, partition_counts, list(builder.groups))
 
     async def on_records_flowing(self, call: RecordsFlowing) -> None:
         if self._is_sample_due() and await self._refresh(_LATE_AFTER_MS, thorough=True):
@@ -109,7 +109,7 @@ class Observer:
         return self._clock.liveness.now_ms() - self._sampled_ms >= _SAMPLE_INTERVAL_MS
 
     async def _refresh(self, patience_ms: int, *, thorough: bool) -> bool:
-        """Bring the picture up to date, and say whether brokers were asked about everything."""
+        """Bring the snapshot up to date, and say whether brokers were asked about everything."""
         if sampling := self._is_sample_due():
             self._sampled_ms = self._clock.liveness.now_ms()
         asking = [
@@ -119,15 +119,15 @@ class Observer:
         if asking:
             await asyncio.wait(asking, timeout=patience_ms / 1000)
         prompt = self._prompt_sources()
-        for broker_id in self._picture.brokers:
+        for broker_id in self._builder.brokers:
             if broker_id not in prompt:
-                self._picture.set_stale(broker_id, True)
+                self._builder.set_stale(broker_id, True)
         if sampling:
             earlier_ms, self._sampled_wall_ms = self._sampled_wall_ms, self._clock.wall_ms()
-            self._picture.sample_rates(self._sampled_wall_ms - earlier_ms)
-        self._picture.update()
+            self._builder.sample_rates(self._sampled_wall_ms - earlier_ms)
+        self._builder.update()
         if sampling:
-            self._doctor.sample_lag(self._sampled_wall_ms, self._picture.groups.values())
+            self._doctor.sample_lag(self._sampled_wall_ms, self._builder.groups.values())
         return thorough or sampling
 
     def _prompt_sources(self) -> dict[int, _Source]:
@@ -147,10 +147,10 @@ class Observer:
         report = await self._ask(source, GetReport(source.last_number, thorough), _GIVE_UP_AFTER_MS)
         source.asked_ms.remove(asked_ms)
         if report is None:
-            self._picture.set_stale(broker_id, True)
+            self._builder.set_stale(broker_id, True)
         elif source is self._sources[broker_id]:
             source.last_number = report.number
-            self._picture.take(broker_id, report)
+            self._builder.take(broker_id, report)
 
     async def _ask(self, source: _Source, call: Call[R], timeout_ms: int) -> R | None:
         with suppress(MqhostError):
@@ -161,7 +161,7 @@ class Observer:
         call = ForgetObservations()
         await asyncio.gather(*(self._ask(s, call, _LATE_AFTER_MS) for s in self._prompt_sources().values()))
         self._doctor = Doctor()
-        for view in self._picture.brokers.values():
+        for view in self._builder.brokers.values():
             view.forget_clients()
 
     async def read_trace(self, call: ReadTrace) -> TracePage:
@@ -173,7 +173,7 @@ class Observer:
         return TracePage(requests, sum(page.dropped for page in pages), any(page.lapsed for page in pages))
 
     def _conclude(self) -> None:
-        views = [self._picture.broker(broker_id) for broker_id in sorted(self._supervisor.brokers)]
+        views = [self._builder.broker(broker_id) for broker_id in sorted(self._supervisor.brokers)]
         self._requests = _request_counts([counter for view in views for counter in view.counters])
         self._findings = self._doctor.examine(
             self._snapshot(), [view.evidence for view in views], self._max_message_bytes
@@ -185,12 +185,12 @@ class Observer:
         return min(config.max_message_bytes, config.segment_bytes)
 
     def _snapshot(self) -> Snapshot:
-        picture = self._picture
+        builder = self._builder
         return replace(
             self._outline(),
-            topics=tuple(picture.topics[name] for name in sorted(picture.topics)),
-            groups=tuple(picture.groups.values()),
-            transactions=picture.transactions(),
+            topics=tuple(builder.topics[name] for name in sorted(builder.topics)),
+            groups=tuple(builder.groups.values()),
+            transactions=builder.transactions(),
             requests=self._requests,
             events=tuple(islice(reversed(self._controller.history.events), _SNAPSHOT_EVENTS))[::-1],
             findings=self._findings,
@@ -208,7 +208,7 @@ class Observer:
         )
 
     def _broker_info(self, broker_id: int) -> BrokerInfo:
-        broker, view = self._supervisor.brokers[broker_id], self._picture.broker(broker_id)
+        broker, view = self._supervisor.brokers[broker_id], self._builder.broker(broker_id)
         registration = self._controller.image.brokers.get(broker_id)
         listeners = tuple(
             ListenerInfo(each.name, each.security_protocol, each.advertised_host, each.advertised_port)

@@ -14,7 +14,7 @@ from mqhost.client.errors import ClientError, explained
 from mqhost.client.groups import Groups
 from mqhost.client.positions import Span
 from mqhost.observe.events import Event, EventKind
-from mqhost.observe.findings import Doctor
+from mqhost.observe.findings.doctor import Doctor
 from mqhost.observe.snapshot import (
     BrokerInfo,
     ControllerInfo,

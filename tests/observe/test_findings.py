@@ -11,8 +11,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from mqhost import Cluster
 from mqhost.observe.events import Event
-from mqhost.observe.findings import Doctor
-from mqhost.observe.reports import Evidence, Join
+from mqhost.observe.findings.consumers import Join
+from mqhost.observe.findings.doctor import Doctor
+from mqhost.observe.reports import Evidence
 from mqhost.observe.snapshot import ControllerInfo, Snapshot
 from tests.cli.support import Mqhost, until
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from mqhost.observe.events import EventKind
-from mqhost.observe.findings import RULES
+from mqhost.observe.findings.doctor import RULES
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/dashboard.md").read_text(encoding="utf-8")

@@ -10,7 +10,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from mqhost.environment import Environment
-from mqhost.observe.reports import Evidence, Join, Read, Refusal, Resumption, Start, Writes
+from mqhost.observe.findings.consumers import Join, OffsetLookup, Read, Start
+from mqhost.observe.findings.producers import Writes
+from mqhost.observe.findings.refusals import Refusal
+from mqhost.observe.reports import Evidence
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import HEADER_BYTES, MalformedRecordError, iter_batches, read_varint
 from mqhost.records.compression import DecompressionError, decompress
@@ -51,7 +54,7 @@ class Witness:
         self._member_count = member_count
         self._starts: deque[Start] = deque(maxlen=_MAX_ENTRIES)
         self._unconfirmed: dict[tuple[str, str, int], tuple[int, Start]] = {}  # With the offset it was told.
-        self._resumptions: deque[Resumption] = deque(maxlen=_MAX_ENTRIES)
+        self._offset_lookups: deque[OffsetLookup] = deque(maxlen=_MAX_ENTRIES)
         self._refusals: dict[tuple[str, str, int], Refusal] = {}
         self._reads: dict[tuple[str, bytes], Read] = {}  # Keyed by topic id: a namesake starts afresh.
         self._joins: dict[tuple[str, str], Join] = {}
@@ -73,13 +76,15 @@ class Witness:
     def evidence(self) -> Evidence:
         existing = self._image.topics_by_id
         return Evidence(
-            list(self._starts),
-            list(self._resumptions),
-            list(self._refusals.values()),
-            [read for (_, topic_id), read in self._reads.items() if topic_id in existing],
-            list(self._joins.values()),
-            [w._replace(batches=dict(w.batches)) for key, w in self._writes.items() if key in existing],
-            list(self._committing_groups),
+            starts=list(self._starts),
+            offset_lookups=list(self._offset_lookups),
+            refusals=list(self._refusals.values()),
+            reads=[read for (_, topic_id), read in self._reads.items() if topic_id in existing],
+            joins=list(self._joins.values()),
+            writes=[
+                w._replace(batches=dict(w.batches)) for key, w in self._writes.items() if key in existing
+            ],
+            committing_groups=list(self._committing_groups),
         )
 
     def _topic(self, name: str, topic_id: bytes) -> Any:
@@ -184,8 +189,8 @@ class Witness:
                         for p in found.partitions
                         if p.committed_offset < 0 and not p.error_code
                     ]
-                    self._resumptions.append(
-                        Resumption(self._clock.wall_ms(), client_id, group, topic.name, unset)
+                    self._offset_lookups.append(
+                        OffsetLookup(self._clock.wall_ms(), client_id, group, topic.name, unset)
                     )
 
     def _on_commit(self, client_id: str, request: Any, response: Any) -> None:

@@ -1,6 +1,6 @@
-"""The controller's picture of topics and groups: the metadata, joined with brokers' last reports.
+"""Builds a snapshot's topics and groups, by joining the metadata with the brokers' last reports.
 
-Only what a report or a decision touched is built again. Each part remembers the revision in which
+Only what a report or a metadata change touched is rebuilt. Each part remembers the revision in which
 it last changed, so a watcher is sent only what it lacks.
 """
 
@@ -23,12 +23,12 @@ from mqhost.observe.snapshot import (
     group_offsets,
 )
 
-# Writes cause a sample every two seconds, so a longer window holds only some long-past tail of them.
+# While records flow, a sample is taken every two seconds. After a longer gap the traffic is over: show 0.
 _LONGEST_RATE_WINDOW_MS = 5000
 
 
 class BrokerView:
-    """The sum of one broker's reports. It outlives the process, as the last that is known."""
+    """All of one broker's reports, merged. It is kept after the broker dies, marked as stale."""
 
     def __init__(self) -> None:
         self.stale = True
@@ -49,7 +49,7 @@ class BrokerView:
         self.evidence = Evidence()
 
 
-class Picture:
+class SnapshotBuilder:
     def __init__(self, image: MetadataImage) -> None:
         self.revision = 0
         self.brokers: dict[int, BrokerView] = {}
@@ -172,7 +172,7 @@ class Picture:
     def _partition(self, key: TopicPartition, state: PartitionState) -> PartitionInfo:
         views = {broker_id: self.broker(broker_id) for broker_id in state.replicas}
         reports = {broker_id: view.replicas[key] for broker_id, view in views.items() if key in view.replicas}
-        # With no word from a leader, the replica that knew the most speaks for it.
+        # If the leader has not reported, use the replica with the highest offsets.
         lead = reports.get(state.leader) or max(
             reports.values(), key=lambda report: (report.high_watermark, report.end_offset), default=None
         )
@@ -183,7 +183,8 @@ class Picture:
             if own is None or lead is None:
                 logs.append(ReplicaInfo(broker_id, stale=True))
                 continue
-            # Reports are made at different moments. The leader's has all its offsets from one.
+            # Prefer the leader's view of a follower: two reports made at different moments would show
+            # a lag that never existed.
             end_offset = own.end_offset if stale else lead.follower_offsets.get(broker_id, own.end_offset)
             lag = max(0, lead.end_offset - end_offset)
             logs.append(ReplicaInfo(broker_id, end_offset, lag, own.size_bytes, own.segments, view.stale))
@@ -217,7 +218,7 @@ class Picture:
         return TopicInfo(name, partitions, topic.is_internal, config, min_insync_replicas, rates)
 
     def _coordinators(self, topic: str) -> list[tuple[int, BrokerView]]:
-        """Those whose word on an internal topic still counts, the fresh ones last so that they win."""
+        """The brokers that lead, or last held, part of this internal topic. Fresh ones come last, and win."""
         found = self._image.topics.get(topic)
         states = found.partitions.values() if found else ()
         leading = {state.leader for state in states}
