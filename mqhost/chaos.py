@@ -18,7 +18,7 @@ from mqhost.real_time import real_seconds
 
 _REQUEST_RATE = 0.2
 _LATENESS_SECONDS = 0.3
-_PATIENCE_SECONDS = 10  # A cluster that is unhealthy for longer is worth a word.
+_PATIENCE_SECONDS = 10  # Tell the user if the cluster stays unhealthy for longer.
 
 # What each kind does to the broker that it picks.
 SURVIVABLE = {
@@ -46,7 +46,7 @@ class Step:
     number: int
     kind: str
     broker: int
-    after_seconds: float  # Of calm before it.
+    after_seconds: float  # How long the cluster is left alone before this failure.
     seconds: float  # Until it is undone.
 
     def __str__(self) -> str:
@@ -68,7 +68,10 @@ def schedule(seed: int, broker_ids: Sequence[int], kinds: Sequence[str], interva
 
 
 class Chaos(threading.Thread):
-    """Carries steps out until `end()`, and undoes the one under way. `failure` is what cut it short."""
+    """Carries out steps until `end()`, then undoes the current one.
+
+    `failure` is any error that stopped it.
+    """
 
     def __init__(
         self,

@@ -23,7 +23,8 @@ __all__ = ["kafka_cluster", "kafka_cluster_session"]
 
 _MARKER_ARGUMENTS = ("brokers", "topics", "config", "timings", "advertise", "all_interfaces", "tls", "users")
 _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
-_REMEMBERED_PORTS = 3000  # No test is given one of these again. The kernel has about 14,000 to offer.
+# Ports that earlier tests had, and no later one gets. The kernel has about 14,000 to offer.
+_REMEMBERED_PORTS = 3000
 _REPORTED_EVENTS = 40
 
 
@@ -84,7 +85,7 @@ def _mqhost_used_ports() -> deque[int]:
 
 
 def _renew(cluster: Cluster, used_ports: deque[int]) -> None:
-    """Move before the reset, so that the reset also removes the last things that old clients did."""
+    """Change ports first. Otherwise a client left over from the last test could write after the reset."""
     from mqhost.bus.messages.supervisor import MoveToNewPorts
 
     cluster._session.call(MoveToNewPorts(list(used_ports)))

@@ -43,7 +43,7 @@ class Bus:
         transport.open(self._on_call, self._on_reply)
 
     def serve(self, kind: type[C], handler: Callable[[C], Any]) -> None:
-        """Answer calls of one kind with what `handler` returns or, if that is awaitable, yields."""
+        """Answer calls of one kind with what `handler` returns, awaiting it first if it is awaitable."""
         self._handlers[kind.__name__] = kind, handler
 
     def send(self, address: str, call: Call[Any], number: int = _NO_REPLY_WANTED) -> None:

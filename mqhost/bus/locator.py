@@ -1,7 +1,8 @@
 """Where a running cluster keeps its sockets, and how others find it from its data directory.
 
 Liveness is a file lock, which the kernel releases however its holder ends. `running.json` alone proves
-nothing, because `cp -r` copies it: it counts only in the directory that it names, while that one is locked.
+nothing, because `cp -r` copies it. We trust it only if it names the directory that it is in, and that
+directory is locked.
 """
 
 import fcntl
@@ -32,7 +33,7 @@ def is_locked(directory: str, lock_file: str = LOCK_FILE) -> bool:
 
 
 def read_location(directory: str) -> Location | None:
-    """What the directory's `running.json` says, true or not. A power cut can leave that file empty."""
+    """The directory's `running.json`, which may be out of date. None if a power cut left it empty."""
     try:
         with open(os.path.join(directory, LOCATION_FILE), "rb") as file:
             return Location(**{"data_dir": directory} | orjson.loads(file.read()))

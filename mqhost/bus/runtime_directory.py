@@ -27,7 +27,7 @@ def make_runtime_dir() -> str:
 
 def hold(directory: str) -> None:
     """Lock a runtime directory for as long as this process lives."""
-    # The lock gets its name only once it is held, so that no sweep can find it free.
+    # Lock the file before it gets its real name. Otherwise `sweep` could find it unlocked and delete us.
     lock_path = os.path.join(directory, LOCK_FILE)
     fcntl.flock(os.open(lock_path + ".new", os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
     os.rename(lock_path + ".new", lock_path)
@@ -36,7 +36,7 @@ def hold(directory: str) -> None:
 
 
 def refresh(directory: str) -> None:
-    """Mark everything in it as just used, since other cleaners delete what has lain unused for days."""
+    """Touch every file, since the system's cleaners delete temporary files that look unused for days."""
     for parent, _, names in os.walk(directory):
         for name in (".", *names):
             with suppress(OSError):
@@ -44,7 +44,7 @@ def refresh(directory: str) -> None:
 
 
 def own_runtime_dirs() -> Iterator[str]:
-    """Those of this user's clusters, running or not. Anyone else's could name any process."""
+    """This user's runtime directories. Another user's could name any pid, and trick us into signalling it."""
     for lock_path in glob.glob(os.path.join(glob.escape(_base()), _PREFIX + "*", LOCK_FILE)):
         directory = os.path.dirname(lock_path)
         with suppress(OSError):

@@ -9,7 +9,7 @@ import zmq
 
 from mqhost.bus.bus import Respond
 
-# Past this many unsent messages to one process, more are dropped. It must be paused or dead.
+# Past this many unsent messages to one process, more are dropped: the receiver is paused or dead.
 _MAX_QUEUED_MESSAGES = 1000
 
 
@@ -20,8 +20,8 @@ def socket_url(runtime_dir: str, address: str) -> str:
 class _Socket:
     """A ZeroMQ socket on the event loop.
 
-    Its descriptor signals edges only, and a send can swallow one. So each wake-up reads until
-    nothing is left, and each send looks again.
+    ZeroMQ's descriptor is edge-triggered, and a send can consume the signal of an arrival. So each wake-up
+    reads until nothing is left, and each send checks for arrivals afterwards.
     """
 
     def __init__(self, context: zmq.SyncContext, kind: int, deliver: Callable[[list[bytes]], None]) -> None:

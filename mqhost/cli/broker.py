@@ -126,7 +126,7 @@ def logs(arguments: Namespace) -> None:
     with path.open("rb") as file:
         data = b"".join(deque(file, arguments.lines))
         if not data and arguments.lines != 0:
-            note("It has printed nothing. `mqhost events` tells what happened in the cluster.")
+            note("That process has printed nothing. `mqhost events` tells what happened in the cluster.")
         while True:
             sys.stdout.buffer.write(safe_text(data, keep="\n\t").encode() if sys.stdout.isatty() else data)
             sys.stdout.buffer.flush()

@@ -1,4 +1,7 @@
-"""The options that describe a cluster, which `up` and `run` share. It loads before `up` starts work."""
+"""The options that describe a cluster, which `up` and `run` share.
+
+`up` waits for this import, so keep it light.
+"""
 
 from argparse import BooleanOptionalAction
 from pathlib import Path

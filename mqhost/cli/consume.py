@@ -193,7 +193,7 @@ def _print_records(
 
 
 def _stdout_has_no_reader() -> bool:
-    """Without this, `| head` would wait for the next record to find that it is not wanted."""
+    """Without this check, `consume | head` would hang until another record came and the write failed."""
     poller = select.poll()
     poller.register(sys.stdout.fileno(), 0)
     return any(events & (select.POLLERR | select.POLLHUP) for _, events in poller.poll(0))

@@ -28,5 +28,5 @@ def doctor(arguments: Namespace) -> int:
     for broker in snapshot.brokers:
         if broker.stale:
             state = "not answering" if broker.state == "up" else broker.state
-            note(f"Broker {broker.id} is {state}, so what it saw last may be missing.")
+            note(f"Broker {broker.id} is {state}, so its latest evidence may be missing.")
     return int(arguments.check and bool(snapshot.findings))

@@ -1,4 +1,4 @@
-"""argparse with mqhost's manners: short errors, an example in every help, and the shared options."""
+"""argparse, extended with short errors, an example in every help, and the shared options."""
 
 from __future__ import annotations
 

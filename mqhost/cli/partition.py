@@ -74,7 +74,7 @@ def elect(arguments: Namespace) -> None:
     if elected or not refused:
         _print_partitions(after, elected, arguments, "No partition needs an election.")
     if refused:
-        more = f" Nor for {len(refused) - 1} more." if len(refused) > 1 else ""
+        more = f" The same goes for {len(refused) - 1} more." if len(refused) > 1 else ""
         raise MqhostError(f"Cannot elect a leader for {refused[0]}.{more}")
 
 

@@ -142,7 +142,7 @@ def _give_up(number: int, frame: FrameType | None) -> None:
 
 
 def _is_in_the_foreground() -> bool:
-    """Then the terminal sends a key's signal to the command too."""
+    """If we are, the terminal has already sent Ctrl-C's signal to the command too."""
     with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

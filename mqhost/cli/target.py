@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def session(arguments: Namespace) -> Session:
-    """The way to the running mqhost cluster's controller, or NotRunningError."""
+    """A session with the running mqhost cluster. Raises NotRunningError if there is none."""
     from mqhost.cluster.session import Session
 
     return Session.attach(arguments.data_dir)

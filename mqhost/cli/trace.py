@@ -63,7 +63,7 @@ def trace(arguments: Namespace) -> None:
     except NotRunningError:
         note("The cluster has stopped.")
     finally:
-        with suppress(MqhostError):  # Then it ends by itself, a little later.
+        with suppress(MqhostError):  # If this fails, the trace expires by itself.
             cluster.call(ReadTrace(trace_id, wanted, last=True), 2)
 
 

@@ -71,7 +71,7 @@ def bring_up(arguments: Namespace, standby: Standby) -> None:
 
 
 def _show(session: Session, arguments: Namespace, *, owned: bool) -> bool:
-    """Show the cluster until there is no more to show. True if it is to outlive this command."""
+    """Show the status, the dashboard or the events. True if the cluster is to keep running afterwards."""
     if arguments.detach:
         print_status(session, as_json=arguments.json)
         return True

@@ -21,7 +21,7 @@ def position(text: str) -> Position:
 
 
 def group_name(text: str) -> str:
-    """An unset shell variable must not pass for "no group"."""
+    """Refuse an empty name, so that `-g "$UNSET"` does not silently read without a group."""
     if not text:
         raise ArgumentTypeError("a group's name cannot be empty")
     return text

@@ -193,7 +193,7 @@ class Admin:
         }
 
     def max_batch_bytes(self, name: str) -> int:
-        """What a `Writer` for this topic should be given."""
+        """The topic's max.message.bytes, to give to a `Writer`."""
         return int(self.topic_config(name)["max.message.bytes"].value or 0)
 
     def expiry_warning(self, name: str, timestamp: int) -> str | None:
@@ -228,7 +228,7 @@ class Admin:
             own = {key: each.value for key, each in self.topic_config(name).items() if each.source == "topic"}
             return all(own.get(key) == value for key, value in wanted.items())
 
-        self._await(visible, 1)  # Briefly, since a broker may spell a value in its own way.
+        self._await(visible, 1)  # Only 1 s: a broker may normalise the value, and then it never matches.
 
     def spans(
         self, keys: Collection[TopicPartition], *, committed: bool = False
@@ -315,7 +315,7 @@ class Admin:
         return topic or self.topic(name)
 
     def _await_each_broker(self, name: str, is_news: Callable[[int], bool]) -> None:
-        """Until each knows the new number of partitions, since the next request may go to any of them."""
+        """Wait until every broker knows the new partition count, since the next request may go to any."""
         from mqhost.client import direct  # Slow to load, and most commands change nothing.
 
         if not direct.follows(self.settings):
@@ -333,7 +333,10 @@ class Admin:
                     self._await(partial(has_heard, (str(broker.host), broker.port)), seconds)
 
     def _await(self, visible: Callable[[], bool], seconds: float) -> None:
-        """Kafka answers before its brokers have heard of a change. It stands even if time runs out."""
+        """Kafka confirms a change before all brokers show it.
+
+        A timeout here is no error: the change was made.
+        """
         deadline = real_seconds() + seconds
         while not visible() and real_seconds() < deadline:
             time.sleep(0.02)

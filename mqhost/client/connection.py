@@ -23,7 +23,7 @@ _HANDOVER_SECONDS = 5.0  # How long a lost broker or leader is given to be repla
 _TIMEOUTS = ("_TIMED_OUT", "_TIMED_OUT_QUEUE")
 # With a request in flight, its connection broke, or its broker was fenced and left the metadata.
 BROKER_LOST = ("_TRANSPORT", "_DESTROY_BROKER")
-# What a question for a leader gets until the brokers, and this client, hear of a new topic or leader.
+# Errors that are normal until the brokers and this client have heard of a new topic or leader.
 LEADER_UNSETTLED = (
     "UNKNOWN_TOPIC_OR_PART",
     "_UNKNOWN_PARTITION",
@@ -93,10 +93,10 @@ def patiently(
     ask: Callable[[float], T],
     passing: Collection[str] = (),
 ) -> T:
-    """Put a question that changes nothing. `ask` is given the seconds that it may take.
+    """Make a read-only request, in several short attempts. `ask` is given each attempt's seconds.
 
     librdkafka would spend the whole timeout on one hung broker, though the cluster soon replaces it.
-    A lost broker, and the errors named in `passing`, are borne for a short while.
+    A lost broker, and the errors named in `passing`, are retried for a few seconds.
     """
     deadline = real_seconds() + timeout_seconds
     handover_deadline = None

@@ -43,7 +43,7 @@ _NOT_YET = (
 _STEP_RECORDS = 10_000
 _STEP_BYTES = 16 * 1024 * 1024
 
-# These decide what a topic keeps, so they travel even where the source sets them for all its topics.
+# These decide which records a topic keeps, so they are copied even if the source sets them cluster-wide.
 _INHERITED = (
     "cleanup.policy",
     "retention.ms",
@@ -59,13 +59,14 @@ _WHILE_COPYING = {
     "message.timestamp.type": "CreateTime",
     "message.timestamp.before.max.ms": str(2**63 - 1),
 }
-# No later batch may land once one has failed. A broker takes any sequence from a producer that is new to it.
+# Once a batch has failed, no later batch may be stored. Idempotence alone is not enough, since a broker
+# accepts any sequence number from a producer that it has not seen.
 _GAPLESS = {
     "acks": "all",
     "enable.idempotence": True,
     "enable.gapless.guarantee": True,
     "max.in.flight.requests.per.connection": 1,
-    "log.queue": True,  # Never read. At any log level, the library would print such a failure itself.
+    "log.queue": True,  # A queue that we never read, or librdkafka would print such failures itself.
 }
 _GAPLESS_FAILURE = re.compile(r"ProduceRequest for (\S+) \[(\d+)\] .*? failed: \w+: (.*?) \(broker ")
 
@@ -140,7 +141,7 @@ class _Export:
         report = ExportReport()
         if not topics:
             return report
-        # Positions come before records, so that none lies past what is copied.
+        # Read the groups' offsets before copying, so that none points past the records that we copy.
         exported = [key for topic in topics for key in topic.select()]
         groups = filter(None, Groups(self._source).names())  # No client of today can use the group "".
         positions = {name: committed_offsets(self._source.settings, name, exported) for name in groups}
@@ -195,7 +196,7 @@ class _Export:
         )
 
     def _settled_spans(self, keys: list[TopicPartition]) -> dict[TopicPartition, Span]:
-        """The target's spans, once all that a killed run sent has shown up in them."""
+        """The target's offsets, after waiting for a killed export's writes that are still replicating."""
         while True:
             spans = self._target.spans(keys)
             unfilled = {key: span.end for key, span in spans.items() if span.end < self._maps[key].target_end}
@@ -203,7 +204,7 @@ class _Export:
                 return spans
 
     def _compare(self, topic: str, starts: Mapping[TopicPartition, int]) -> None:
-        """Someone else may have filled the room that a killed run left. Check what both sides have."""
+        """Another producer may have written where a killed export had planned to. Compare the records."""
         with Reader(self._target.settings, [topic], start=starts, until_end=True) as reader:
             found = {
                 (record.partition, self._maps[topic, record.partition].to_source(record.offset)): record
@@ -349,7 +350,7 @@ class _Export:
         return writer.acknowledged
 
     def _export_group(self, name: str, offsets: Mapping[TopicPartition, int]) -> ExportedGroup:
-        """Only ever forwards, as the group may have carried on at the target since an earlier run."""
+        """Never move a group back: it may have consumed further on the target since an earlier export."""
         there = _once_known(partial(committed_offsets, self._target.settings, name, offsets))
         wanted = {key: self._maps[key].to_target(offset) for key, offset in offsets.items()}
         moves = {key: offset for key, offset in wanted.items() if offset > there.get(key, -1)}

@@ -28,14 +28,14 @@ _COORDINATOR_MOVED = (
     "COORDINATOR_LOAD_IN_PROGRESS",
     *BROKER_LOST,
 )
-_LONGEST_TIMEOUT_SECONDS = 3600  # That librdkafka accepts.
+_LONGEST_TIMEOUT_SECONDS = 3600  # The most that librdkafka accepts.
 _STATES = {"PREPARING_REBALANCING": "PreparingRebalance", "COMPLETING_REBALANCING": "CompletingRebalance"}
 
 
 def _follows_coordinator(
     method: "Callable[Concatenate[Groups, P], T]",
 ) -> "Callable[Concatenate[Groups, P], T]":
-    """Try again while a group is changing hands. librdkafka's admin client never forgets the old ones."""
+    """Retry while a group's coordinator moves, with a new client: librdkafka caches the old coordinator."""
 
     def retrying(groups: "Groups", /, *arguments: P.args, **options: P.kwargs) -> T:
         deadline = real_seconds() + groups._admin.timeout_seconds
@@ -153,7 +153,7 @@ class Groups:
     def _committed(
         self, descriptions: Mapping[str, ConsumerGroupDescription]
     ) -> dict[str, dict[TopicPartition, int]]:
-        """Never by the admin client: see `direct`. A consumer for each group is safe too, but much slower."""
+        """The admin client can crash on this (see `direct`). The fallback, a consumer per group, is slow."""
         admin = self._admin
         if not direct.follows(admin.settings):
             keys = [
@@ -171,9 +171,9 @@ class Groups:
         return found
 
     def _ask_coordinator(self, method: Callable[..., Mapping[str, Future[Any]]], request: object) -> Any:
-        """The wait is bounded here, and not by librdkafka.
+        """Enforce the timeout here, and give librdkafka its longest.
 
-        It aborts the process if a request that it has timed out finds its coordinator afterwards.
+        librdkafka aborts the process if a request that it has timed out finds its coordinator afterwards.
         """
         (future,) = method([request], request_timeout=_LONGEST_TIMEOUT_SECONDS).values()
         if not wait([future], self._admin.timeout_seconds).done:

@@ -34,7 +34,7 @@ def committed_offsets(
 
 
 def ends_move_on(settings: Settings, ends: Mapping[TopicPartition, int]) -> bool:
-    """False if no leader holds anything past these ends. Else True, once one of them has moved.
+    """Whether any leader has records past these high watermarks. If so, wait until one is committed.
 
     A killed export's last write may still wait for a slow follower, and must not be sent again. ListOffsets
     gives only the high watermark, but a fetch past it is out of range only if the leader's log ends there.

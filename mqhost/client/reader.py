@@ -69,7 +69,7 @@ class Reader:
             "auto.commit.interval.ms": 1000,
         }
         required = {
-            # The library wants one. Without `group` it is never joined.
+            # librdkafka requires a group id. Without `group`, we never join it.
             "group.id": group or "mqhost-reader",
             "enable.auto.commit": group is not None,
             "enable.auto.offset.store": False,
@@ -136,7 +136,7 @@ class Reader:
             except ClientError as error:
                 if not records:
                     raise
-                self._failure = error  # The records before it come first.
+                self._failure = error  # Return the good records now, and raise at the next poll.
             return records
 
     def acknowledge(self) -> None:
@@ -199,7 +199,7 @@ class Reader:
             offsets = locate(self._start, spans, by_time) | dict(committed)
         else:
             offsets = {key: max(self._start[key], firsts[key]) for key in keys}
-        if self._start == END:  # Else the group would skip what arrives before it next runs.
+        if self._start == END:  # Commit the start, or the group's next run would skip to the end again.
             self._handed_out |= offsets
         if self._until_end:
             unread = {key: Span(offsets[key], ends[key]) for key in keys if offsets[key] < ends[key]}
@@ -250,7 +250,8 @@ class Reader:
 
     def _headers(self, message: Message) -> list[Header]:
         try:
-            # The library returns a broken list and an exception at once. Only an indirect call notices.
+            # For a name that is not UTF-8, confluent-kafka returns a broken list and also sets an exception.
+            # Python checks for that only in an indirect call.
             return cast("list[Header]", operator.call(message.headers) or [])
         except (SystemError, UnicodeDecodeError):
             if not self._lossless:
@@ -282,7 +283,7 @@ class Reader:
     def _take_new_partitions(self) -> None:
         if real_seconds() - self._last_partition_check < _NEW_PARTITION_CHECK_SECONDS:
             return
-        with suppress(KafkaException):  # The cluster is away; the next check will do.
+        with suppress(KafkaException):  # The cluster is unreachable. Try again at the next check.
             for topic in self._topics:
                 partitions = self._consumer.list_topics(topic, 0.5).topics[topic].partitions
                 assert self._assigned is not None

@@ -12,7 +12,7 @@ from mqhost.client.records import NewRecord
 from mqhost.real_time import real_seconds
 from mqhost.text import counted
 
-# Kafka calls a topic unknown even while it is creating it for us.
+# While Kafka auto-creates a topic, it still answers that the topic is unknown.
 _AUTO_CREATION_SECONDS = 2.0
 DEFAULT_BATCH_BYTES = 1_000_000
 _USUAL_MAX_REQUEST_BYTES = 100 * 1024 * 1024

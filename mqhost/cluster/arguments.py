@@ -21,7 +21,7 @@ Users = Mapping[str, str] | Iterable[str]
 
 
 def expect(what: str, value: T, kind: type | UnionType, meaning: str) -> T:
-    """Refuse a wrong type here, as further in it would fail obscurely or pass for something else."""
+    """Refuse a wrong type here. Deeper in, it would raise an obscure error or be silently misread."""
     if not isinstance(value, kind):
         raise ConfigError(f"{what} must be {meaning}, not {type(value).__name__}.")
     return value

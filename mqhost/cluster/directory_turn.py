@@ -38,7 +38,7 @@ def _take_turn(directory: Path, held: ExitStack, on_wait: Callable[[], None]) ->
         except BlockingIOError:
             on_wait()
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A fork of ours would keep the lock alive.
+        held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # Closing is not enough if we forked.
         if not os.path.samestat(os.fstat(descriptor), directory.stat()):
             return False
     except FileNotFoundError:

@@ -32,7 +32,7 @@ class Injection:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(NotRunningError):  # Its faults ended with it.
+        with suppress(NotRunningError):  # A stopped cluster has no faults left to clear.
             self.clear()
 
     @property

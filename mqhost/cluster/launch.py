@@ -98,7 +98,7 @@ def _exchange(process: "subprocess.Popen[bytes]", request: Launch) -> Launched |
 
 
 def apply(session: Session, spec: ClusterSpec) -> list[str]:
-    """Bring a running cluster up to a description. Returns warnings."""
+    """Change a running cluster to match a description. Returns warnings."""
     spec.check_each_part()
     fixtures = read_fixtures(spec)
     applied = session.call(ApplySpec(spec), 120)

@@ -27,5 +27,5 @@ def find_partition(image: MetadataImage, topic: str, partition: int) -> Partitio
 
 def describe_partition(session: Session, topic: str, partition: int) -> PartitionInfo:
     while (found := session.call(GetSnapshot()).partition(topic, partition)) is None:
-        find_partition(session.image(), topic, partition)  # Raises, unless it has just been made.
+        find_partition(session.image(), topic, partition)  # Raises, unless it was created after the snapshot.
     return found

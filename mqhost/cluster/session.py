@@ -1,7 +1,7 @@
-"""The way to whichever cluster runs on a data directory.
+"""Calls to whichever cluster runs on a data directory.
 
 A session holds no connection and looks the cluster up for each call. So any thread may use it, and it
-outlives a restart. `status` stands on this module, which therefore imports the rest only when used.
+outlives a restart. `mqhost status` must start quickly, so other imports here wait until needed.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ class Session:
 
     @classmethod
     def attach(cls, data_dir: str | os.PathLike[str] | None = None) -> Session:
-        """To the cluster that a command with this `--data-dir` would mean. It must be running."""
+        """Find the running cluster that a command with this `--data-dir` would use."""
         session = cls(find_data_dir(data_dir))
         session.location()
         return session
@@ -78,7 +78,7 @@ class Session:
         return self.call(GetEvents(after_number, wait_ms), CALL_TIMEOUT_SECONDS + wait_ms / 1000)
 
     def owner_settings(self) -> dict[str, str]:
-        """librdkafka settings for mqhost's own clients, which no login, ACL or fault stands in the way of."""
+        """librdkafka settings for mqhost's own clients, which are exempt from logins, ACLs and faults."""
         from mqhost.security.client_settings import owner_settings
 
         brokers, image = self.overview().brokers, self.image()

@@ -1,6 +1,7 @@
 """A controller process that loads its code and then waits to be told what to run.
 
-Loading is most of a start, so `up` begins it before loading its own. This module imports nothing of mqhost.
+Most of the start-up time goes to imports. So `mqhost up` starts this process first, and then does its own
+imports while the controller does the same. For that reason this module imports nothing of mqhost.
 """
 
 import os
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 
-# While modules load, the collector would search often and find nothing. `preload` turns it on again.
+# Imports would trigger many garbage collections that free nothing. The controller turns it on afterwards.
 _PROGRAM = "import gc; gc.disable(); from mqhost.controller_proc import main; main()"
 
 

@@ -34,7 +34,8 @@ def settle(data_dir: str) -> bool:
             has_ended |= stop_controller(location)
     deadline = real_seconds() + STOP_TIMEOUT_SECONDS
     while is_locked(data_dir) and not is_copy(data_dir):
-        holder = find_holder(data_dir)  # First, or a cluster that just became ready would pass for moved.
+        # Before `locate`, or a cluster that got ready in between would be stopped.
+        holder = find_holder(data_dir)
         if locate(data_dir):
             return False
         if holder:
@@ -52,14 +53,15 @@ def settle(data_dir: str) -> bool:
 def stop_controller(location: Location) -> bool:
     """Stop it and wait for it. False if it had ended already."""
     try:
-        # Opened first: the file goes midway through the controller's clean-up, and its lock only at the end.
+        # Keep the file open. The controller deletes it midway through its clean-up, but holds the lock until
+        # it exits, and its exit is what we wait for.
         lock = os.open(os.path.join(location.runtime_dir, LOCK_FILE), os.O_RDONLY)
     except FileNotFoundError:
         return False
     try:
         if _is_free(lock):
             return False
-        # The lock shows that the pid is still the controller's. A signal reaches it even if it is stuck.
+        # The lock is held, so the pid has not been reused. Signals, unlike the bus, reach a stuck process.
         for signals in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
             with suppress(ProcessLookupError):
                 for number in signals:

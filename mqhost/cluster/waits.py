@@ -16,7 +16,7 @@ from mqhost.text import counted
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
-_LOOK_TIMEOUT_SECONDS = 3.0  # A broker may be paused in mid-look, which must not use up the whole wait.
+_LOOK_TIMEOUT_SECONDS = 3.0  # For one check, so that a paused broker cannot use up the whole wait.
 
 
 class NotYet(MqhostError):
@@ -73,8 +73,8 @@ def _check_leaders(session: Session, topic: str | None) -> None:
 
 
 def leaders(session: Session, topic: str | None = None) -> Wait[None]:
-    """For this topic, or for all and so for every coordinator."""
-    wanted = "the cluster to replace its silent leaders"
+    """Wait until no paused or dead broker leads this topic. None: any topic, the coordinators' included."""
+    wanted = "the cluster to replace leaders that are paused or down"
     return Wait(wanted, lambda: _check_leaders(session, topic), DEFAULT_TIMEOUT_SECONDS)
 
 
@@ -109,7 +109,7 @@ def records(session: Session, topic: str, count: int, timeout_seconds: float) ->
         _check_leaders(session, topic)
         with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
             spans = admin.spans(admin.topic(topic).select(), committed=True)
-        # Offsets bound the count from above, and cost less to ask for than the records.
+        # There cannot be more records than offsets, and offsets are cheaper to ask for.
         if (offsets := sum(span.end - span.start for span in spans.values())) < count:
             raise NotYet(f"{'at most ' if offsets else ''}{counted(offsets, 'record')}.")
         found = read_records(admin.settings, topic, timeout_seconds=_LOOK_TIMEOUT_SECONDS)
@@ -160,7 +160,8 @@ def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
         behind = {key: place for key, place in places.items() if place < spans[key].end}
         if not behind:
             return
-        # Lag alone cannot tell: no client commits past a transaction's marker or its aborted records.
+        # Lag may never reach 0, as clients do not commit past trailing markers or aborted records. So read on
+        # from the commits, and see whether any real record is left.
         settings = {**admin.settings, "max.partition.fetch.bytes": 16_384, "queued.min.messages": 1}
         names = [topic.name for topic in topics]
         with Reader(

@@ -58,7 +58,7 @@ def edit_broker(
     except ConfigError as error:
         raise ApiError(ErrorCode.INVALID_REQUEST, str(error)) from None
     if not whole_cluster and "min.insync.replicas" in edited:
-        # The controller decides by it which replicas are eligible to lead, so leaders must agree with it.
+        # The controller uses this setting to choose eligible leaders, so no broker may have its own value.
         raise ApiError(ErrorCode.INVALID_CONFIG, "Set min.insync.replicas for all brokers, or for a topic.")
     return edited
 

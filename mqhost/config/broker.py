@@ -51,7 +51,7 @@ class Source(IntEnum):
 
 
 class Candidate(NamedTuple):
-    """A value that some layer offers for a setting."""
+    """A setting's value in one layer. The strongest candidate wins."""
 
     name: str
     value: Any
@@ -185,7 +185,7 @@ class BrokerConfig(Settings):
         )
 
     def candidates(self, *names: str) -> Iterator[Candidate]:
-        """Every value on offer for these synonyms, strongest first."""
+        """The value of each of these synonyms in each layer that sets it, strongest first."""
         for source, layer in self.layers.items():
             for name in names:
                 if name in layer:

@@ -132,7 +132,7 @@ class ClusterSpec:
         return replace(self, port=0, config=config, advertise=advertise)
 
     def check_each_part(self) -> None:
-        """Raise ConfigError for what is wrong whatever is laid over this description."""
+        """Raise ConfigError for values that are wrong in themselves, whatever `overlay` may add later."""
         if self.brokers is not None and not _is_within(self.brokers, 1, MAX_BROKERS):
             raise ConfigError(f"A cluster cannot have {self.brokers!r} brokers: use 1 to {MAX_BROKERS}.")
         if self.port is not None and not _is_within(self.port, 0, MAX_PORT):
@@ -194,7 +194,7 @@ def parse_user(text: str, environment: Mapping[str, str]) -> tuple[str, str]:
     if not colon:
         password = environment.get(password_variable(name), "")
     if not password:
-        # With another mark in the colon's place, the text holds a password, so it is not quoted.
+        # Someone who typed NAME=PASSWORD must not see the password echoed in the error.
         if not colon and not set(name).isdisjoint("= ,/;"):
             raise ConfigError("A user has no password: write NAME:PASSWORD, with a colon.")
         raise ConfigError(

@@ -2,7 +2,7 @@
 
 On Linux a container's traffic arrives at the host's address on a bridge, such as 172.17.0.1 on
 `docker0`. Docker Desktop and rootless engines forward to loopback instead, and have no such bridge.
-Bridges are told by the names that the engines give them, because others, such as `br0` or `br-lan`,
+We recognise bridges by the names that the engines give them, because others, such as `br0` or `br-lan`,
 usually hold a real network card, and listening there would open the cluster to that network.
 """
 

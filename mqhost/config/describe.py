@@ -21,7 +21,7 @@ class Described(NamedTuple):
     source: Source
     value_type: ValueType
     read_only: bool
-    candidates: list[Candidate]  # Every value on offer, strongest first. The wire calls them synonyms.
+    candidates: list[Candidate]  # Its value in each layer, strongest first: Kafka's "synonyms".
 
 
 def describe_topic(broker: BrokerConfig, overrides: Mapping[str, str]) -> list[Described]:

@@ -129,7 +129,7 @@ def _topics_under(name: str, table: object, directory: Path) -> Iterator[TopicSp
 
 
 def _looks_like_settings(table: dict[str, Any]) -> bool:
-    """Whether this is `retention.ms = 1` outside of config, or a misspelt config, rather than a topic."""
+    """Whether a nested table holds misplaced settings, such as `retention.ms = 1`, and is not a topic."""
     return any("." in key or key in ("ms", "bytes", "policy", "type", "insync") for key in table)
 
 

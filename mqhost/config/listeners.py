@@ -38,7 +38,7 @@ HOST_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXY
 class Listener(NamedTuple):
     name: str
     security_protocol: str
-    bind_hosts: tuple[str, ...]  # The first must be bound; the rest only if the machine has them.
+    bind_hosts: tuple[str, ...]  # The first is required. The rest are skipped if the machine lacks them.
     port: int  # 0: the controller picks a free one.
     advertised_host: str
     advertised_port: int  # 0: the port that was picked.

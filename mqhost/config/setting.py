@@ -52,7 +52,7 @@ class Options(TypedDict, total=False):
 
 
 class Setting(Generic[T]):
-    """A declaration on the class; on an instance, the value."""
+    """A descriptor: `TopicConfig.retention_ms` is the declaration, and `config.retention_ms` the value."""
 
     def __init__(self, value_type: ValueType, default: T, **options: Unpack[Options]) -> None:
         self.name = ""

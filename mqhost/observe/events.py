@@ -10,7 +10,7 @@ Tone = Literal["bad", "warning", "good", "plain"]
 
 
 class EventKind(StrEnum):
-    """The names are public, and `docs/dashboard.md` lists them. Each equals its name in lower case."""
+    """The names are public, and `docs/dashboard.md` lists them. Each value is its name in lower case."""
 
     CLUSTER_READY = auto()
     CLUSTER_RESET = auto()

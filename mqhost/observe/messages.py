@@ -75,7 +75,7 @@ def _value(name: str, declared: Field, value: Any, version: int, topic_names: Ma
                 "bytes": len(value),
             }
         case "bytes":
-            # Every secret of a login or a credential is such a field. Even its length can tell.
+            # Passwords and credentials travel in bytes fields, and even a length gives something away.
             return f"<{len(value)} bytes>" if name in ("metadata", "assignment") else HIDDEN
         case "uuid":
             return topic_names[value].name if value in topic_names else value.hex()

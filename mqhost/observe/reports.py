@@ -1,4 +1,4 @@
-"""What a broker tells the controller of itself when asked. These never leave the cluster."""
+"""What a broker reports when the observer asks. Users never see these: snapshots are built from them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -49,7 +49,7 @@ class BrokerReport:
     """What changed since the report before. A part that is None did not change, or was not looked at."""
 
     number: int
-    is_complete: bool  # It stands alone, and replaces all earlier ones.
+    is_complete: bool  # It holds everything, and replaces all earlier reports.
     replicas: list[ReplicaReport]
     removed_replicas: list[tuple[str, int]]
     ring_fill: dict[int, float]

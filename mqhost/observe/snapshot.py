@@ -52,7 +52,7 @@ class BrokerInfo:
     state: BrokerState
     listeners: tuple[ListenerInfo, ...] = ()
     fenced: bool = False
-    """The controller has not admitted it, or has given up on it. It may neither lead nor be in an ISR."""
+    """It has not registered yet, or its session has timed out. It may neither lead nor be in an ISR."""
     rates: Rates = NO_TRAFFIC
     requests_per_second: float | None = None
     memory_bytes: int | None = None

@@ -155,7 +155,8 @@ class Dashboard:
     # Keys
 
     def press(self, key: str) -> None:
-        # Keys typed ahead act on what the screen would have shown. A run of moves or letters needs no more.
+        # Drawing moves the cursors, so draw between keys that were typed ahead. A run of the same move, or of
+        # letters in a prompt, does not depend on that.
         is_run = self._prompt is not None or (key == self._undrawn_key and _ALIASES.get(key, key) in _MOVES)
         if self._undrawn_key is not None and not is_run:
             self.draw(*self._size)

@@ -35,7 +35,7 @@ def duration(milliseconds: float) -> str:
 
 
 def figure(value: str | int | None, stale: bool = False, style: str = "") -> Line:
-    """`~` marks the last that was heard of something that no longer answers."""
+    """`~` marks a stale figure: the last known value from a process that no longer answers."""
     if value is None:
         return dim("-")
     shown = f"{value:,}" if isinstance(value, int) else value

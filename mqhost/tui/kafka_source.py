@@ -40,7 +40,7 @@ class KafkaSource(Source):
         self._settings = settings
         self._admin = Admin(settings, timeout_seconds=_TIMEOUT_SECONDS)
         self._doctor = Doctor()
-        self._topic_settings: dict[str, dict[str, Setting]] = {}  # The least lately read comes first.
+        self._topic_settings: dict[str, dict[str, Setting]] = {}  # The least recently read comes first.
         self._last = Snapshot("", settings["bootstrap.servers"], "", ControllerInfo(), ())
         self._pause_seconds = 0.0
         self._has_abandoned_request = False
@@ -51,7 +51,7 @@ class KafkaSource(Source):
     def fetch(self) -> Snapshot:
         self._closing.wait(self._pause_seconds)
         started = time.monotonic()
-        if self._has_abandoned_request:  # It ends only with its client: see `Groups._ask_coordinator`.
+        if self._has_abandoned_request:  # Only a new client drops it: see `Groups._ask_coordinator`.
             self._admin.reconnect()
             self._has_abandoned_request = False
         self._last = self._look(self._last)

@@ -72,7 +72,7 @@ def selected(line: Line) -> Line:
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
-    """One at each edge. The left gives way."""
+    """One line at each edge. If both do not fit, the left one is clipped."""
     right = clip(right, width)
     return fit(left, width - width_of(right)) + right
 

@@ -15,7 +15,7 @@ _RETRY_SECONDS = 0.25
 
 
 class Source(ABC):
-    is_mqhost: bool  # Else it knows only what Kafka's protocol tells any client.
+    is_mqhost: bool  # False: it knows only what Kafka's protocol tells any client.
     patience_seconds: float  # A longer silence makes every figure stale.
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ class Column(NamedTuple):
     width: int
     right: bool = False
     most: int = 0  # It grows to this width if there is room.
-    spare: int = 0  # Where not all fit, the column with the highest number goes first. -1 hides it.
+    spare: int = 0  # If not all columns fit, the highest number is dropped first. 0: never. -1: always.
 
 
 class Table:

@@ -49,7 +49,8 @@ class Tail:
         self.problem = ""
         self.read_count = 0
         self.has_caught_up = self.has_skipped = False
-        self.looking_at: Held | None = None  # Unless following, reading waits a little ahead of it.
+        # The chosen record. Unless following, we read only a little past it.
+        self.looking_at: Held | None = None
         self.is_following = query.start is None
         self._settings = settings
         self._wake = wake
@@ -64,7 +65,7 @@ class Tail:
     def _run(self) -> None:
         query = self.query
         start = query.start or Position("before_end", max(1, _BATCH_RECORDS // len(query.partitions)))
-        while not self._closing.wait(0.05):  # Flicking through topics connects to none of them.
+        while not self._closing.wait(0.05):  # The delay spares a connection to each topic flicked past.
             try:
                 settings = {**_SETTINGS, **self._settings()}
                 with Reader(
@@ -99,7 +100,7 @@ class Tail:
                         Held(latest_ms[record.partition], next(numbers), sum(map(len, fields)), record)
                     )
             if new:
-                # Someone who reads on from a position must find all that is new below them.
+                # While the user scrolls, add new records only at the bottom, or some would be missed.
                 may_reorder = self.is_following or self.read_count <= _BATCH_RECORDS
                 self.records = held = self._trimmed(sorted(held + new) if may_reorder else held + sorted(new))
                 self._wake()

@@ -18,8 +18,8 @@ from rich.segment import Segments
 from mqhost.tui.keys import split_keys
 from mqhost.tui.lines import Line
 
-# The alternate screen, no cursor, marked pastes, and no wrapping: where a terminal thinks a character
-# wider than we do, only that line suffers.
+# The alternate screen, no cursor, bracketed paste, and no line wrapping: if the terminal draws a character
+# wider than we expect, only that line is spoilt.
 _TAKE_OVER = b"\x1b[?1049h\x1b[?25l\x1b[?2004h\x1b[?7l"
 _HAND_BACK = b"\x1b[0m\x1b[?7h\x1b[?2004l\x1b[?25h\x1b[?1049l"
 _ESCAPE_WAIT_SECONDS = 0.04  # An escape that nothing follows within this time is the Escape key.

@@ -20,7 +20,7 @@ class ConfirmPartition(Call[None]):
 
 @dataclass(frozen=True)
 class WriteMarkers(Call[list[int]]):
-    """The reply has an error code for each partition. With none, its marker is committed."""
+    """The reply has an error code for each partition. 0 means that the marker there is replicated."""
 
     producer_id: int
     producer_epoch: int

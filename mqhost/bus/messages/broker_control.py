@@ -9,13 +9,13 @@ from mqhost.observe.reports import BrokerReport
 
 @dataclass
 class GetReport(ControlCall[BrokerReport]):
-    after_number: int  # The last report that arrived. Unless it is the last sent, the next is complete.
+    after_number: int  # The last report that the caller got. If it missed one, the broker sends everything.
     thorough: bool  # Look at everything, not only at the replicas whose offsets moved.
 
 
 @dataclass
 class SetIsolated(ControlCall[None]):
-    """A broker that is let back answers once it has caught up with the metadata."""
+    """When isolation ends, the broker answers only after it has caught up with the metadata."""
 
     isolated: bool
 

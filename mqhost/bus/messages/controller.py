@@ -1,6 +1,6 @@
 """What the controller answers: brokers' sessions, and changes to topics and partitions.
 
-Each is answered once every reachable broker has applied it.
+A change is answered only after every reachable broker has applied it.
 """
 
 from dataclasses import dataclass, field
@@ -89,13 +89,13 @@ class RegisterBroker(Call[FullCopy]):
     broker_id: int
     address: str
     listeners: dict[str, Endpoint]
-    clean_shutdown_epoch: int  # The broker epoch saved after the last life's final flush, or -1.
+    clean_shutdown_epoch: int  # The broker epoch saved at the last clean shutdown, or -1 after a crash.
     logs: list[TopicPartition]
 
 
 @dataclass
 class BrokerHeartbeat(Call[int]):
-    """The reply is the latest metadata version. Routine ones ask for none, which spares both a wake-up."""
+    """The reply is the latest metadata version. Routine heartbeats ask for no reply, to save a wake-up."""
 
     broker_id: int
     broker_epoch: int
@@ -104,7 +104,7 @@ class BrokerHeartbeat(Call[int]):
 
 @dataclass
 class GetMetadataVersions(Call[tuple[int, dict[int, tuple[int, int]]]]):
-    """The latest version; and for each broker the one that it last reported, and how many ms ago."""
+    """The latest metadata version, and by broker: the last version that it reported, and how many ms ago."""
 
 
 @dataclass
@@ -138,7 +138,7 @@ class RecordEvent(Call[None]):
 
 @dataclass
 class WriteNodes(Call[bool]):
-    """Change nodes if those in `expected` still hold these values (None: absent), and say whether."""
+    """Compare and set: apply `changes` only if each node in `expected` has that value (None: absent)."""
 
     changes: dict[str, Any]
     expected: dict[str, Any] = field(default_factory=dict)
@@ -147,7 +147,7 @@ class WriteNodes(Call[bool]):
 
 @dataclass
 class GiveUpReplica(Call[None]):
-    """To the controller: let the sound replica lead, and count on the sender's no more.
+    """The sender's replica is damaged: take it out of the ISR, and let the sound replica lead.
 
     The outcome comes as metadata. Nothing happens if the leader epoch has changed since the check.
     """

@@ -37,4 +37,4 @@ class ForgetObservations(ControlCall[None]):
 
 @dataclass
 class RecordsFlowing(ControlCall[None]):
-    """A busy broker's cue to take a sample, so that rates and trends are there when somebody looks."""
+    """From a broker that is taking writes: sample now, so that rates and lag trends exist when asked for."""

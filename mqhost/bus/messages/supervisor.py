@@ -58,14 +58,14 @@ class Applied:
 
 @dataclass
 class ApplySpec(ControlCall[Applied]):
-    """Bring a running cluster up to a description."""
+    """Change a running cluster to match a description."""
 
     spec: ClusterSpec
 
 
 @dataclass
 class Detach(ControlCall[None]):
-    """Outlive the owner."""
+    """Keep running after the process that started the cluster has ended."""
 
 
 @dataclass
@@ -111,7 +111,7 @@ class RunCleanup(ControlCall[None]):
 
 @dataclass
 class MoveToNewPorts(ControlCall[None]):
-    """Every broker, all of which must be up, leaves the free ports that it was given for others."""
+    """Move every listener that was given a free port to another free port. All brokers must be up."""
 
     avoided_ports: list[int]
 
@@ -124,9 +124,9 @@ class ResetReply:
 
 @dataclass
 class Reset(ControlCall[ResetReply]):
-    """Topics come back empty.
+    """Bring back the state just after start, with the declared topics empty.
 
-    If any has a `records_file`, nothing is reset until the caller has read the files,
+    If a topic has a `records_file`, nothing is reset until the caller has read the files,
     so that a bad file changes nothing.
     """
 

@@ -8,7 +8,7 @@ from mqhost.bus.calls import ControlCall
 
 @dataclass
 class TraceFilter:
-    """A request must meet every list that is not empty, by any one of its entries."""
+    """A request must match at least one entry of each list that is not empty."""
 
     client_ids: list[str] = field(default_factory=list)  # Empty: all but mqhost's own.
     apis: list[str] = field(default_factory=list)
@@ -43,7 +43,7 @@ class TracedRequest:
 class TracePage:
     requests: list[TracedRequest]
     dropped: int
-    lapsed: bool = False  # The trace had to be started again.
+    lapsed: bool = False  # A broker had dropped the trace, so requests may be missing.
 
 
 @dataclass
@@ -53,4 +53,4 @@ class ReadTrace(ControlCall[TracePage]):
     trace_id: str
     filter: TraceFilter
     resumed: bool = False  # This is not the first call.
-    last: bool = False  # Then end it.
+    last: bool = False  # End the trace after this call.

@@ -11,7 +11,7 @@ from mqhost.tui.views.news import event_lead, event_words, finding_lines, is_sho
 from mqhost.tui.views.view import WIDE, Focus, Scene, View
 
 _PANES = ("Events", "Findings", "Requests")
-_TALL = 32  # Below this, the panes take turns.
+_TALL = 32  # With fewer rows, only one pane is shown at a time.
 
 
 class EventsView(View):
@@ -79,7 +79,7 @@ class EventsView(View):
         shown = [events[index] for index in cursor.place(numbers, height - len(told))]
         spare = height - len(told) - len(shown)
         lines: list[Line] = []
-        for event in reversed(shown):  # Rows that are left over go to the causes of the latest.
+        for event in reversed(shown):  # Spare rows let the latest events wrap instead of being clipped.
             lead, words = event_lead(event), event_words(event, width)
             if event is chosen:
                 lines[:0] = told

@@ -27,7 +27,7 @@ _KEYS: dict[str, _Entries] = {
     "Records": [
         ("←→ h l", "Choose a topic"),
         ("Enter", "Open the record, to scroll through it"),
-        ("/", "Search keys, values and headers, from the start or from where you sought"),
+        ("/", "Search keys, values and headers, from the start or from your last seek"),
         ("s", "Seek to start, an offset, -N from the end, or a time such as @-5m"),
         ("p", "Show one partition, then the next, then all again"),
         ("f", "Follow the latest records"),
@@ -70,7 +70,7 @@ _WORDS: dict[str, _Entries] = {
         ("Errors", "Replies with an error, which a client may retry. `mqhost trace --errors` shows each"),
     ],
 }
-_STALE = ("~", "Stale: the last that was heard from something that no longer answers")
+_STALE = ("~", "Stale: the last known value, from a process that no longer answers")
 
 
 def help_lines(view: str, width: int) -> list[Line]:

@@ -22,7 +22,7 @@ _SUMMARIES = {
     EventKind.ISR_EXPANDED: "The ISR grew in {}",
     EventKind.PARTITION_OFFLINE: "No leader for {}",
 }
-_MOST_TOLD_APART = 3
+_MAX_UNMERGED_EVENTS = 3
 _BURST_MS = 500
 _SENTENCE_WIDTH = 62  # Of a typical event, without its name.
 
@@ -37,7 +37,7 @@ def event_lead(event: Event) -> Line:
 
 
 def _abridged(sentence: str, about: Event | Finding, width: int) -> str:
-    """A long topic or group name gives way to what is said of it."""
+    """Shorten a long topic or group name, so that the rest of the sentence fits."""
     for name in filter(None, (about.topic, about.group)):
         sentence = sentence.replace(name, shorten(name, max(24, width - _SENTENCE_WIDTH)), 1)
     return sentence
@@ -69,7 +69,7 @@ def events_pane(
 
 
 def _summarised(events: Iterable[Event]) -> Iterator[Event]:
-    """Newest first. One death touches many partitions, and those are told as one, or they would bury it."""
+    """Newest first. Merge the events of many partitions, or they would hide the broker death behind them."""
     burst: dict[tuple[EventKind, str], list[Event]] = {}
     newest_ms = 0
     for event in events:
@@ -85,9 +85,9 @@ def _summarised(events: Iterable[Event]) -> Iterator[Event]:
 
 
 def _told(burst: dict[tuple[EventKind, str], list[Event]]) -> Iterator[Event]:
-    # Elections are the rarer news, so they come last, where they stay in sight longest.
+    # Elections matter more than ISR changes, so they go at the bottom, where they stay in sight longest.
     for (kind, _), alike in sorted(burst.items(), key=lambda entry: entry[0][0].startswith("isr")):
-        if len(alike) <= _MOST_TOLD_APART:
+        if len(alike) <= _MAX_UNMERGED_EVENTS:
             yield from alike
         else:
             topics = {event.topic for event in alike}
@@ -103,7 +103,7 @@ def finding_lines(finding: Finding, width: int) -> list[Line]:
 
 
 def finding_summaries(findings: Sequence[Finding], width: int, height: int) -> list[Line]:
-    """Wrapped if all fit that way. Else a line each, so that no half of a sentence looks whole."""
+    """Wrap the summaries if all then fit. Otherwise clip each to one line, which shows that it was cut."""
     summaries = [text(_abridged(finding.summary, finding, width)) for finding in findings[:height]]
     lines = [line for summary in summaries for line in wrap(summary, width, first=_FINDING_MARK)]
     return lines if len(lines) <= height else [_FINDING_MARK + summary for summary in summaries]

@@ -20,7 +20,7 @@ class Scene:
     snapshot: Snapshot
     trends: Trends
     is_mqhost: bool
-    is_stale: bool  # The whole snapshot is, as its source has gone quiet.
+    is_stale: bool  # The source has stopped answering, so the whole snapshot is out of date.
     shows_internal: bool
 
     @cached_property
@@ -92,7 +92,7 @@ class View(ABC):
         self.filter = typed.strip()
 
     def hide(self, *, for_good: bool = False) -> None:  # noqa: B027
-        """Let go of whatever only drawing needs."""
+        """The view is leaving the screen: release what only drawing needs, such as a consumer."""
 
     def matches(self, description: str) -> bool:
         """Every word of the filter must be in it."""
