@@ -7,14 +7,15 @@
 A fault is plain data. It is checked when it is made, and can be injected any number of times.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass, fields
+from importlib import import_module
+from typing import Annotated, Any, ClassVar, get_args
 
 from mqhost.errors import ConfigError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import API_MODULES
+from mqhost.protocol.named_resources import can_name
 from mqhost.text import did_you_mean, known_spelling
 
 __all__ = ["Delay", "Disconnect", "DiskFull", "ErrorReply", "Fault", "LostReply", "SlowReplica"]
@@ -30,23 +31,45 @@ _OTHER_ERROR_NAMES = {
     "INVALID_MSG": "CORRUPT_MESSAGE",
 }
 
-# The APIs whose requests can pass each filter.
-_NAME_BOTH = (
-    "AlterConfigs ConsumerGroupHeartbeat DescribeConfigs IncrementalAlterConfigs OffsetCommit OffsetDelete "
-    "OffsetFetch TxnOffsetCommit"
-)
-_APIS_THAT_NAME = {
-    "topic": f"{_NAME_BOTH} AddPartitionsToTxn AlterPartitionReassignments CreatePartitions CreateTopics "
-    "DeleteRecords DeleteTopics DescribeLogDirs DescribeProducers DescribeTopicPartitions ElectLeaders Fetch "
-    "ListOffsets ListPartitionReassignments Metadata OffsetForLeaderEpoch Produce WriteTxnMarkers",
-    "group": f"{_NAME_BOTH} AddOffsetsToTxn ConsumerGroupDescribe DeleteGroups DescribeGroups "
-    "FindCoordinator Heartbeat JoinGroup LeaveGroup SyncGroup",
-}
+
+@dataclass(frozen=True)
+class Argument:
+    """The values that a field takes, and its help in `mqhost fault add`."""
+
+    kind: type
+    help: str
+    lowest: int = 1  # Of a whole number.
+    highest: int = _MAX_SECONDS  # Of an amount, which must also be above 0.
+
+    def check(self, name: str, value: Any) -> None:
+        if self.kind is str:
+            if not isinstance(value, str):
+                raise ConfigError(
+                    f"A fault's {name} is one name, not {value!r}. For more, inject more faults."
+                )
+        elif self.kind is int:
+            if type(value) is not int or not self.lowest <= value <= _MAX_WHOLE_NUMBER:
+                raise ConfigError(
+                    f"A fault's {name} must be a whole number from {self.lowest} up, not {value!r}."
+                )
+        elif isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= self.highest:
+            raise ConfigError(f"A fault's {name} must be above 0 and at most {self.highest}, not {value!r}.")
+
+
+_Broker = Annotated[int, Argument(int, "its id")]
+_Seconds = Annotated[float, Argument(float, "for how long")]
 
 
 @dataclass(frozen=True, repr=False)
 class Fault:
-    """The base of all six faults."""
+    """The base of all faults. The first sentence of a fault's docstring is its help on the command line."""
+
+    EXAMPLE: ClassVar[str]  # Its arguments, as in `mqhost fault add`.
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if (value := getattr(self, field.name)) is not None or field.default is not None:
+                get_args(field.type)[1].check(field.name, value)
 
     def __repr__(self) -> str:
         declared = sorted(fields(self), key=lambda field: bool(field.kw_only))
@@ -58,56 +81,44 @@ class Fault:
 class _RequestFault(Fault):
     """A request is hit, as a whole, if it passes every filter. mqhost's own clients are exempt."""
 
-    api: str | None = None
-    """Only this API, by Kafka's name, such as `Produce` or `OffsetCommit`."""
-    topic: str | None = None
-    """Only requests that name this topic."""
-    group: str | None = None
-    """Only requests that name this group."""
-    broker: int | None = None
-    """Only requests to this broker."""
-    client_id: str | None = None
-    """Only requests from clients with this `client.id`."""
-    times: int | None = None
-    """Stop after this many hits, counted across the cluster."""
-    rate: float | None = None
-    """Hit only this share of the requests that pass the filters: above 0, and at most 1."""
-    seed: int | None = None
-    """With `rate`: the same seed picks the same ones, counting requests in the order of their arrival."""
+    ENDS_REQUEST: ClassVar[bool] = True  # It decides how a request ends, so only one such fault can hit it.
+
+    api: Annotated[str | None, Argument(str, "only this API, by Kafka's name, such as Produce")] = None
+    topic: Annotated[str | None, Argument(str, "only requests that name this topic")] = None
+    group: Annotated[str | None, Argument(str, "only requests that name this group")] = None
+    broker: Annotated[int | None, Argument(int, "only requests to the broker with this id")] = None
+    client_id: Annotated[str | None, Argument(str, "only clients with this client.id")] = None
+    times: Annotated[int | None, Argument(int, "stop after this many hits across the cluster")] = None
+    rate: Annotated[float | None, Argument(float, "hit only this share of requests, up to 1", highest=1)] = (
+        None
+    )
+    seed: Annotated[int | None, Argument(int, "with a rate: the same seed picks the same requests", 0)] = None
 
     def __post_init__(self) -> None:
-        for name in ("api", "topic", "group", "client_id"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise ConfigError(
-                    f"A fault's {name} is one name, not {value!r}. For more, inject more faults."
-                )
+        super().__post_init__()
         if self.api is not None:
             object.__setattr__(self, "api", _known_name("API", self.api, API_MODULES, "Produce"))
-            for name, apis in _APIS_THAT_NAME.items():
-                if getattr(self, name) is not None and self.api not in apis.split():
+            for name in ("topic", "group"):
+                if getattr(self, name) is not None and not can_name(_request_layout(self.api), name):
                     raise ConfigError(
                         f"{self.api} requests name no {name}, so this fault would hit nothing. "
                         f"Leave the {name} out, or filter by client_id."
                     )
-        for name, lowest in (("broker", 1), ("times", 1), ("seed", 0)):
-            if (value := getattr(self, name)) is not None:
-                _check_whole_number(name, value, lowest)
-        if self.rate is not None:
-            _check_amount("rate", self.rate, 1)
-        elif self.seed is not None:
+        if self.seed is not None and self.rate is None:
             raise ConfigError("A fault's seed has no effect without a rate. Give one, or leave the seed out.")
 
 
 @dataclass(frozen=True, repr=False)
 class ErrorReply(_RequestFault):
-    """Answer with an error, such as `NOT_ENOUGH_REPLICAS`, and do not carry the request out."""
+    """Answer with an error, and do not carry the request out."""
 
-    error: str
+    EXAMPLE = "NOT_ENOUGH_REPLICAS --api Produce --times 3"
+    error: Annotated[str, Argument(str, "Kafka's name for it")]
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not isinstance(self.error, str):
             raise ConfigError(f"Give the error by its name, such as NOT_ENOUGH_REPLICAS, not {self.error!r}.")
+        super().__post_init__()
         names = [name for name in ErrorCode.__members__ if name != "NONE"]
         given = _OTHER_ERROR_NAMES.get(self.error, self.error)
         object.__setattr__(self, "error", _known_name("error", given, names, "NOT_ENOUGH_REPLICAS"))
@@ -117,43 +128,44 @@ class ErrorReply(_RequestFault):
 class Delay(_RequestFault):
     """Carry the request out, and hold its reply. Clearing the fault lets held replies go."""
 
-    seconds: float
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _check_amount("seconds", self.seconds, _MAX_SECONDS)
+    EXAMPLE = "0.5 --api Fetch --topic orders"
+    ENDS_REQUEST = False
+    seconds: _Seconds
 
 
 @dataclass(frozen=True, repr=False)
 class LostReply(_RequestFault):
     """Carry the request out, then close the connection unanswered."""
 
+    EXAMPLE = "--api Produce --times 1"
+
 
 @dataclass(frozen=True, repr=False)
 class Disconnect(_RequestFault):
     """Close the connection before carrying the request out."""
 
+    EXAMPLE = "--rate 0.1 --seed 7"
+
 
 @dataclass(frozen=True, repr=False)
 class SlowReplica(Fault):
-    """Delay each pull of this broker's replicas, so that `acks=all` waits for it until it leaves the ISR."""
+    """Delay a broker's fetches from its leaders. `acks=all` then waits for it, until it leaves the ISR."""
 
-    broker: int
-    seconds: float
-
-    def __post_init__(self) -> None:
-        _check_whole_number("broker", self.broker, 1)
-        _check_amount("seconds", self.seconds, _MAX_SECONDS)
+    EXAMPLE = "2 0.5"
+    broker: _Broker
+    seconds: _Seconds
 
 
 @dataclass(frozen=True, repr=False)
 class DiskFull(Fault):
-    """Fail this broker's appends as a full disk would, as a leader and as a follower."""
+    """Fail a broker's appends as a full disk would. It fails both as a leader and as a follower."""
 
-    broker: int
+    EXAMPLE = "2"
+    broker: _Broker
 
-    def __post_init__(self) -> None:
-        _check_whole_number("broker", self.broker, 1)
+
+def _request_layout(api: str) -> Any:
+    return getattr(import_module(f"mqhost.protocol.messages.{API_MODULES[api]}"), f"{api}Request")
 
 
 def _known_name(what: str, given: str, known: Collection[str], example: str) -> str:
@@ -161,13 +173,3 @@ def _known_name(what: str, given: str, known: Collection[str], example: str) -> 
         return spelling
     advice = did_you_mean(given, known, f"Use Kafka's names, such as {example}.", likeness=0.4)
     raise ConfigError(f"There is no {what} {given[:100]!r}. {advice}")
-
-
-def _check_whole_number(name: str, value: object, lowest: int) -> None:
-    if type(value) is not int or not lowest <= value <= _MAX_WHOLE_NUMBER:
-        raise ConfigError(f"A fault's {name} must be a whole number from {lowest} up, not {value!r}.")
-
-
-def _check_amount(name: str, value: object, highest: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= highest:
-        raise ConfigError(f"A fault's {name} must be above 0 and at most {highest}, not {value!r}.")

@@ -3,45 +3,30 @@
 from argparse import Namespace
 from dataclasses import fields
 from functools import partial
+from typing import get_args
 
 from mqhost.bus.messages.faults import KINDS, AddFault, ArmedFault, ClearFaults, GetFaults, PlainFault
 from mqhost.cli.output import note, print_json, print_table
 from mqhost.cli.parser import Parser, UsageError, integer
 from mqhost.cli.target import session
 from mqhost.errors import ConfigError, MqhostError
+from mqhost.faults import Argument
 from mqhost.text import counted
-
-# What each kind does, and the arguments of an example.
-_HELP = {
-    "error-reply": (
-        "Answer with an error, and do not carry the request out",
-        "NOT_ENOUGH_REPLICAS --api Produce --times 3",
-    ),
-    "delay": ("Hold replies", "0.5 --api Fetch --topic orders"),
-    "lost-reply": ("Carry the request out, then close the connection unanswered", "--api Produce --times 1"),
-    "disconnect": ("Close the connection before carrying the request out", "--rate 0.1 --seed 7"),
-    "slow-replica": ("Delay a broker's pulls from its leaders", "2 0.5"),
-    "disk-full": ("Fail a broker's appends as a full disk would", "2"),
-}
-_POSITIONALS = {
-    "error": (str, "Kafka's name for it"),
-    "broker": (integer(1), "its id"),
-    "seconds": (float, "for how long"),
-}
 
 
 def define(parser: Parser) -> None:
     adding = parser.child("add", "Arm a fault, until it is cleared")
-    for kind, (summary, example) in _HELP.items():
-        child = adding.action(
-            kind, partial(add, kind), summary, example=f"mqhost fault add {kind} {example}", json=True
-        )
-        for field in fields(KINDS[kind]):
-            if not field.kw_only:
-                convert, meaning = _POSITIONALS[field.name]
-                child.add_argument(field.name, type=convert, metavar=field.name.upper(), help=meaning)  # type: ignore[arg-type]
-        if any(field.kw_only for field in fields(KINDS[kind])):
-            _add_filters(child)
+    for kind, fault in KINDS.items():
+        summary, example = (fault.__doc__ or "").partition(".")[0], f"mqhost fault add {kind} {fault.EXAMPLE}"
+        child = adding.action(kind, partial(add, kind), summary, example=example, json=True)
+        for field in fields(fault):
+            argument: Argument = get_args(field.type)[1]
+            child.add_argument(
+                f"--{field.name.replace('_', '-')}" if field.kw_only else field.name,
+                type=integer(argument.lowest, 2**63 - 1) if argument.kind is int else argument.kind,
+                metavar=field.name.upper(),
+                help=argument.help,
+            )
     parser.examples.append(adding.examples[0])
     parser.action(
         "list", list_faults, "Show the faults and their hits", example="mqhost fault list", json=True
@@ -50,18 +35,6 @@ def define(parser: Parser) -> None:
         "clear", clear, "Disarm faults", example="mqhost fault clear\nmqhost fault clear 2"
     )
     clearing.add_argument("ids", nargs="*", type=integer(1), metavar="ID", help="only these (default: all)")
-
-
-def _add_filters(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--api", help="only this API, such as Produce")
-    add("--topic", help="only requests that name this topic")
-    add("--group", help="only requests that name this group")
-    add("--broker", type=integer(1), metavar="ID", help="only requests to this broker")
-    add("--client-id", metavar="ID", help="only clients with this client.id")
-    add("--times", type=integer(1), metavar="N", help="stop after N hits, counted across the cluster")
-    add("--rate", type=float, help="hit only this share of requests: above 0, and at most 1")
-    add("--seed", type=integer(0, 2**63 - 1), help="with --rate: the same seed picks the same requests")
 
 
 def add(kind: str, arguments: Namespace) -> None:

@@ -1,7 +1,15 @@
-"""What surrounds a message on a connection: a size, then a request or response header."""
+"""What surrounds a message on a connection: its size, then a request or response header. There is no IO here.
+
+    request:   size | API key | version | correlation id | client id | [tagged fields] | body
+    response:  size | correlation id | [tagged fields] | body
+
+TCP delivers a stream, so one read may hold three frames, or half of a size. `FrameParser` finds the frames.
+The client picks the correlation id, and checks that each response repeats that of its oldest open request.
+Only an API's "flexible" versions have tagged fields (KIP-482).
+"""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from mqhost.protocol.codec import Buffer, encode_in_steps
@@ -13,6 +21,68 @@ SIZE_PREFIX = struct.Struct(">i")
 # The client id keeps its int16 length even in flexible versions, so that any broker can read it.
 _REQUEST_HEADER = struct.Struct(">hhih")
 _RESPONSE_HEAD = struct.Struct(">ii")
+_PREFIX_BYTES = SIZE_PREFIX.size
+# A frame's buffer is at most this many times what has arrived, so announcing a huge frame reserves little.
+_GROWTH = 32
+
+
+class FrameSizeError(Exception):
+    def __init__(self, size_bytes: int) -> None:
+        self.size_bytes = size_bytes
+
+
+class FrameParser:
+    """Cuts one connection's bytes into frames. Write bytes into `free_space()`, then go through `take()`.
+
+    Parsers may share one `scratch`, since `take` copies everything out of it. An idle connection then holds
+    no buffer. The rest of a frame that has not arrived whole is written straight into the frame's own buffer.
+    """
+
+    def __init__(self, scratch: memoryview, allocate: Callable[[int], memoryview]) -> None:
+        self._scratch = scratch
+        self._allocate = allocate
+        self._frame_bytes = self._arrived_bytes = 0
+        self.discard_partial_frame()
+
+    def discard_partial_frame(self) -> None:
+        self._prefix = b""  # The part of a size that has arrived.
+        self._partial: memoryview | None = None  # The buffer of a frame that has not arrived whole.
+
+    def free_space(self) -> memoryview:
+        if self._partial is not None:
+            return self._partial[self._arrived_bytes :]
+        if self._prefix:
+            self._scratch[: len(self._prefix)] = self._prefix
+            return self._scratch[len(self._prefix) :]
+        return self._scratch
+
+    def take(self, written_bytes: int, max_frame_bytes: int) -> Iterator[memoryview]:
+        """The frames that these bytes complete, without their sizes. Raises at the first that is too long."""
+        if (frame := self._partial) is not None:
+            self._arrived_bytes += written_bytes
+            if self._arrived_bytes == self._frame_bytes:
+                self._partial = None
+                yield frame
+            elif self._arrived_bytes == len(frame):
+                self._grow(frame)
+            return
+        scratch, position, end = self._scratch, 0, len(self._prefix) + written_bytes
+        while end - position >= _PREFIX_BYTES:
+            (size_bytes,) = SIZE_PREFIX.unpack_from(scratch, position)
+            if not 0 <= size_bytes <= max_frame_bytes:
+                raise FrameSizeError(size_bytes)
+            start, position = position + _PREFIX_BYTES, position + _PREFIX_BYTES + size_bytes
+            if position > end:
+                self._frame_bytes = size_bytes
+                self._grow(scratch[start:end])
+            else:
+                yield memoryview(bytearray(scratch[start:position]))
+        self._prefix = bytes(scratch[position:end]) if position < end else b""
+
+    def _grow(self, arrived: memoryview) -> None:
+        self._arrived_bytes = len(arrived)
+        self._partial = self._allocate(min(self._frame_bytes, max(4096, _GROWTH * len(arrived))))
+        self._partial[: len(arrived)] = arrived
 
 
 class RequestHeader(NamedTuple):

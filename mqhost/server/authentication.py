@@ -1,26 +1,29 @@
-"""The step before dispatch for a connection that has not logged in, or whose session can expire."""
+"""The first step: until a client has logged in, let through only the requests that log it in."""
 
 from mqhost.protocol.api_error import ApiError
-from mqhost.protocol.codec import Buffer, decode
+from mqhost.protocol.codec import decode
 from mqhost.protocol.framing import SIZE_PREFIX, body_position, frame_response, read_request_header
 from mqhost.security.login import NotLoggedIn
-from mqhost.server.context import Context
+from mqhost.server.exchange import Exchange
 from mqhost.server.registry import CloseConnection, served_apis
 
 
-async def screen(context: Context, frame: memoryview) -> list[Buffer] | None:
-    """Return the reply to a frame, or None if it may go on to its handler."""
-    login = context.login
+def authenticate(exchange: Exchange) -> bool:
+    """Whether the request may go on. If not, it was answered here, or `CloseConnection` is raised."""
+    login, frame = exchange.context.login, exchange.frame
+    if login.is_open:
+        return True
     if login.wants_raw_token:
         try:
             token = login.answer(bytes(frame))
         except ApiError:
             raise CloseConnection("its login failed") from None  # Bare tokens cannot carry an error.
-        return [SIZE_PREFIX.pack(len(token)) + token]
+        exchange.send([SIZE_PREFIX.pack(len(token)) + token])
+        return False
     header, position = read_request_header(frame)
     api = served_apis().get(header.api_key)
     if api is None or header.version not in api.versions:
-        return None  # The dispatcher refuses these, and runs no handler.
+        return True  # The next step refuses it, so no handler runs.
     try:
         login.admit(header.api_key, len(frame))
     except NotLoggedIn:
@@ -28,5 +31,6 @@ async def screen(context: Context, frame: memoryview) -> list[Buffer] | None:
     except ApiError as error:
         position = body_position(frame, position, api.request, header.version)
         reply = api.error_reply(decode(api.request, header.version, frame, position), error.code)
-        return frame_response(reply, header.version, header.correlation_id)
-    return None
+        exchange.send(frame_response(reply, header.version, header.correlation_id))
+        return False
+    return True

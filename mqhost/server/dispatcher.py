@@ -1,8 +1,20 @@
-"""The one way through for every request: authenticate, decode, faults, handle, reply, observe."""
+"""The steps that every request goes through. `Dispatcher.dispatch` lists them.
+
+Kafka promises that the requests of one connection are carried out, and answered, in the order in which they
+were sent. A producer relies on it: if it sends batches for offsets 0-9 and 10-19 without waiting, they must
+not swap places in the log. So a connection dispatches one frame at a time, and a Fetch that waits for records
+holds up the requests behind it, as in Kafka. Other connections carry on meanwhile.
+
+A request ends in one of three ways:
+
+- With a reply. A refusal is a reply too: a handler raises `ApiError`, and the API's `error_reply` builds it.
+- With no reply, which only a Produce with acks=0 does.
+- With an exception, which closes the connection. That is Kafka's answer to bytes that it cannot read.
+
+Nothing here knows of sockets, so the simulation feeds frames to the same steps.
+"""
 
 import logging
-from collections.abc import Callable
-from time import perf_counter_ns
 
 from mqhost.broker.faults import ArmedFaults
 from mqhost.protocol.api_error import ApiError
@@ -17,19 +29,18 @@ from mqhost.protocol.framing import (
 )
 from mqhost.protocol.messages.api_versions import ApiVersion, ApiVersionsRequest, ApiVersionsResponse
 from mqhost.protocol.messages.fetch import FetchRequest
-from mqhost.protocol.named_resources import named_resources
-from mqhost.protocol.schema import Message, Request
 from mqhost.protocol.wire import MalformedMessageError
-from mqhost.server.authentication import screen
+from mqhost.server.authentication import authenticate
 from mqhost.server.context import Context
+from mqhost.server.exchange import Exchange, Send
 from mqhost.server.monitoring.monitor import Monitor
 from mqhost.server.registry import Api, CloseConnection, served_apis
-from mqhost.server.request_faults import handle_under_faults
+from mqhost.server.request_faults import inject_faults
 from mqhost.tasks import let_others_run
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024  # Twice what the settings of 10,000 topics take, with their synonyms.
-_MAX_SMALL_FRAME_BYTES = 8 * 1024  # It cannot have enough entries to be worth decoding in steps.
-_MAX_OBSERVED_REPLY_BYTES = 1024 * 1024  # Statistics and traces read a reply in one turn of the loop.
+_MAX_SMALL_FRAME_BYTES = 8 * 1024  # Such a request has too few entries to be worth decoding in steps.
+_MAX_OBSERVED_REPLY_BYTES = 1024 * 1024  # The monitor reads a whole reply in one turn of the event loop.
 
 
 class Dispatcher:
@@ -37,80 +48,76 @@ class Dispatcher:
         self._faults = faults
         self._monitor = monitor
 
-    async def dispatch(
-        self, context: Context, frame: memoryview, send: Callable[[list[Buffer]], None]
-    ) -> None:
-        """Send a frame's reply, if it takes one. Whatever this raises ends the connection."""
-        started_ns = perf_counter_ns()
-        if not context.login.is_open and (refusal := await screen(context, frame)) is not None:
-            return send(refusal)
-        header, position = read_request_header(frame)
-        api_key, version, correlation_id, context.client_id = header
-        api = served_apis().get(api_key)
-        if api is None or version not in api.versions:
-            return send(_refuse_version(header, api))
-        context.version = version
-        position = body_position(frame, position, api.request, version)
-        if len(frame) <= _MAX_SMALL_FRAME_BYTES:
-            request = decode(api.request, version, frame, position)
-        else:
-            request = await _decode_in_turns(api, version, frame, position)
-        response = None
-        reply: list[Buffer] = []
-        encoded_bytes = 0
+    async def dispatch(self, context: Context, frame: memoryview, send: Send) -> None:
+        """Carry out one request. A step that returns False has answered the client itself."""
+        exchange = Exchange(context, frame, send)
+        if not authenticate(exchange):
+            return
+        if not await _decode(exchange):
+            return
         try:
-            if self._faults.on_requests:
-                response = await handle_under_faults(self._faults, context, api, request, _handle)
-            else:
-                response = await _handle(context, api, request)
-            if response is not None:
-                for size_bytes in frame_in_steps(response, version, correlation_id, reply):
-                    # The bulk of a Fetch reply is records, which fetch.max.bytes limits and nobody observes.
-                    encoded_bytes = 0 if api.request is FetchRequest else size_bytes
-                    if encoded_bytes > MAX_REPLY_BYTES:
-                        raise MalformedMessageError(
-                            f"the reply to its {request.API_NAME} would pass {MAX_REPLY_BYTES >> 20} MiB; "
-                            "ask for less at a time"
-                        )
-                    await let_others_run()
-                send(reply)  # The client need not wait for what follows.
+            await inject_faults(exchange, self._faults, around=_handle)
+            await _reply(exchange)
         finally:
-            self._monitor.observe(
-                header,
-                context.client_host,
-                request,
-                response if encoded_bytes <= _MAX_OBSERVED_REPLY_BYTES else None,
-                lambda: named_resources(request, context.image.topics_by_id),
-                perf_counter_ns() - started_ns,
-                len(frame),
-                sum(map(len, reply)),
-            )
+            self._monitor.observe(exchange)  # Last, so that the client does not wait for it.
 
 
-async def _decode_in_turns(api: Api, version: int, frame: memoryview, position: int) -> Request:
+async def _decode(exchange: Exchange) -> bool:
+    context, frame = exchange.context, exchange.frame
+    header, position = read_request_header(frame)
+    api_key, version, _, context.client_id = header
+    api = served_apis().get(api_key)
+    if api is None or version not in api.versions:
+        exchange.send(_refuse_version(header, api))
+        return False
+    exchange.header, exchange.api, context.version = header, api, version
+    position = body_position(frame, position, api.request, version)
+    if len(frame) <= _MAX_SMALL_FRAME_BYTES:
+        exchange.request = decode(api.request, version, frame, position)
+        return True
     steps = decode_in_steps(api.request, version, frame, position)
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            request: Request = end.value
-            return request
-        await let_others_run()
-
-
-async def _handle(context: Context, api: Api, request: Request) -> Message | None:
     try:
-        return await api.handler(context, request)
+        while True:
+            next(steps)
+            await let_others_run()
+    except StopIteration as end:
+        exchange.request = end.value
+        return True
+
+
+async def _handle(exchange: Exchange) -> None:
+    context, api, request = exchange.context, exchange.api, exchange.request
+    try:
+        exchange.response = await api.handler(context, request)
     except ApiError as error:
-        response = api.error_reply(request, error.code)
+        exchange.response = response = api.error_reply(request, error.code)
         if error.message and "error_message" in response.FIELDS:
             vars(response)["error_message"] = error.message
-        return response
     except CloseConnection:
         raise
     except Exception:
         logging.exception("%s v%d of client %r failed", request.API_NAME, context.version, context.client_id)
-        return api.error_reply(request, ErrorCode.UNKNOWN_SERVER_ERROR)
+        exchange.response = api.error_reply(request, ErrorCode.UNKNOWN_SERVER_ERROR)
+
+
+async def _reply(exchange: Exchange) -> None:
+    if exchange.response is None:
+        return
+    _, version, correlation_id, _ = exchange.header
+    chunks: list[Buffer] = []
+    for size_bytes in frame_in_steps(exchange.response, version, correlation_id, chunks):
+        # The bulk of a Fetch reply is records, which fetch.max.bytes limits and the monitor does not read.
+        if exchange.api.request is not FetchRequest:
+            if size_bytes > _MAX_OBSERVED_REPLY_BYTES:
+                exchange.response = None  # Hides it from the monitor. The encoder still has it.
+            if size_bytes > MAX_REPLY_BYTES:
+                raise MalformedMessageError(
+                    f"the reply to its {exchange.request.API_NAME} would pass {MAX_REPLY_BYTES >> 20} MiB; "
+                    "ask for less at a time"
+                )
+        await let_others_run()
+    exchange.reply_bytes = sum(map(len, chunks))
+    exchange.send(chunks)
 
 
 def _refuse_version(header: RequestHeader, api: Api | None) -> list[Buffer]:
@@ -118,7 +125,7 @@ def _refuse_version(header: RequestHeader, api: Api | None) -> list[Buffer]:
         raise MalformedMessageError(f"API {header.api_key} is not served")
     if api.request is not ApiVersionsRequest:
         raise MalformedMessageError(f"{api.request.API_NAME} v{header.version} is not served")
-    # The client cannot know better yet. It is told in the one layout that it is sure to read.
+    # A client asks this before it knows our versions, so answer in v0, which every client can read.
     known = ApiVersion(api_key=header.api_key, min_version=api.versions[0], max_version=api.versions[-1])
     response = ApiVersionsResponse(error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[known])
     return frame_response(response, 0, header.correlation_id)

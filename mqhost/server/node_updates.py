@@ -1,6 +1,5 @@
 """Changing metadata from a handler: decide on the broker's image, and let the controller compare and set."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -13,15 +12,15 @@ from mqhost.server.context import Context
 
 R = TypeVar("R")
 
-# An attempt is lost only to another client's change, which reaches this broker within the pause.
+# An attempt fails only if another client changed the same node. The pause lets that change reach us.
 MAX_ATTEMPTS = 200
-PAUSE_SECONDS = 0.01
+PAUSE_MS = 10
 # Every broker takes up a change in one turn of its event loop, so its size is bounded.
 MAX_CHANGED_NODES = 10_000
 
 
 class NodeUpdate:
-    """One attempt. It is carried out only if all that it read is still so."""
+    """One attempt. The controller stores its writes only if no node that it read has changed since."""
 
     def __init__(self, image: MetadataImage) -> None:
         self._image = image
@@ -51,5 +50,5 @@ async def update_nodes(context: Context, decide: Callable[[NodeUpdate], Awaitabl
         # Asked even with nothing to write: an isolated broker's image may only seem to need no change.
         if not update.call.expected or await context.ask_controller(update.call):
             return result
-        await asyncio.sleep(PAUSE_SECONDS)
+        await context.broker.environment.clock.liveness.sleep(PAUSE_MS)
     raise ApiError(ErrorCode.REQUEST_TIMED_OUT, "Other clients kept changing the same thing.")

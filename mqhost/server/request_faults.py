@@ -1,4 +1,8 @@
-"""What armed faults do to a request. It stands on the registry alone, so it covers every API."""
+"""The step at which armed faults hit a request, of any API.
+
+To add a request fault, declare it in `mqhost/faults.py` and give it a `case` in `_handle_under_faults`.
+Its command and its passage over the bus follow from the declaration.
+"""
 
 from collections.abc import Awaitable, Callable
 from copy import copy
@@ -12,42 +16,47 @@ from mqhost.protocol.messages.metadata import MetadataResponse
 from mqhost.protocol.named_resources import named_resources
 from mqhost.protocol.schema import Message, Request
 from mqhost.server.context import Context
+from mqhost.server.exchange import Exchange
 from mqhost.server.handlers.metadata import listed_brokers, live_brokers
-from mqhost.server.registry import Api, CloseConnection
+from mqhost.server.registry import CloseConnection
 
-Handle = Callable[[Context, Api, Request], Awaitable[Message | None]]
+Step = Callable[[Exchange], Awaitable[None]]
 
 
-async def handle_under_faults(
-    faults: ArmedFaults, context: Context, api: Api, request: Request, handle: Handle
-) -> Message | None:
-    hits = await _hits(faults, context, api, request)
-    ending = next((fault for fault in hits.values() if not isinstance(fault, Delay)), None)
-    if isinstance(ending, Disconnect):
-        response = None
-    elif isinstance(ending, ErrorReply):
-        response = _refuse(context, api, request, ErrorCode[ending.error])
-    else:
-        response = await handle(context, api, request)
+def inject_faults(exchange: Exchange, faults: ArmedFaults, around: Step) -> Awaitable[None]:
+    """Run the step that handles the request, unless a fault prevents that."""
+    if not faults.on_requests or exchange.context.client_id.startswith(OWN_CLIENT_PREFIX):
+        return around(exchange)
+    return _handle_under_faults(exchange, faults, around)
+
+
+async def _handle_under_faults(exchange: Exchange, faults: ArmedFaults, handle: Step) -> None:
+    matching = {id: fault for id, fault in faults.on_requests.items() if _matches(fault, exchange)}
+    api, client_id = exchange.request.API_NAME, exchange.context.client_id
+    granted = await faults.claim(list(matching), api, client_id) if matching else []
+    hits = {id: matching[id] for id in granted}
+    must_disconnect = False
+    match next((fault for fault in hits.values() if fault.ENDS_REQUEST), None):
+        case None:
+            await handle(exchange)
+        case ErrorReply(error):
+            exchange.response = _refuse(exchange, ErrorCode[error])
+        case LostReply():
+            await handle(exchange)
+            must_disconnect = True
+        case Disconnect():
+            must_disconnect = True
+    response, exchange.response = exchange.response, None  # The monitor must not see a reply that is lost.
     for fault_id, fault in hits.items():
         if isinstance(fault, Delay):
             await faults.hold(fault_id, fault.seconds)
-    if isinstance(ending, Disconnect | LostReply):
-        raise CloseConnection(f"{ending} hit it")
-    return response
+    if must_disconnect:
+        raise CloseConnection("a fault hit it")
+    exchange.response = response
 
 
-async def _hits(
-    faults: ArmedFaults, context: Context, api: Api, request: Request
-) -> dict[int, _RequestFault]:
-    if context.client_id.startswith(OWN_CLIENT_PREFIX):
-        return {}
-    passed = {id: fault for id, fault in faults.on_requests.items() if _passes(fault, context, api, request)}
-    granted = await faults.claim(list(passed), request.API_NAME, context.client_id) if passed else []
-    return {id: passed[id] for id in granted}
-
-
-def _passes(fault: _RequestFault, context: Context, api: Api, request: Request) -> bool:
+def _matches(fault: _RequestFault, exchange: Exchange) -> bool:
+    context, request = exchange.context, exchange.request
     if fault.api not in (None, request.API_NAME) or fault.client_id not in (None, context.client_id):
         return False
     if fault.topic is None and fault.group is None:
@@ -56,12 +65,14 @@ def _passes(fault: _RequestFault, context: Context, api: Api, request: Request) 
     return fault.topic in (None, *named.topics) and fault.group in (None, *named.groups)
 
 
-def _refuse(context: Context, api: Api, request: Request, code: ErrorCode) -> Message:
-    response = api.error_reply(_in_full(context, request), code)
+def _refuse(exchange: Exchange, code: ErrorCode) -> Message:
+    context, request = exchange.context, exchange.request
+    response = exchange.api.error_reply(_in_full(context, request), code)
     if isinstance(response, MetadataResponse):  # A client that is told of no brokers may never ask again.
         response.brokers = listed_brokers(live_brokers(context))
     if isinstance(request, FetchRequest) and context.fetch_session:
-        # The session has missed this request's changes. The reply names none, so the client opens another.
+        # The session has missed this request's changes. The reply has no session id, so the client opens
+        # a new session.
         context.fetch_session.close()
         context.fetch_session = None
     return response

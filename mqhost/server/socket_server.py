@@ -7,23 +7,19 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from mqhost.broker.broker import Broker
 from mqhost.config.listeners import NO_SUCH_ADDRESS, OWNER_LISTENER, Listener
 from mqhost.observe.events import Event, EventKind
 from mqhost.security.directory import SecurityDirectory
 from mqhost.security.login import Login, LoginRules
 from mqhost.security.scram import credentials_of
-from mqhost.server.connection import Connection
-from mqhost.server.dispatcher import Dispatcher
+from mqhost.server.connection import Connection, Connections
 
 BACKLOG = 1024
 
 
 class SocketServer:
-    def __init__(self, broker: Broker, dispatcher: Dispatcher) -> None:
-        self._broker = broker
-        self._dispatcher = dispatcher
-        self._connections: set[Connection] = set()
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
         self._servers: list[asyncio.Server] = []
 
     async def listen(self, listeners: Sequence[Listener]) -> int:
@@ -33,11 +29,11 @@ class SocketServer:
         """
         while self._servers:
             self._servers.pop().close()
-        closed = len(self._connections)
-        await self.drop_connections()
+        closed = len(self._connections.open)
+        await self._connections.drop_all()
         loop = asyncio.get_running_loop()
         for listener in listeners:
-            acceptor = _Acceptor(self._broker, self._dispatcher, listener, self._connections)
+            acceptor = _Acceptor(listener, self._connections)
             tls = acceptor.tls.context if acceptor.tls else None
             for host in listener.bind_hosts:  # The supervisor has left out those that it could not reserve.
                 try:
@@ -51,16 +47,14 @@ class SocketServer:
                 )
         return closed
 
-    async def drop_connections(self) -> None:
-        for connection in list(self._connections):
-            connection.abort()
-
 
 def _bind(host: str, port: int) -> socket.socket:
     bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        if sys.platform == "darwin":  # There, sharing the controller's reservation needs this too.
+        if (
+            sys.platform == "darwin"
+        ):  # There, sharing the port with the supervisor's reservation needs this too.
             bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         if bound.family == socket.AF_INET6:
             bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
@@ -74,15 +68,12 @@ def _bind(host: str, port: int) -> socket.socket:
 class _Acceptor:
     """Turns one listener's new sockets into connections."""
 
-    def __init__(
-        self, broker: Broker, dispatcher: Dispatcher, listener: Listener, connections: set[Connection]
-    ) -> None:
-        self._dispatcher = dispatcher
-        self._broker = broker
+    def __init__(self, listener: Listener, connections: Connections) -> None:
+        self._broker = broker = connections.broker
         self._listener = listener
         self._connections = connections
         self._refusals = broker.refusals
-        # The other half is for segments, links and the bus.
+        # The other half of the limit on open files is for segments, links and the bus.
         self._files_for_connections = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         directory = SecurityDirectory(broker.storage_dir)
         self._owner_secret = directory.owner_secret.read_bytes() if listener.name == OWNER_LISTENER else None
@@ -94,15 +85,13 @@ class _Acceptor:
             self.tls.on_failed_handshake(self._report_failed_handshake)
 
     def accept(self) -> asyncio.BaseProtocol:
-        allowed = self._broker.environment.config.max_connections
-        if len(self._connections) >= self._files_for_connections:
-            cause = f"{len(self._connections)} are open, half the limit on open files; raise `ulimit -n`"
-        elif len(self._connections) >= allowed and self._listener.name != OWNER_LISTENER:
+        count, allowed = len(self._connections.open), self._broker.environment.config.max_connections
+        if count >= self._files_for_connections:
+            cause = f"{count} are open, half the limit on open files; raise `ulimit -n`"
+        elif count >= allowed and self._listener.name != OWNER_LISTENER:
             cause = f"max.connections is {allowed}"
         else:
-            return Connection(
-                self._broker, self._dispatcher, self._listener.name, self._new_login, self._connections
-            )
+            return Connection(self._connections, self._listener.name, self._new_login)
         self._refusals.report(Event(EventKind.CONNECTION_REFUSED, "A new connection was closed", cause))
         return _HangUp()
 

@@ -23,6 +23,7 @@ from mqhost.disk.files import Files
 from mqhost.environment import Environment
 from mqhost.metadata.nodes import Endpoint
 from mqhost.replication.links.protocol import LinkTransport
+from mqhost.server.connection import Connections
 from mqhost.server.dispatcher import Dispatcher
 from mqhost.server.monitoring.monitor import Monitor
 from mqhost.server.socket_server import SocketServer
@@ -73,7 +74,8 @@ def wire_broker(
     faults = ArmedFaults(environment, files, broker.replicas.links)
     monitor = Monitor(broker)
     dispatcher = Dispatcher(faults, monitor)
-    sockets = SocketServer(broker, dispatcher)
+    connections = Connections(broker, dispatcher)
+    sockets = SocketServer(connections)
 
     # The table of routes: every call that a broker answers on the bus.
     # From the controller:
@@ -87,7 +89,7 @@ def wire_broker(
     bus.serve(RunCleanup, broker.run_cleanup)
     bus.serve(SetIsolated, broker.set_isolated)
     bus.serve(SetFaults, lambda call: faults.replace(call.armed))
-    bus.serve(DropConnections, lambda call: sockets.drop_connections())
+    bus.serve(DropConnections, lambda call: connections.drop_all())
     bus.serve(ListenAnew, lambda call: sockets.listen(call.listeners))
     bus.serve(GetReport, monitor.report)
     bus.serve(ReadTrace, monitor.tracer.read)

@@ -1,5 +1,6 @@
 """Arming faults. They are kept outside the metadata, so that no pause or isolation stands in their way."""
 
+import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -7,13 +8,11 @@ from mqhost import faults
 from mqhost.bus.calls import ControlCall
 from mqhost.faults import Fault
 
+# Every fault by its name on the command line and on the bus, such as `lost-reply` for `LostReply`.
 KINDS: dict[str, type[Fault]] = {
-    "error-reply": faults.ErrorReply,
-    "delay": faults.Delay,
-    "lost-reply": faults.LostReply,
-    "disconnect": faults.Disconnect,
-    "slow-replica": faults.SlowReplica,
-    "disk-full": faults.DiskFull,
+    re.sub(r"\B(?=[A-Z])", "-", name).lower(): getattr(faults, name)
+    for name in faults.__all__
+    if name != "Fault"
 }
 
 
@@ -25,6 +24,10 @@ class PlainFault:
     @classmethod
     def of(cls, fault: Fault) -> "PlainFault":
         return cls(next(name for name, kind in KINDS.items() if isinstance(fault, kind)), asdict(fault))
+
+    @property
+    def ends_request(self) -> bool:
+        return getattr(KINDS[self.kind], "ENDS_REQUEST", False)
 
     def load(self) -> Fault:
         return KINDS[self.kind](**self.arguments)
@@ -75,7 +78,7 @@ class GetFaultHits(ControlCall[int]):
 
 @dataclass
 class SetFaults(ControlCall[None]):
-    """From the controller to a broker."""
+    """From the supervisor to a broker."""
 
     armed: FaultList
 

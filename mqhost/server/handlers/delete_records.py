@@ -54,7 +54,7 @@ async def delete_records(context: Context, request: DeleteRecordsRequest) -> Del
         except ApiError as error:
             result.error_code = error.code
     with suppress(TimeoutError):
-        async with asyncio.timeout(max(request.timeout_ms, 0) / 1000):
+        async with context.broker.environment.clock.liveness.timeout(max(request.timeout_ms, 0)):
             async for replica, offset, _ in paced(trimmed):
                 await _followers_reach(context, replica, offset)
     async for replica, offset, result in paced(trimmed):

@@ -21,7 +21,7 @@ from mqhost.records.batch import offset_after
 from mqhost.replication.replica import Replica
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
-from mqhost.server.fetch_session import MAX_PARTITIONS, FetchSession, Wanted
+from mqhost.server.fetch_session import MAX_PARTITIONS, CachedPartition, FetchSession
 from mqhost.server.partition_access import (
     FIRST_VERSION_WITH_TOPIC_IDS,
     leader_hint,
@@ -123,7 +123,7 @@ class _Reading:
         self._read_bytes = 0
         self._names: dict[tuple[str, bytes], str] = {}  # Of the topics that this client may read.
         self._leaders: dict[int, Endpoint] = {}
-        self._examined: dict[Wanted, None] = {}
+        self._examined: dict[CachedPartition, None] = {}
         self._pacer = Pacer()
 
     async def wait(self) -> None:
@@ -133,7 +133,7 @@ class _Reading:
             return
         clock = context.broker.environment.clock
         deadline_ms = clock.liveness.now_ms() + self._request.max_wait_ms
-        visible_bytes: dict[Wanted, int] = {}
+        visible_bytes: dict[CachedPartition, int] = {}
         total_bytes = 0
         while (left_ms := deadline_ms - clock.liveness.now_ms()) > 0 and not context.has_hung_up:
             for wanted in list(session.unsettled):
@@ -153,7 +153,7 @@ class _Reading:
                 if self._pacer.is_due_after(_PARTITION_WORK):
                     await self._give_turn()
             if not session.unsettled and not context.has_hung_up:  # Either may have changed during a turn.
-                await session.wait_for_news(left_ms / 1000)
+                await session.wait_for_news(clock, left_ms)
                 self._names.clear()
 
     async def _give_turn(self) -> None:
@@ -163,8 +163,8 @@ class _Reading:
     async def respond(self) -> FetchResponse:
         session = self._session
         session.unsettled = self._examined | session.unsettled
-        news: list[tuple[Wanted, PartitionData]] = []
-        unknown: list[tuple[Wanted, PartitionData]] = []
+        news: list[tuple[CachedPartition, PartitionData]] = []
+        unknown: list[tuple[CachedPartition, PartitionData]] = []
         for wanted in list(session.unsettled):
             data = self._read(wanted)
             bounds = (data.high_watermark, data.log_start_offset)
@@ -191,7 +191,7 @@ class _Reading:
         ]
         return response
 
-    def _replica_of(self, wanted: Wanted) -> Replica:
+    def _replica_of(self, wanted: CachedPartition) -> Replica:
         context, asked = self._context, wanted.asked
         name = self._names.get((wanted.topic, wanted.topic_id))
         if name is None:
@@ -208,7 +208,7 @@ class _Reading:
             replica.require_leader()
         return replica
 
-    def _readable_name(self, wanted: Wanted) -> str:
+    def _readable_name(self, wanted: CachedPartition) -> str:
         context = self._context
         if self._replica_id >= 0 and not context.allows_on_cluster(Operation.CLUSTER_ACTION):
             raise ApiError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
@@ -224,7 +224,7 @@ class _Reading:
             context.require(Operation.READ, ResourceType.TOPIC, name)
         return name
 
-    def _divergence(self, wanted: Wanted, replica: Replica) -> EpochEndOffset | None:
+    def _divergence(self, wanted: CachedPartition, replica: Replica) -> EpochEndOffset | None:
         """Where the client's view of the log parts from this one, if it does."""
         asked, log = wanted.asked, replica.log
         if asked.last_fetched_epoch < 0:
@@ -239,7 +239,7 @@ class _Reading:
     def _visible_end(self, replica: Replica) -> int:
         return replica.log.last_stable_offset if self._reads_committed else replica.log.high_watermark
 
-    def _visible_bytes(self, wanted: Wanted, replica: Replica, min_bytes: int) -> int:
+    def _visible_bytes(self, wanted: CachedPartition, replica: Replica, min_bytes: int) -> int:
         log, offset, end_offset = replica.log, wanted.asked.fetch_offset, self._visible_end(replica)
         if not log.log_start_offset <= offset <= log.log_end_offset:
             raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
@@ -249,7 +249,7 @@ class _Reading:
             return 1
         return min(log.bytes_between(offset, end_offset), max(wanted.asked.partition_max_bytes, 1))
 
-    def _read(self, wanted: Wanted) -> PartitionData:
+    def _read(self, wanted: CachedPartition) -> PartitionData:
         asked = wanted.asked
         try:
             replica = self._replica_of(wanted)
@@ -270,7 +270,7 @@ class _Reading:
             self._session.settle(wanted, replica)
         return data
 
-    def _fill(self, data: PartitionData, wanted: Wanted, replica: Replica, end_offset: int) -> None:
+    def _fill(self, data: PartitionData, wanted: CachedPartition, replica: Replica, end_offset: int) -> None:
         offset = wanted.asked.fetch_offset
         if wanted.asked.partition_max_bytes < 0:
             raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR)
@@ -299,7 +299,7 @@ class _Reading:
         self._read_bytes += len(records)
         replica.bytes_out += len(records)
 
-    def _refusal(self, wanted: Wanted, code: ErrorCode) -> PartitionData:
+    def _refusal(self, wanted: CachedPartition, code: ErrorCode) -> PartitionData:
         context, partition = self._context, wanted.asked.partition
         if code is ErrorCode.KAFKA_STORAGE_ERROR and context.version < 6:  # Such a client would not retry it.
             code = ErrorCode.NOT_LEADER_OR_FOLLOWER

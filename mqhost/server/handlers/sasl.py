@@ -1,7 +1,5 @@
 """SaslHandshake and SaslAuthenticate. The conversation itself is in `security/login.py`."""
 
-import asyncio
-
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest, SaslAuthenticateResponse
@@ -30,6 +28,7 @@ async def sasl_authenticate(context: Context, request: SaslAuthenticateRequest) 
         token = context.login.answer(bytes(request.auth_bytes))
     except ApiError as error:
         if context.login.must_close:
-            await asyncio.sleep(context.config.connection_failed_authentication_delay_ms / 1000)
+            delay_ms = context.config.connection_failed_authentication_delay_ms  # Slows down guessing.
+            await context.broker.environment.clock.liveness.sleep(delay_ms)
         return SaslAuthenticateResponse(error_code=error.code, error_message=error.message)
     return SaslAuthenticateResponse(auth_bytes=token, session_lifetime_ms=context.login.session_lifetime_ms)

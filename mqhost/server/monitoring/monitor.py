@@ -1,14 +1,14 @@
-"""What a broker knows of its own traffic, and the reports in which the controller reads it.
+"""The last step of every request, which counts it, and the reports in which the supervisor reads the counts.
 
-Counters are always on. Nothing is gathered or sent until the controller asks.
+Counters are always on. Nothing is gathered or sent until the supervisor asks.
 """
 
 import os
 import resource
 import sys
-from collections.abc import Callable
 from copy import copy
-from typing import Any, TypeVar
+from time import perf_counter_ns
+from typing import TypeVar
 
 from mqhost.broker.broker import Broker
 from mqhost.bus.bus import CONTROLLER
@@ -18,17 +18,19 @@ from mqhost.metadata.nodes import TopicPartition
 from mqhost.observe.messages import error_codes
 from mqhost.observe.reports import OWN_CLIENT_PREFIX, ApiCounter, BrokerReport, ReplicaReport
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.framing import RequestHeader
-from mqhost.protocol.schema import Message, Request
+from mqhost.protocol.messages.fetch import FetchResponse
+from mqhost.protocol.messages.produce import ProduceRequest, ProduceResponse
+from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
+from mqhost.protocol.schema import Message
 from mqhost.replication.replica import Replica
-from mqhost.server.monitoring.evidence import Witness
-from mqhost.server.monitoring.trace import Resources, Tracer
+from mqhost.server.exchange import Exchange
+from mqhost.server.monitoring.evidence import EvidenceCollector
+from mqhost.server.monitoring.trace import Tracer
 
 T = TypeVar("T")
 
-_MAX_COUNTERS = 1000  # Past this, the one that was made first is dropped.
+_MAX_COUNTERS = 1000  # Past this, the oldest is dropped.
 _SAMPLE_INTERVAL_MS = 2000
-_PRODUCE, _FETCH, _SASL_AUTHENTICATE = 0, 1, 36
 
 
 class Monitor:
@@ -45,57 +47,38 @@ class Monitor:
 
     def forget(self) -> None:
         self._counters: dict[tuple[str, int], ApiCounter] = {}
-        self._witness = Witness(
-            self._environment, self._start_offset, lambda group: self._broker.groups.member_count(group)
-        )
+        self._evidence = EvidenceCollector(self._broker)
 
-    def _start_offset(self, topic: str, partition: int) -> int | None:
-        replica = self._broker.replicas.replicas.get((topic, partition))
-        return replica.log.log_start_offset if replica else None
-
-    def observe(
-        self,
-        header: RequestHeader,
-        client_host: str,
-        request: Request,
-        response: Message | None,
-        resources: Callable[[], Resources],
-        elapsed_ns: int,
-        request_bytes: int,
-        response_bytes: int,
-    ) -> None:
-        api_key, _, _, client_id = header
-        if api_key == _SASL_AUTHENTICATE:
-            request_bytes = 0  # It would tell the length of a password.
-        counter = self._counters.get((client_id, api_key)) or self._new_counter(header, request)
+    def observe(self, exchange: Exchange) -> None:
+        elapsed_ns = perf_counter_ns() - exchange.started_ns
+        request, response = exchange.request, exchange.response
+        api_key, _, _, client_id = exchange.header
+        layout = type(request)
+        # The size of a login would tell the length of its password.
+        request_bytes = 0 if layout is SaslAuthenticateRequest else len(exchange.frame)
+        if (counter := self._counters.get((client_id, api_key))) is None:
+            if len(self._counters) >= _MAX_COUNTERS:
+                del self._counters[next(iter(self._counters))]
+            counter = self._counters[client_id, api_key] = ApiCounter(client_id, request.API_NAME)
         counter.requests += 1
         counter.request_bytes += request_bytes
-        counter.response_bytes += response_bytes
+        counter.response_bytes += exchange.reply_bytes
         counter.elapsed_ns += elapsed_ns
-        if response is not None and (code := _first_error(api_key, response)):
+        if response is not None and (code := _first_error(response)):
             counter.errors += 1
             counter.last_error_code = code
-        if (hook := self._witness.hooks.get(counter.api)) and not client_id.startswith(OWN_CLIENT_PREFIX):
-            hook(client_id, request, response)
-        if api_key == _PRODUCE:
+        if not client_id.startswith(OWN_CLIENT_PREFIX):
+            self._evidence.note(client_id, request, response)
+        if layout is ProduceRequest:
             now_ms = self._environment.clock.liveness.now_ms()
-            if now_ms >= self._next_sample_ms:
+            if now_ms >= self._next_sample_ms:  # The supervisor samples rates only while records flow.
                 self._next_sample_ms = now_ms + _SAMPLE_INTERVAL_MS
                 self._environment.bus.send(CONTROLLER, RecordsFlowing())
         if self.tracer.traces:
-            self.tracer.catch(
-                header, client_host, request, response, resources, elapsed_ns, request_bytes, response_bytes
-            )
-
-    def _new_counter(self, header: RequestHeader, request: Request) -> ApiCounter:
-        if len(self._counters) >= _MAX_COUNTERS:
-            del self._counters[next(iter(self._counters))]
-        counter = self._counters[header.client_id, header.api_key] = ApiCounter(
-            header.client_id, request.API_NAME
-        )
-        return counter
+            self.tracer.catch(exchange, elapsed_ns, request_bytes)
 
     def report(self, call: GetReport) -> BrokerReport:
+        """Only what has changed since the last report, unless the supervisor never received that one."""
         broker, known = self._broker, self._reported_replicas
         replicas = broker.replicas.replicas
         is_complete = call.after_number != self._report_number
@@ -121,7 +104,7 @@ class Monitor:
             report.groups = self._if_changed("groups", broker.groups.summaries())
             report.transactions = self._if_changed("transactions", broker.transactions.summaries())
             report.counters = self._if_changed("counters", [copy(c) for c in self._counters.values()])
-            report.evidence = self._if_changed("evidence", self._witness.evidence())
+            report.evidence = self._if_changed("evidence", self._evidence.evidence())
         return report
 
     def _if_changed(self, name: str, part: T) -> T | None:
@@ -131,17 +114,17 @@ class Monitor:
         return part
 
 
-def _first_error(api_key: int, response: Any) -> int:
+def _first_error(response: Message) -> int:
     """The two busiest APIs are spelt out, which is several times quicker than the general search."""
-    if api_key == _PRODUCE:
-        for topic in response.responses:
-            for partition in topic.partition_responses:
-                if partition.error_code:
-                    return int(partition.error_code)
+    if type(response) is ProduceResponse:
+        for written in response.responses:
+            for result in written.partition_responses:
+                if result.error_code:
+                    return int(result.error_code)
         return 0
-    if api_key == _FETCH:
-        for topic in response.responses:
-            for partition in topic.partitions:
+    if type(response) is FetchResponse:
+        for fetched in response.responses:
+            for partition in fetched.partitions:
                 if partition.error_code:
                     return int(partition.error_code)
         return int(response.error_code)

@@ -1,30 +1,21 @@
 """Catches requests for `mqhost trace`.
 
 Readers come to fetch what was caught, so a broker never waits for one. A trace that has no room
-only counts what it misses, and one that nobody reads ends by itself.
+only counts what it misses, and a trace that nobody reads for `_LEASE_MS` ends.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from mqhost.bus.calls import dump
 from mqhost.bus.messages.trace import ReadTrace, TracedRequest, TraceFilter, TracePage
 from mqhost.environment import Environment
 from mqhost.observe.messages import describe, error_codes, error_name
 from mqhost.observe.reports import OWN_CLIENT_PREFIX
-from mqhost.protocol.framing import RequestHeader
-from mqhost.protocol.schema import Message, Request
+from mqhost.protocol.named_resources import named_resources
+from mqhost.server.exchange import Exchange
 
 _MAX_UNREAD_BYTES = 512 * 1024  # As JSON: some 700 ordinary requests.
 _LEASE_MS = 10_000
-
-
-class Resources(Protocol):
-    @property
-    def topics(self) -> Sequence[str]: ...
-    @property
-    def groups(self) -> Sequence[str]: ...
 
 
 @dataclass
@@ -50,18 +41,9 @@ class Tracer:
             del self.traces[call.trace_id]
         return page
 
-    def catch(
-        self,
-        header: RequestHeader,
-        client_host: str,
-        request: Request,
-        response: Message | None,
-        resources: Callable[[], Resources],
-        elapsed_ns: int,
-        request_bytes: int,
-        response_bytes: int,
-    ) -> None:
-        environment = self._environment
+    def catch(self, exchange: Exchange, elapsed_ns: int, request_bytes: int) -> None:
+        header, request, response = exchange.header, exchange.request, exchange.response
+        environment, topics = self._environment, self._environment.image.topics_by_id
         for trace_id, trace in list(self.traces.items()):
             wanted = trace.filter
             if environment.clock.liveness.now_ms() > trace.expires_ms:
@@ -69,7 +51,7 @@ class Tracer:
                 continue
             if not _is_wanted(wanted, header.client_id, request.API_NAME):
                 continue
-            named = resources()
+            named = named_resources(request, topics)
             if not (_overlap(wanted.topics, named.topics) and _overlap(wanted.groups, named.groups)):
                 continue
             errors = list(dict.fromkeys(error_codes(response))) if response else []
@@ -78,21 +60,20 @@ class Tracer:
             if trace.unread_bytes >= _MAX_UNREAD_BYTES:
                 trace.page.dropped += 1
                 continue
-            topics = environment.image.topics_by_id
             trace.page.requests.append(
                 TracedRequest(
                     environment.clock.wall_ms(),
                     environment.broker_id,
                     header.client_id,
-                    client_host,
+                    exchange.context.client_host,
                     request.API_NAME,
                     header.version,
                     header.correlation_id,
                     round(elapsed_ns / 1e6, 3),
                     request_bytes,
-                    response_bytes,
-                    list(named.topics),
-                    list(named.groups),
+                    exchange.reply_bytes,
+                    named.topics,
+                    named.groups,
                     [error_name(code) for code in errors],
                     describe(request, header.version, topics),
                     describe(response, header.version, topics) if response else None,
@@ -109,5 +90,5 @@ def _is_wanted(wanted: TraceFilter, client_id: str, api: str) -> bool:
     )
 
 
-def _overlap(wanted: list[str], named: Sequence[str]) -> bool:
+def _overlap(wanted: list[str], named: list[str]) -> bool:
     return not wanted or any(name in wanted for name in named)
