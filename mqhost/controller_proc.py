@@ -7,7 +7,6 @@ import random
 import shutil
 import signal
 import sys
-import time
 from contextlib import ExitStack
 from typing import BinaryIO
 
@@ -27,15 +26,15 @@ from mqhost.disk.files import DiskFiles
 from mqhost.disk.pinned_path import PinnedPath
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import MetadataImage
-from mqhost.supervisor.blueprint import Blueprint
+from mqhost.supervisor.brokers import Brokers
+from mqhost.supervisor.cluster_plan import ClusterPlan, plan_up
 from mqhost.supervisor.directories import DataDirectory
 from mqhost.supervisor.directory_watch import DirectoryWatch, WatchedStore
 from mqhost.supervisor.forkserver import Forkserver, name_process
-from mqhost.supervisor.lifecycle import reserve
-from mqhost.supervisor.processes import SupervisedBroker
+from mqhost.supervisor.ports import Ports
 from mqhost.supervisor.wiring import Seams, wire
 
-_REFRESH_INTERVAL_S = 3600  # Cleaners of temporary files allow days.
+_REFRESH_INTERVAL_MS = 3_600_000  # Cleaners of temporary files allow days.
 
 
 class ControllerProcess:
@@ -54,14 +53,16 @@ class ControllerProcess:
         storage_dir = self._data_dir if self._durable else temporary_dir
         self._location = locator.Location(os.getpid(), runtime_dir, storage_dir, self._data_dir)
         self._watch = DirectoryWatch()
-        self._refreshed_s = time.time()  # Cleaners go by the wall clock, which runs on while a laptop sleeps.
+        self._clock = Clock()
+        # Cleaners go by the wall clock, which runs on while a laptop sleeps.
+        self._refreshed_ms = self._clock.wall_ms()
         self.loss: str | None = None  # What was deleted or moved, if that is why the cluster stopped.
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, self._must_stop.set)
-        blueprint, brokers, store = self._prepare()
+        plan, ports, store = self._prepare()
         storage = self._watch_directories()
         watched_store = WatchedStore(
             store, self._watch, lambda: loop.call_soon_threadsafe(self._must_stop.set)
@@ -70,7 +71,7 @@ class ControllerProcess:
             Seams(
                 store=watched_store,
                 transport=ZeroMqTransport(self._location.runtime_dir, CONTROLLER),
-                clock=Clock(),
+                clock=self._clock,
                 random=random.Random(),
                 files=DiskFiles(),
                 forkserver=self._forkserver,
@@ -81,19 +82,18 @@ class ControllerProcess:
             )
         )
         self._watch.add(os.path.join(self._location.runtime_dir, CONTROLLER))
-        service, lifecycle, supervisor = parts.service, parts.lifecycle, parts.supervisor
-        ticking = asyncio.create_task(service.run(self._on_tick))
-        starting = asyncio.create_task(lifecycle.start(blueprint, brokers))
+        ticking = asyncio.create_task(parts.run(lambda: self._on_tick(parts.brokers)))
+        starting = asyncio.create_task(parts.lifecycle.start(plan, ports))
         stopping = asyncio.create_task(self._must_stop.wait())
         try:
             await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
             if starting.done():
-                bound = brokers[min(brokers)].listeners
+                bound = ports[min(ports)].listeners
                 found = [
-                    exposure_warning(bound, blueprint.config),
-                    unreachable_warning(bound, blueprint.spec.advertise),
+                    exposure_warning(bound, plan.config),
+                    unreachable_warning(bound, plan.spec.advertise),
                 ]
-                warnings = [*blueprint.removed.notices, *filter(None, found)]
+                warnings = [*plan.removed.notices, *filter(None, found)]
                 self._report_ready(Launched(self._data_dir, starting.result(), warnings))
                 await loop.run_in_executor(None, runtime_directory.sweep)
                 await asyncio.wait([ticking, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -104,7 +104,7 @@ class ControllerProcess:
                 logging.error("The cluster stops, because %s.", self.loss)
             # A clean stop writes by path, which must not happen once the path is no longer ours.
             can_flush = self._durable and not self._watch.lost_storage()
-            await (supervisor.stop_all() if can_flush else supervisor.kill_all())
+            await parts.brokers.close(flush=can_flush)
             if self.loss and not self._answer.closed:
                 raise MqhostError(f"The cluster could not start, because {self.loss}.")
 
@@ -118,7 +118,7 @@ class ControllerProcess:
         )
         return storage
 
-    def _prepare(self) -> tuple[Blueprint, dict[int, SupervisedBroker], SqliteStore]:
+    def _prepare(self) -> tuple[ClusterPlan, dict[int, Ports], SqliteStore]:
         """Check the description and hold the ports. Only then is anything created."""
         home = DataDirectory(self._data_dir)
         self._cleanup.callback(home.withdraw)
@@ -134,17 +134,17 @@ class ControllerProcess:
             image.apply(*store.load())
         if not image.nodes:
             storage.require_no_logs()
-        blueprint = Blueprint.draw_for_up(self._launch.spec, image, storage.path)
-        brokers = reserve(blueprint, list(blueprint.broker_ids), image)
-        for broker in brokers.values():
-            self._cleanup.callback(broker.release_ports)
+        plan = plan_up(self._launch.spec, image, storage.path)
+        ports = plan.reserve_ports(plan.broker_ids, image)
+        for own in ports.values():
+            self._cleanup.callback(own.release)
         home.claim()
         storage.claim()
         storage.prepare_for_storage(durable=self._durable)
         store = store or SqliteStore(store_path, durable=self._durable)
         self._cleanup.callback(self._close_store, store)
         broker_proc.log_to(layout.output_path(storage.path, CONTROLLER))
-        return blueprint, brokers, store
+        return plan, ports, store
 
     def _close_store(self, store: SqliteStore) -> None:
         # Closing a database deletes its write-ahead log by path, which may be another cluster's by now.
@@ -163,19 +163,16 @@ class ControllerProcess:
     def _detach(self) -> None:
         self._owner_pid = None
 
-    def _on_tick(self) -> None:
-        self._check_owner()
-        if self._watch.lost():
-            self._must_stop.set()
-        elif abs(time.time() - self._refreshed_s) > _REFRESH_INTERVAL_S:
-            self._refreshed_s = time.time()
+    def _on_tick(self, brokers: Brokers) -> None:
+        # Forks of the owner inherit its pipes, so only our parent's pid shows that the owner is gone.
+        if self._owner_pid not in (None, os.getppid()) or self._watch.lost():
+            return self._must_stop.set()
+        for broker in brokers:
+            broker.restart_if_unreachable()
+        if abs(self._clock.wall_ms() - self._refreshed_ms) > _REFRESH_INTERVAL_MS:
+            self._refreshed_ms = self._clock.wall_ms()
             loop = asyncio.get_running_loop()
             loop.run_in_executor(None, runtime_directory.refresh, self._location.runtime_dir)
-
-    def _check_owner(self) -> None:
-        """Forks of the owner inherit its pipes, so only its pid shows that it is gone."""
-        if self._owner_pid not in (None, os.getppid()):
-            self._must_stop.set()
 
 
 def main() -> None:

@@ -1,1 +1,1 @@
-"""The controller: it owns the metadata, decides every change to it, and supervises the brokers."""
+"""Kafka's controller: which brokers are alive, which topics exist, and who leads each partition."""

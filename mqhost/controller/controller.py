@@ -1,13 +1,25 @@
-"""Carries decisions out, one at a time: decide, store, apply, announce.
+"""The controller: the one place where the cluster's metadata changes.
 
-A change is stored before anyone hears of it, so no broker ever acts on metadata that a crash could undo.
+Brokers must agree on who leads each partition, so none of them decides it. They ask the controller, which
+makes one decision at a time, in four steps (`Controller.decide`):
+
+1. Decide. A rule, such as `isr.alter_isr`, writes its changes into a `Decision`.
+2. Store the changes, under the next metadata version.
+3. Apply them to the controller's own image.
+4. Announce them to every running broker. A broker that misses one sees a gap, and asks for a full copy.
+
+Example: at version 41, broker 1 dies. One decision fences it, takes it out of every ISR and elects new
+leaders. That is stored as version 42, and only then do brokers 2 and 3 hear that they lead.
+
+Invariant: a change is stored before anyone hears of it, so no broker acts on metadata that a crash could
+undo. Kafka stores the changes in a Raft log (KIP-500). With only one controller, a database is enough.
 """
 
 import asyncio
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 
 from mqhost.bus.bus import Bus
 from mqhost.bus.calls import Call
@@ -15,13 +27,14 @@ from mqhost.bus.messages.broker import MetadataChanged
 from mqhost.bus.messages.controller import FullCopy
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
-from mqhost.controller.draft import Draft
-from mqhost.controller.elections import follow_settings
+from mqhost.controller.decision import Decision
 from mqhost.controller.history import History
+from mqhost.controller.partition_changes import follow_settings
+from mqhost.controller.store import Store
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta, MetadataImage
-from mqhost.metadata.nodes import BrokerRegistration, Changes
+from mqhost.metadata.nodes import BrokerRegistration
 from mqhost.observe.events import Event, EventKind
 from mqhost.observe.repeats import Repeats
 from mqhost.tasks import Tasks
@@ -29,67 +42,80 @@ from mqhost.tasks import Tasks
 T = TypeVar("T")
 
 
-class Store(Protocol):
-    def load(self) -> tuple[int, dict[str, Any]]: ...
-    def save(self, version: int, changes: Changes) -> None: ...
-
-
 class Controller:
     def __init__(self, store: Store, bus: Bus, clock: Clock, tasks: Tasks, chance: random.Random) -> None:
-        self.bus = bus
-        self.clock = clock
-        self.tasks = tasks
-        self.random = chance
+        self._bus = bus
+        self._tasks = tasks
+        self._random = chance
         self.history = History(clock)
         self.image = MetadataImage()
         self.image.apply(*store.load())
         self.config = self.image.broker_config() if self.image.nodes else BrokerConfig.resolve()
-        self.live_addresses: set[str] = set()  # Of the registered brokers whose processes still run.
-        self.cut_off: set[int] = set()  # Brokers known to be paused or isolated: nothing waits for them.
-        self.on_applied: list[Callable[[Delta], None]] = []
+        self._running_addresses: set[str] = set()  # Of the registered brokers whose processes still run.
+        self._cut_off: set[int] = set()  # Brokers known to be paused or isolated: nothing waits for them.
+        self._listeners: list[Callable[[Delta], None]] = []
         self._store = store
-        self._turn = asyncio.Lock()
-        self._running = asyncio.Event()
-        self._running.set()
+        self._deciding = asyncio.Lock()
+        self._resumed = asyncio.Event()
+        self._resumed.set()
         self._changed = asyncio.Event()
         self._announcements: dict[asyncio.Task[None], None] = {}
         self._store_failures = Repeats()
 
     @property
     def is_paused(self) -> bool:
-        return not self._running.is_set()
+        return not self._resumed.is_set()
 
     def set_paused(self, paused: bool) -> None:
-        self._running.clear() if paused else self._running.set()
+        self._resumed.clear() if paused else self._resumed.set()
         self.wake_waiters()
+
+    def require_running(self) -> None:
+        if self.is_paused:
+            raise MqhostError("The controller is paused. Resume it with `mqhost controller resume`.")
+
+    def subscribe(self, listener: Callable[[Delta], None]) -> None:
+        """Call the listener after each change is applied, before any broker hears of it."""
+        self._listeners.append(listener)
+
+    def note_running(self, address: str) -> None:
+        self._running_addresses.add(address)
+
+    def note_ended(self, broker_id: int, address: str) -> None:
+        self._running_addresses.discard(address)
+        self._bus.forget(address)
+        self.set_cut_off(broker_id, False)
+
+    def set_cut_off(self, broker_id: int, is_cut_off: bool) -> None:
+        (self._cut_off.add if is_cut_off else self._cut_off.discard)(broker_id)
+        self.wake_waiters()
+
+    def is_running(self, broker: BrokerRegistration) -> bool:
+        return broker.address in self._running_addresses
 
     def full_copy(self) -> FullCopy:
         return FullCopy(self.image.version, self.image.nodes)
 
-    def reachable_brokers(self) -> list[BrokerRegistration]:
-        return [
-            broker
-            for broker in self.image.unfenced_brokers()
-            if broker.address in self.live_addresses and broker.id not in self.cut_off
-        ]
+    def new_decision(self) -> Decision:
+        return Decision(self.image, self.config, self._random)
 
-    async def decide(self, decision: Callable[[Draft], T], *, wait_for_brokers: bool = True) -> T:
-        """Return what the decision returns, once every reachable broker has applied its changes."""
-        async with self._turn:
-            await self._running.wait()
-            draft = Draft(self.image, self.config)
-            result = decision(draft)
+    async def decide(self, rule: Callable[[Decision], T], *, wait_for_brokers: bool = True) -> T:
+        """Return what the rule returns, once every reachable broker has applied its changes."""
+        async with self._deciding:
+            await self._resumed.wait()
+            decision = self.new_decision()
+            result = rule(decision)
             announcements = []
-            if draft.changes:
-                follow_settings(draft)
-                await self._save(draft)
-                announcements = self._apply(draft)
-            for event in draft.events:
+            if decision.changes:
+                follow_settings(decision)
+                await self._save(decision)
+                announcements = self._apply(decision)
+            for event in decision.events:
                 self.history.record(event)
         if wait_for_brokers and announcements:
-            await asyncio.wait(announcements)  # Only its own: an earlier, large change may take seconds.
+            await asyncio.wait(announcements)  # Not earlier ones too: a large one may take seconds.
         elif wait_for_brokers:
-            await self.announced()  # What it found already done may be news to the brokers.
+            await self.announced()  # The brokers may not yet know what the rule found already done.
         return result
 
     async def announced(self) -> None:
@@ -107,12 +133,12 @@ class Controller:
         self._changed.clear()
 
     async def ask(self, broker: BrokerRegistration, call: Call[T]) -> T:
-        return await self.bus.call(broker.address, call, self.config.broker_session_timeout_ms)
+        return await self._bus.call(broker.address, call, self.config.broker_session_timeout_ms)
 
-    async def _save(self, draft: Draft) -> None:
+    async def _save(self, decision: Decision) -> None:
         try:
             await asyncio.get_running_loop().run_in_executor(
-                None, self._store.save, draft.version, draft.changes
+                None, self._store.save, decision.version, decision.changes
             )
         except MqhostError as error:
             if self._store_failures.is_news():
@@ -120,19 +146,19 @@ class Controller:
             raise
         self._store_failures.solved()
 
-    def _apply(self, draft: Draft) -> list[asyncio.Task[None]]:
+    def _apply(self, decision: Decision) -> list[asyncio.Task[None]]:
         """Return the announcements to the reachable brokers."""
-        change = MetadataChanged(draft.version, draft.changes)
+        change = MetadataChanged(decision.version, decision.changes)
         delta = self.image.apply(change.version, change.changes)
-        if delta.touches(nodes.CLUSTER_CONFIG) or delta.touches(nodes.BROKER_CONFIGS):
+        if nodes.CLUSTER_CONFIG in self.image.nodes:
             self.config = self.image.broker_config()
-        for listener in self.on_applied:
+        for listener in self._listeners:
             listener(delta)
-        reachable, announcements = self.reachable_brokers(), []
+        announcements = []
         for _, broker in sorted(self.image.brokers.items()):
-            if broker.address in self.live_addresses:
-                task = self.tasks.spawn(self._announce(broker, change))
-                if broker in reachable:
+            if self.is_running(broker):
+                task = self._tasks.spawn(self._announce(broker, change))
+                if not broker.fenced and broker.id not in self._cut_off:
                     announcements.append(task)
                     self._announcements[task] = None
                     task.add_done_callback(self._announcements.pop)

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 from mqhost.clock import Clock
@@ -16,17 +16,28 @@ class History:
     def __init__(self, clock: Clock) -> None:
         self.events: deque[Event] = deque(maxlen=MAX_EVENTS)
         self.last_number = 0
-        self.ignored_kinds: tuple[str, ...] = ()
+        self._ignored_kinds: tuple[str, ...] = ()
         self._clock = clock
         self._grew = asyncio.Event()
 
+    @contextmanager
+    def ignoring(self, kinds: tuple[str, ...]) -> Iterator[None]:
+        self._ignored_kinds = kinds
+        yield
+        self._ignored_kinds = ()
+
+    def clear(self) -> None:
+        self.events.clear()
+
     def record(self, event: Event) -> None:
-        if event.kind in self.ignored_kinds:
+        """Number a new event, which nobody else may hold yet."""
+        if event.kind in self._ignored_kinds:
             return
         self.last_number += 1
-        self.events.append(
-            replace(event, number=self.last_number, time_ms=event.time_ms or self._clock.wall_ms())
-        )
+        # In place, as a copy would double the cost of a failover's thousands of events.
+        object.__setattr__(event, "number", self.last_number)
+        object.__setattr__(event, "time_ms", event.time_ms or self._clock.wall_ms())
+        self.events.append(event)
         self._grew.set()
         self._grew.clear()
 
@@ -34,6 +45,6 @@ class History:
         if wait_ms and number >= self.last_number:
             with suppress(TimeoutError):
                 # `wait_for` would begin to wait one turn of the loop later, and miss an event in that turn.
-                async with asyncio.timeout(wait_ms / 1000):
+                async with self._clock.liveness.timeout(wait_ms):
                     await self._grew.wait()
         return list(islice(reversed(self.events), max(0, self.last_number - number)))[::-1]

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 
@@ -11,6 +11,11 @@ from mqhost.disk.small_files import decode_numbers
 from mqhost.errors import MqhostError
 from mqhost.layout import BROKER_PREFIX, METADATA_VERSION_FILE
 from mqhost.metadata.nodes import Changes
+
+
+class Store(Protocol):
+    def load(self) -> tuple[int, dict[str, Any]]: ...
+    def save(self, version: int, changes: Changes) -> None: ...
 
 
 class SqliteStore:
@@ -42,7 +47,7 @@ class SqliteStore:
         return version, tree
 
     def _refuse_newer_logs(self, version: int) -> None:
-        """A change is stored before any broker hears of it, so one that is ahead shows that some are lost."""
+        """Changes are stored before brokers hear of them. If a broker is ahead, the store lost some."""
         marks = f"{BROKER_PREFIX}*/{METADATA_VERSION_FILE}"
         for mark in Path(self._path).parent.glob(marks):
             if (numbers := decode_numbers(mark.read_bytes())) and numbers["version"] > version:

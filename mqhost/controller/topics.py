@@ -1,7 +1,5 @@
 """Creating, growing and deleting topics."""
 
-import random
-
 from mqhost.bus.messages.controller import (
     CreatedTopic,
     CreatePartitions,
@@ -13,7 +11,7 @@ from mqhost.bus.messages.controller import (
 )
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.topic import check_topic_name, check_topic_settings
-from mqhost.controller.draft import Draft
+from mqhost.controller.decision import Decision
 from mqhost.controller.placement import place
 from mqhost.metadata import nodes
 from mqhost.metadata.nodes import MAX_PARTITIONS, PartitionState
@@ -24,7 +22,7 @@ from mqhost.protocol.error_codes import ErrorCode
 _NO_ROOM = f"A cluster holds at most {MAX_PARTITIONS} partitions: ask for fewer, or delete a topic."
 
 
-def internal_topics(config: BrokerConfig) -> list[NewTopic]:
+def _internal_topics(config: BrokerConfig) -> list[NewTopic]:
     return [
         NewTopic(
             nodes.OFFSETS_TOPIC,
@@ -51,48 +49,58 @@ def internal_topics(config: BrokerConfig) -> list[NewTopic]:
     ]
 
 
-class TopicChanges:
-    """The topics and partitions that one decision adds. A refused one changes nothing."""
+def create_internal_topics(decision: Decision) -> None:
+    """Kafka makes these on first use. We make them at once, so that no group or transaction waits."""
+    missing = [
+        topic for topic in _internal_topics(decision.config) if topic.name not in decision.image.topics
+    ]
+    create_topics(decision, CreateTopics(missing, ""))
+    decision.events.clear()
 
-    def __init__(self, draft: Draft, chance: random.Random) -> None:
-        self._draft = draft
-        self._random = chance
+
+def create_topics(decision: Decision, call: CreateTopics) -> list[CreatedTopic]:
+    asked = sum(len(topic.assignments) or max(topic.partitions, 1) for topic in call.topics)
+    if asked > MAX_PARTITIONS:  # Kafka too refuses such a request whole.
+        return [CreatedTopic(Outcome(ErrorCode.POLICY_VIOLATION, _NO_ROOM))] * len(call.topics)
+    additions, results = _Additions(decision, call.validate_only), []
+    for topic in call.topics:
+        try:
+            results.append(additions.create(topic, call.cause))
+        except ApiError as error:
+            results.append(CreatedTopic(Outcome(error.code, error.message)))
+    return results
+
+
+def create_partitions(decision: Decision, call: CreatePartitions) -> list[Outcome]:
+    additions, results = _Additions(decision, call.validate_only), []
+    for wanted in call.topics:
+        try:
+            additions.grow(wanted, call.cause)
+            results.append(Outcome())
+        except ApiError as error:
+            results.append(Outcome(error.code, error.message))
+    return results
+
+
+class _Additions:
+    """The topics and partitions that one request adds. A refused topic changes nothing."""
+
+    def __init__(self, decision: Decision, validate_only: bool) -> None:
+        # To validate, do everything in a decision that is then thrown away.
+        self._decision = (
+            Decision(decision.image, decision.config, decision.random) if validate_only else decision
+        )
+        self._active = sorted(decision.active_brokers)
+        self._checked_settings: set[frozenset[tuple[str, str]]] = set()
+        # The decision may have deleted topics already, as in a reset.
+        topic_nodes = {name: decision.node(nodes.TOPICS + name) for name in decision.image.topics}
         # Kafka's metric names cannot tell '.' from '_', so neither may topic names.
-        self._names = {name.replace(".", "_"): name for name in draft.image.topics}
-        self._partition_count = sum(len(topic.partitions) for topic in draft.image.topics.values())
-        self._next_index: int = draft.image.nodes.get(nodes.PLACEMENT, {}).get("next_index", 0)
+        self._names = {name.replace(".", "_"): name for name, node in topic_nodes.items() if node}
+        self._partition_count: int = sum(node.get("partitions", 0) for node in topic_nodes.values())
+        self._next_index: int = decision.node(nodes.PLACEMENT).get("next_index", 0)
 
-    def create_topics(self, call: CreateTopics) -> list[CreatedTopic]:
-        asked = sum(len(topic.assignments) or max(topic.partitions, 1) for topic in call.topics)
-        if asked > MAX_PARTITIONS:  # Kafka too refuses such a request whole.
-            return [CreatedTopic(Outcome(ErrorCode.POLICY_VIOLATION, _NO_ROOM))] * len(call.topics)
-        results = []
-        for topic in call.topics:
-            try:
-                results.append(self._create(topic, call.cause))
-            except ApiError as error:
-                results.append(CreatedTopic(Outcome(error.code, error.message)))
-        self._discard_if(call.validate_only)
-        return results
-
-    def create_partitions(self, call: CreatePartitions) -> list[Outcome]:
-        results = []
-        for wanted in call.topics:
-            try:
-                self._grow(wanted, call.cause)
-                results.append(Outcome())
-            except ApiError as error:
-                results.append(Outcome(error.code, error.message))
-        self._discard_if(call.validate_only)
-        return results
-
-    def _discard_if(self, validate_only: bool) -> None:
-        if validate_only:
-            self._draft.changes.clear()
-            self._draft.events.clear()
-
-    def _create(self, topic: NewTopic, cause: str) -> CreatedTopic:
-        draft, name = self._draft, topic.name
+    def create(self, topic: NewTopic, cause: str) -> CreatedTopic:
+        decision, name = self._decision, topic.name
         check_topic_name(name)
         if (twin := self._names.get(name.replace(".", "_"))) == name:
             raise ApiError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
@@ -100,7 +108,9 @@ class TopicChanges:
             raise ApiError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION, f"Topic '{name}' collides with existing topic {twin}."
             )
-        check_topic_settings(topic.settings)
+        if (settings := frozenset(topic.settings.items())) not in self._checked_settings:
+            check_topic_settings(topic.settings)
+            self._checked_settings.add(settings)
         assignments = (
             self._given_assignments(topic) if topic.assignments else self._default_assignments(topic)
         )
@@ -108,14 +118,14 @@ class TopicChanges:
         self._add_partitions(name, topic_id, 0, assignments)
         self._names[name.replace(".", "_")] = name
         if topic.settings:
-            draft.changes[nodes.TOPIC_CONFIGS + name] = topic.settings
+            decision.changes[nodes.TOPIC_CONFIGS + name] = topic.settings
         text = f"Topic {name} was created (partitions: {len(assignments)}, replicas: {len(assignments[0])})"
-        draft.events.append(Event(EventKind.TOPIC_CREATED, text, cause, topic=name))
+        decision.events.append(Event(EventKind.TOPIC_CREATED, text, cause, topic=name))
         return CreatedTopic(Outcome(), topic_id, len(assignments), len(assignments[0]))
 
     def _new_topic_id(self) -> bytes:
         """As in Kafka, its base64 form never starts with '-', which a command would take for a flag."""
-        while (topic_id := self._random.randbytes(16))[0] >> 2 == 62:
+        while (topic_id := self._decision.random.randbytes(16))[0] >> 2 == 62:
             pass
         return topic_id
 
@@ -132,7 +142,7 @@ class TopicChanges:
         return list(assignments)
 
     def _default_assignments(self, topic: NewTopic) -> list[list[int]]:
-        config, replicas, partitions = self._draft.config, topic.replication_factor, topic.partitions
+        config, replicas, partitions = self._decision.config, topic.replication_factor, topic.partitions
         if replicas < 1 and replicas != -1:
             raise ApiError(ErrorCode.INVALID_REPLICATION_FACTOR, "The replication factor must be at least 1.")
         if partitions < 1 and partitions != -1:
@@ -143,8 +153,8 @@ class TopicChanges:
             config.default_replication_factor if replicas == -1 else replicas,
         )
 
-    def _grow(self, wanted: NewPartitions, cause: str) -> None:
-        topic = self._draft.image.topics.get(wanted.topic)
+    def grow(self, wanted: NewPartitions, cause: str) -> None:
+        topic = self._decision.image.topics.get(wanted.topic)
         if topic is None:
             raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {wanted.topic!r}.")
         present = len(topic.partitions)
@@ -161,14 +171,13 @@ class TopicChanges:
             self._check_assignments(assignments, replicas)
         self._add_partitions(topic.name, topic.id, present, assignments)
         text = f"Topic {topic.name} grew from {present} to {wanted.total} partitions"
-        self._draft.events.append(Event(EventKind.PARTITIONS_ADDED, text, cause, topic=topic.name))
+        self._decision.events.append(Event(EventKind.PARTITIONS_ADDED, text, cause, topic=topic.name))
 
     def _place(self, name: str, partitions: int, replicas: int) -> list[list[int]]:
-        draft = self._draft
+        decision, active = self._decision, self._active
         self._check_room(partitions)
-        active = [broker_id for broker_id in sorted(draft.brokers) if draft.is_active(broker_id)]
         # As in Kafka, brokers that are down are used, but only if there are too few others.
-        broker_ids = active if replicas <= len(active) else sorted(draft.brokers)
+        broker_ids = active if replicas <= len(active) else sorted(decision.brokers)
         if replicas > len(broker_ids) or not active:
             raise ApiError(
                 ErrorCode.INVALID_REPLICATION_FACTOR,
@@ -179,7 +188,7 @@ class TopicChanges:
         assignments = place(broker_ids, 0 if is_internal else self._next_index, partitions, replicas)
         if not is_internal:
             self._next_index += partitions
-            draft.changes[nodes.PLACEMENT] = {"next_index": self._next_index}
+            decision.changes[nodes.PLACEMENT] = {"next_index": self._next_index}
         return assignments
 
     def _check_room(self, partitions: int) -> None:
@@ -189,46 +198,48 @@ class TopicChanges:
     def _check_assignments(self, assignments: list[list[int]], replica_count: int) -> None:
         self._check_room(len(assignments))
         for replicas in assignments:
-            check_replicas(self._draft, replicas)
+            check_replicas(self._decision, replicas)
             if len(replicas) != replica_count:
                 raise ApiError(
                     ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"Each partition needs {replica_count} replicas."
                 )
-            if not any(map(self._draft.is_active, replicas)):
+            if self._decision.active_brokers.isdisjoint(replicas):
                 raise ApiError(
                     ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"All of the brokers {replicas} are down."
                 )
 
     def _add_partitions(self, name: str, topic_id: bytes, first: int, assignments: list[list[int]]) -> None:
         self._partition_count += len(assignments)
-        self._draft.changes[nodes.TOPICS + name] = {
+        self._decision.changes[nodes.TOPICS + name] = {
             "id": topic_id.hex(),
             "partitions": first + len(assignments),
         }
         for index, replicas in enumerate(assignments, first):
-            isr = tuple(filter(self._draft.is_active, replicas))
-            self._draft.set_partition((name, index), PartitionState(tuple(replicas), isr, leader=isr[0]))
+            isr = tuple([b for b in replicas if b in self._active])
+            self._decision.set_partition((name, index), PartitionState(tuple(replicas), isr, leader=isr[0]))
 
 
-def check_replicas(draft: Draft, replicas: list[int]) -> None:
+def check_replicas(decision: Decision, replicas: list[int]) -> None:
     if not replicas or len(set(replicas)) < len(replicas):
         raise ApiError(
             ErrorCode.INVALID_REPLICA_ASSIGNMENT, "A partition needs replicas, each on its own broker."
         )
     for broker_id in replicas:
-        if broker_id not in draft.brokers:
+        if broker_id not in decision.brokers:
             raise ApiError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"There is no broker {broker_id}.")
 
 
-def delete_topics(draft: Draft, call: DeleteTopics) -> list[Outcome]:
+def delete_topics(decision: Decision, call: DeleteTopics) -> list[Outcome]:
     results = []
     for topic_id in call.topic_ids:
-        if (topic := draft.image.topics_by_id.get(topic_id)) is None:
+        if (topic := decision.image.topics_by_id.get(topic_id)) is None:
             results.append(Outcome(ErrorCode.UNKNOWN_TOPIC_ID))
             continue
         paths = [nodes.partition_path(topic.name, index) for index in topic.partitions]
-        draft.changes |= dict.fromkeys([*paths, nodes.TOPICS + topic.name, nodes.TOPIC_CONFIGS + topic.name])
-        draft.events.append(
+        decision.changes |= dict.fromkeys(
+            [*paths, nodes.TOPICS + topic.name, nodes.TOPIC_CONFIGS + topic.name]
+        )
+        decision.events.append(
             Event(EventKind.TOPIC_DELETED, f"Topic {topic.name} was deleted", call.cause, topic=topic.name)
         )
         results.append(Outcome())

@@ -1,7 +1,15 @@
-"""The metadata tree at one version, with typed views of its brokers and topics.
+"""The metadata image: one process's copy of the cluster's metadata, at one version (KIP-631).
 
-The controller numbers its decisions. An image changes only by applying them in order, or by
-jumping to a full copy, so two images with the same version are equal.
+The metadata is a tree of JSON nodes (`nodes.py`), and the image adds typed views of its brokers and topics.
+The controller numbers its decisions, and each broker applies them to an image of its own. So a broker
+answers a client's Metadata request without asking anyone, though its answer may be a moment old.
+
+Example: a broker at version 41 gets the changes of version 42, and applies them. If it then gets version
+44, it has missed one, and asks for a full copy. Either way, `apply` returns a `Delta` that says what
+changed, so that the broker visits only those partitions.
+
+Invariant: an image changes only by the next decision or by a full copy, so two images with the same
+version are equal.
 """
 
 from collections.abc import Iterator
@@ -42,6 +50,7 @@ class MetadataImage:
         self.brokers: dict[int, BrokerRegistration] = {}
         self.topics: dict[str, Topic] = {}
         self.topics_by_id: dict[bytes, Topic] = {}
+        self._configs: dict[int | None, BrokerConfig] = {}  # Kept, as each takes a hundred look-ups.
 
     @property
     def cluster_id(self) -> str:
@@ -59,14 +68,16 @@ class MetadataImage:
 
     def broker_config(self, broker_id: int | None = None) -> BrokerConfig:
         """One broker's settings, or with no id those that the whole cluster shares."""
-        started_with = self.nodes[nodes.CLUSTER_CONFIG]
-        return BrokerConfig.resolve(
-            started_with["settings"],
-            brokers=started_with["brokers"],
-            timings=started_with["timings"],
-            cluster_dynamic=self.settings(nodes.DEFAULT_BROKER_CONFIG),
-            broker_dynamic=self.settings(f"{nodes.BROKER_CONFIGS}{broker_id}"),
-        )
+        if broker_id not in self._configs:
+            started_with = self.nodes[nodes.CLUSTER_CONFIG]
+            self._configs[broker_id] = BrokerConfig.resolve(
+                started_with["settings"],
+                brokers=started_with["brokers"],
+                timings=started_with["timings"],
+                cluster_dynamic=self.settings(nodes.DEFAULT_BROKER_CONFIG),
+                broker_dynamic=self.settings(f"{nodes.BROKER_CONFIGS}{broker_id}"),
+            )
+        return self._configs[broker_id]
 
     def partition(self, topic: str, partition: int) -> PartitionState | None:
         found = self.topics.get(topic)
@@ -103,6 +114,8 @@ class MetadataImage:
                     changed.update({(name, index): None for index in self._apply_topic(name, node, delta)})
                 elif node is not None:
                     changed[name, int(below[1])] = None
+            elif path.startswith((nodes.CLUSTER_CONFIG, nodes.BROKER_CONFIGS)):
+                self._configs.clear()
         for name, index in sorted(changed):
             state = PartitionState.from_node(self.nodes[nodes.partition_path(name, index)])
             self.topics[name].partitions[index] = state

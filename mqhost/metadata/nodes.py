@@ -37,11 +37,11 @@ class Endpoint(NamedTuple):
 
 
 class BrokerRegistration(NamedTuple):
-    """One life of a broker process. A fenced broker may neither lead nor be in an ISR."""
+    """One incarnation (process) of a broker. A fenced broker may neither lead nor be in an ISR."""
 
     id: int
     epoch: int
-    address: str  # On the bus. No other life of any process has the same one.
+    address: str  # On the bus. Each incarnation has a new one.
     listeners: dict[str, Endpoint]  # What clients are told, by listener name.
     fenced: bool = True
     shutting_down: bool = False
@@ -81,11 +81,21 @@ class PartitionState(NamedTuple):
         return tuple(b for b in self.replicas if b not in self.removing_replicas)
 
     def to_node(self) -> dict[str, Any]:
-        return {name: list(v) if type(v) is tuple else v for name, v in zip(self._fields, self, strict=True)}
+        # Both directions are spelt out, which is three times quicker. A failover converts every partition.
+        return {
+            "replicas": list(self.replicas),
+            "isr": list(self.isr),
+            "leader": self.leader,
+            "leader_epoch": self.leader_epoch,
+            "partition_epoch": self.partition_epoch,
+            "eligible_leaders": list(self.eligible_leaders),
+            "last_known_eligible": list(self.last_known_eligible),
+            "adding_replicas": list(self.adding_replicas),
+            "removing_replicas": list(self.removing_replicas),
+        }
 
     @classmethod
     def from_node(cls, node: dict[str, Any]) -> "PartitionState":
-        # Spelt out, which is three times quicker: a failover reads every partition in one turn of the loop.
         return cls(
             tuple(node["replicas"]),
             tuple(node["isr"]),

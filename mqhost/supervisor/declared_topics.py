@@ -1,6 +1,5 @@
 """Bringing topics up to their description: make what is missing, and add to what is there."""
 
-import random
 from collections.abc import Iterable, Mapping, Sequence
 
 from mqhost.bus.messages.controller import (
@@ -13,9 +12,9 @@ from mqhost.bus.messages.controller import (
     Reassignment,
 )
 from mqhost.config.cluster import TopicSpec
-from mqhost.controller.draft import Draft
+from mqhost.controller.decision import Decision
 from mqhost.controller.reassignments import reassign
-from mqhost.controller.topics import TopicChanges
+from mqhost.controller.topics import create_partitions, create_topics
 from mqhost.errors import ConfigError
 from mqhost.metadata import nodes
 from mqhost.observe.events import Event, EventKind
@@ -23,9 +22,9 @@ from mqhost.observe.events import Event, EventKind
 _CAUSE = "it is declared"
 
 
-def create_and_grow(draft: Draft, topics: Sequence[TopicSpec], chance: random.Random) -> list[str]:
+def create_and_grow(decision: Decision, topics: Sequence[TopicSpec]) -> list[str]:
     """Return the names of those that were created. If any is refused, none changes."""
-    known = draft.image.topics
+    known = decision.image.topics
     missing = [
         NewTopic(topic.name, topic.partitions or -1, topic.replication_factor or -1, settings=topic.config)
         for topic in topics
@@ -36,31 +35,34 @@ def create_and_grow(draft: Draft, topics: Sequence[TopicSpec], chance: random.Ra
         for topic in topics
         if topic.name in known and topic.partitions and topic.partitions > len(known[topic.name].partitions)
     ]
-    changes = TopicChanges(draft, chance)
-    _check(created.outcome for created in changes.create_topics(CreateTopics(missing, _CAUSE)))
-    _check(changes.create_partitions(CreatePartitions(growing, _CAUSE)))
-    update_settings(draft, topics, {})
+    _check(created.outcome for created in create_topics(decision, CreateTopics(missing, _CAUSE)))
+    _check(create_partitions(decision, CreatePartitions(growing, _CAUSE)))
+    update_settings(decision, topics, {})
     return [topic.name for topic in missing]
 
 
-def update_settings(draft: Draft, topics: Sequence[TopicSpec], removed: Mapping[str, list[str]]) -> None:
+def update_settings(
+    decision: Decision, topics: Sequence[TopicSpec], removed: Mapping[str, list[str]]
+) -> None:
     """Give the topics that exist their declared settings, and take the `removed` ones away."""
     declared = {topic.name: topic.config for topic in topics}
-    for name in sorted((declared.keys() | removed.keys()) & draft.image.topics.keys()):
+    for name in sorted((declared.keys() | removed.keys()) & decision.image.topics.keys()):
         path = nodes.TOPIC_CONFIGS + name
-        settings = draft.image.settings(path)
+        settings = decision.image.settings(path)
         wanted = {key: text for key, text in settings.items() if key not in removed.get(name, ())}
         wanted |= declared.get(name, {})
         if wanted != settings:
-            draft.changes[path] = wanted or None
+            decision.changes[path] = wanted or None
             text = f"The settings of topic {name} changed"
-            draft.events.append(Event(EventKind.SETTINGS_CHANGED, text, "others are declared", topic=name))
+            decision.events.append(Event(EventKind.SETTINGS_CHANGED, text, "others are declared", topic=name))
 
 
-def add_replicas(draft: Draft, topics: Sequence[TopicSpec]) -> None:
-    broker_ids, moves = sorted(draft.brokers), []
+def add_replicas(decision: Decision, topics: Sequence[TopicSpec]) -> None:
+    broker_ids, moves = sorted(decision.brokers), []
     for topic in topics:
-        partitions = draft.image.topics[topic.name].partitions if topic.name in draft.image.topics else {}
+        partitions = (
+            decision.image.topics[topic.name].partitions if topic.name in decision.image.topics else {}
+        )
         for index, state in partitions.items():
             replicas = list(state.target_replicas)
             if topic.replication_factor and len(replicas) < topic.replication_factor:
@@ -68,7 +70,7 @@ def add_replicas(draft: Draft, topics: Sequence[TopicSpec]) -> None:
                 following = sorted(broker_ids, key=lambda b: (b <= replicas[-1], b))
                 replicas += [b for b in following if b not in replicas]
                 moves.append(Reassignment(topic.name, index, replicas[: topic.replication_factor]))
-    _check(reassign(draft, Reassign(moves, "more replicas are declared")))
+    _check(reassign(decision, Reassign(moves, "more replicas are declared")))
 
 
 def _check(outcomes: Iterable[Outcome]) -> None:

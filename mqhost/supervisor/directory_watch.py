@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from mqhost.controller.controller import Store
+from mqhost.controller.store import Store
 from mqhost.disk.pinned_path import leads_to
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import Changes

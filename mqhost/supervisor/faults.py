@@ -1,8 +1,11 @@
-"""The armed faults. Brokers filter requests, but hits are granted here, so `times` and `seed` are exact."""
+"""The request faults that are armed.
+
+Each broker matches requests against the faults, and then asks here whether a match counts as a hit.
+Counting in one place makes `times` and `seed` exact across all brokers.
+"""
 
 import asyncio
 import random
-from contextlib import suppress
 
 from mqhost.bus.messages.faults import (
     AddFault,
@@ -13,18 +16,20 @@ from mqhost.bus.messages.faults import (
     GetFaultHits,
     SetFaults,
 )
-from mqhost.controller.controller import Controller
-from mqhost.errors import MqhostError
+from mqhost.controller.history import History
 from mqhost.observe.events import Event, EventKind
-from mqhost.supervisor.processes import SupervisedBroker, Supervisor
+from mqhost.supervisor.brokers import Brokers
+from mqhost.tasks import Tasks
 
 _RECORDED_HITS = 10  # Of each fault. The rest are only counted, or they would push every other event out.
 
 
 class Faults:
-    def __init__(self, controller: Controller, supervisor: Supervisor) -> None:
-        self._controller = controller
-        self._supervisor = supervisor
+    def __init__(self, history: History, brokers: Brokers, tasks: Tasks, chance: random.Random) -> None:
+        self._history = history
+        self._brokers = brokers
+        self._tasks = tasks
+        self._random = chance
         self._version = 0
         self._armed: dict[int, ArmedFault] = {}
         self._dice: dict[int, random.Random] = {}
@@ -43,11 +48,11 @@ class Faults:
     async def add(self, call: AddFault) -> ArmedFault:
         arguments = call.fault.arguments
         if arguments["broker"] is not None:
-            self._supervisor.find(arguments["broker"])
+            self._brokers.find(arguments["broker"])
         armed = ArmedFault(len(self._armed) + len(self._final_hits) + 1, call.fault)
         if arguments.get("rate") is not None:
             if arguments["seed"] is None:  # Chosen here, so that events show how to repeat the run.
-                arguments["seed"] = self._controller.random.randrange(1_000_000)
+                arguments["seed"] = self._random.randrange(1_000_000)
             self._dice[armed.id] = random.Random(arguments["seed"])
         self._armed[armed.id] = armed
         self._record(EventKind.FAULT_ADDED, armed, f"was armed: {armed.fault.load()}")
@@ -72,7 +77,7 @@ class Faults:
                     EventKind.FAULT_HIT, armed, f"({armed.fault.kind}) hit {request}", call.broker_id
                 )
             if armed.is_spent:
-                self._controller.tasks.spawn(self._announce())  # So that brokers stop asking.
+                self._tasks.spawn(self._announce())  # So that brokers stop asking.
         return granted
 
     def hits(self, call: GetFaultHits) -> int:
@@ -84,14 +89,8 @@ class Faults:
     async def _announce(self) -> None:
         self._version += 1
         call = SetFaults(self.current())
-        await asyncio.gather(*(self._tell(b, call) for b in self._supervisor.brokers.values() if b.process))
-
-    async def _tell(self, broker: SupervisedBroker, call: SetFaults) -> None:
-        controller = self._controller
-        if broker.is_paused:
-            return controller.bus.send(broker.address, call)  # It reads this as soon as it wakes.
-        with suppress(MqhostError):  # It died or is only starting, and asks before it serves clients.
-            await controller.bus.call(broker.address, call, controller.config.broker_session_timeout_ms)
+        # A broker that misses this is down or starting, and asks for the list before it serves clients.
+        await asyncio.gather(*(broker.tell(call) for broker in self._brokers if broker.child))
 
     def _record(self, kind: EventKind, armed: ArmedFault, text: str, broker_id: int | None = None) -> None:
-        self._controller.history.record(Event(kind, f"Fault {armed.id} {text}", broker=broker_id))
+        self._history.record(Event(kind, f"Fault {armed.id} {text}", broker=broker_id))

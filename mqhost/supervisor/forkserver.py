@@ -1,7 +1,7 @@
-"""The process that brokers are forked from.
+"""The process that every supervised process is forked from.
 
 The controller forks it first of all, with every module loaded and no thread, lock or socket yet.
-So a broker starts in milliseconds, even once ZeroMQ has threads, and all share their code's memory.
+So a child starts in milliseconds, even once ZeroMQ has threads, and all share their code's memory.
 It tells the controller how each child ended, once the child has let go of everything.
 """
 
@@ -20,10 +20,13 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import NoReturn
 
+from mqhost.clock import Clock
+from mqhost.tasks import Tasks
+
 # Gets one request, and its lifeline: a descriptor that becomes readable when the controller is gone.
 RunChild = Callable[[bytes, int], None]
 
-_ORPHAN_CHECK_S = 0.05
+_ORPHAN_CHECK_MS = 50
 _WITH_LIFELINE = b"+"  # Begins a request. A descriptor travels only with data.
 
 
@@ -46,6 +49,7 @@ class Forkserver:
 
     def __init__(self, run_child: RunChild, runtime_dir: str) -> None:
         self._runtime_dir = runtime_dir
+        self._module = run_child.__module__  # Run as a program, it must call `serve`.
         self._socket, theirs = socket.socketpair()
         self._pid = os.fork()
         if self._pid == 0:
@@ -54,12 +58,12 @@ class Forkserver:
         theirs.close()
         self._requests: deque[asyncio.Future[Child]] = deque()
         self._reading: asyncio.Task[None] | None = None
-        self._watching_orphans: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
 
     async def fork(self, request: bytes) -> Child:
         """Raises OSError if no process could be made."""
         if self._reading is None:
-            self._reading = asyncio.create_task(self._read_forever())
+            self._reading = self._tasks.spawn(self._read_forever())
         with ExitStack() as held:
             # A pipe for each child. Before Linux 5.6, one reader's end would signal all the others.
             lifeline, held_open = os.pipe()
@@ -105,11 +109,12 @@ class Forkserver:
         os.waitpid(self._pid, 0)
         while self._requests:
             self._requests.popleft().set_exception(OSError(0, "the forkserver died"))
-        self._watching_orphans.update(asyncio.create_task(_watch_orphan(child)) for child in orphans)
+        for child in orphans:
+            self._tasks.spawn(_watch_orphan(child))
         self._socket, theirs = socket.socketpair()
         with theirs:
             control = theirs.fileno()
-            command = [sys.executable, "-P", "-m", "mqhost.broker_proc", str(control), self._runtime_dir]
+            command = [sys.executable, "-P", "-m", self._module, str(control), self._runtime_dir]
             self._process = subprocess.Popen(command, pass_fds=[control])
         self._pid = self._process.pid
 
@@ -126,12 +131,12 @@ async def _watch_orphan(child: Child) -> None:
             lifeline.register(child.lifeline, select.POLLOUT)
         has_ended = any(events & (select.POLLERR | select.POLLHUP) for _, events in lifeline.poll(0))
         # Also after the end: a dying process closes its pipe a moment before its ports and locks.
-        await asyncio.sleep(_ORPHAN_CHECK_S)
+        await Clock().liveness.sleep(_ORPHAN_CHECK_MS)
     child.ended.set_result(None)
 
 
 def serve(control: socket.socket, run_child: RunChild, runtime_dir: str) -> None:
-    """The forkserver's whole life. It outlasts only a controller that was killed, and clears up for it."""
+    """The forkserver's main function. If the controller is killed, it ends the children and clears up."""
     name_process("mqhost-fork")
     redirect_standard_streams(os.devnull)
     children: set[int] = set()
@@ -179,7 +184,7 @@ def _answer_controller(control: socket.socket, run_child: RunChild, children: se
 
 
 def _stand_apart(lifeline: int) -> None:
-    """Leave the controller's process group. End with the controller even if paused, and so not watching."""
+    """Leave the controller's process group. Have the kernel end us with the controller, even while paused."""
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     if sys.platform == "linux":
         # Linux shares the processors among sessions. In one, all the brokers would get one client's share.

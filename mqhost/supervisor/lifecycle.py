@@ -1,35 +1,34 @@
-"""Bringing a cluster up to its blueprint, at the start and later, and adding and removing its brokers."""
+"""Starting a cluster, bringing a running one up to a new plan, and adding and removing its brokers."""
 
 import asyncio
 import base64
-import shutil
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, field
 
 from mqhost.bus.messages.supervisor import (
-    AddBroker,
     Applied,
-    BalancePartitions,
     RunCleanup,
 )
+from mqhost.clock import Clock
 from mqhost.config.cluster import ClusterSpec
 from mqhost.config.listeners import Listener
-from mqhost.controller import membership, reassignments
-from mqhost.controller.draft import Draft
-from mqhost.controller.service import ControllerService
+from mqhost.controller import reassignments, topics
+from mqhost.controller.broker_registration import BrokerSessions
+from mqhost.controller.controller import Controller
+from mqhost.controller.decision import Decision
+from mqhost.controller.unclean_recovery import UncleanRecovery
 from mqhost.errors import ConfigError, MqhostError
-from mqhost.layout import log_directory
 from mqhost.metadata import nodes
-from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event, EventKind
 from mqhost.security import setup
 from mqhost.supervisor import declared_topics
-from mqhost.supervisor.blueprint import Blueprint
-from mqhost.supervisor.ports import Reservation
-from mqhost.supervisor.processes import SupervisedBroker, Supervisor
+from mqhost.supervisor.baseline import Baseline
+from mqhost.supervisor.brokers import Brokers
+from mqhost.supervisor.cluster_plan import ClusterPlan, plan_cluster, plan_up
+from mqhost.supervisor.earlier_runs import EarlierRuns
+from mqhost.supervisor.ports import Ports
 
-_FULL_ISR_PATIENCE_S = 10  # A follower with much to copy holds up a start no longer than this.
+_FULL_ISR_PATIENCE_MS = 10_000  # A follower with much to copy holds up a start no longer than this.
 _CLEANUP_TIMEOUT_MS = 600_000
 _READ_AT_START = ("ssl.", "sasl.")
 _ROUTINE_AT_START = (
@@ -41,55 +40,41 @@ _ROUTINE_AT_START = (
 )
 
 
-def reserve(blueprint: Blueprint, broker_ids: list[int], image: MetadataImage) -> dict[int, SupervisedBroker]:
-    """Hold every port of these brokers, or none."""
-    brokers = {broker_id: SupervisedBroker(broker_id, []) for broker_id in broker_ids}
-    try:
-        for broker in brokers.values():
-            remembered = image.nodes.get(f"{nodes.MEMBERS}{broker.id}", {}).get("ports", {})
-            for listener in blueprint.listeners(broker.id):
-                broker.reservations.append(Reservation(listener, remembered.get(listener.name, 0)))
-    except ConfigError:
-        for broker in brokers.values():
-            broker.release_ports()
-        raise
-    return brokers
-
-
+@dataclass
 class Lifecycle:
-    def __init__(self, service: ControllerService, supervisor: Supervisor) -> None:
-        self._service = service
-        self._controller = service.controller
-        self._supervisor = supervisor
-        self.reshaping = asyncio.Lock()
-        self._removal_epoch = 0  # A removal gives up once this has changed.
-        self.before_ready: list[Callable[[], Awaitable[None]]] = []  # Awaited at the end of the start.
-        self.on_up: list[Callable[[ClusterSpec], None]] = []  # Called once a description is met.
+    _controller: Controller
+    _sessions: BrokerSessions
+    _recovery: UncleanRecovery
+    _brokers: Brokers
+    _baseline: Baseline
+    _earlier_runs: EarlierRuns
+    _clock: Clock
+    _storage_dir: str
+    # Held by whatever adds or removes brokers, including a reset.
+    reshaping: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
+    _removal_epoch: int = field(default=0, init=False)  # A removal gives up once this has changed.
 
-    async def start(self, blueprint: Blueprint, brokers: dict[int, SupervisedBroker]) -> list[str]:
+    async def start(self, plan: ClusterPlan, ports: dict[int, Ports]) -> list[str]:
         """Return the topics that were created, once a first produce and group join will succeed."""
         controller = self._controller
-        controller.history.ignored_kinds = _ROUTINE_AT_START
-        await self._store(blueprint, brokers)
-        await self._service.sessions.begin(brokers)
-        await asyncio.gather(*map(self._supervisor.start, brokers.values()))
-        await self._service.leadership.recovered()
-        await self._service.create_internal_topics()
-        created = await self.declare_topics(blueprint.spec)
-        await self.wait_for_full_isr()
-        for step in self.before_ready:
-            await step()
-        controller.history.ignored_kinds = ()
-        text = f"The cluster is ready, with {len(brokers)} broker{'s' * (len(brokers) > 1)}"
+        with controller.history.ignoring(_ROUTINE_AT_START):
+            await self._store(plan, ports)
+            await self._sessions.expect_start(ports)
+            await self._brokers.start(ports)
+            await self._recovery.wait_for_attempt()
+            await controller.decide(topics.create_internal_topics)
+            created = await self._declare_topics(plan.spec)
+            await self._wait_for_full_isr()
+            await self._earlier_runs.note_log_ends()
+        text = f"The cluster is ready, with {len(ports)} broker{'s' * (len(ports) > 1)}"
         controller.history.record(Event(EventKind.CLUSTER_READY, text))
-        for listener in self.on_up:
-            listener(blueprint.spec)
+        self._baseline.remember(plan.spec)
         return created
 
-    async def wait_for_full_isr(self) -> None:
+    async def _wait_for_full_isr(self) -> None:
         controller = self._controller
         with suppress(TimeoutError):
-            async with asyncio.timeout(_FULL_ISR_PATIENCE_S):
+            async with self._clock.liveness.timeout(_FULL_ISR_PATIENCE_MS):
                 await controller.wait_until(
                     lambda: all(
                         len(state.isr) >= len(state.replicas) - len(state.adding_replicas)
@@ -100,85 +85,84 @@ class Lifecycle:
 
     async def apply(self, spec: ClusterSpec) -> Applied:
         async with self.reshaping:
-            self._require_running()
-            blueprint = Blueprint.draw_for_up(spec, self._controller.image, self._supervisor.storage_dir)
-            await self._reshape(blueprint)
-            created = await self.declare_topics(blueprint.spec)
-            for listener in self.on_up:
-                listener(blueprint.spec)
-            return Applied(created, blueprint.removed.notices)
+            self._controller.require_running()
+            plan = plan_up(spec, self._controller.image, self._storage_dir)
+            await self._reshape(plan)
+            created = await self._declare_topics(plan.spec)
+            self._baseline.remember(plan.spec)
+            return Applied(created, plan.removed.notices)
 
-    async def declare_topics(self, spec: ClusterSpec) -> list[str]:
+    async def _declare_topics(self, spec: ClusterSpec) -> list[str]:
         controller = self._controller
         created = await controller.decide(
-            lambda draft: declared_topics.create_and_grow(draft, spec.topics, controller.random)
+            lambda decision: declared_topics.create_and_grow(decision, spec.topics)
         )
-        await controller.decide(lambda draft: declared_topics.add_replicas(draft, spec.topics))
+        await controller.decide(lambda decision: declared_topics.add_replicas(decision, spec.topics))
         return created
 
-    async def _reshape(self, blueprint: Blueprint) -> list[int]:
+    async def _reshape(self, plan: ClusterPlan) -> list[int]:
         """Return the ids of the brokers that this added."""
-        image, running = self._controller.image, self._supervisor.brokers
+        image, running = self._controller.image, self._brokers.by_id
         stored = image.nodes[nodes.CLUSTER_CONFIG]["settings"]
-        changed = [name for name, _ in stored.items() ^ blueprint.spec.config.items()]
+        changed = [name for name, _ in stored.items() ^ plan.spec.config.items()]
         if any(name.startswith(_READ_AT_START) for name in changed) or any(
-            not _fits(blueprint.listeners(broker.id), broker.listeners) for broker in running.values()
+            not _fits(plan.listeners(broker.id), broker.ports.listeners) for broker in running.values()
         ):
             raise ConfigError(
                 "The running cluster has other ports, listeners or security, which are set at its start. "
                 "Stop it with `mqhost down`, then try again."
             )
-        added = reserve(blueprint, [b for b in blueprint.broker_ids if b not in running], image)
-        await self._store(blueprint, added)
+        added = plan.reserve_ports([b for b in plan.broker_ids if b not in running], image)
+        await self._store(plan, added)
         for broker_id in added:
             self._controller.history.record(
                 Event(EventKind.BROKER_ADDED, f"Broker {broker_id} was added", broker=broker_id)
             )
-        await asyncio.gather(*map(self._supervisor.start, added.values()))
+        await self._brokers.start(added)
         await self._controller.announced()
         return list(added)
 
-    async def _store(self, blueprint: Blueprint, added: dict[int, SupervisedBroker]) -> None:
-        controller, supervisor = self._controller, self._supervisor
-        listeners = {broker.id: broker.listeners for broker in (supervisor.brokers | added).values()}
+    async def _store(self, plan: ClusterPlan, added: dict[int, Ports]) -> None:
+        controller, ports = self._controller, {broker.id: broker.ports for broker in self._brokers} | added
+        listeners = {broker_id: own.listeners for broker_id, own in ports.items()}
         first = listeners[min(listeners)]
 
-        def store(draft: Draft) -> None:
-            draft.changes |= {
-                path: node for path, node in changes.items() if draft.image.nodes.get(path) != node
+        def store(decision: Decision) -> None:
+            decision.changes |= {
+                path: node for path, node in changes.items() if decision.image.nodes.get(path) != node
             }
             # In the same decision, and before brokers start. When a long retention moves from the brokers'
             # settings to a topic's, a moment with neither would delete records.
-            declared_topics.update_settings(draft, blueprint.spec.topics, blueprint.removed.topic_settings)
-            draft.events += [
-                Event(EventKind.SETTINGS_CHANGED, text.rstrip(".")) for text in blueprint.removed.notices
+            declared_topics.update_settings(decision, plan.spec.topics, plan.removed.topic_settings)
+            decision.events += [
+                Event(EventKind.SETTINGS_CHANGED, text.rstrip(".")) for text in plan.removed.notices
             ]
-            if nodes.CLUSTER_ID not in draft.image.nodes:
-                cluster_id = base64.urlsafe_b64encode(b"\x9a" + controller.random.randbytes(15))
-                draft.changes[nodes.CLUSTER_ID] = {"id": cluster_id.decode().rstrip("=")}
+            if nodes.CLUSTER_ID not in decision.image.nodes:
+                cluster_id = base64.urlsafe_b64encode(b"\x9a" + decision.random.randbytes(15))
+                decision.changes[nodes.CLUSTER_ID] = {"id": cluster_id.decode().rstrip("=")}
 
         try:
-            changes = blueprint.changes(listeners) | await asyncio.get_running_loop().run_in_executor(
+            changes = plan.changes(listeners) | await asyncio.get_running_loop().run_in_executor(
                 None,
                 setup.prepare,
-                supervisor.storage_dir,
-                blueprint.spec,
+                self._storage_dir,
+                plan.spec,
                 controller.image,
                 first,
-                blueprint.has_users,
+                plan.has_users,
             )
             await controller.decide(store)
         except MqhostError:
-            for broker in added.values():
-                broker.release_ports()
+            for own in added.values():
+                own.release()
             raise
-        supervisor.brokers |= added
+        self._brokers.add(added)
 
-    async def add_broker(self, call: AddBroker) -> int:
+    async def add_broker(self) -> int:
         async with self.reshaping:
-            self._require_running()
-            one_more = ClusterSpec(brokers=len(self._supervisor.brokers) + 1)
-            (broker_id,) = await self._reshape(Blueprint.draw(one_more, self._controller.image))
+            self._controller.require_running()
+            one_more = ClusterSpec(brokers=len(self._brokers.by_id) + 1)
+            (broker_id,) = await self._reshape(plan_cluster(one_more, self._controller.image))
             return broker_id
 
     def abandon_removals(self) -> None:
@@ -191,10 +175,10 @@ class Lifecycle:
         self._controller.wake_waiters()
 
     async def remove_broker(self, broker_id: int) -> None:
-        controller, supervisor = self._controller, self._supervisor
-        broker = supervisor.find(broker_id)
-        self._require_running()
-        Blueprint.draw(ClusterSpec(), controller.image).check_without_a_broker()
+        controller, brokers = self._controller, self._brokers
+        broker = brokers.find(broker_id)
+        self._controller.require_running()
+        plan_cluster(ClusterSpec(), controller.image).check_without_a_broker()
 
         epoch = self._removal_epoch
 
@@ -202,9 +186,9 @@ class Lifecycle:
             if self._removal_epoch != epoch:
                 raise MqhostError(f"Broker {broker_id} was not removed, as the cluster was reset meanwhile.")
 
-        def drain(draft: Draft) -> None:
+        def drain(decision: Decision) -> None:
             require_still_wanted()
-            reassignments.drain(draft, broker_id)
+            reassignments.drain(decision, broker_id)
 
         def holds_replicas() -> bool:
             return any(broker_id in state.replicas for _, state in controller.image.partitions())
@@ -212,50 +196,35 @@ class Lifecycle:
         def is_draining() -> bool:
             return any(broker_id in state.removing_replicas for _, state in controller.image.partitions())
 
-        def forget(draft: Draft) -> bool:
+        def forget(decision: Decision) -> bool:
             if holds_replicas():
                 return False  # A topic was made meanwhile.
-            membership.unregister(draft, broker_id)
-            stored = draft.image.nodes[nodes.CLUSTER_CONFIG]
-            draft.changes[nodes.CLUSTER_CONFIG] = stored | {"brokers": len(supervisor.brokers) - 1}
-            draft.events.append(
+            decision.remove_broker(broker_id)
+            stored = decision.image.nodes[nodes.CLUSTER_CONFIG]
+            decision.changes[nodes.CLUSTER_CONFIG] = stored | {"brokers": len(brokers.by_id) - 1}
+            decision.events.append(
                 Event(EventKind.BROKER_REMOVED, f"Broker {broker_id} was removed", broker=broker_id)
             )
             return True
 
-        while supervisor.brokers.get(broker_id) is broker:
+        while brokers.by_id.get(broker_id) is broker:
             await controller.decide(drain)
             await controller.wait_until(lambda: self._removal_epoch != epoch or not is_draining())
             async with self.reshaping:
                 require_still_wanted()
-                if holds_replicas() or supervisor.brokers.get(broker_id) is not broker:
+                if holds_replicas() or brokers.by_id.get(broker_id) is not broker:
                     continue
-                await supervisor.stop(broker, f"broker {broker_id} is being removed")
+                await broker.stop(f"broker {broker_id} is being removed")
                 if await controller.decide(forget):
-                    del supervisor.brokers[broker_id]
-                    directory = log_directory(supervisor.storage_dir, broker_id)
-                    await supervisor.kill(broker, "it was removed", partial(shutil.rmtree, directory, True))
-                    broker.release_ports()
-
-    async def balance(self, call: BalancePartitions) -> int:
-        self._require_running()
-        return await self._service.leadership.balance()
+                    await brokers.remove(broker, "it was removed")
 
     async def run_cleanup(self, call: RunCleanup) -> None:
         if call.topic not in self._controller.image.topics:
             raise MqhostError(
                 f"There is no topic {call.topic!r}. `mqhost topic list` shows those that exist."
             )
-        brokers = [
-            broker for broker in self._supervisor.brokers.values() if broker.state in ("up", "isolated")
-        ]
-        await asyncio.gather(
-            *(self._controller.bus.call(b.address, call, _CLEANUP_TIMEOUT_MS) for b in brokers)
-        )
-
-    def _require_running(self) -> None:
-        if self._controller.is_paused:
-            raise MqhostError("The controller is paused. Resume it with `mqhost controller resume`.")
+        running = [broker for broker in self._brokers if broker.state in ("up", "isolated")]
+        await asyncio.gather(*(broker.ask(call, _CLEANUP_TIMEOUT_MS) for broker in running))
 
 
 def _fits(planned: tuple[Listener, ...], present: tuple[Listener, ...]) -> bool:

@@ -14,33 +14,32 @@ from mqhost.bus.messages.supervisor import MoveToNewPorts
 from mqhost.config.cluster import ClusterSpec
 from mqhost.config.listeners import Listener
 from mqhost.controller.controller import Controller
-from mqhost.controller.draft import Draft
+from mqhost.controller.decision import Decision
 from mqhost.metadata.nodes import Endpoint
-from mqhost.supervisor.blueprint import Blueprint
+from mqhost.supervisor.brokers import Brokers, SupervisedBroker
+from mqhost.supervisor.cluster_plan import plan_cluster
 from mqhost.supervisor.ports import Reservation
-from mqhost.supervisor.processes import SupervisedBroker, Supervisor
 
 # Ports are shared by the whole machine, so one cluster may not hoard them without limit.
 _MAX_ABANDONED_PORTS = 600
 
 
 class PortMover:
-    def __init__(self, controller: Controller, supervisor: Supervisor) -> None:
+    def __init__(self, controller: Controller, brokers: Brokers) -> None:
         self._controller = controller
-        self._supervisor = supervisor
+        self._brokers = brokers
         # Ports that still had clients when we left them. Holding them keeps those clients out of
         # other clusters too, such as that of another pytest-xdist worker.
         self._abandoned: deque[Reservation] = deque()
 
     async def move(self, call: MoveToNewPorts) -> None:
-        brokers, avoided = list(self._supervisor.brokers.values()), set(call.avoided_ports)
-        blueprint = Blueprint.draw(ClusterSpec(), self._controller.image)
+        brokers, avoided = list(self._brokers), set(call.avoided_ports)
+        plan = plan_cluster(ClusterSpec(), self._controller.image)
         left: list[Reservation] = []
         for broker in brokers:
-            for index, planned in enumerate(blueprint.listeners(broker.id)):
+            for index, planned in enumerate(plan.listeners(broker.id)):
                 if planned.port == 0:  # A port that the user fixed stays.
-                    left.append(broker.reservations[index])
-                    broker.reservations[index] = _reserve_other_than(avoided, planned)
+                    left.append(broker.ports.swap(index, _reserve_other_than(avoided, planned)))
         # A client that is connected to one broker knows the ports of all.
         if any(await asyncio.gather(*map(self._listen_anew, brokers))):
             self._abandoned += left
@@ -52,16 +51,16 @@ class PortMover:
         await self._controller.decide(self._advertise)
 
     async def _listen_anew(self, broker: SupervisedBroker) -> int:
-        broker.share_ports(True)
-        registration = self._controller.image.brokers[broker.id]
-        return await self._controller.ask(registration, ListenAnew(broker.listeners))
+        broker.ports.share(True)
+        return await broker.ask(ListenAnew(broker.ports.listeners))
 
-    def _advertise(self, draft: Draft) -> None:
-        for broker in self._supervisor.brokers.values():
+    def _advertise(self, decision: Decision) -> None:
+        for broker in self._brokers:
             endpoints = {
-                each.name: Endpoint(each.advertised_host, each.advertised_port) for each in broker.listeners
+                each.name: Endpoint(each.advertised_host, each.advertised_port)
+                for each in broker.ports.listeners
             }
-            draft.set_broker(draft.brokers[broker.id]._replace(listeners=endpoints))
+            decision.set_broker(decision.brokers[broker.id]._replace(listeners=endpoints))
 
 
 def _reserve_other_than(avoided: Collection[int], listener: Listener) -> Reservation:

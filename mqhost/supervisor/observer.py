@@ -4,15 +4,14 @@ It waits only briefly for a broker, and not at all for one that is paused or alr
 process can freeze a screen. An idle cluster that nobody watches does nothing here.
 """
 
-from __future__ import annotations
-
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from os import getpid
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from mqhost.bus.bus import Bus
 from mqhost.bus.calls import Call
 from mqhost.bus.messages.broker_control import GetReport
 from mqhost.bus.messages.observer import (
@@ -23,6 +22,8 @@ from mqhost.bus.messages.observer import (
     SnapshotUpdate,
 )
 from mqhost.bus.messages.trace import ReadTrace, TracePage
+from mqhost.clock import Clock
+from mqhost.controller.controller import Controller
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.observe.findings.doctor import Doctor
@@ -38,10 +39,8 @@ from mqhost.observe.snapshot import (
     Snapshot,
 )
 from mqhost.observe.snapshot_builder import SnapshotBuilder
-
-if TYPE_CHECKING:
-    from mqhost.controller.controller import Controller
-    from mqhost.supervisor.processes import Supervisor
+from mqhost.supervisor.brokers import Brokers
+from mqhost.tasks import Tasks
 
 R = TypeVar("R")
 
@@ -55,7 +54,7 @@ _SNAPSHOT_EVENTS = 200
 
 @dataclass
 class _Source:
-    """One life of a broker, and the reports that it owes."""
+    """One incarnation of a broker, and the reports that it owes."""
 
     address: str
     last_number: int = 0
@@ -63,11 +62,15 @@ class _Source:
 
 
 class Observer:
-    def __init__(self, controller: Controller, supervisor: Supervisor, data_dir: str) -> None:
+    def __init__(
+        self, controller: Controller, brokers: Brokers, bus: Bus, clock: Clock, tasks: Tasks, data_dir: str
+    ) -> None:
         self._controller = controller
-        self._supervisor = supervisor
-        self._data_dir = str(data_dir)
-        self._clock = controller.clock
+        self._brokers = brokers
+        self._data_dir = data_dir
+        self._bus = bus
+        self._clock = clock
+        self._tasks = tasks
         self._builder = SnapshotBuilder(controller.image)
         self._doctor = Doctor()
         self._sources: dict[int, _Source] = {}
@@ -80,7 +83,7 @@ class Observer:
         if call.brief:
             return self._outline()
         await self._refresh(_LATE_AFTER_MS, thorough=True)
-        self._conclude()
+        self._diagnose()
         return self._snapshot()
 
     async def get_update(self, call: GetSnapshotUpdate) -> SnapshotUpdate:
@@ -89,7 +92,7 @@ class Observer:
         is_first = not call.after_revision
         patience_ms = _NEWS_PATIENCE_MS if has_news and not is_first else _WATCHER_PATIENCE_MS
         if await self._refresh(patience_ms, thorough=is_first):
-            self._conclude()
+            self._diagnose()
         events = await history.after(call.after_event, 0)
         builder, whole = self._builder, self._snapshot()
         changes = replace(
@@ -103,7 +106,7 @@ class Observer:
 
     async def on_records_flowing(self, call: RecordsFlowing) -> None:
         if self._is_sample_due() and await self._refresh(_LATE_AFTER_MS, thorough=True):
-            self._conclude()
+            self._diagnose()
 
     def _is_sample_due(self) -> bool:
         return self._clock.liveness.now_ms() - self._sampled_ms >= _SAMPLE_INTERVAL_MS
@@ -113,12 +116,14 @@ class Observer:
         if sampling := self._is_sample_due():
             self._sampled_ms = self._clock.liveness.now_ms()
         asking = [
-            self._controller.tasks.spawn(self._ask_for_report(broker_id, source, thorough or sampling))
-            for broker_id, source in self._prompt_sources().items()
+            self._tasks.spawn(self._ask_for_report(broker_id, source, thorough or sampling))
+            for broker_id, source in self._responsive_sources().items()
         ]
         if asking:
-            await asyncio.wait(asking, timeout=patience_ms / 1000)
-        prompt = self._prompt_sources()
+            with suppress(TimeoutError):
+                async with self._clock.liveness.timeout(patience_ms):
+                    await asyncio.wait(asking)
+        prompt = self._responsive_sources()
         for broker_id in self._builder.brokers:
             if broker_id not in prompt:
                 self._builder.set_stale(broker_id, True)
@@ -130,10 +135,10 @@ class Observer:
             self._doctor.sample_lag(self._sampled_wall_ms, self._builder.groups.values())
         return thorough or sampling
 
-    def _prompt_sources(self) -> dict[int, _Source]:
+    def _responsive_sources(self) -> dict[int, _Source]:
         """The brokers that can be expected to answer."""
         prompt = {}
-        for broker_id, broker in sorted(self._supervisor.brokers.items()):
+        for broker_id, broker in sorted(self._brokers.by_id.items()):
             if broker.state in ("up", "isolated"):
                 source = self._sources.get(broker_id)
                 if source is None or source.address != broker.address:
@@ -154,26 +159,30 @@ class Observer:
 
     async def _ask(self, source: _Source, call: Call[R], timeout_ms: int) -> R | None:
         with suppress(MqhostError):
-            return await self._controller.bus.call(source.address, call, timeout_ms)
+            return await self._bus.call(source.address, call, timeout_ms)
         return None
 
     async def forget(self) -> None:
         call = ForgetObservations()
-        await asyncio.gather(*(self._ask(s, call, _LATE_AFTER_MS) for s in self._prompt_sources().values()))
+        await asyncio.gather(
+            *(self._ask(s, call, _LATE_AFTER_MS) for s in self._responsive_sources().values())
+        )
         self._doctor = Doctor()
         for view in self._builder.brokers.values():
             view.forget_clients()
 
     async def read_trace(self, call: ReadTrace) -> TracePage:
         wanted = call.filter.brokers
-        sources = [s for broker_id, s in self._prompt_sources().items() if not wanted or broker_id in wanted]
+        sources = [
+            s for broker_id, s in self._responsive_sources().items() if not wanted or broker_id in wanted
+        ]
         answers = await asyncio.gather(*(self._ask(source, call, _LATE_AFTER_MS) for source in sources))
         pages = [page for page in answers if page]
         requests = sorted((request for page in pages for request in page.requests), key=lambda r: r.time_ms)
         return TracePage(requests, sum(page.dropped for page in pages), any(page.lapsed for page in pages))
 
-    def _conclude(self) -> None:
-        views = [self._builder.broker(broker_id) for broker_id in sorted(self._supervisor.brokers)]
+    def _diagnose(self) -> None:
+        views = [self._builder.broker(broker_id) for broker_id in sorted(self._brokers.by_id)]
         self._requests = _request_counts([counter for view in views for counter in view.counters])
         self._findings = self._doctor.examine(
             self._snapshot(), [view.evidence for view in views], self._max_message_bytes
@@ -197,10 +206,10 @@ class Observer:
         )
 
     def _outline(self) -> Snapshot:
-        brokers = sorted(self._supervisor.brokers.items())
+        brokers = sorted(self._brokers.by_id.items())
         return Snapshot(
             cluster_id=self._controller.image.cluster_id,
-            bootstrap_servers=",".join(broker.listeners[0].address for _, broker in brokers),
+            bootstrap_servers=",".join(broker.ports.listeners[0].address for _, broker in brokers),
             data_dir=self._data_dir,
             controller=ControllerInfo(getpid(), self._controller.is_paused),
             brokers=tuple(self._broker_info(broker_id) for broker_id, _ in brokers),
@@ -208,21 +217,20 @@ class Observer:
         )
 
     def _broker_info(self, broker_id: int) -> BrokerInfo:
-        broker, view = self._supervisor.brokers[broker_id], self._builder.broker(broker_id)
-        registration = self._controller.image.brokers.get(broker_id)
+        broker, view = self._brokers.by_id[broker_id], self._builder.broker(broker_id)
         listeners = tuple(
             ListenerInfo(each.name, each.security_protocol, each.advertised_host, each.advertised_port)
-            for each in broker.listeners
+            for each in broker.ports.listeners
         )
-        is_running = broker.pid is not None
+        is_running = broker.child is not None
         return BrokerInfo(
             broker_id,
             listeners[0].host,
             listeners[0].port,
-            broker.pid,
+            broker.child.pid if broker.child else None,
             broker.state,
             listeners,
-            fenced=registration is None or registration.fenced,
+            fenced=broker.is_fenced,
             rates=view.rates if is_running else NO_TRAFFIC,
             requests_per_second=view.requests_per_second if is_running else None,
             memory_bytes=view.memory_bytes if is_running else None,

@@ -1,7 +1,7 @@
-"""Holding a broker's ports, so that it finds them free however long it is down.
+"""Holding a process's ports, so that it finds them free however long it is down.
 
-A reserved port is bound but not listening: clients are refused, as by a dead broker, and the
-kernel gives it to nobody else. The broker binds the same port while the reservation is shared.
+A reserved port is bound but not listening: clients are refused, as by a dead server, and the
+kernel gives it to nobody else. The process binds the same port while the reservation is shared.
 """
 
 import errno
@@ -61,6 +61,29 @@ class Reservation:
     def release(self) -> None:
         while self._sockets:
             self._sockets.pop().close()
+
+
+class Ports:
+    """One process's reservations, in the order of its listeners."""
+
+    def __init__(self, reservations: list[Reservation]) -> None:
+        self.reservations = reservations
+
+    @property
+    def listeners(self) -> tuple[Listener, ...]:
+        return tuple(reservation.listener for reservation in self.reservations)
+
+    def swap(self, index: int, new: Reservation) -> Reservation:
+        old, self.reservations[index] = self.reservations[index], new
+        return old
+
+    def share(self, is_shared: bool) -> None:
+        for reservation in self.reservations:
+            reservation.share(is_shared)
+
+    def release(self) -> None:
+        for reservation in self.reservations:
+            reservation.release()
 
 
 def _set_shared(held: socket.socket, is_shared: bool) -> None:

@@ -1,236 +1,154 @@
-"""The broker processes: starting them, ending them, and starting again those that die unasked."""
+"""Supervising one process of any kind: starting it, ending it, and restarting it if it dies unasked.
+
+To supervise a new kind of process, subclass `SupervisedProcess`, as `brokers.py` does.
+"""
 
 import asyncio
 import signal
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Literal
 
-from mqhost.bus.calls import dump
-from mqhost.bus.locator import Location
-from mqhost.bus.messages.supervisor import BrokerLaunch
-from mqhost.config.listeners import Listener
-from mqhost.controller.service import ControllerService
+from mqhost.clock import Clock, Timer
 from mqhost.errors import MqhostError
-from mqhost.layout import broker_name, output_path
-from mqhost.metadata.image import Delta
-from mqhost.observe.events import Event, EventKind
 from mqhost.supervisor.forkserver import Child, Forkserver
-from mqhost.supervisor.ports import Reservation
+from mqhost.supervisor.ports import Ports
+from mqhost.tasks import Tasks
 
-# The wait before a restart doubles from the first to the last, and is forgotten after a long life.
-_FIRST_BACKOFF_MS, _LONGEST_BACKOFF_MS, _LONG_LIFE_MS = 100, 10_000, 10_000
-# A clean stop flushes every log. Past this the broker is killed, and recovers at its next start.
-_STOP_TIMEOUT_S = 50
-
-
-@dataclass(eq=False)
-class SupervisedBroker:
-    id: int
-    reservations: list[Reservation]
-    process: Child | None = None
-    address: str = ""  # Of its latest life.
-    started_ms: int = 0
-    has_joined: bool = False
-    is_paused: bool = False
-    is_isolated: bool = False
-    expected_end: str = ""  # Why it is being ended. Empty: it is meant to run.
-    backoff_ms: int = 0
-    restart: asyncio.TimerHandle | None = None
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # Held while a process is made or ended.
-
-    @property
-    def listeners(self) -> tuple[Listener, ...]:
-        return tuple(reservation.listener for reservation in self.reservations)
-
-    @property
-    def pid(self) -> int | None:
-        return self.process.pid if self.process else None
-
-    @property
-    def state(self) -> Literal["up", "starting", "down", "paused", "isolated"]:
-        if self.process is None:
-            return "down"
-        if self.is_paused or self.is_isolated:
-            return "paused" if self.is_paused else "isolated"
-        return "up" if self.has_joined else "starting"
-
-    def share_ports(self, is_shared: bool) -> None:
-        for reservation in self.reservations:
-            reservation.share(is_shared)
-
-    def release_ports(self) -> None:
-        for reservation in self.reservations:
-            reservation.release()
-
-    def cancel_restart(self) -> None:
-        if self.restart:
-            self.restart.cancel()
-            self.restart = None
+# The wait before a restart doubles from the first to the longest, and starts over after a long run.
+_FIRST_BACKOFF_MS, _LONGEST_BACKOFF_MS, _LONG_RUN_MS = 100, 10_000, 10_000
+# A clean stop may have much to flush. Past this the process is killed, and recovers at its next start.
+_STOP_TIMEOUT_MS = 50_000
 
 
-class Supervisor:
-    def __init__(
-        self,
-        service: ControllerService,
-        forkserver: Forkserver,
-        location: Location,
-        *,
-        storage_inode: int,
-        durable: bool,
-    ) -> None:
-        self.brokers: dict[int, SupervisedBroker] = {}
-        self.storage_dir = location.storage_dir
-        self._sessions = service.sessions
-        self._controller = service.controller
+class SupervisedProcess(ABC):
+    def __init__(self, name: str, ports: Ports, forkserver: Forkserver, clock: Clock, tasks: Tasks) -> None:
+        self.name = name  # For messages, such as "broker 2".
+        self.ports = ports
+        self.child: Child | None = None  # None while it is down.
+        self.is_paused = False
+        self.expected_end = ""  # Why it is being ended. Empty: it is meant to run.
         self._forkserver = forkserver
-        self._runtime_dir = location.runtime_dir
-        self._storage_inode = storage_inode
-        self._durable = durable
-        self._is_closing = False
-        self._controller.on_applied.append(self._on_applied)
+        self._clock = clock
+        self._tasks = tasks
+        self._is_retired = False
+        self._started_ms = 0
+        self._backoff_ms = 0
+        self._restart_timer: Timer | None = None
+        self._has_ended = asyncio.Event()
+        self._changing = asyncio.Lock()  # Held while a process is made or ended.
 
-    def find(self, broker_id: int) -> SupervisedBroker:
-        if broker_id not in self.brokers:
-            known = ", ".join(map(str, sorted(self.brokers)))
-            raise MqhostError(f"There is no broker {broker_id!r}. The ids are {known}.")
-        return self.brokers[broker_id]
+    @abstractmethod
+    def _prepare_launch(self) -> bytes:
+        """Return the request that the forkserver hands to the new process."""
 
-    async def start(self, broker: SupervisedBroker) -> None:
-        """Return once it serves clients, unless a pause or isolation holds it up."""
-        await self.spawn(broker)
-        process, controller = broker.process, self._controller
-        await controller.wait_until(
-            lambda: broker.process is not process or broker.state != "starting" or controller.is_paused
-        )
-        if broker.process is not process and not broker.has_joined:
-            reason = broker.expected_end or self._last_output(broker.id)
-            raise MqhostError(f"Broker {broker.id} ended while it was starting: {reason}")
+    @abstractmethod
+    async def _hand_over(self, cause: str) -> None:
+        """Move the process's work elsewhere, before a clean stop."""
 
-    async def spawn(self, broker: SupervisedBroker) -> None:
-        async with broker.turn:
-            if self._is_closing or self.brokers.get(broker.id) is not broker:
-                raise MqhostError(f"Broker {broker.id} cannot start: it, or the cluster, is being shut down.")
-            if broker.process is not None:
-                return
-            broker.cancel_restart()
-            # Random, so that it is unique across runs too.
-            address = f"broker-{broker.id}.{self._controller.random.getrandbits(48):x}"
-            launch = BrokerLaunch(
-                broker.id,
-                address,
-                broker.listeners,
-                self._runtime_dir,
-                self.storage_dir,
-                self._storage_inode,
-                self._durable,
-            )
-            broker.address, broker.expected_end, broker.has_joined = address, "", False
-            broker.share_ports(True)
-            try:
-                broker.process = process = await self._forkserver.fork(dump(launch))
-            except OSError as error:
-                broker.share_ports(False)
+    @abstractmethod
+    def _on_end(self, cause: str) -> None: ...
+
+    @abstractmethod
+    def _on_restart_planned(self, text: str, cause: str) -> None: ...
+
+    async def spawn(self) -> None:
+        async with self._changing:
+            if self._is_retired:
                 raise MqhostError(
-                    f"Cannot make a process for broker {broker.id}: {error.strerror}."
-                ) from None
-            broker.started_ms = self._controller.clock.liveness.now_ms()
-            process.ended.add_done_callback(lambda ended: self._on_end(broker, ended.result()))
-
-    async def stop(self, broker: SupervisedBroker, cause: str) -> None:
-        """Controlled shutdown: its partitions get other leaders first, so that clients hardly notice."""
-        async with broker.turn:
-            broker.cancel_restart()
-            if process := broker.process:
-                broker.expected_end = cause
-                if not self._controller.is_paused and not self._is_closing:
-                    with suppress(MqhostError):  # The store is failing, which must keep no broker running.
-                        await self._sessions.begin_shutdown(broker.id, cause)
-                process.signal(signal.SIGTERM, signal.SIGCONT)
-                await asyncio.wait([process.ended], timeout=_STOP_TIMEOUT_S)
-                await self._kill(broker, process)
-
-    async def kill(self, broker: SupervisedBroker, cause: str, afterwards: Callable[[], object]) -> None:
-        """`afterwards` runs in a thread, while the broker is sure to be down."""
-        if broker.process and broker.expected_end:  # Cut a slow stop short.
-            broker.expected_end = cause
-            broker.process.signal(signal.SIGKILL)
-        async with broker.turn:
-            broker.cancel_restart()
-            if broker.process:
-                broker.expected_end = cause
-                await self._kill(broker, broker.process)
-            await asyncio.get_running_loop().run_in_executor(None, afterwards)
-
-    async def stop_all(self) -> None:
-        """Fence every broker at once, so that each stays eligible to lead when the cluster comes back."""
-        self._is_closing = True
-        self._controller.set_paused(False)
-        with suppress(MqhostError):
-            await self._sessions.end_all("the cluster stopped")
-        await asyncio.gather(*(self.stop(broker, "the cluster stopped") for broker in self.brokers.values()))
-
-    async def kill_all(self) -> None:
-        """For a cluster whose data goes with it, so that nothing is worth a flush."""
-        self._is_closing = True
-        await asyncio.gather(
-            *(self.kill(b, "the cluster stopped", lambda: None) for b in self.brokers.values())
-        )
-
-    async def _kill(self, broker: SupervisedBroker, process: Child) -> None:
-        process.signal(signal.SIGKILL)
-        await self._controller.wait_until(lambda: broker.process is not process)
-
-    def _on_applied(self, delta: Delta) -> None:
-        for broker in self.brokers.values():
-            registration = self._controller.image.brokers.get(broker.id)
-            if registration and registration.address == broker.address and not registration.fenced:
-                broker.has_joined = True
-
-    def _on_end(self, broker: SupervisedBroker, status: int | None) -> None:
-        controller = self._controller
-        broker.process, broker.is_paused, broker.is_isolated = None, False, False
-        controller.cut_off.discard(broker.id)
-        broker.share_ports(False)
-        cause = broker.expected_end
-        if not cause and not self._is_closing:
-            cause = f"broker {broker.id} " + ("was killed" if status == -signal.SIGKILL else "died")
-            self._plan_restart(broker, _describe_end(status))
-        self._sessions.on_death(broker.id, broker.address, cause)
-        controller.wake_waiters()
-
-    def _plan_restart(self, broker: SupervisedBroker, cause: str) -> None:
-        controller = self._controller
-        if controller.clock.liveness.now_ms() - broker.started_ms >= _LONG_LIFE_MS:
-            broker.backoff_ms = 0
-        broker.backoff_ms = min(max(2 * broker.backoff_ms, _FIRST_BACKOFF_MS), _LONGEST_BACKOFF_MS)
-        text = f"Broker {broker.id} died, and restarts in {broker.backoff_ms / 1000:g} s"
-        controller.history.record(Event(EventKind.BROKER_DIED, text, cause, broker.id))
-        broker.restart = asyncio.get_running_loop().call_later(
-            broker.backoff_ms / 1000, lambda: controller.tasks.spawn(self._restart(broker))
-        )
-
-    async def _restart(self, broker: SupervisedBroker) -> None:
-        if broker.restart is not None:
+                    f"{self.name.capitalize()} cannot start: it, or the cluster, is being shut down."
+                )
+            if self.child is not None:
+                return
+            self._cancel_restart()
+            self.expected_end = ""
+            self.ports.share(True)
             try:
-                await self.spawn(broker)
+                self.child = await self._forkserver.fork(self._prepare_launch())
+            except OSError as error:
+                self.ports.share(False)
+                raise MqhostError(f"Cannot make a process for {self.name}: {error.strerror}.") from None
+            self._started_ms = self._clock.liveness.now_ms()
+            self._has_ended.clear()
+            self.child.ended.add_done_callback(lambda ended: self._note_end(ended.result()))
+
+    async def stop(self, cause: str) -> None:
+        async with self._changing:
+            self._cancel_restart()
+            if child := self.child:
+                self.expected_end = cause
+                if not self._is_retired:
+                    await self._hand_over(cause)
+                child.signal(signal.SIGTERM, signal.SIGCONT)
+                with suppress(TimeoutError):
+                    async with self._clock.liveness.timeout(_STOP_TIMEOUT_MS):
+                        await self._has_ended.wait()
+                child.signal(signal.SIGKILL)
+                await self._has_ended.wait()
+
+    async def kill(self, cause: str, afterwards: Callable[[], object] | None = None) -> None:
+        """`afterwards` runs in a thread, while the process is sure to be down."""
+        if self.child and self.expected_end:  # Cut a slow stop short.
+            self.expected_end = cause
+            self.child.signal(signal.SIGKILL)
+        async with self._changing:
+            self._cancel_restart()
+            if self.child:
+                self.expected_end = cause
+                self.child.signal(signal.SIGKILL)
+                await self._has_ended.wait()
+            if afterwards:
+                await asyncio.get_running_loop().run_in_executor(None, afterwards)
+
+    def set_paused(self, is_paused: bool) -> None:
+        if self.child:
+            self.child.signal(signal.SIGSTOP if is_paused else signal.SIGCONT)
+            self.is_paused = is_paused
+
+    def retire(self) -> None:
+        """Never start it again."""
+        self._is_retired = True
+
+    def reset_backoff(self) -> None:
+        self._backoff_ms = 0
+
+    def _note_end(self, status: int | None) -> None:
+        self.child, self.is_paused = None, False
+        self.ports.share(False)
+        cause = self.expected_end
+        if not cause and not self._is_retired:
+            cause = f"{self.name} " + ("was killed" if status == -signal.SIGKILL else "died")
+            self._plan_restart(self._describe_end(status))
+        self._on_end(cause)
+        self._has_ended.set()
+
+    def _describe_end(self, status: int | None) -> str:
+        if status is None:
+            return "its process is gone"
+        if status < 0:
+            return f"it got signal {-status} ({signal.strsignal(-status)})"
+        return f"it exited with status {status}"
+
+    def _plan_restart(self, cause: str) -> None:
+        liveness = self._clock.liveness
+        if liveness.now_ms() - self._started_ms >= _LONG_RUN_MS:
+            self.reset_backoff()
+        self._backoff_ms = min(max(2 * self._backoff_ms, _FIRST_BACKOFF_MS), _LONGEST_BACKOFF_MS)
+        text = f"{self.name.capitalize()} died, and restarts in {self._backoff_ms / 1000:g} s"
+        self._on_restart_planned(text, cause)
+        self._restart_timer = liveness.call_later(
+            self._backoff_ms, lambda: self._tasks.spawn(self._restart())
+        )
+
+    async def _restart(self) -> None:
+        if self._restart_timer is not None:  # Else it was cancelled after the timer fired.
+            try:
+                await self.spawn()
             except MqhostError as error:
-                if not self._is_closing:
-                    self._plan_restart(broker, str(error))
+                if not self._is_retired:
+                    self._plan_restart(str(error))
 
-    def _last_output(self, broker_id: int) -> str:
-        with (
-            suppress(OSError, IndexError),
-            open(output_path(self.storage_dir, broker_name(broker_id)), "rb") as log,
-        ):
-            return log.read().splitlines()[-1].decode(errors="replace")
-        return "it printed nothing."
-
-
-def _describe_end(status: int | None) -> str:
-    if status is None:
-        return "its process is gone"
-    if status < 0:
-        return f"it got signal {-status} ({signal.strsignal(-status)})"
-    return f"it exited with status {status}; `mqhost broker logs` has its output"
+    def _cancel_restart(self) -> None:
+        if self._restart_timer:
+            self._restart_timer.cancel()
+            self._restart_timer = None

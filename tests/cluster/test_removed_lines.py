@@ -7,13 +7,13 @@ import pytest
 from mqhost import Cluster, ConfigError
 from mqhost.config.cluster import ClusterSpec
 from mqhost.config.file import read_config_file
-from mqhost.controller.draft import Draft
+from mqhost.controller.decision import Decision
 from mqhost.controller.store import SqliteStore
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
 from mqhost.security.scram import USERS
 from mqhost.supervisor import declared_topics
-from mqhost.supervisor.blueprint import Blueprint
+from mqhost.supervisor.cluster_plan import plan_up
 from tests.cli.support import Mqhost
 from tests.disk.test_released_data import unpack
 
@@ -29,17 +29,17 @@ class Project:
         if text is not None:
             self.path.write_text(text)
             spec = read_config_file(self.path).overlay(spec)
-        blueprint = Blueprint.draw_for_up(spec, self.image, str(self.directory))
-        draft = Draft(self.image, blueprint.config)
-        draft.changes |= blueprint.changes(dict.fromkeys(blueprint.broker_ids, ()))
-        declared_topics.update_settings(draft, blueprint.spec.topics, blueprint.removed.topic_settings)
-        self.image.apply(draft.version, draft.changes)
-        draft = Draft(self.image, blueprint.config)
-        for broker_id in blueprint.broker_ids:
-            draft.set_broker(nodes.BrokerRegistration(broker_id, 1, "", {}, fenced=False))
-        declared_topics.create_and_grow(draft, blueprint.spec.topics, random.Random(draft.version))
-        self.image.apply(draft.version, draft.changes)
-        return blueprint
+        plan = plan_up(spec, self.image, str(self.directory))
+        decision = Decision(self.image, plan.config, random.Random(self.image.version))
+        decision.changes |= plan.changes(dict.fromkeys(plan.broker_ids, ()))
+        declared_topics.update_settings(decision, plan.spec.topics, plan.removed.topic_settings)
+        self.image.apply(decision.version, decision.changes)
+        decision = Decision(self.image, plan.config, random.Random(self.image.version))
+        for broker_id in plan.broker_ids:
+            decision.set_broker(nodes.BrokerRegistration(broker_id, 1, "", {}, fenced=False))
+        declared_topics.create_and_grow(decision, plan.spec.topics)
+        self.image.apply(decision.version, decision.changes)
+        return plan
 
     def write_a_record(self, topic):
         segment = self.directory / f"broker-1/{topic}-0/{0:020}.log"
@@ -63,13 +63,13 @@ def test_every_kind_of_line_is_undone_and_named_once(project):
         "[topics.orders]\nreplication_factor = 1\nconfig = { retention.ms = 1000 }\n"
         "[topics.gone]\nconfig = { max.message.bytes = 10 }\n"
     )
-    blueprint = project.up("[topics.orders]")
-    (orders,) = blueprint.spec.topics
-    assert blueprint.spec == ClusterSpec(3, topics=(orders,), timings="fast")
+    plan = project.up("[topics.orders]")
+    (orders,) = plan.spec.topics
+    assert plan.spec == ClusterSpec(3, topics=(orders,), timings="fast")
     assert orders.replication_factor == 3
     assert project.settings("orders") == project.settings("gone") == {}
     assert "gone" in project.image.topics
-    notices = blueprint.removed.notices
+    notices = plan.removed.notices
     assert len(notices) == 11
     assert (
         "mqhost.toml no longer gives retention.ms=1000 for topic orders: it is back to its default."
@@ -80,9 +80,9 @@ def test_every_kind_of_line_is_undone_and_named_once(project):
 
 def test_nothing_shrinks(project):
     project.up("brokers = 4\nconfig = { offsets.topic.num.partitions = 2 }\n[topics.orders]\npartitions = 6")
-    blueprint = project.up("[topics.orders]")
-    assert (blueprint.spec.brokers, blueprint.config.offsets_topic_num_partitions) == (4, 2)
-    assert [" stay" in notice for notice in blueprint.removed.notices] == [True] * 3
+    plan = project.up("[topics.orders]")
+    assert (plan.spec.brokers, plan.config.offsets_topic_num_partitions) == (4, 2)
+    assert [" stay" in notice for notice in plan.removed.notices] == [True] * 3
 
 
 def test_what_a_flag_or_a_client_gave_stays(project):
@@ -203,6 +203,6 @@ def test_released_data_loses_no_setting_or_user_to_an_empty_file(tmp_path):
     before = given()
     assert all(before)
     for _ in range(2):
-        blueprint = project.up("")
-        assert blueprint.has_users and not blueprint.removed.notices
+        plan = project.up("")
+        assert plan.has_users and not plan.removed.notices
         assert given() == before

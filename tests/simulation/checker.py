@@ -96,7 +96,7 @@ class Checker:
 
     def watch_controller(self, controller):
         self.image = controller.image
-        controller.on_applied.append(lambda delta: [self._check_electable(key) for key in delta.partitions])
+        controller.subscribe(lambda delta: [self._check_electable(key) for key in delta.partitions])
 
     def watch_broker(self, process):
         copies = self._copies.setdefault(process.name, {})

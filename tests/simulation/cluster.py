@@ -15,7 +15,6 @@ from mqhost.bus.messages.controller import (
     Reassignment,
     WriteNodes,
 )
-from mqhost.bus.messages.supervisor import ActOnBroker, SetControllerPaused
 from mqhost.config.cluster import ClusterSpec
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
@@ -146,10 +145,10 @@ class SimulatedCluster:
     def act(self, action, broker_id):
         """One of `mqhost broker`'s: stop, kill, start, pause, resume, isolate or heal."""
         self.world.note(f"{action} broker {broker_id}")
-        return self._supervise(self.run.failures.act, ActOnBroker(broker_id, action))
+        return self._supervise(self.run.actions.act, broker_id, action)
 
     def pause_controller(self, paused=True):
-        return self._supervise(self.run.failures.set_controller_paused, SetControllerPaused(paused))
+        return self._supervise(self.run.actions.set_controller_paused, paused)
 
     def crash(self, broker_id):
         """It dies unasked, so the supervisor starts it again."""
@@ -173,10 +172,10 @@ class SimulatedCluster:
         self.world.note(f"messages from {sender} to {receiver} stall for {duration_ms} ms")
         self.network.stall(sender, receiver, duration_ms)
 
-    def _supervise(self, handler, call):
+    def _supervise(self, action, *arguments):
         async def supervise():
             with suppress(MqhostError):  # As when a broker that is down is told to pause.
-                await handler(call)
+                await action(*arguments)
 
         return self.run.create_task(supervise())
 

@@ -21,8 +21,8 @@ from mqhost.security.login import Login
 from mqhost.server.context import Context
 from mqhost.server.registry import served_apis
 from mqhost.server.wiring import wire_broker
-from mqhost.supervisor.blueprint import Blueprint
-from mqhost.supervisor.processes import SupervisedBroker
+from mqhost.supervisor.cluster_plan import plan_cluster
+from mqhost.supervisor.ports import Ports
 from mqhost.supervisor.wiring import Seams, wire
 from tests.simulation.network import BusTransport, LinkTransport, Network
 from tests.simulation.world import Process, SimulatedClock
@@ -89,7 +89,7 @@ class MemoryStore:
 
 
 class BrokerProcess(Process):
-    """One life of a broker. To the supervisor it is a `Child`."""
+    """One incarnation of a broker. To the supervisor it is a `Child`."""
 
     pid = 0
 
@@ -163,7 +163,7 @@ class ControllerProcess(Process):
     def __init__(self, world, store, disks, ring_bytes, on_fork):
         super().__init__(world, CONTROLLER)
         self.network = Network(world, ring_bytes)
-        self.brokers = {}  # The latest life of each.
+        self.brokers = {}  # The latest incarnation of each.
         self._disks = disks
         self._on_fork = on_fork
         parts = wire(
@@ -180,21 +180,19 @@ class ControllerProcess(Process):
                 detach=lambda: None,
             )
         )
-        self.controller, self.service, self.supervisor = parts.controller, parts.service, parts.supervisor
-        self.lifecycle, self.failures = parts.lifecycle, parts.failures
+        self.controller, self.lifecycle, self.actions = parts.controller, parts.lifecycle, parts.actions
+        self._supervised = parts.brokers
         self.on_death.append(self._end_brokers)
-        self._ticking = self.create_task(self.service.run())
+        self._ticking = self.create_task(parts.run(lambda: None))
 
     async def start(self, spec):
-        blueprint = Blueprint.draw(spec, self.controller.image)
-        brokers = {
-            b: SupervisedBroker(b, list(map(_Port, blueprint.listeners(b)))) for b in blueprint.broker_ids
-        }
-        await self.lifecycle.start(blueprint, brokers)
+        plan = plan_cluster(spec, self.controller.image)
+        ports = {b: Ports(list(map(_Port, plan.listeners(b)))) for b in plan.broker_ids}
+        await self.lifecycle.start(plan, ports)
 
     async def stop(self):
         self._ticking.cancel()
-        await self.supervisor.stop_all()
+        await self._supervised.close(flush=True)
         self.kill()
 
     async def fork(self, request):

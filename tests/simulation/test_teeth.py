@@ -22,7 +22,9 @@ def trust_proposed_removals(patch):
 
 
 def ignore_broker_epochs(patch):
-    patch.setattr(isr, "is_same_active_life", lambda draft, broker_id, epoch: draft.is_active(broker_id))
+    patch.setattr(
+        isr, "is_same_active_incarnation", lambda decision, broker, epoch: broker in decision.active_brokers
+    )
 
 
 def truncate_to_the_high_watermark_for_each_new_leader(patch):

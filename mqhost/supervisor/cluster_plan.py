@@ -1,0 +1,170 @@
+"""The plan for a cluster: what `up` was given, laid over what is stored, and checked before any change."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from mqhost.config.broker import BrokerConfig
+from mqhost.config.cluster import DEFAULT_BROKERS, ClusterSpec, TopicSpec
+from mqhost.config.listeners import Listener, plan_listeners
+from mqhost.errors import ConfigError
+from mqhost.metadata import nodes
+from mqhost.metadata.image import MetadataImage
+from mqhost.metadata.nodes import MAX_PARTITIONS, Changes
+from mqhost.security.setup import has_users
+from mqhost.supervisor.endangered_records import refuse_to_endanger_records
+from mqhost.supervisor.ports import Ports, Reservation
+from mqhost.supervisor.removed_lines import FIXED_PREFIXES, RemovedLines, find_removed_lines
+
+
+@dataclass(frozen=True)
+class ClusterPlan:
+    spec: ClusterSpec
+    broker_ids: tuple[int, ...]
+    has_users: bool
+    removed: RemovedLines = field(default_factory=RemovedLines)
+
+    @property
+    def config(self) -> BrokerConfig:
+        timings = self.spec.timings or "fast"
+        return BrokerConfig.resolve(self.spec.config, brokers=len(self.broker_ids), timings=timings)
+
+    def listeners(self, broker_id: int) -> tuple[Listener, ...]:
+        spec = self.spec
+        return plan_listeners(
+            self.config,
+            broker_id=broker_id,
+            port=spec.port,
+            advertise=spec.advertise,
+            tls=bool(spec.tls),
+            has_users=self.has_users,
+            all_interfaces=bool(spec.all_interfaces),
+        )
+
+    def changes(self, listeners: dict[int, tuple[Listener, ...]]) -> Changes:
+        """The nodes that store it, given the ports that each broker got."""
+        spec = self.spec
+        stored = {
+            "brokers": len(self.broker_ids),
+            "timings": spec.timings,
+            "settings": spec.config,
+            "port": spec.port,
+            "advertise": spec.advertise,
+            "all_interfaces": spec.all_interfaces,
+            "tls": spec.tls,
+        }
+        members = {
+            f"{nodes.MEMBERS}{broker_id}": {"ports": {each.name: each.port for each in own}}
+            for broker_id, own in listeners.items()
+        }
+        return {nodes.CLUSTER_CONFIG: stored, **members, **self.removed.changes()}
+
+    def check_without_a_broker(self) -> None:
+        if len(self.broker_ids) == 1:
+            raise ConfigError("A cluster needs its last broker. Add another first, or use `mqhost down`.")
+        replace(self.spec, brokers=len(self.broker_ids) - 1).check()
+
+    def reserve_ports(self, broker_ids: Iterable[int], image: MetadataImage) -> dict[int, Ports]:
+        """Hold every port of these brokers, or none."""
+        with ExitStack() as held:
+            ports = {broker_id: Ports([]) for broker_id in broker_ids}
+            for broker_id, own in ports.items():
+                held.callback(own.release)
+                remembered = image.nodes.get(f"{nodes.MEMBERS}{broker_id}", {}).get("ports", {})
+                for listener in self.listeners(broker_id):
+                    own.reservations.append(Reservation(listener, remembered.get(listener.name, 0)))
+            held.pop_all()
+        return ports
+
+
+def plan_up(given: ClusterSpec, image: MetadataImage, storage_dir: str) -> ClusterPlan:
+    """As `plan_cluster`, but without the lines that were taken out of mqhost.toml since the last `up`."""
+    removed = find_removed_lines(given, _stored_spec(image), image)
+    plan = plan_cluster(given, image, removed)
+    if not given.force:
+        refuse_to_endanger_records(given, removed, image, storage_dir)
+    return plan
+
+
+def plan_cluster(
+    given: ClusterSpec, image: MetadataImage, removed: RemovedLines | None = None
+) -> ClusterPlan:
+    """Raises ConfigError for whatever cannot be, and for whatever would shrink."""
+    members = sorted(map(int, image.children(nodes.MEMBERS)))
+    removed = removed or RemovedLines()
+    spec = removed.taken_from(_stored_spec(image)).overlay(given)
+    if not spec.advertise:
+        if given.all_interfaces and given.advertise is None:
+            raise ConfigError("--all-interfaces opens the listener that --advertise adds: give that too.")
+        spec = replace(spec, all_interfaces=None)  # So that a later --advertise does not inherit it.
+    count = spec.brokers or DEFAULT_BROKERS
+    spec = replace(spec, brokers=count, timings=spec.timings or "fast")
+    if count < len(members):
+        raise ConfigError(
+            f"This cluster has {len(members)} brokers, and `up` shrinks nothing. Ask for {len(members)}, "
+            "use `mqhost broker remove`, or start afresh with `mqhost down --purge`."
+        )
+    spec.check()
+    free_ids = (broker_id for broker_id in range(1, count + 1) if broker_id not in members)
+    broker_ids = sorted([*members, *(next(free_ids) for _ in range(count - len(members)))])
+    needs_login = bool(spec.users) or (has_users(image) and not removed.ends_logins)
+    plan = ClusterPlan(spec, tuple(broker_ids), needs_login, removed)
+    if members:
+        _check_fixed_settings(plan, given, image.broker_config())
+    _check_topics(plan, image)
+    return plan
+
+
+def _check_fixed_settings(plan: ClusterPlan, given: ClusterSpec, before: BrokerConfig) -> None:
+    for name in given.config:
+        if name.startswith(FIXED_PREFIXES):
+            old, new = (next(config.candidates(name)).value for config in (before, plan.config))
+            if old != new:
+                raise ConfigError(
+                    f"{name} is {old} in this cluster, whose internal topics are made already. "
+                    "Leave it out, or start afresh with `mqhost down --purge`."
+                )
+
+
+def _check_topics(plan: ClusterPlan, image: MetadataImage) -> None:
+    config = plan.config
+    counts = {name: len(topic.partitions) for name, topic in image.topics.items()}
+    counts.setdefault(nodes.OFFSETS_TOPIC, config.offsets_topic_num_partitions)
+    counts.setdefault(nodes.TRANSACTIONS_TOPIC, config.transaction_state_log_num_partitions)
+    for topic in plan.spec.topics:
+        if topic.name in image.topics:
+            _refuse_shrinking(topic, image)
+        counts[topic.name] = topic.partitions or counts.get(topic.name, config.num_partitions)
+    if (total := sum(counts.values())) > MAX_PARTITIONS:
+        raise ConfigError(
+            f"That makes {total} partitions, and a cluster holds {MAX_PARTITIONS}: ask for fewer."
+        )
+
+
+def _stored_spec(image: MetadataImage) -> ClusterSpec:
+    node = image.nodes.get(nodes.CLUSTER_CONFIG)
+    if node is None:
+        return ClusterSpec()
+    return ClusterSpec(
+        len(image.children(nodes.MEMBERS)),
+        node["port"],
+        config=node["settings"],
+        timings=node["timings"],
+        advertise=node["advertise"],
+        tls=node["tls"],
+        all_interfaces=node.get("all_interfaces"),
+    )
+
+
+def _refuse_shrinking(topic: TopicSpec, image: MetadataImage) -> None:
+    states = image.topics[topic.name].partitions.values()
+    replicas = min(len(state.target_replicas) for state in states)
+    for what, present, wanted in (
+        ("partitions", len(states), topic.partitions),
+        ("replicas", replicas, topic.replication_factor),
+    ):
+        if wanted is not None and wanted < present:
+            raise ConfigError(
+                f"Topic {topic.name} has {present} {what}, and `up` shrinks nothing. "
+                f"Ask for at least {present}, or delete the topic first."
+            )
