@@ -15,8 +15,10 @@ from mqhost.layout import parse_partition_name
 from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from mqhost.protocol.messages import group_records, transaction_records
 from mqhost.records import coordinator_records
-from mqhost.records.batch import Record, iter_records, read_marker
+from mqhost.records.batch import iter_records
 from mqhost.records.compression import Codec
+from mqhost.records.markers import read_marker
+from mqhost.records.record import Record
 from mqhost.text import counted
 
 Item = tuple[str, dict[str, Any]]  # A kind and its fields: one line of output.

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from mqhost.observe.events import Event
-from mqhost.records.batch import BatchHeader, Marker, Record
+from mqhost.records.batch import BatchHeader
+from mqhost.records.markers import Marker
+from mqhost.records.record import Record
 
 T = TypeVar("T")
 KeyValue = tuple[bytes, bytes | None]

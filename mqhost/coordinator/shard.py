@@ -17,7 +17,8 @@ from mqhost.observe.repeats import Repeats
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.codec import Buffer
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.records.batch import build_batch, iter_batches, iter_records, read_marker
+from mqhost.records.batch import build_batch, iter_batches, iter_records
+from mqhost.records.markers import read_marker
 from mqhost.replication.replica import Replica
 from mqhost.tasks import let_others_run
 

@@ -1,7 +1,22 @@
 """Compaction: keep the newest committed value of each key, and move no offset.
 
-One pass maps the keys of the dirty part of the log, then rewrites the segments up to there in groups. Each
-group replaces its originals by way of `.cleaned` and `.swap`, so a crash leaves one or the other.
+A topic that holds a table, such as each group's committed offsets, would grow for ever although only the
+last value of each key matters. Deleting by age would lose keys that rarely change. So compact instead:
+
+    offset    0      1      2      3         4
+    before    a=1    b=1    a=2    b=null    c=1
+    after                   a=2    b=null    c=1     b=null is a tombstone: it deletes b
+    later                   a=2              c=1     once `delete.retention.ms` has passed
+
+The log below `first_dirty_offset` was compacted before, and the rest is *dirty*. A pass first maps each key
+of the dirty part to its newest offset. Then it copies the segments, and leaves out every record whose key has
+a newer offset. Records of aborted transactions go too, and never count as a key's newest.
+
+A tombstone or transaction marker must stay long enough for a slow consumer to see it. So the first pass that
+meets it stamps the batch with a *delete horizon*, and only a pass after that time removes it (KIP-534).
+
+Invariant: a consumer that reads from the start, within `delete.retention.ms`, ends with the same table as if
+nothing had been removed. A crash leaves either the old segments or their whole replacement (`_swap`).
 """
 
 import contextlib
@@ -16,16 +31,14 @@ from mqhost.disk.log import Log
 from mqhost.disk.recovery import CLEANED_SUFFIX, SWAP_SUFFIX
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
 from mqhost.pacing import Pacer
-from mqhost.records import batch as records
-from mqhost.records.batch import BatchHeader, encode_varint, read_varint
+from mqhost.records import rewrite
+from mqhost.records.batch import BatchHeader, iter_batches, read_header
 from mqhost.records.compression import Bytes
-from mqhost.records.paced_compression import ORDINARY_BATCH_BYTES, Inflated, assemble
+from mqhost.records.paced_compression import Inflated
+from mqhost.records.record import RecordSpan, record_spans
 
-# What a job does between two turns of the event loop: about a millisecond's work.
-_RECORDS_PER_SLICE = 256
-_BATCHES_PER_SLICE = 32
+_BATCH_WORK = 125  # More than a batch costs, so that the loop gets a turn about every millisecond.
 _READ_BYTES = 1024 * 1024
-_LARGE_RECORD_BYTES = 16 * 1024  # Hashing or copying a larger record ends a slice.
 
 
 class Plan(NamedTuple):
@@ -33,7 +46,7 @@ class Plan(NamedTuple):
     cause: str
     """Why to compact now. Empty if there is no need."""
     next_due_ms: int | None = None
-    """When time alone may change that."""
+    """When the passing of time may make compaction due, even if nothing is appended."""
 
 
 def plan(log: Log, wall_ms: int, *, force: bool) -> Plan:
@@ -65,7 +78,10 @@ def plan(log: Log, wall_ms: int, *, force: bool) -> Plan:
 
 
 async def compact(log: Log, end_offset: int, wall_ms: int, pacer: Pacer) -> int:
-    """Compact up to the end of a segment, or as far as the key map reaches. Retention must wait."""
+    """Compact up to the end of a segment, or as far as the key map reaches. Return how many records went.
+
+    The caller must keep retention from deleting segments meanwhile.
+    """
     segments = [segment for segment in log.segments[:-1] if segment.next_offset <= end_offset]
     dirty_offset = min(max(log.first_dirty_offset, log.log_start_offset), end_offset)
     pacer.raise_if_stale()
@@ -75,7 +91,7 @@ async def compact(log: Log, end_offset: int, wall_ms: int, pacer: Pacer) -> int:
         for group in _groups(
             log, [segment for segment in segments if segment.base_offset < cleaner.end_offset]
         ):
-            await cleaner.rewrite(group)
+            await cleaner.clean(group)
     log.first_dirty_offset = max(log.first_dirty_offset, cleaner.end_offset)
     log.remove_unneeded_snapshots()
     log.on_change(log)
@@ -129,40 +145,9 @@ class _Aborts:
         return entries[0] if entries and entries[0][2] <= header.base_offset else None
 
 
-class _Span(NamedTuple):
-    """One record, read only as far as compaction needs."""
-
-    start: int
-    after_timestamp: int
-    end: int
-    timestamp_delta: int
-    offset_delta: int
-    key: Bytes | None
-    is_tombstone: bool
-
-
-def _spans(data: Bytes) -> Iterator[_Span]:
-    start = 0
-    while start < len(data):
-        length, position = read_varint(data, start)
-        end = position + length
-        timestamp_delta, after_timestamp = read_varint(data, position + 1, 64)
-        offset_delta, position = read_varint(data, after_timestamp)
-        key_bytes, position = read_varint(data, position)
-        key = data[position : position + key_bytes] if key_bytes >= 0 else None
-        is_tombstone = bool(data[position + max(key_bytes, 0)] & 1)  # The sign of the value's length.
-        yield _Span(start, after_timestamp, end, timestamp_delta, offset_delta, key, is_tombstone)
-        start = end
-
-
-async def _copy_in_slices(target: bytearray, data: Bytes, start: int, end: int, pacer: Pacer) -> None:
-    """One record may have 100 MiB."""
-    for position in range(start, end, _READ_BYTES):
-        target += (piece := data[position : min(position + _READ_BYTES, end)])
-        await pacer.spend(len(piece) >> 9)
-
-
 class _Cleaner:
+    """One pass over a log: `map_keys`, and then `clean` for each group of segments."""
+
     def __init__(
         self, log: Log, keys: KeyMap, dirty_offset: int, end_offset: int, wall_ms: int, pacer: Pacer
     ) -> None:
@@ -185,41 +170,40 @@ class _Cleaner:
         while (position := checker.position) < segment.size_bytes:
             size_bytes = max(_READ_BYTES, next(segment.headers(position))[1].size_bytes)
             chunk = await self._pacer.in_thread(segment.read, position, size_bytes)
-            for number, (header, batch) in enumerate(records.iter_batches(chunk), 1):
+            for header, batch in iter_batches(chunk):
                 checker.check_header(header)
                 checker.check_contents(header, batch)
                 await visit(header, batch)
-                if number % _BATCHES_PER_SLICE == 0 or header.record_count >= _BATCHES_PER_SLICE:
+                if self._pacer.is_due_after(_BATCH_WORK):
                     await self._pacer.give_way()
             if checker.position == position:
                 raise checker.damage("the file ends too soon")
-
-    async def _record_bytes(self, header: BatchHeader, batch: memoryview) -> Bytes:
-        async with Inflated(header, batch, self._pacer) as data:
-            pass
-        # Bytes are quicker to parse than a view, but copying many would hold up the event loop.
-        return bytes(data) if len(data) <= ORDINARY_BATCH_BYTES else memoryview(data)
 
     async def map_keys(self, segments: list[Segment]) -> None:
         for segment in segments:
             if segment.base_offset < self.end_offset:
                 await self._scan(segment, segment.position_of(self._dirty_offset), self._map_batch)
-        self._aborts = _Aborts(self._log)
+        self._aborts = _Aborts(self._log)  # Cleaning goes over the log from its start again.
 
     async def _map_batch(self, header: BatchHeader, batch: memoryview) -> None:
         if header.base_offset >= self.end_offset or header.is_control or not header.record_count:
             return
         if header.is_transactional and self._aborts.covering(header):
             return  # An aborted value must never displace a committed one.
-        for number, span in enumerate(_spans(await self._record_bytes(header, batch)), 1):
-            offset = header.base_offset + span.offset_delta
-            if span.key is not None and offset >= self._dirty_offset and not self._keys.put(span.key, offset):
-                self.end_offset = offset
-                return
-            if number % _RECORDS_PER_SLICE == 0 or span.end - span.start > _LARGE_RECORD_BYTES:
-                await self._pacer.give_way()
+        async with Inflated(header, batch, self._pacer) as data:
+            for span in record_spans(data, header.record_count):
+                offset = header.base_offset + span.offset_delta
+                if (
+                    span.key is not None
+                    and offset >= self._dirty_offset
+                    and not self._keys.put(span.key, offset)
+                ):
+                    self.end_offset = offset  # The map is full. The next pass goes on from here.
+                    return
+                if self._pacer.is_due_after(rewrite.work_of(span)):
+                    await self._pacer.give_way()
 
-    async def rewrite(self, group: list[Segment]) -> None:
+    async def clean(self, group: list[Segment]) -> None:
         log = self._log
         cleaned = Segment(log.files, log.directory, group[0].base_offset, CLEANED_SUFFIX, log.checks)
         cleaned.last_append_ms = group[-1].last_append_ms
@@ -258,7 +242,7 @@ class _Cleaner:
         aborted = self._aborts.covering(header) if header.is_transactional else None
         kept: Bytes | None
         if header.is_control:
-            # A marker outlives the last batch of its transaction.
+            # While any batch of its transaction is left, consumers need the marker to learn the outcome.
             is_needed = header.producer_id in self._producers_with_data
             self._producers_with_data.discard(header.producer_id)
             if aborted and is_needed:
@@ -269,14 +253,10 @@ class _Cleaner:
                 self._producers_with_data.add(header.producer_id)
             kept = None if aborted else (await self._filter(header, batch))
         if kept is None and (header.last_offset + 1 == group_end_offset or self._is_producers_last(header)):
-            attributes = header.attributes & ~(records.CODEC_MASK | records.DELETE_HORIZON_FLAG)
-            empty = header._replace(
-                attributes=attributes, base_timestamp=records.NO_TIMESTAMP, record_count=0
-            )
-            kept = records.assemble_batch(empty, b"")
+            kept = rewrite.without_records(header)  # It shows where the group ends, or the producer's state.
         self.removed_records += header.record_count
         if kept is not None:
-            header = records.read_header(kept)
+            header = read_header(kept)
             self.removed_records -= header.record_count
             cleaned.append(header, kept, self._log.config.index_interval_bytes)
 
@@ -295,43 +275,36 @@ class _Cleaner:
             return None
         if header.base_offset >= self.end_offset:
             return batch
-        # Tombstones and markers go in two passes. The first sets a horizon, to give readers time.
-        horizon_ms = header.delete_horizon_ms
-        is_past_horizon = horizon_ms is not None and horizon_ms <= self._wall_ms
-        data = await self._record_bytes(header, batch)
-        kept, count, max_delta, needs_horizon = bytearray(), 0, -(2**63), False
-        for number, span in enumerate(_spans(data), 1):
-            if number % _RECORDS_PER_SLICE == 0 or span.end - span.start > _LARGE_RECORD_BYTES:
-                await self._pacer.give_way()
-            offset = header.base_offset + span.offset_delta
-            if offset < self.end_offset:
-                if not header.is_control and (span.key is None or self._keys.get(span.key) > offset):
-                    continue
-                if span.is_tombstone or header.is_control:
-                    if is_past_horizon and not self._log.removals.is_held(self._wall_ms):
-                        self._removed_end_offset = offset + 1
-                        continue
-                    needs_horizon = horizon_ms is None and header.last_offset < self.end_offset
-            if span.end - span.start > _LARGE_RECORD_BYTES:
-                await _copy_in_slices(kept, data, span.start, span.end, self._pacer)
-            else:
-                kept += data[span.start : span.end]
-            count += 1
-            max_delta = max(max_delta, span.timestamp_delta)
-        if not count:
-            return None
-        if count == header.record_count and not needs_horizon:
-            return batch
-        if not header.has_log_append_time:
-            header = header._replace(max_timestamp=header.base_timestamp + max_delta)
-        if needs_horizon:
-            data, kept = kept, bytearray()
-            for number, span in enumerate(_spans(data), 1):
-                delta = encode_varint(header.base_timestamp + span.timestamp_delta - self._new_horizon_ms)
-                kept += encode_varint(1 + len(delta) + span.end - span.after_timestamp) + b"\x00" + delta
-                await _copy_in_slices(kept, data, span.after_timestamp, span.end, self._pacer)
-                if number % _RECORDS_PER_SLICE == 0:
-                    await self._pacer.give_way()
-            attributes = header.attributes | records.DELETE_HORIZON_FLAG
-            header = header._replace(attributes=attributes, base_timestamp=self._new_horizon_ms)
-        return await assemble(header._replace(record_count=count), kept, self._pacer)
+        async with Inflated(header, batch, self._pacer) as data:
+            kept = await rewrite.select(header, data, self._should_keep, self._pacer)
+            if not kept.record_count:
+                return None
+            needs_horizon = (
+                (kept.has_tombstone or header.is_control)
+                and header.delete_horizon_ms is None
+                and header.last_offset < self.end_offset
+            )
+            if kept.record_count == header.record_count and not needs_horizon:
+                return batch
+            header = header._replace(record_count=kept.record_count, max_timestamp=kept.max_timestamp)
+            data = kept.data
+            if needs_horizon:
+                header, data = await rewrite.set_delete_horizon(
+                    header, data, self._new_horizon_ms, self._pacer
+                )
+            return await rewrite.assemble(header, data, self._pacer)
+
+    def _should_keep(self, header: BatchHeader, span: RecordSpan) -> bool:
+        offset, is_marker = header.base_offset + span.offset_delta, header.is_control
+        if offset >= self.end_offset:
+            return True
+        if not is_marker and (span.key is None or self._keys.get(span.key) > offset):
+            return False  # The key has a newer value.
+        if (span.is_tombstone or is_marker) and self._is_past_horizon(header):
+            self._removed_end_offset = offset + 1
+            return False
+        return True
+
+    def _is_past_horizon(self, header: BatchHeader) -> bool:
+        horizon_ms, wall_ms = header.delete_horizon_ms, self._wall_ms
+        return horizon_ms is not None and horizon_ms <= wall_ms and not self._log.removals.is_held(wall_ms)

@@ -34,10 +34,10 @@ from mqhost.records.batch import (
     crc32c,
     iter_batches,
     read_header,
-    read_marker,
     set_max_timestamp,
 )
 from mqhost.records.compression import Bytes
+from mqhost.records.markers import read_marker
 
 # A truncation replays the batches since a snapshot on the event loop; this keeps that to milliseconds.
 BATCHES_PER_SNAPSHOT = 4096

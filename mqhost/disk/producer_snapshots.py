@@ -11,7 +11,7 @@ from mqhost.disk.files import Files
 from mqhost.disk.producer_state import Producers
 from mqhost.disk.segment import Segment
 from mqhost.layout import offset_name
-from mqhost.records.batch import read_marker
+from mqhost.records.markers import read_marker
 
 SNAPSHOT_SUFFIX = ".snapshot"
 _RECENT_SNAPSHOTS = 2

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.records.batch import SEQUENCE_MASK, TRANSACTIONAL_FLAG, BatchHeader, Marker, crc32c
+from mqhost.records.batch import SEQUENCE_MASK, TRANSACTIONAL_FLAG, BatchHeader, crc32c
+from mqhost.records.markers import Marker
 
 REMEMBERED_BATCHES = 5  # As many as an idempotent producer may have in flight.
 

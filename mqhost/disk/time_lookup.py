@@ -1,4 +1,4 @@
-"""Finding an offset by time, in steps (see `pacing.py`).
+"""Finding an offset by time, for ListOffsets (KIP-33).
 
 Each segment knows its highest timestamp, and its time index says where to begin reading batches. The
 first batch whose highest timestamp reaches the time is inflated, and its records are read up to the one that
@@ -6,7 +6,7 @@ is wanted. With timestamps 10, 30, 20 at offsets 0, 1, 2, a look-up of 15 finds 
 or after the time, and not the closest.
 
 Retention and compaction replace segments while a look-up waits for its next turn. So it remembers only an
-offset between steps, and finds that offset's segment again.
+offset between turns, and finds that offset's segment again.
 """
 
 from itertools import islice
@@ -17,10 +17,11 @@ from mqhost.disk.lookups import segment_number
 from mqhost.pacing import WORK_PER_TURN, Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.records.batch import BatchHeader, read_varint
+from mqhost.records.batch import BatchHeader
 from mqhost.records.paced_compression import Inflated
+from mqhost.records.record import record_spans
 
-_RECORDS_PER_STEP = 2048
+_RECORD_WORK = 2  # See `pacing.py`.
 _BATCH_WORK = 8
 
 
@@ -70,25 +71,16 @@ async def _search(log: Log, timestamp_ms: int, offset: int, pacer: Pacer) -> Tim
 async def _first_in_batch(
     header: BatchHeader, batch: memoryview, timestamp_ms: int, offset: int, pacer: Pacer
 ) -> TimestampedOffset | None:
-    """Reads only the front of each record, since a key, value or list of headers can be of any size."""
     if not header.record_count or header.max_timestamp < timestamp_ms:
         return None
     await pacer.spend(len(batch) >> 10)
     async with Inflated(header, batch, pacer) as data:
-        append_time_ms = header.max_timestamp if header.has_log_append_time else None
-        end = 0
-        for first in range(0, header.record_count, _RECORDS_PER_STEP):
-            count = min(_RECORDS_PER_STEP, header.record_count - first)
-            await pacer.spend(count)
-            for _ in range(count):
-                length, position = read_varint(data, end)
-                end = position + length
-                timestamp_delta, position = read_varint(data, position + 1, 64)
-                stamp_ms = (
-                    header.base_timestamp + timestamp_delta if append_time_ms is None else append_time_ms
+        for span in record_spans(data, header.record_count):
+            record_ms = header.timestamp_of(span.timestamp_delta)
+            if record_ms >= timestamp_ms and header.base_offset + span.offset_delta >= offset:
+                return TimestampedOffset(
+                    record_ms, header.base_offset + span.offset_delta, header.leader_epoch
                 )
-                if stamp_ms >= timestamp_ms:
-                    record_offset = header.base_offset + read_varint(data, position)[0]
-                    if record_offset >= offset:
-                        return TimestampedOffset(stamp_ms, record_offset, header.leader_epoch)
-        return None
+            if pacer.is_due_after(_RECORD_WORK):
+                await pacer.give_way()
+    return None

@@ -17,7 +17,9 @@ from mqhost.groups.turn import Action, Surroundings, Turn
 from mqhost.metadata.image import Delta
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.messages.group_records import OffsetCommitKey
-from mqhost.records.batch import BatchHeader, Marker, Record
+from mqhost.records.batch import BatchHeader
+from mqhost.records.markers import Marker
+from mqhost.records.record import Record
 
 T = TypeVar("T")
 

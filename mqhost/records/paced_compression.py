@@ -1,4 +1,4 @@
-"""Compression that holds up nobody: small work is done on the spot, and the rest in a thread.
+"""Decompressing a batch without holding up the broker: an ordinary one on the spot, a large one in a thread.
 
 A batch does not say how far it inflates, and 3 KiB of zstd can become 100 MiB. So the first attempt stops at
 a size that every client's default batch fits in. A batch that passes that size waits for one of a few places
@@ -9,7 +9,7 @@ import asyncio
 from weakref import WeakKeyDictionary
 
 from mqhost.pacing import Pacer
-from mqhost.records.batch import HEADER_BYTES, BatchHeader, assemble_batch
+from mqhost.records.batch import HEADER_BYTES, BatchHeader
 from mqhost.records.compression import (
     MAX_DECOMPRESSED_BYTES,
     Bytes,
@@ -22,7 +22,6 @@ ORDINARY_BATCH_BYTES = 2 * 1024 * 1024
 LARGE_BATCHES_AT_ONCE = 4  # Each may take 100 MiB. Further ones wait, and ordinary batches pass them.
 
 _INLINE_GZIP_BYTES = 64 * 1024  # gzip is ten times slower than the other codecs.
-_INLINE_COMPRESSION_BYTES = 8 * 1024  # The highest levels take a microsecond for each byte.
 
 _places_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
@@ -55,7 +54,8 @@ class Inflated:
         return data
 
     async def _inflate_large(self) -> Bytes:
-        places = large_batch_places()
+        loop = asyncio.get_running_loop()
+        places = _places_by_loop.setdefault(loop, asyncio.Semaphore(LARGE_BATCHES_AT_ONCE))
         await places.acquire()
         try:
             data = await self._pacer.in_thread(decompress, self._codec, self._body, MAX_DECOMPRESSED_BYTES)
@@ -68,15 +68,3 @@ class Inflated:
     async def __aexit__(self, *exception: object) -> None:
         if self._places:
             self._places.release()
-
-
-def large_batch_places() -> asyncio.Semaphore:
-    return _places_by_loop.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(LARGE_BATCHES_AT_ONCE))
-
-
-async def assemble(header: BatchHeader, records: Bytes, pacer: Pacer, level: int | None = None) -> bytearray:
-    """What `assemble_batch` returns."""
-    if header.codec and len(records) > _INLINE_COMPRESSION_BYTES:
-        return await pacer.in_thread(assemble_batch, header, records, level)
-    await pacer.spend(len(records) >> (3 if header.codec else 10))
-    return assemble_batch(header, records, level)

@@ -11,8 +11,8 @@ ordinary batch takes one or two. A record can have millions of headers, so a ste
 import sys
 from functools import cache
 
-from mqhost.records.batch import MalformedRecordError, read_varint
 from mqhost.records.compression import Bytes
+from mqhost.records.record import MalformedRecordError, read_varint
 
 _SHORTEST_RUN = 24  # Below this, slicing costs more than walking.
 _LONGEST_RUN = 4096

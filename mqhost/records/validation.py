@@ -1,6 +1,19 @@
-"""What a client's batch must pass before it is stored, in Kafka's order and with its error codes."""
+"""What a produced batch must pass before a leader stores it, in Kafka's order and with Kafka's error codes.
 
-from collections.abc import Iterator
+A stored batch reaches every consumer as it is, so one malformed batch would stop all of them at its offset.
+The leader therefore checks, in this order:
+
+1. Framing: the bytes are exactly one batch.
+2. The header: size, checksum, and counts that agree.
+3. The records: each is well formed (`scan.py`), has a timestamp in range, and has a key if the topic is
+   compacted. One bad record refuses the whole batch, and the reply names the bad ones (KIP-467).
+
+Nearly every batch is then stored byte for byte. It is encoded anew only if the topic's `compression.type`
+differs from the producer's, if it claims LogAppendTime, or if its offset deltas do not count up from 0.
+
+Invariant: in a batch that passes, the offset deltas are 0, 1, 2 and so on, and the header's max timestamp is
+the highest of its records. The log relies on both, and so needs to read only headers.
+"""
 
 from mqhost.config.topic import TopicConfig
 from mqhost.pacing import Pacer
@@ -17,29 +30,22 @@ from mqhost.records.batch import (
     NO_TIMESTAMP,
     TRANSACTIONAL_FLAG,
     BatchHeader,
-    MalformedRecordError,
     checksum,
-    encode_varint,
     read_header,
-    read_varint,
     set_max_timestamp,
 )
-from mqhost.records.compression import (
-    Bytes,
-    Codec,
-    DecompressedTooLargeError,
-    DecompressionError,
-)
-from mqhost.records.paced_compression import Inflated, assemble
+from mqhost.records.compression import Bytes, Codec, DecompressedTooLargeError, DecompressionError
+from mqhost.records.paced_compression import Inflated
+from mqhost.records.record import MalformedRecordError, record_spans
+from mqhost.records.rewrite import assemble, renumber
 from mqhost.records.scan import Scan
 
 MAX_RECORD_ERRORS = 10_000  # A reply names no more bad records than this: a full batch of librdkafka's.
 
-_RECORD_WORK = 3  # Of the slow paths, which read each record by itself.
-_RECORDS_PER_STEP = 1024
+_RECORD_WORK = 3  # To read one record by itself (see `pacing.py`).
 _FIRST_ZSTD_PRODUCE_VERSION = 7
 _SMALLEST_LEGACY_RECORD_BYTES = 14
-_LAST_CODEC = int(Codec.ZSTD)
+_ZSTD = int(Codec.ZSTD)  # The last codec. A plain int is quicker to compare than an enum.
 _CODECS = {"uncompressed": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
 
 
@@ -57,73 +63,71 @@ async def validate_produced(
     records: memoryview | None, config: TopicConfig, wall_ms: int, produce_version: int, pacer: Pacer
 ) -> memoryview:
     """Return the batch to store: the same bytes, unless it had to be encoded anew."""
-    batch = _only_batch(records)
-    header = read_header(batch)
+    header, batch = _only_batch(records)
     _check_header(header, batch, config, produce_version)
     try:
+        if not header.attributes & CODEC_MASK:
+            return await _check_records(header, batch, batch[HEADER_BYTES:], config, wall_ms, pacer)
         async with Inflated(header, batch, pacer) as data:
-            return await _validate_records(header, batch, data, config, wall_ms, pacer)
+            return await _check_records(header, batch, data, config, wall_ms, pacer)
     except DecompressedTooLargeError as error:
         raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"The batch is too large: {error}.") from None
     except (DecompressionError, MalformedRecordError) as error:
         raise _invalid(f"The batch is malformed: {error}.") from None
 
 
-async def _validate_records(
+async def _check_records(
     header: BatchHeader, batch: memoryview, data: Bytes, config: TopicConfig, wall_ms: int, pacer: Pacer
 ) -> memoryview:
-    codec, scan = header.codec, Scan(data, header.record_count)
+    scan = Scan(data, header.record_count)
     while not scan.is_done:
         if pacer.is_due_after(scan.step()):
             await pacer.give_way()
-    lowest_delta, highest_delta = scan.lowest_delta, scan.highest_delta
-    has_null_key, is_numbered = scan.has_null_key, scan.is_numbered
-    lowest_ms, highest_ms = header.base_timestamp + lowest_delta, header.base_timestamp + highest_delta
+
+    codec, claims_append_time = header.attributes & CODEC_MASK, header.attributes & LOG_APPEND_TIME_FLAG
+    lowest_ms = header.base_timestamp + scan.lowest_delta
+    highest_ms = header.base_timestamp + scan.highest_delta
+    is_out_of_range = (
+        wall_ms - lowest_ms > config.message_timestamp_before_max_ms
+        or highest_ms - wall_ms > config.message_timestamp_after_max_ms
+    ) and not lowest_ms == highest_ms == NO_TIMESTAMP
     if (
-        (has_null_key and "compact" in config.cleanup_policy)
-        or header.attributes & LOG_APPEND_TIME_FLAG
-        or (
-            config.message_timestamp_type == "CreateTime"
-            and (
-                wall_ms - lowest_ms > config.message_timestamp_before_max_ms
-                or highest_ms - wall_ms > config.message_timestamp_after_max_ms
-            )
-            and not lowest_ms == highest_ms == NO_TIMESTAMP
-        )
+        claims_append_time
+        or (is_out_of_range and config.message_timestamp_type == "CreateTime")
+        or (scan.has_null_key and "compact" in config.cleanup_policy)
     ):
-        await _check_each_record(header, data, config, wall_ms, pacer)
+        await _refuse_bad_records(header, data, config, wall_ms, pacer)
     if lowest_ms < -(2**63) or highest_ms >= 2**63:
         raise _invalid("A record's timestamp does not fit in 64 bits.")
     if codec and len(data) > config.max_decompressed_message_bytes:
         await _check_record_sizes(header, data, config.max_decompressed_message_bytes, pacer)
 
-    target_codec = _CODECS.get(config.compression_type, codec)
-    if not is_numbered and codec and target_codec == codec:
-        raise _invalid("The offsets inside a compressed batch must count up from 0.")
-    highest_ms = max(highest_ms, NO_TIMESTAMP)
-    if target_codec == codec and is_numbered and not header.attributes & LOG_APPEND_TIME_FLAG:
-        if header.max_timestamp != highest_ms:
-            set_max_timestamp(batch, highest_ms, log_append_time=False)
+    keeps_codec = _CODECS.get(config.compression_type, codec) == codec
+    max_timestamp = highest_ms if highest_ms > NO_TIMESTAMP else NO_TIMESTAMP
+    if keeps_codec and scan.is_numbered and not claims_append_time:
+        if header.max_timestamp != max_timestamp:
+            set_max_timestamp(batch, max_timestamp, log_append_time=False)
         return batch
+    if keeps_codec and codec and not scan.is_numbered:
+        raise _invalid("The offsets inside a compressed batch must count up from 0.")
+    if claims_append_time or not scan.is_numbered:
+        data = await renumber(header, data, pacer)
+    if not claims_append_time:
+        header = header._replace(max_timestamp=max_timestamp)
+    return await _encode_anew(header, data, config, pacer)
 
-    if header.has_log_append_time:
-        highest_ms = header.max_timestamp
-    if not is_numbered or header.has_log_append_time:
-        data = await _renumber(header, data, pacer)
-    attributes = header.attributes & TRANSACTIONAL_FLAG | target_codec
+
+async def _encode_anew(header: BatchHeader, data: Bytes, config: TopicConfig, pacer: Pacer) -> memoryview:
+    codec = Codec(_CODECS.get(config.compression_type, header.codec))
     levels = {
-        1: config.compression_gzip_level,
-        3: config.compression_lz4_level,
-        4: config.compression_zstd_level,
+        Codec.GZIP: config.compression_gzip_level,
+        Codec.LZ4: config.compression_lz4_level,
+        Codec.ZSTD: config.compression_zstd_level,
     }
-    rebuilt = await assemble(
-        header._replace(attributes=attributes, max_timestamp=highest_ms),
-        data,
-        pacer,
-        levels.get(target_codec),
-    )
-    _check_size(len(rebuilt), config)
-    return memoryview(rebuilt)
+    header = header._replace(attributes=header.attributes & TRANSACTIONAL_FLAG | codec)
+    batch = await assemble(header, data, pacer, levels.get(codec))
+    _check_size(len(batch), config)
+    return memoryview(batch)
 
 
 def _invalid(message: str) -> ApiError:
@@ -146,7 +150,11 @@ def _batch_size(data: memoryview) -> int:
     return LOG_OVERHEAD_BYTES + length if LOG_OVERHEAD_BYTES + length <= len(data) else 0
 
 
-def _only_batch(records: memoryview | None) -> memoryview:
+def _only_batch(records: memoryview | None) -> tuple[BatchHeader, memoryview]:
+    if records is not None and len(records) >= HEADER_BYTES:
+        header = read_header(records)
+        if header.magic == MAGIC and header.length + LOG_OVERHEAD_BYTES == len(records):
+            return header, records  # What every client sends. The rest picks Kafka's error for other bytes.
     if records is None or not (size_bytes := _batch_size(records)):
         raise _misframed("A produce request needs one whole batch for each partition.")
     if records[MAGIC_POSITION] != MAGIC:
@@ -157,7 +165,7 @@ def _only_batch(records: memoryview | None) -> memoryview:
         records = records[:size_bytes]
     if size_bytes < HEADER_BYTES:
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than its header.")
-    return records
+    return read_header(records), records  # As in Kafka, the start of a second batch is dropped.
 
 
 def _check_size(size_bytes: int, config: TopicConfig) -> None:
@@ -170,14 +178,14 @@ def _check_size(size_bytes: int, config: TopicConfig) -> None:
 
 def _check_header(header: BatchHeader, batch: memoryview, config: TopicConfig, produce_version: int) -> None:
     codec = header.attributes & CODEC_MASK
-    if codec == _LAST_CODEC and produce_version < _FIRST_ZSTD_PRODUCE_VERSION:
+    if codec == _ZSTD and produce_version < _FIRST_ZSTD_PRODUCE_VERSION:
         raise FramingError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
     if header.base_offset != 0:
         raise _invalid(f"The batch's base offset is {header.base_offset}, and must be 0.")
     _check_size(len(batch), config)
     if checksum(batch) != header.crc:
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its checksum.")
-    if codec > _LAST_CODEC:
+    if codec > _ZSTD:
         raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR, f"There is no compression codec {codec}.")
     if not 0 < header.record_count == header.last_offset_delta + 1:
         raise _invalid(
@@ -189,48 +197,26 @@ def _check_header(header: BatchHeader, batch: memoryview, config: TopicConfig, p
         raise _invalid("Clients may not write control records.")
 
 
-def _fronts(header: BatchHeader, data: Bytes) -> Iterator[tuple[int, int, int, int]]:
-    """For each record of a scanned batch: its length, its timestamp, where its key begins, and its end."""
-    append_time_ms = header.max_timestamp if header.has_log_append_time else None
-    end = 0
-    while end < len(data):
-        length, position = read_varint(data, end)
-        end = position + length
-        timestamp_delta, position = read_varint(data, position + 1, 64)
-        timestamp = header.base_timestamp + timestamp_delta if append_time_ms is None else append_time_ms
-        yield length, timestamp, read_varint(data, position)[1], end
-
-
-async def _renumber(header: BatchHeader, data: Bytes, pacer: Pacer) -> bytearray:
-    """The same records with offsets from 0, and with the timestamps that a reader would give them."""
-    renumbered = bytearray()
-    for index, (length, timestamp, key_position, end) in enumerate(_fronts(header, data)):
-        front = b"\x00" + encode_varint(timestamp - header.base_timestamp) + encode_varint(index)
-        renumbered += encode_varint(len(front) + end - key_position) + front
-        renumbered += data[key_position:end]
-        await pacer.spend(2 * _RECORD_WORK + (length >> 10))
-    return renumbered
-
-
 async def _check_record_sizes(header: BatchHeader, data: Bytes, max_bytes: int, pacer: Pacer) -> None:
-    for index, (length, _, _, _) in enumerate(_fronts(header, data), 1):
-        if length > max_bytes:
-            raise _invalid(f"A record has {length} bytes, and max.decompressed.message.bytes is {max_bytes}.")
-        if index % _RECORDS_PER_STEP == 0:
-            await pacer.spend(_RECORDS_PER_STEP * _RECORD_WORK)
+    for span in record_spans(data, header.record_count):
+        if span.length > max_bytes:
+            raise _invalid(
+                f"A record has {span.length} bytes, and max.decompressed.message.bytes is {max_bytes}."
+            )
+        await pacer.spend(_RECORD_WORK)
 
 
-async def _check_each_record(
+async def _refuse_bad_records(
     header: BatchHeader, data: Bytes, config: TopicConfig, wall_ms: int, pacer: Pacer
 ) -> None:
-    """The slow way, for a batch that probably has bad records: name each of them."""
+    """The scan tells only that some record may be bad. Read each record, to name the bad ones if any are."""
     earliest_ms = wall_ms - config.message_timestamp_before_max_ms
     latest_ms = wall_ms + config.message_timestamp_after_max_ms
     code, errors = ErrorCode.INVALID_RECORD, []
-    for index, (_, timestamp, key_position, _) in enumerate(_fronts(header, data)):
+    for index, span in enumerate(record_spans(data, header.record_count)):
         await pacer.spend(_RECORD_WORK)
-        problem = ""
-        if "compact" in config.cleanup_policy and read_varint(data, key_position)[0] < 0:
+        timestamp, problem = header.timestamp_of(span.timestamp_delta), ""
+        if span.key is None and "compact" in config.cleanup_policy:
             errors.append((index, "Compacted topic cannot accept message without key."))
         elif config.message_timestamp_type == "CreateTime" and timestamp != NO_TIMESTAMP:
             if not earliest_ms <= timestamp <= latest_ms:

@@ -14,7 +14,9 @@ from mqhost.config.short_timers import grace_ms
 from mqhost.coordinator.decision import Decision, Now
 from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
-from mqhost.records.batch import BatchHeader, Marker, Record
+from mqhost.records.batch import BatchHeader
+from mqhost.records.markers import Marker
+from mqhost.records.record import Record
 from mqhost.transactions.records import decode_record
 from mqhost.transactions.requests import prepare_end
 from mqhost.transactions.transaction import ENDING, IDLE, WITH_EPOCH_BUMP, State, Transaction

@@ -12,7 +12,7 @@ from mqhost.metadata.nodes import TopicPartition
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.records.batch import build_marker
+from mqhost.records.markers import build_marker
 from mqhost.replication.manager import ReplicaManager
 from mqhost.replication.replica import Replica
 from mqhost.tasks import let_others_run

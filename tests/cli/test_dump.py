@@ -4,7 +4,7 @@ import random
 import pytest
 
 from mqhost.disk.files import DiskFiles
-from mqhost.records.batch import Record
+from mqhost.records.record import Record
 from tests.cli.support import Mqhost
 from tests.disk.support import NOW, append, close, end_transaction, new_log
 

@@ -12,15 +12,13 @@ from mqhost.protocol.api_error import ApiError
 from mqhost.records.batch import (
     TRANSACTIONAL_FLAG,
     BatchHeader,
-    Record,
     assemble_batch,
-    build_marker,
-    encode_records,
     iter_batches,
     iter_records,
     offset_after,
-    read_marker,
 )
+from mqhost.records.markers import build_marker, read_marker
+from mqhost.records.record import Record, encode_records
 from tests.support.memory_files import MemoryFiles
 from tests.support.pacing import run_paced
 

@@ -4,7 +4,8 @@ import random
 import pytest
 
 from mqhost.disk import compaction, key_map
-from mqhost.records.batch import Record, iter_batches
+from mqhost.records.batch import iter_batches
+from mqhost.records.record import Record
 from tests.disk.support import (
     DIRECTORY,
     NOW,

@@ -23,7 +23,8 @@ from mqhost.protocol.messages.join_group import JoinGroupRequest
 from mqhost.protocol.messages.leave_group import MemberIdentity
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequestGroup
 from mqhost.protocol.messages.sync_group import SyncGroupRequest
-from mqhost.records.batch import Marker, build_batch, iter_batches, iter_records
+from mqhost.records.batch import build_batch, iter_batches, iter_records
+from mqhost.records.markers import Marker
 from tests.support.wire import make
 
 GROUP = "billing"

@@ -19,8 +19,8 @@ from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest
 from mqhost.protocol.messages.list_offsets import ListOffsetsRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
-from mqhost.records.batch import Record
 from mqhost.records.compression import Codec
+from mqhost.records.record import Record
 from tests.integration.raw import fetch_request, fetched, new_topic, produce_request, produced
 from tests.support.wire import Client, Connection, batch, frame, make, read_records, request_header, until
 

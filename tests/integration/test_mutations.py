@@ -16,7 +16,7 @@ from mqhost.bus.locator import locate
 from mqhost.layout import output_path
 from mqhost.protocol import codec
 from mqhost.protocol.schema import parse_versions
-from mqhost.records import batch as records
+from mqhost.records.batch import HEADER_BYTES, LOG_OVERHEAD_BYTES, checksum, iter_batches, iter_records, seal
 from mqhost.server.registry import served_apis
 from tests.integration.support import Stream, produce_request, segments, wait_for_equal_replicas
 from tests.support.wire import batch, frame, request_header
@@ -91,9 +91,9 @@ def damaged_batch(chance):
     ]
     whole = batch(*rows, codec=chance.choice((0, 0, 0, 1, 2, 3, 4)))
     data = mutate(chance, whole)
-    if len(data) >= records.HEADER_BYTES and chance.random() < 0.9:  # Or the checksum would catch it all.
-        data[8:12] = (len(data) - records.LOG_OVERHEAD_BYTES).to_bytes(4)
-        records.seal(data)
+    if len(data) >= HEADER_BYTES and chance.random() < 0.9:  # Or the checksum would catch it all.
+        data[8:12] = (len(data) - LOG_OVERHEAD_BYTES).to_bytes(4)
+        seal(data)
     return request_header(0, 8, 1) + codec.encode(produce_request(TARGET, data, acks=1), 8)
 
 
@@ -155,11 +155,11 @@ def test_damaged_requests_kill_no_broker_store_nothing_invalid_and_disturb_nobod
         for name in ("controller", "broker-1", "broker-2"):
             assert "Traceback" not in Path(output_path(storage_dir, name)).read_text()
         stored = b"".join(segments(cluster, cluster.partition(TARGET).leader, TARGET).values())
-        batches = list(records.iter_batches(stored))
+        batches = list(iter_batches(stored))
         assert sum(len(whole) for _, whole in batches) == len(stored) > 0
         for header, whole in batches:
-            offsets = [record.offset for record in records.iter_records(whole)]
-            assert records.checksum(whole) == header.crc
+            offsets = [record.offset for record in iter_records(whole)]
+            assert checksum(whole) == header.crc
             assert offsets == list(range(header.base_offset, header.last_offset + 1))
         assert cluster.records(TARGET)  # And librdkafka reads it all.
         wait_for_equal_replicas(cluster, "bystander")

@@ -3,7 +3,7 @@
 import pytest
 
 from mqhost.disk.removals import REMOVALS_FILE
-from mqhost.records.batch import build_marker
+from mqhost.records.markers import build_marker
 from mqhost.replication.refills import HOLD_MS
 from tests.disk.support import batch, committed_records
 from tests.simulation.compacted import latest_values

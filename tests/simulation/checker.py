@@ -8,7 +8,8 @@ own bytes, and keeps what retention deletes.
 from typing import NamedTuple
 
 from mqhost.metadata.nodes import INTERNAL_TOPICS, TOPIC_CONFIGS
-from mqhost.records.batch import BatchHeader, iter_batches, iter_records, read_marker
+from mqhost.records.batch import BatchHeader, iter_batches, iter_records
+from mqhost.records.markers import read_marker
 
 _EVERYTHING_BYTES = 2**30
 

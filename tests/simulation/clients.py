@@ -12,7 +12,8 @@ from mqhost.protocol.messages.end_txn import EndTxnRequest
 from mqhost.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest
 from mqhost.protocol.messages.produce import PartitionProduceData, ProduceRequest, TopicProduceData
-from mqhost.records.batch import build_batch, iter_batches, iter_records, read_marker
+from mqhost.records.batch import build_batch, iter_batches, iter_records
+from mqhost.records.markers import read_marker
 from tests.support.wire import make
 
 ALL = -1

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from itertools import combinations
 
-from mqhost.records.batch import iter_batches, iter_records, read_marker
+from mqhost.records.batch import iter_batches, iter_records
+from mqhost.records.markers import read_marker
 from tests.soak.history import Anomaly
 
 

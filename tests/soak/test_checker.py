@@ -2,7 +2,8 @@
 
 import pytest
 
-from mqhost.records.batch import TRANSACTIONAL_FLAG, build_marker
+from mqhost.records.batch import TRANSACTIONAL_FLAG
+from mqhost.records.markers import build_marker
 from tests.soak.checker import find_anomalies
 from tests.soak.history import History, Operation, Read, Send
 from tests.soak.replicas import compare_replicas

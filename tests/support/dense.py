@@ -2,7 +2,8 @@
 
 import time
 
-from mqhost.records.batch import MAGIC, BatchHeader, assemble_batch, encode_varint
+from mqhost.records.batch import MAGIC, BatchHeader, assemble_batch
+from mqhost.records.record import encode_varint
 
 
 def from_records(data, count, codec, timestamp_ms=None, last_delta_ms=0):

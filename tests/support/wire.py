@@ -14,7 +14,8 @@ from mqhost.protocol.framing import body_position
 from mqhost.protocol.messages.api_versions import ApiVersionsResponse
 from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
-from mqhost.records import batch as records
+from mqhost.records.batch import MAGIC, BatchHeader, assemble_batch, iter_batches, iter_records
+from mqhost.records.record import Record, encode_records
 
 GROUP, TRANSACTION = 0, 1  # FindCoordinator's key types
 
@@ -205,15 +206,14 @@ def batch(*values, timestamp_ms=None, codec=0, attributes=0, **header):
     now_ms = time.time_ns() // 1_000_000 if timestamp_ms is None else timestamp_ms
     pairs = [value if isinstance(value, tuple) else (None, value) for value in values]
     rows = [
-        pair if isinstance(pair, records.Record) else records.Record(index, now_ms, *pair)
-        for index, pair in enumerate(pairs)
+        pair if isinstance(pair, Record) else Record(index, now_ms, *pair) for index, pair in enumerate(pairs)
     ]
     timestamps = [row.timestamp for row in rows] or [now_ms]
-    usual = records.BatchHeader(
+    usual = BatchHeader(
         base_offset=0,
         length=0,
         leader_epoch=-1,
-        magic=records.MAGIC,
+        magic=MAGIC,
         crc=0,
         attributes=attributes | codec,
         last_offset_delta=len(rows) - 1,
@@ -224,11 +224,11 @@ def batch(*values, timestamp_ms=None, codec=0, attributes=0, **header):
         base_sequence=-1,
         record_count=len(rows),
     )
-    body = records.encode_records(rows, 0, timestamps[0])
-    return bytes(records.assemble_batch(usual._replace(**header), body))
+    body = encode_records(rows, 0, timestamps[0])
+    return bytes(assemble_batch(usual._replace(**header), body))
 
 
 def read_records(data):
     """The records of every whole data batch in a fetched run of bytes."""
-    batches = records.iter_batches(data)
-    return [row for header, whole in batches if not header.is_control for row in records.iter_records(whole)]
+    batches = iter_batches(data)
+    return [row for header, whole in batches if not header.is_control for row in iter_records(whole)]

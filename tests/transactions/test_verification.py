@@ -11,7 +11,8 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.disk.producer_state import Producers
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.records.batch import TRANSACTIONAL_FLAG, Marker, read_header
+from mqhost.records.batch import TRANSACTIONAL_FLAG, read_header
+from mqhost.records.markers import Marker
 from mqhost.transactions.verification import verify_write
 from tests.support.wire import batch
 

@@ -33,9 +33,10 @@ from mqhost.protocol.messages.offset_fetch import (
 from mqhost.protocol.messages.produce import ProduceRequest, ProduceResponse
 from mqhost.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest
 from mqhost.protocol.schema import Message, Request
-from mqhost.records.batch import HEADER_BYTES, MalformedRecordError, iter_batches, read_varint
+from mqhost.records.batch import HEADER_BYTES, iter_batches
 from mqhost.records.compression import DecompressionError, decompress
 from mqhost.records.paced_compression import ORDINARY_BATCH_BYTES
+from mqhost.records.record import MalformedRecordError, record_spans
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -223,13 +224,10 @@ class EvidenceCollector:
 
 def _has_key(batches: Buffer | None) -> bool:
     """Whether the first record has one. False if its batch is malformed, or too large to inflate here."""
-    with suppress(MalformedRecordError, DecompressionError, IndexError):
+    with suppress(MalformedRecordError, DecompressionError):
         for header, batch in iter_batches(batches or b""):
             if header.codec and len(batch) > ORDINARY_BATCH_BYTES:
                 return False
             data = decompress(header.codec, batch[HEADER_BYTES:], ORDINARY_BATCH_BYTES)
-            _, position = read_varint(data, 0)  # The length, which the attributes follow.
-            _, position = read_varint(data, position + 1, 64)  # The timestamp.
-            _, position = read_varint(data, position)  # The offset.
-            return read_varint(data, position)[0] >= 0
+            return next(record_spans(data, 1)).key is not None
     return False

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.schema import NO_UUID, Struct, parse_versions
-from mqhost.records import batch
+from mqhost.records.batch import checksum, iter_batches, iter_records
+from mqhost.records.markers import read_marker
 
 ABSENT = "<absent>"
 PROSE = {"error_message", "batch_index_error_message", "documentation"}
@@ -151,14 +152,14 @@ def _identity(element):
 
 def _batches(data):
     described, size = [], 0
-    for header, whole in batch.iter_batches(data):
+    for header, whole in iter_batches(data):
         size += len(whole)
-        fields = header._asdict() | {"crc": header.crc == batch.checksum(whole)}
+        fields = header._asdict() | {"crc": header.crc == checksum(whole)}
         if header.codec:
             del fields["length"]  # Compressors differ.
-        rows = [row._asdict() for row in batch.iter_records(whole)]
+        rows = [row._asdict() for row in iter_records(whole)]
         if header.is_control:
-            rows[0]["value"] = {"version": rows[0]["value"][:2], **batch.read_marker(whole)._asdict()}
+            rows[0]["value"] = {"version": rows[0]["value"][:2], **read_marker(whole)._asdict()}
         described.append(fields | {"rows": rows})
     return [*described, {"bytes of a partial batch": len(data) - size}] if size < len(data) else described
 

@@ -1,7 +1,7 @@
 """Fetch, its sessions, and the other ways to ask about a log: offsets, epochs and deletion."""
 
-from mqhost.records.batch import Record
 from mqhost.records.compression import Codec
+from mqhost.records.record import Record
 from tests.interop.judge.cases import scenario
 from tests.interop.judge.session import Topic
 from tests.interop.judge.steps import (

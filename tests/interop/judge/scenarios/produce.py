@@ -1,8 +1,18 @@
 """Produce: what a batch must be, and idempotence."""
 
-from mqhost.records import batch as records
-from mqhost.records.batch import Record
+from mqhost.records.batch import (
+    ATTRIBUTES_POSITION,
+    CONTROL_FLAG,
+    DELETE_HORIZON_FLAG,
+    HEADER_BYTES,
+    LOG_APPEND_TIME_FLAG,
+    LOG_OVERHEAD_BYTES,
+    assemble_batch,
+    read_header,
+    seal,
+)
 from mqhost.records.compression import Codec
+from mqhost.records.record import Record
 from tests.interop.judge.cases import scenario
 from tests.interop.judge.session import Topic
 from tests.interop.judge.steps import (
@@ -24,9 +34,9 @@ PLAIN_AND_COMPRESSED = (Codec.NONE, Codec.GZIP)
 
 def with_body(whole, body):
     """A batch's header over other bytes, as they are, with the right length and checksum."""
-    changed = bytearray(whole[: records.HEADER_BYTES] + body)
-    changed[8:12] = (len(changed) - records.LOG_OVERHEAD_BYTES).to_bytes(4)
-    records.seal(changed)
+    changed = bytearray(whole[:HEADER_BYTES] + body)
+    changed[8:12] = (len(changed) - LOG_OVERHEAD_BYTES).to_bytes(4)
+    seal(changed)
     return bytes(changed)
 
 
@@ -175,7 +185,7 @@ def offsets_chosen_by_the_client(s):
 def flags_that_are_the_brokers_to_set(s):
     topic = s.topic()
     for codec in PLAIN_AND_COMPRESSED:
-        for flag in (records.CONTROL_FLAG, records.LOG_APPEND_TIME_FLAG, records.DELETE_HORIZON_FLAG, 0x100):
+        for flag in (CONTROL_FLAG, LOG_APPEND_TIME_FLAG, DELETE_HORIZON_FLAG, 0x100):
             produce(s, topic, batch(s, attributes=flag, codec=codec))
     fetch(s, topic)
 
@@ -183,7 +193,7 @@ def flags_that_are_the_brokers_to_set(s):
 @scenario
 def malformed_records(s):
     topic, whole = s.topic(), batch(s, (b"key", b"value"))
-    body = whole[records.HEADER_BYTES :]
+    body = whole[HEADER_BYTES:]
     for broken in [
         body[:-1],
         body + b"\0",
@@ -194,9 +204,7 @@ def malformed_records(s):
         b"\xff" * len(body),
     ]:
         produce(s, topic, with_body(whole, broken))
-        produce(
-            s, topic, bytes(records.assemble_batch(records.read_header(whole)._replace(attributes=1), broken))
-        )
+        produce(s, topic, bytes(assemble_batch(read_header(whole)._replace(attributes=1), broken)))
     list_offsets(s, topic, LATEST)
 
 
@@ -204,7 +212,7 @@ def malformed_records(s):
 def lengths_below_minus_one(s):
     whole = batch(s, (None, None))
     for position in (4, 5):  # The lengths of the key and the value.
-        body = bytearray(whole[records.HEADER_BYTES :])
+        body = bytearray(whole[HEADER_BYTES:])
         body[position] = 3  # -2, as a varint.
         produce(s, s.topic(f"topic-{position}"), with_body(whole, body))
 
@@ -223,7 +231,7 @@ def bytes_that_are_not_of_their_codec(s):
     topic = s.topic()
     for codec in (1, 2, 3, 4, 5, 7):
         whole = bytearray(batch(s))
-        whole[records.ATTRIBUTES_POSITION + 1] = codec
+        whole[ATTRIBUTES_POSITION + 1] = codec
         produce(s, topic, with_body(bytes(whole), b"not compressed at all"))
     list_offsets(s, topic, LATEST)
 

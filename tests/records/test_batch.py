@@ -1,20 +1,9 @@
 import pytest
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from mqhost.records.batch import (
-    MalformedRecordError,
-    Record,
-    build_batch,
-    build_marker,
-    checksum,
-    encode_varint,
-    iter_batches,
-    iter_records,
-    offset_after,
-    read_header,
-    read_marker,
-    read_varint,
-)
+from mqhost.records.batch import build_batch, checksum, iter_batches, iter_records, offset_after, read_header
+from mqhost.records.markers import build_marker, read_marker
+from mqhost.records.record import MalformedRecordError, Record, encode_varint, read_varint
 
 
 def test_another_implementation_reads_our_batches():

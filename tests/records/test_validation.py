@@ -6,19 +6,18 @@ import pytest
 
 from mqhost.config.topic import TopicConfig
 from mqhost.pacing import Pacer
-from mqhost.records import batch as records
 from mqhost.records import paced_compression, validation
+from mqhost.records import record as record_layout
 from mqhost.records import scan as record_scan
-from mqhost.records.batch import (
+from mqhost.records.batch import checksum, iter_records, read_header, seal
+from mqhost.records.markers import build_marker
+from mqhost.records.record import (
     MalformedRecordError,
     Record,
-    build_marker,
-    checksum,
     encode_records,
-    iter_records,
     parse_records,
-    read_header,
-    seal,
+    read_varint,
+    record_spans,
 )
 from mqhost.records.validation import validate_produced
 from tests.disk.support import NOW, batch, refused
@@ -158,7 +157,9 @@ def runs_of_records(rng, count):
 
 
 def scan_by_parsing(data, count):
-    records = list(parse_records(read_header(batch(b"", at=0))._replace(record_count=count), data))
+    records = list(parse_records(data, count, 0, lambda delta: delta))
+    if any(read_varint(data, span.key_position)[0] < -1 for span in record_spans(data, count)):
+        raise MalformedRecordError("only -1 is null")
     times = [record.timestamp for record in records]
     is_numbered = [record.offset for record in records] == list(range(count))
     return min(times), max(times), any(record.key is None for record in records), is_numbered
@@ -173,12 +174,12 @@ def outcome(scan, data, count):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_the_fast_scan_agrees_with_a_full_parse_however_the_records_are_mutated(seed, monkeypatch):
-    def read_strictly(data, position, read=records._read_bytes):
-        if records.read_varint(data, position)[0] < -1:
+    def read_strictly(data, position, read=record_layout._read_bytes):
+        if read_varint(data, position)[0] < -1:
             raise MalformedRecordError("only -1 is null")
         return read(data, position)
 
-    monkeypatch.setattr(records, "_read_bytes", read_strictly)
+    monkeypatch.setattr(record_layout, "_read_bytes", read_strictly)
     if seed % 3 == 0:
         monkeypatch.setattr(record_scan, "_FIELDS_PER_STEP", 2)
     if seed % 2:
