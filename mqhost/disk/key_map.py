@@ -1,4 +1,8 @@
-"""The newest offset of each key, in a table whose size does not depend on the keys."""
+"""The newest offset of each key, for compaction, in a table of bounded size.
+
+A dict would keep every key's bytes, and a key can be of any size. Like Kafka, keep only a 128-bit digest
+of each key, and take the chance that two keys share one, which is too small to matter.
+"""
 
 import mmap
 import struct
@@ -12,7 +16,7 @@ _DIGEST = struct.Struct("=QQ")
 
 
 class KeyMap:
-    """Open addressing over 128-bit digests, in pages that cost nothing until used and go back on `close`."""
+    """A hash table with linear probing, in mapped memory: a page costs nothing until it is first written."""
 
     def __init__(self, expected_keys: int) -> None:
         self._slots = min(expected_keys * 4 // 3 + 4, MAX_SLOTS)
@@ -41,6 +45,7 @@ class KeyMap:
         self._memory.close()
 
     def _find(self, key: Bytes) -> tuple[int, int, int]:
+        """Where the key's slot begins (an empty slot, if the key is new), and the digest's halves."""
         high, low = _DIGEST.unpack(blake2b(key, digest_size=_DIGEST.size).digest())
         words = self._words
         at = high % self._slots * 3

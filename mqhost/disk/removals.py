@@ -29,7 +29,7 @@ REMOVALS_FILE = "removals.checkpoint"
 class Removals:
     def __init__(self, files: Files, directory: str) -> None:
         self.end_offset = 0
-        self.count = 0  # Of the rewrites that removed any, since this broker started.
+        self.count = 0  # How often compaction has removed tombstones or markers since this broker started.
         self.held_until_ms: dict[int, int] = {}  # By follower, while that follower copies the log anew.
         self._files = files
         self._directory = directory
@@ -37,7 +37,7 @@ class Removals:
         self._flushed_offset = -1
 
     def load(self, first_dirty_offset: int, log_end_offset: int) -> None:
-        """Where the file cannot tell, guess high: that costs only a needless copy."""
+        """If the file is missing or damaged, guess high: at worst a follower copies the log needlessly."""
         data = self._files.read_all(self._path)
         if numbers := decode_numbers(data):
             self.end_offset = numbers["end_offset"]
@@ -46,7 +46,7 @@ class Removals:
             self.end_offset = log_end_offset if data else first_dirty_offset
 
     def is_held(self, wall_ms: int) -> bool:
-        """Whether compaction should remove none for now, so that a follower can finish its copy."""
+        """Whether compaction must keep tombstones and markers for now, because a follower is copying."""
         return any(wall_ms < until_ms for until_ms in self.held_until_ms.values())
 
     def is_saved(self, offset: int) -> bool:

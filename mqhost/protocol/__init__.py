@@ -1,1 +1,4 @@
-"""Kafka's wire formats: message layouts, their codec, record batches and error codes."""
+"""Kafka's wire protocol. Read `framing` for what surrounds a message, then `codec` for what is in one.
+
+`messages/` and `error_codes` are generated from Apache Kafka's specifications by tools/generate_protocol.py.
+"""

@@ -1,8 +1,41 @@
-"""Messages to bytes and back.
+"""Messages to bytes and back, by functions that this module writes and compiles.
 
-The first use of a layout at a version compiles one straight-line function for it, so no version
-is tested while a message is read or written. Record bytes are never copied: a decoded `records`
-field is a view of the input, and a large one is encoded as a chunk of its own.
+A message on the wire is only its values, one after another, with no names or types. Which fields are there
+depends on the version that client and broker agreed on. `messages/` declares that (see `schema.py`):
+
+    class HeartbeatResponse(Message):
+        FLEXIBLE_VERSIONS = parse_versions("4+")
+        throttle_time_ms: int = field("int32", "1+", default=0)
+        error_code: int = field("int16", default=0)
+
+Walking such a declaration for each message would be slow in Python. So the first use of a layout at a version
+walks it once, writes the text of a function with no test of the version left in it, and compiles that text.
+For version 1 of the above, `print(decoder_source(HeartbeatResponse, 1))` shows:
+
+    def run(data, position):
+        end, elements_left = len(data), 500000
+        v0, v1, = v2(data, position)
+        position += 6
+        if position > end: raise MalformedMessageError('a tagged field runs past the end')
+        return v3(throttle_time_ms=v0, error_code=v1)
+
+Here `v2` is `struct.Struct(">ih").unpack_from`, and `v3` is the class. When you read `_DecoderSource` and
+`_EncoderSource`, remember that their methods handle no bytes: each adds the lines that will.
+
+How the values are laid out:
+
+    number, uuid      fixed width, big-endian
+    string, bytes     a length, then the bytes. Length -1 is null
+    array             a count, then the elements. Count -1 is null
+    struct            its fields in order
+
+In a *flexible* version (KIP-482), a length or count is an unsigned varint of one more than its value. Each
+struct ends with *tagged fields*: a count, then a tag, a size and a value for each. A reader skips unknown
+tags, and a writer leaves out fields at their default, so a field can be added with no new version.
+
+Record bytes are not copied: a decoded `records` field is a view of the input, and a large one is encoded as a
+chunk of its own. The `_in_steps` functions are the same code with a `yield` in each loop, so that a broker
+can serve others in the middle of a very large message.
 """
 
 import struct
@@ -10,7 +43,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import count, groupby
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from mqhost.protocol import wire
 from mqhost.protocol.schema import Field, Message, Request, Struct, parse_versions
@@ -18,25 +51,24 @@ from mqhost.protocol.wire import MalformedMessageError
 
 M = TypeVar("M", bound=Message)
 Buffer = bytes | bytearray | memoryview
-_Compiler = Callable[[type[Message], int], Callable[..., Any]]
 
 # An element can be one byte on the wire and hundreds in memory, so their number is bounded too.
 MAX_ARRAY_ELEMENTS = 500_000
-# A broker passes over a request in one turn of its event loop, so a request may have fewer. This many let
-# it name every partition that a cluster can hold, each in a topic of its own and with three replicas.
+# A request has a lower limit, because a broker may loop over one without giving other clients a turn. It can
+# still name every partition that a cluster can hold, each in a topic of its own and with three replicas.
 MAX_REQUEST_ENTRIES = 50_000
 TEXT_BYTES_PER_ENTRY = 256  # A long string counts as one more entry for each of these.
 # Work that is done in steps pauses after reading this many elements, or writing this many bytes.
 STEP_ELEMENTS = 1024
 STEP_BYTES = 32 * 1024
-_OWN_CHUNK_BYTES = 16 * 1024
+_OWN_CHUNK_BYTES = 16 * 1024  # Smaller records are cheaper to copy than to send as a chunk of their own.
 _FIXED = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q", "uuid": "16s"}
 
 
 def decode(layout: type[M], version: int, data: Buffer, position: int = 0) -> M:
     """Read a message. Like Kafka, ignore any bytes after it."""
     try:
-        message: M = _decoder(layout, version)(memoryview(data), position)
+        message: M = _compiled(_DecoderSource, layout, version, False)(memoryview(data), position)
     except (IndexError, struct.error):
         raise MalformedMessageError(f"{layout.__name__} v{version} is cut short") from None
     return message
@@ -47,7 +79,7 @@ def decode_in_steps(
 ) -> Generator[None, None, M]:
     """Like `decode`, but pause after every `STEP_ELEMENTS`. The generator returns the message."""
     try:
-        message: M = yield from _stepping_decoder(layout, version)(memoryview(data), position)
+        message: M = yield from _compiled(_DecoderSource, layout, version, True)(memoryview(data), position)
     except (IndexError, struct.error):
         raise MalformedMessageError(f"{layout.__name__} v{version} is cut short") from None
     return message
@@ -55,13 +87,14 @@ def decode_in_steps(
 
 def encode_chunks(message: Message, version: int, head: bytearray) -> list[Buffer]:
     """Write a message after `head`, which becomes the first of the chunks returned."""
-    chunks: list[Buffer] = _encoder(type(message), version)(message, head)
+    chunks: list[Buffer] = []
+    _compiled(_EncoderSource, type(message), version, False)(message, head, chunks)
     return chunks
 
 
 def encode_in_steps(message: Message, version: int, head: bytearray, chunks: list[Buffer]) -> Iterator[int]:
     """Like `encode_chunks`, adding to `chunks`. Yield the last chunk's size each time it has grown a step."""
-    steps: Iterator[int] = _stepping_encoder(type(message), version)(message, head, chunks)
+    steps: Iterator[int] = _compiled(_EncoderSource, type(message), version, True)(message, head, chunks)
     return steps
 
 
@@ -69,64 +102,39 @@ def encode(message: Message, version: int) -> bytes:
     return b"".join(encode_chunks(message, version, bytearray()))
 
 
-# Typed again, because mypy takes a class whose instances cannot be hashed for one that cannot itself.
-_cached = cast(Callable[[_Compiler], _Compiler], cache)
+def decoder_source(layout: type[Message], version: int) -> str:
+    """The text of the function that `decode` runs, for a person to read."""
+    return _DecoderSource(layout, version, in_steps=False).text()
 
 
-@_cached
-def _decoder(layout: type[Message], version: int) -> Callable[..., Any]:
-    source = _DecoderSource(layout, version)
-    with source.block("def run(data, position):"):
-        source.message(layout)
-    return source.compile()
+@cache
+def _compile(
+    writer: "type[_Source]", layout: type[Message], version: int, in_steps: bool
+) -> Callable[..., Any]:
+    return writer(layout, version, in_steps).compile()
 
 
-@_cached
-def _stepping_decoder(layout: type[Message], version: int) -> Callable[..., Any]:
-    source = _SteppingDecoderSource(layout, version)
-    with source.block("def run(data, position):"):
-        source.line(f"step_left = {STEP_ELEMENTS}")
-        source.message(layout)
-        source.line("yield")  # Never reached. It makes a generator even of a layout with no array.
-    return source.compile()
-
-
-@_cached
-def _encoder(layout: type[Message], version: int) -> Callable[..., Any]:
-    source = _EncoderSource(layout, version)
-    with source.block("def run(message, out):"):
-        source.line("chunks = []")
-        source.struct(layout, "message", "out")
-        source.line("chunks.append(out)")
-        source.line("return chunks")
-    return source.compile()
-
-
-@_cached
-def _stepping_encoder(layout: type[Message], version: int) -> Callable[..., Any]:
-    source = _SteppingEncoderSource(layout, version)
-    with source.block("def run(message, out, chunks):"):
-        source.line(f"step_end = {STEP_BYTES}")
-        source.struct(layout, "message", "out")
-        source.line("chunks.append(out)")
-        source.line("return; yield")  # A generator, even for a layout with no array.
-    return source.compile()
+# mypy wrongly takes a class for unhashable if its instances are.
+_compiled: Callable[..., Callable[..., Any]] = _compile
 
 
 class _Source:
     """The text of one function, and the objects that it refers to."""
 
-    def __init__(self, layout: type[Message], version: int) -> None:
-        self.title = f"<{layout.__name__} v{version}>"
-        self.version = version
+    def __init__(self, layout: type[Message], version: int, in_steps: bool) -> None:
+        self.layout, self.version, self.in_steps = layout, version, in_steps
         self.flexible = version in layout.FLEXIBLE_VERSIONS
         self._lines: list[str] = []
         self._depth = 0
         self._numbers = count()
         self._scope: dict[str, Any] = {**vars(wire), "struct": struct}
 
+    def function(self) -> None:
+        """Add all the lines of a function named `run`."""
+        raise NotImplementedError
+
     def line(self, text: str) -> None:
-        self._lines.append(" " * self._depth + text)
+        self._lines.append("    " * self._depth + text)
 
     @contextmanager
     def block(self, opening: str) -> Iterator[None]:
@@ -139,6 +147,7 @@ class _Source:
         return f"v{next(self._numbers)}"
 
     def constant(self, value: object) -> str:
+        """A name by which the function can refer to an object."""
         name = self.variable()
         self._scope[name] = value
         return name
@@ -163,8 +172,14 @@ class _Source:
         items = [item for item in self.fields(layout).items() if item[1].tag is not None]
         return sorted(items, key=lambda item: item[1].tag or 0)
 
+    def text(self) -> str:
+        self.function()
+        if self.in_steps:
+            self.line("    return; yield")  # Makes a generator even of a layout that has no array.
+        return "\n".join(self._lines)
+
     def compile(self) -> Callable[..., Any]:
-        exec(compile("\n".join(self._lines), self.title, "exec"), self._scope)
+        exec(compile(self.text(), f"<{self.layout.__name__} v{self.version}>", "exec"), self._scope)
         function: Callable[..., Any] = self._scope["run"]
         return function
 
@@ -174,15 +189,17 @@ def _element_of(field: Field) -> Field:
 
 
 class _DecoderSource(_Source):
-    def __init__(self, layout: type[Message], version: int) -> None:
-        super().__init__(layout, version)
-        self.max_elements = MAX_REQUEST_ENTRIES if issubclass(layout, Request) else MAX_ARRAY_ELEMENTS
+    """The lines read `data` at `position` and move `position` on. `target` names the variable to fill."""
 
-    def message(self, layout: type[Message]) -> None:
-        self.line(f"end, elements_left = len(data), {self.max_elements}")
-        message = self.struct(layout)
-        self.refuse_if("position > end", "a tagged field runs past the end")
-        self.line(f"return {message}")
+    def function(self) -> None:
+        self.max_elements = MAX_REQUEST_ENTRIES if issubclass(self.layout, Request) else MAX_ARRAY_ELEMENTS
+        with self.block("def run(data, position):"):
+            self.line(f"end, elements_left = len(data), {self.max_elements}")
+            if self.in_steps:
+                self.line(f"step_left = {STEP_ELEMENTS}")
+            message = self.struct(self.layout)
+            self.refuse_if("position > end", "a tagged field runs past the end")
+            self.line(f"return {message}")
 
     def struct(self, layout: type[Struct]) -> str:
         """Emit the reading of a layout, and return the expression that builds it."""
@@ -213,6 +230,7 @@ class _DecoderSource(_Source):
             self.line(f"position = {after}")
 
     def spend(self, elements: str) -> None:
+        """Count elements against the limit for one message, before any of them is built."""
         self.line(f"elements_left -= {elements}")
         self.refuse_if("elements_left < 0", f"more than {self.max_elements} array elements, or as much text")
 
@@ -229,7 +247,7 @@ class _DecoderSource(_Source):
                 self.line(f"{target} = None" if self.is_nullable(field) else null)
             with self.block("else:"):
                 self.refuse_if("position + size > end", "a field runs past the end")
-                self.array(field, target) if field.is_array else self.run_of_bytes(field, target)
+                (self.array if field.is_array else self.run_of_bytes)(field, target)
         elif isinstance(field.kind, str):
             self.fixed(_FIXED[field.kind], target)
         elif self.is_nullable(field):
@@ -242,6 +260,7 @@ class _DecoderSource(_Source):
             self.line(f"{target} = {self.struct(field.kind)}")
 
     def length(self, code: str) -> None:
+        """Read a length or count into `size`. `code` is its struct format if the version is not flexible."""
         if not self.flexible:
             return self.fixed(code, "size")
         self.line("size = data[position]")
@@ -256,10 +275,9 @@ class _DecoderSource(_Source):
         with self.block("for _ in range(size):"):
             self.value(_element_of(field), element)
             self.line(f"{target}.append({element})")
-            self.after_element()
-
-    def after_element(self) -> None:
-        """Nothing, unless the decoding is done in steps."""
+            if self.in_steps:
+                self.line("step_left -= 1")
+                self.line(f"if not step_left: yield; step_left = {STEP_ELEMENTS}")
 
     def run_of_bytes(self, field: Field, target: str) -> None:
         view = "data[position:position + size]"
@@ -273,13 +291,19 @@ class _DecoderSource(_Source):
         self.line("position += size")
 
 
-class _SteppingDecoderSource(_DecoderSource):
-    def after_element(self) -> None:
-        self.line("step_left -= 1")
-        self.line(f"if not step_left: yield; step_left = {STEP_ELEMENTS}")
-
-
 class _EncoderSource(_Source):
+    """In these methods, `value` is an expression for what to write, and `out` names the bytearray to add to.
+
+    That is "out" itself, but for a tagged field, whose size must be known first and so is written aside.
+    """
+
+    def function(self) -> None:
+        with self.block("def run(message, out, chunks):"):
+            if self.in_steps:
+                self.line(f"step_end = {STEP_BYTES}")
+            self.struct(self.layout, "message", "out")
+            self.line("chunks.append(out)")
+
     def struct(self, layout: type[Struct], value: str, out: str) -> None:
         for codes, run in self.runs(layout):
             if codes:
@@ -310,12 +334,13 @@ class _EncoderSource(_Source):
         if field.is_array or field.kind in ("string", "bytes", "records"):
             code = "h" if field.kind == "string" and not field.is_array else "i"
             with self.block(f"if {value} is None:"):
-                # A version that cannot say null says empty.
+                # In a version where the field may not be null, None is written as empty.
                 self.length(code, "-1" if self.is_nullable(field) else "0", out)
             with self.block("else:"):
-                self.array(field, value, out) if field.is_array else self.run_of_bytes(
-                    field, code, value, out
-                )
+                if field.is_array:
+                    self.array(field, value, out)
+                else:
+                    self.run_of_bytes(field, code, value, out)
         elif isinstance(field.kind, str):
             self.fixed(_FIXED[field.kind], value, out)
         elif self.is_nullable(field):
@@ -337,10 +362,8 @@ class _EncoderSource(_Source):
         element = self.variable()
         with self.block(f"for {element} in {value}:"):
             self.value(_element_of(field), element, out)
-            self.after_element(field, out)
-
-    def after_element(self, field: Field, out: str) -> None:
-        """Nothing, unless the encoding is done in steps."""
+            if self.in_steps and out == "out" and field.kind not in _FIXED:
+                self.line(f"if len(out) > step_end: yield len(out); step_end = len(out) + {STEP_BYTES}")
 
     def run_of_bytes(self, field: Field, code: str, value: str, out: str) -> None:
         self.line(f"run = {value}" + (".encode()" if field.kind == "string" else ""))
@@ -352,9 +375,3 @@ class _EncoderSource(_Source):
             self.line(f"else: {out} += run")
         else:
             self.line(f"{out} += run")
-
-
-class _SteppingEncoderSource(_EncoderSource):
-    def after_element(self, field: Field, out: str) -> None:
-        if out == "out" and field.kind not in _FIXED:  # Not in a tagged field, nor for a mere number.
-            self.line(f"if len(out) > step_end: yield len(out); step_end = len(out) + {STEP_BYTES}")

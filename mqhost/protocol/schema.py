@@ -21,10 +21,10 @@ def parse_versions(text: str) -> range:
 
 class Field(NamedTuple):
     kind: "str | type[Struct]"  # A wire type such as "int32", or a nested layout.
-    versions: str
-    nullable: str
-    tag: int | None
-    default: object
+    versions: str  # Those that have the field. In any other version it is not sent, and reads as its default.
+    nullable: str  # The versions in which it may be null.
+    tag: int | None  # Only for a tagged field (see `codec.py`).
+    default: object  # `...` stands for a new empty list or nested struct.
     is_array: bool
 
     def default_source(self, kind_name: str) -> str:
@@ -56,6 +56,7 @@ class Struct:
             delattr(cls, name)
 
     def __init__(self, **values: Any) -> None:
+        """Runs once for each class: it puts the compiled constructor in its own place."""
         constructor = _compile_constructor(type(self))
         type(self).__init__ = constructor  # type: ignore[method-assign]
         constructor(self, **values)

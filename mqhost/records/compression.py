@@ -12,6 +12,7 @@ Bytes: TypeAlias = bytes | bytearray | memoryview
 # A batch that inflates beyond this is refused. It equals the default limit on a whole request.
 MAX_DECOMPRESSED_BYTES = 100 * 1024 * 1024
 
+# Java writes snappy as the xerial library does: this header, then blocks that each begin with their size.
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
 _XERIAL_BLOCK_BYTES = 32 * 1024

@@ -1,8 +1,16 @@
 """The hottest loop in a broker: proving that every record of a batch is well formed, without building any.
 
-`_walk` checks records one at a time. When those after a checked record have the same layout, `_skip_alike`
-checks them a column at a time instead: one strided slice for each byte that is not key, value or header
-content. Both accept exactly the same records.
+`record.py` describes the layout and reads it plainly. This file reads it again, tuned for speed, in two ways.
+`_walk` checks records one at a time. But a producer's records are often all the same size, and then they
+form a table, in which only the timestamp, the offset and the contents differ:
+
+    length  attributes  timestamp  offset  key length  key  value length  value  headers
+    17      0           0          0       2           ..   9             ..     0
+    17      0           0          1       2           ..   9             ..     0
+    17      0           3          2       2           ..   9             ..     0
+
+`_skip_alike` checks such records a column at a time: one strided slice takes the same byte from every record,
+and one comparison in C checks them all. Invariant: both ways accept exactly the same records.
 
 The scan goes in steps, so that its caller can give the event loop a turn between them (see `pacing.py`). An
 ordinary batch takes one or two. A record can have millions of headers, so a step may end among them.
@@ -14,15 +22,15 @@ from functools import cache
 from mqhost.records.compression import Bytes
 from mqhost.records.record import MalformedRecordError, read_varint
 
-_SHORTEST_RUN = 24  # Below this, slicing costs more than walking.
+_SHORTEST_RUN = 24  # For fewer records than this, checking columns costs more than walking.
 _LONGEST_RUN = 4096
-_MOST_COLUMNS = 48
+_MOST_COLUMNS = 48  # A record with many headers has too many lengths to be worth checking by column.
 _LONGEST_WALK = 4095
 _FIELDS_PER_STEP = 16_384  # Each header has two fields: a name and a value. So this must be even.
 _SKIP_WORK = 200
-_LARGEST_COPIED_BYTES = 256  # Bytes stride far faster than a view, which repays a copy of small records.
+_LARGEST_COPIED_BYTES = 256  # Slicing bytes is far faster than slicing a view, so copy small records first.
 
-# Java reads any negative length as null. librdkafka reads only -1, and stops for ever at another.
+# Java reads any negative length as null. librdkafka reads only -1, and hangs on any other, so refuse those.
 _NULL = 1  # -1, in zigzag form.
 _BELOW_NULL = "a key, value or header has a length below -1"
 _WRONG_LENGTH = "a record's fields do not add up to its length"
@@ -232,7 +240,7 @@ def _skip_alike(data: Bytes, scan: Scan, count: int) -> bool:
         block = bytes(block)
 
     def column(at: int) -> Bytes:
-        """A view is far quicker to compare than to copy."""
+        """The byte at one place in each record. Left as a view, which is quicker to compare than to copy."""
         return block[at - model : size * run : size]
 
     for at in fixed:

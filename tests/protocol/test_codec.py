@@ -5,6 +5,7 @@ import datetime
 import importlib
 import io
 import random
+import textwrap
 import uuid
 
 import pytest
@@ -237,3 +238,7 @@ def test_kio_reads_our_response_header(layout, version):
     header, size = entity_reader(schema)(data, 4)
     assert header.correlation_id == 9
     assert data[4 + size :] == codec.encode(layout(), version)
+
+
+def test_the_codec_explains_itself_with_the_text_that_it_really_compiles():
+    assert textwrap.indent(codec.decoder_source(HeartbeatResponse, 1), "    ") in codec.__doc__
