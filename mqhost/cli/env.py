@@ -15,7 +15,7 @@ from mqhost.errors import ConfigError
 from mqhost.metadata.image import MetadataImage
 from mqhost.security import client_formats
 from mqhost.security.client_settings import app_settings
-from mqhost.security.scram import USERS, has_password
+from mqhost.security.credentials import USERS, has_password
 
 Settings = Mapping[str, str]
 # How each format names the settings, and how it writes them.

@@ -28,7 +28,7 @@ from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from mqhost.protocol.messages.sasl_handshake import SaslHandshakeRequest
 from mqhost.protocol.schema import Request
-from mqhost.security.scram import DIGESTS
+from mqhost.security.credentials import DIGESTS
 
 Address = tuple[str, int]
 

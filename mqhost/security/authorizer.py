@@ -1,7 +1,16 @@
-"""Who may do what, by Kafka's rules.
+"""Who may do what: Kafka's ACLs (KIP-11), with prefixed patterns (KIP-290).
 
-With no authorizer configured, everyone may do everything. With one, super users may; for
-others a matching deny beats every allow, and without a matching allow the answer is no.
+An ACL allows or denies one principal, from some hosts, an operation on the resources that match a pattern:
+
+    allow User:alice to read topics whose names start with "orders."
+    deny  User:*     to read the topic "orders.audit"
+
+Alice may read "orders.eu", and also describe it, since reading implies that. She may not read "orders.audit",
+because a deny beats every allow. She may not read "payments", because no ACL allows it.
+
+The rules, in order: with no authorizer configured, everyone may do everything, and so may super users with
+one. Otherwise a matching deny refuses, a matching allow permits, and anything else is refused. The exception
+is allow.everyone.if.no.acl.found, which opens the resources that no ACL at all covers.
 """
 
 from collections import Counter
@@ -66,7 +75,7 @@ class Authorizer:
             if not path.startswith(ACLS):
                 continue
             node, known = self._image.nodes.get(path), self._by_path.get(path)
-            if node and not known:  # A path is a hash of its ACL, so an ACL only comes or goes.
+            if node and not known:  # A path is a hash of its ACL, so no ACL ever changes in place.
                 acl = self._by_path[path] = Acl.from_node(node)
                 self._by_pattern.setdefault(_pattern_of(acl), {})[acl] = None
                 self._by_principal.setdefault(acl.principal, {})[acl] = None
@@ -80,7 +89,7 @@ class Authorizer:
                     self._prefix_lengths -= Counter([len(known.name)])
 
     def acls_for(self, wanted: AclFilter) -> list[Acl]:
-        """In order, some ACLs among which are all that the filter matches."""
+        """Candidates for a filter, sorted. They include every ACL that it matches, and perhaps others."""
         if (name := wanted.name) is None:
             if wanted.principal is None:
                 return sorted(self._by_path.values())

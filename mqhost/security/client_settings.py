@@ -3,8 +3,8 @@
 from mqhost.config.listeners import OWNER_LISTENER, join_address
 from mqhost.errors import ConfigError
 from mqhost.metadata.image import MetadataImage
+from mqhost.security.credentials import credentials_of
 from mqhost.security.directory import SecurityDirectory
-from mqhost.security.scram import credentials_of
 from mqhost.security.setup import SETUP
 
 

@@ -1,20 +1,29 @@
-"""Who is at the other end of one connection: Kafka's SASL conversation, without IO.
+"""Who is at the other end of one connection: Kafka's SASL conversation (KIP-43, KIP-152), without IO.
 
-Until a login completes, nothing but that conversation gets through. Every failure
-ends the connection, so each guess at a password costs a new one.
+    client sends                      stage afterwards
+    ApiVersions (optional)            VERSIONS_KNOWN
+    SaslHandshake("SCRAM-SHA-512")    TOKENS
+    SaslAuthenticate(first token)     TOKENS            The mechanism decides how many tokens it takes.
+    SaslAuthenticate(last token)      LOGGED_IN         From now on, ACLs are checked against `principal`.
+
+Invariant: until the stage is LOGGED_IN, no request but these reaches a handler. Every failure ends the
+connection, so each guess at a password costs a new connection.
+
+With connections.max.reauth.ms, a login expires (KIP-368). The client must then repeat the conversation on the
+same connection, with the same mechanism and as the same user, before it sends anything else.
 """
 
-import hmac
-import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.security.authorizer import OWNER
-from mqhost.security.scram import Credential, LoginRefused, ScramExchange
+from mqhost.security.credentials import CredentialsOf
+from mqhost.security.mechanisms import LoginRefused, Mechanism
+from mqhost.security.mechanisms.plain import Plain
+from mqhost.security.mechanisms.scram import Scram
 
 ANONYMOUS = "User:ANONYMOUS"
 SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 17, 18, 36
@@ -37,14 +46,14 @@ class LoginRules(NamedTuple):
     """What one SASL listener accepts."""
 
     config: BrokerConfig
-    credentials: Callable[[str], Mapping[str, Credential]]
+    credentials: CredentialsOf
     now_ms: Callable[[], int]
     report_failure: Callable[[str], None]
     owner_secret: bytes | None = None  # If set, it is the only password, and PLAIN the only mechanism.
 
 
 class Login:
-    __slots__ = ("_exchange", "_expires_ms", "_mechanism", "_rules", "principal", "stage")
+    __slots__ = ("_attempt", "_expires_ms", "_mechanism", "_rules", "principal", "stage")
 
     def __init__(self, rules: LoginRules | None = None, principal: str = ANONYMOUS) -> None:
         """With no rules, the listener has no SASL and the connection is `principal` from the start."""
@@ -52,7 +61,7 @@ class Login:
         self.stage = Stage.CONNECTED if rules else Stage.LOGGED_IN
         self._rules = rules
         self._mechanism = ""
-        self._exchange: ScramExchange | None = None
+        self._attempt: Mechanism | None = None
         self._expires_ms: int | None = None
 
     @property
@@ -115,22 +124,23 @@ class Login:
             self._refuse(f"it asked for the mechanism {mechanism[:40]!r}, which it cannot use here")
             raise ApiError(ErrorCode.UNSUPPORTED_SASL_MECHANISM)
         self._mechanism = mechanism
-        self._exchange = None
+        rules = self._rules
+        assert rules is not None  # Without rules there are no mechanisms.
+        if mechanism == "PLAIN":
+            self._attempt = Plain(rules.credentials, rules.owner_secret)
+        else:
+            self._attempt = Scram(mechanism, rules.credentials)
         self.stage = Stage.RAW_TOKENS if raw_tokens else Stage.TOKENS
 
     def answer(self, token: bytes) -> bytes:
         """Take the client's next token and return the server's."""
-        rules = self._rules
-        if rules is None or self.stage not in (Stage.TOKENS, Stage.RAW_TOKENS):
+        rules, attempt = self._rules, self._attempt
+        if rules is None or attempt is None or self.stage not in (Stage.TOKENS, Stage.RAW_TOKENS):
             raise ApiError(ErrorCode.ILLEGAL_SASL_STATE, "No login is under way on this connection.")
         try:
-            if self._mechanism == "PLAIN":
-                reply, principal = b"", _check_plain(token, rules)
-            elif self._exchange is None:
-                self._exchange = ScramExchange(self._mechanism, rules.credentials)
-                return self._exchange.challenge(token, secrets.token_hex(16))
-            else:
-                reply, principal = self._exchange.verify(token), f"User:{self._exchange.user}"
+            reply = attempt.answer(token)
+            if (principal := attempt.principal) is None:
+                return reply
             if self._expires_ms is not None and principal != self.principal:
                 raise LoginRefused(f"{self.principal} tried to renew its session as {principal}")
         except LoginRefused as refusal:
@@ -147,24 +157,3 @@ class Login:
         assert self._rules is not None
         self.stage = Stage.REFUSED
         self._rules.report_failure(cause)
-
-
-def _check_plain(token: bytes, rules: LoginRules) -> str:
-    """Return the principal of a PLAIN token (RFC 4616)."""
-    parts = token.split(b"\0")
-    if len(parts) != 3 or not all(parts[1:]):
-        raise LoginRefused("its PLAIN message is malformed")
-    acting_as, name, password = parts
-    if rules.owner_secret is not None:
-        if not hmac.compare_digest(password, rules.owner_secret):
-            raise LoginRefused("that listener is for mqhost's own commands")
-        return OWNER
-    user = name.decode(errors="replace")
-    credentials = rules.credentials(user)
-    if not credentials:
-        raise LoginRefused(f"there is no user {user!r}")
-    if not any(credential.matches(mechanism, password) for mechanism, credential in credentials.items()):
-        raise LoginRefused(f"the password of user {user!r} is wrong")
-    if acting_as not in (b"", name):
-        raise LoginRefused(f"user {user!r} asked to act as another")
-    return f"User:{user}"

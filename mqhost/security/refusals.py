@@ -1,4 +1,4 @@
-"""Events for refusals, without the repeats."""
+"""Reports refused logins, requests and connections as events, leaving out the repeats."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +11,7 @@ MAX_TEXT_LENGTH = 700  # Clients choose the names that an event quotes.
 
 
 class Refusals:
-    """Clients retry at once and for ever, which would push all else out of the history.
+    """Clients retry at once and for ever, which would push every other event out of the history.
 
     So a refusal is reported once, and again only when the metadata has changed.
     """

@@ -1,4 +1,4 @@
-"""What the controller prepares before any broker starts: keys, users, and how to reach each listener."""
+"""What the supervisor prepares before any broker starts: keys, users, and how to reach each listener."""
 
 import os
 import secrets
@@ -9,8 +9,8 @@ from mqhost.config.cluster import ClusterSpec
 from mqhost.config.listeners import OWNER_LISTENER, Listener
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import Changes
+from mqhost.security.credentials import DIGESTS, USERS, credentials_of, new_user_node
 from mqhost.security.directory import SecurityDirectory
-from mqhost.security.scram import DIGESTS, USERS, credentials_of, new_user_node
 
 SETUP = "/security/setup"
 

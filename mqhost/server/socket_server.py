@@ -9,9 +9,9 @@ from functools import partial
 
 from mqhost.config.listeners import NO_SUCH_ADDRESS, OWNER_LISTENER, Listener
 from mqhost.observe.events import Event, EventKind
+from mqhost.security.credentials import credentials_of
 from mqhost.security.directory import SecurityDirectory
 from mqhost.security.login import Login, LoginRules
-from mqhost.security.scram import credentials_of
 from mqhost.server.connection import Connection, Connections
 
 BACKLOG = 1024

@@ -22,7 +22,7 @@ from mqhost.config.setting import quoted, setting_text
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import Changes
-from mqhost.security.scram import USERS
+from mqhost.security.credentials import USERS
 
 CONFIG_FILE = "/cluster/config-file"  # A `FileContents`. Missing until an `up` has read a file.
 FIXED_PREFIXES = ("offsets.topic.", "transaction.state.log.")  # They shape topics that are made once.

@@ -11,7 +11,7 @@ from mqhost.controller.decision import Decision
 from mqhost.controller.store import SqliteStore
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
-from mqhost.security.scram import USERS
+from mqhost.security.credentials import USERS
 from mqhost.supervisor import declared_topics
 from mqhost.supervisor.cluster_plan import plan_up
 from tests.cli.support import Mqhost

@@ -17,7 +17,9 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from mqhost.protocol.messages.sasl_handshake import SaslHandshakeRequest
-from mqhost.security.scram import Credential, LoginRefused, ScramExchange
+from mqhost.security.credentials import Credential
+from mqhost.security.mechanisms import LoginRefused
+from mqhost.security.mechanisms.scram import Scram
 from tests.cli.support import Mqhost
 from tests.security.support import (
     ECHOES,
@@ -199,6 +201,6 @@ def test_the_settings_that_limit_logins():
 )
 def test_a_malformed_scram_message_is_refused(token):
     credential = Credential.from_password("SCRAM-SHA-256", b"secret", b"salt", 1)
-    exchange = ScramExchange("SCRAM-SHA-256", lambda user: {"SCRAM-SHA-256": credential})
+    exchange = Scram("SCRAM-SHA-256", lambda user: {"SCRAM-SHA-256": credential})
     with pytest.raises(LoginRefused):
         exchange.challenge(token, "nonce")

@@ -20,8 +20,8 @@ from mqhost.protocol.messages.describe_user_scram_credentials import (
     DescribeUserScramCredentialsResponse,
     DescribeUserScramCredentialsResult,
 )
+from mqhost.security.credentials import MAX_ITERATIONS, MIN_ITERATIONS, USERS, Credential, credentials_of
 from mqhost.security.resources import Operation
-from mqhost.security.scram import MAX_ITERATIONS, MIN_ITERATIONS, USERS, Credential, credentials_of
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
 from mqhost.server.registry import handles

@@ -1,0 +1,16 @@
+"""The broker's side of each SASL mechanism. `login.py` picks one, and passes it the client's tokens."""
+
+from typing import Protocol
+
+
+class LoginRefused(Exception):
+    """Says why, for the cluster's owner. Of what the client sent, it may quote only the user's name."""
+
+
+class Mechanism(Protocol):
+    """One attempt to log in."""
+
+    principal: str | None  # Set once the client has proved who it is.
+
+    def answer(self, token: bytes) -> bytes:
+        """Take the client's next token and return the broker's, or raise `LoginRefused`."""
