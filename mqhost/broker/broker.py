@@ -12,6 +12,7 @@ from mqhost.bus.messages.broker_control import SetIsolated
 from mqhost.bus.messages.controller import RegisterBroker
 from mqhost.bus.messages.supervisor import RunCleanup
 from mqhost.disk.files import Files
+from mqhost.disk.full_disk import FillableFiles
 from mqhost.disk.log_manager import LogManager
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
@@ -44,13 +45,17 @@ class Broker:
     ) -> None:
         self.environment = environment
         self.storage_dir = storage_dir
+        files = FillableFiles(files)
         self.logs = LogManager(
             files,
             log_directory(storage_dir, environment.broker_id),
             lambda: environment.config,
             environment.clock,
+            environment.tasks,
             environment.emit,
             durable=durable,
+            on_damage=lambda log, damage: self.replicas.mender.on_damage(log, damage),
+            on_log_start_moved=lambda log: self.replicas.on_log_start_moved(log),
         )
         self.replicas = ReplicaManager(environment, self.logs, transport, address)
         self.groups = GroupCoordinator(environment, self.replicas)

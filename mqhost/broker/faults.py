@@ -6,7 +6,7 @@ from math import ceil
 
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.messages.faults import ClaimHits, FaultList, GetFaults
-from mqhost.disk.files import Files
+from mqhost.disk.full_disk import FillableFiles
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.faults import DiskFull, SlowReplica, _RequestFault
@@ -14,7 +14,7 @@ from mqhost.replication.links.table import Links
 
 
 class ArmedFaults:
-    def __init__(self, environment: Environment, files: Files, links: Links) -> None:
+    def __init__(self, environment: Environment, files: FillableFiles, links: Links) -> None:
         self.on_requests: dict[int, _RequestFault] = {}  # By id, oldest first: those that may still hit here.
         self._environment = environment
         self._files = files
@@ -61,7 +61,7 @@ class ArmedFaults:
             if each.fault.arguments["broker"] in (None, self._environment.broker_id) and not each.is_spent
         }
         self.on_requests = {id: fault for id, fault in own.items() if isinstance(fault, _RequestFault)}
-        self._files.full = any(isinstance(fault, DiskFull) for fault in own.values())
+        self._files.set_full(any(isinstance(fault, DiskFull) for fault in own.values()))
         self._links.set_pull_delay(
             ceil(1000 * sum(fault.seconds for fault in own.values() if isinstance(fault, SlowReplica)))
         )

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import orjson
 
-from mqhost.disk.small_files import decode_numbers
+from mqhost.disk.checkpoints import decode_numbers
 from mqhost.errors import MqhostError
 from mqhost.layout import BROKER_PREFIX, METADATA_VERSION_FILE
 from mqhost.metadata.nodes import Changes

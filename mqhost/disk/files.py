@@ -19,9 +19,6 @@ MAX_OPEN_FILES = 4096
 class Files(Protocol):
     """Files by path. A change outlives a killed process at once, and a power cut only after `sync`."""
 
-    full: bool
-    """While set, whatever needs more room fails with ENOSPC."""
-
     def read(self, path: str, position: int, size_bytes: int) -> bytes:
         """Fewer bytes come back only at the end of the file."""
 
@@ -41,7 +38,8 @@ class Files(Protocol):
     def sync(self, path: str) -> None:
         """Flush a file or a directory, if it still exists. Slow."""
 
-    def rename(self, path: str, new_path: str) -> None: ...
+    def rename(self, path: str, new_path: str) -> None:
+        """Rename a file, or a directory that holds only files."""
 
     def remove(self, path: str) -> None:
         """Remove a file or a whole directory, if it exists. Slow for large files."""
@@ -58,15 +56,15 @@ class Files(Protocol):
 
 
 class DiskFiles:
-    """Real files. Only the thread that made this object keeps descriptors open, so they need no lock.
+    """Real files. Descriptors are kept open only for the thread that made this object, so they need no lock.
 
-    Other threads must not rename or remove a file that the first may have open under that name.
+    Other threads must not rename or remove a file that this thread may have open under that name.
     """
 
     def __init__(self) -> None:
-        self.full = False
         self._owner = threading.get_ident()
-        self._descriptors: OrderedDict[str, int] = OrderedDict()
+        self._descriptors: OrderedDict[str, int] = OrderedDict()  # The least recently used comes first.
+        self._open_paths_by_directory: dict[str, set[str]] = {}
         self._locks: dict[str, int] = {}
 
     def read(self, path: str, position: int, size_bytes: int) -> bytes:
@@ -79,10 +77,8 @@ class DiskFiles:
             os.close(descriptor)
 
     def write(self, path: str, position: int, data: Bytes) -> None:
-        if self.full and not (os.path.exists(path) and position + len(data) <= self.size(path)):
-            raise _no_space(path)
         if threading.get_ident() == self._owner:
-            _write_whole(self._kept_open(path, os.O_RDWR | os.O_CREAT), position, data)
+            write_whole(self._kept_open(path, os.O_RDWR | os.O_CREAT), position, data)
         else:
             self._write_once(path, 0, position, data)
 
@@ -95,8 +91,6 @@ class DiskFiles:
             return file.readall()
 
     def write_all(self, path: str, data: Bytes) -> None:
-        if self.full:
-            raise _no_space(path)
         self._write_once(path, os.O_TRUNC, 0, data)
 
     def size(self, path: str) -> int:
@@ -117,8 +111,8 @@ class DiskFiles:
         os.rename(path, new_path)
         self._close(new_path)
         self._close(path)
-        if os.path.isdir(new_path):
-            self._close_below(path)
+        for inside in list(self._open_paths_by_directory.get(path, ())):
+            self._close(inside)
 
     def remove(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -131,8 +125,6 @@ class DiskFiles:
                 os.unlink(path)
 
     def make_directory(self, path: str) -> None:
-        if self.full and not os.path.isdir(path):
-            raise _no_space(path)
         os.makedirs(path, exist_ok=True)
 
     def names(self, directory: str) -> list[str]:
@@ -149,14 +141,14 @@ class DiskFiles:
         return True
 
     def unlock(self, path: str) -> None:
-        """Also close whatever is open beside the lock, which is no longer ours."""
-        self._close_below(os.path.dirname(path))
+        """Also close every file, since another process may now take the directory over."""
+        self.close()
         os.close(self._locks.pop(path))
 
     def close(self) -> None:
         """Close every descriptor. Files are opened again when next used."""
-        while self._descriptors:
-            os.close(self._descriptors.popitem()[1])
+        for path in list(self._descriptors):
+            self._close(path)
 
     def _open(self, path: str, flags: int) -> int:
         try:
@@ -174,33 +166,28 @@ class DiskFiles:
             return descriptor
         soft_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         while len(self._descriptors) >= (min(MAX_OPEN_FILES, soft_limit // 4) if soft_limit > 3 else 1):
-            os.close(self._descriptors.popitem(last=False)[1])
+            self._close(next(iter(self._descriptors)))
         descriptor = self._descriptors[path] = self._open(path, flags)
+        self._open_paths_by_directory.setdefault(os.path.dirname(path), set()).add(path)
         return descriptor
 
     def _write_once(self, path: str, flags: int, position: int, data: Bytes) -> None:
         descriptor = self._open(path, os.O_WRONLY | os.O_CREAT | flags)
         try:
-            _write_whole(descriptor, position, data)
+            write_whole(descriptor, position, data)
         finally:
             os.close(descriptor)
 
     def _close(self, path: str) -> None:
         if threading.get_ident() == self._owner and path in self._descriptors:
             os.close(self._descriptors.pop(path))
-
-    def _close_below(self, directory: str) -> None:
-        if threading.get_ident() == self._owner:
-            prefix = f"{directory}/"
-            for path in [path for path in self._descriptors if path.startswith(prefix)]:
-                self._close(path)
+            directory = os.path.dirname(path)
+            self._open_paths_by_directory[directory].remove(path)
+            if not self._open_paths_by_directory[directory]:
+                del self._open_paths_by_directory[directory]
 
 
-def _write_whole(descriptor: int, position: int, data: Bytes) -> None:
+def write_whole(descriptor: int, position: int, data: Bytes) -> None:
     written = os.pwrite(descriptor, data, position)
     while written < len(data):
         written += os.pwrite(descriptor, memoryview(data)[written:], position + written)
-
-
-def _no_space(path: str) -> OSError:
-    return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)

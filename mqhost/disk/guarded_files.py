@@ -14,7 +14,7 @@ import os
 from collections.abc import Callable
 from typing import NoReturn
 
-from mqhost.disk.files import DiskFiles
+from mqhost.disk.files import DiskFiles, write_whole
 from mqhost.disk.pinned_path import PinnedPath, leads_to
 from mqhost.records.compression import Bytes
 
@@ -30,14 +30,16 @@ class GuardedFiles(DiskFiles):
         if not path.endswith(".log"):  # The other files hold no records, and a start rebuilds them.
             return DiskFiles.write(self, path, position, data)
         descriptor = self._descriptors.get(path)
-        if descriptor is None and not os.path.exists(path if position else os.path.dirname(path)):
-            self._on_lost(path)  # Writing would create the segment again, with a hole for its records.
-        DiskFiles.write(self, path, position, data)
-        if descriptor is not None:
-            status = os.fstat(descriptor)
-            # Some network file systems count no links for any file, so the path has the last word.
-            if status.st_nlink == 0 and not leads_to(path, status):
-                self._on_lost(path)
+        if descriptor is None:
+            if not os.path.exists(path if position else os.path.dirname(path)):
+                self._on_lost(path)  # Writing would create the segment again, with a hole for its records.
+            return DiskFiles.write(self, path, position, data)
+        self._descriptors.move_to_end(path)
+        write_whole(descriptor, position, data)
+        status = os.fstat(descriptor)
+        # Some network file systems count no links for any file, so the path has the last word.
+        if status.st_nlink == 0 and not leads_to(path, status):
+            self._on_lost(path)
 
     def truncate(self, path: str, size_bytes: int) -> None:
         self._require_directory()

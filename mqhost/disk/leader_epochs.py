@@ -6,7 +6,7 @@ Invariant: epochs and their start offsets both rise strictly.
 import bisect
 from typing import NamedTuple
 
-from mqhost.disk.small_files import decode_numbers, encode_numbers
+from mqhost.disk.checkpoints import decode_numbers, encode_numbers
 
 NO_EPOCH = -1
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import lookups
+from mqhost.disk.checkpoints import Checkpoint
 from mqhost.disk.damage import LogChecks
 from mqhost.disk.files import Files
 from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
@@ -22,7 +23,6 @@ from mqhost.disk.producer_snapshots import Snapshots
 from mqhost.disk.producer_state import Producers
 from mqhost.disk.removals import Removals
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
-from mqhost.disk.small_files import Checkpoint
 from mqhost.layout import CHECKPOINT_FILE
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -110,8 +110,7 @@ class Log:
     def config(self) -> TopicConfig:
         return self._config
 
-    @config.setter
-    def config(self, config: TopicConfig) -> None:
+    def configure(self, config: TopicConfig) -> None:
         self._take_config(config)
         self.is_configured = True
         self.on_change(self)
@@ -400,6 +399,30 @@ class Log:
         self.epochs.truncate_from_end(offset)
         self.producers = producers
         producers.on_high_watermark(self.high_watermark)
+        self.on_change(self)
+
+    # Compaction
+
+    def begin_rewrite(self, group: list[Segment]) -> Segment:
+        """An empty segment, outside the log, for what compaction keeps of these neighbouring segments."""
+        cleaned = Segment(self.files, self.directory, group[0].base_offset, ".cleaned", self.checks)
+        cleaned.last_append_ms = group[-1].last_append_ms
+        return cleaned
+
+    def replace_segments(self, group: list[Segment], cleaned: Segment) -> None:
+        """Put a flushed rewrite in the place of its originals. A crash leaves one or the other."""
+        swap_path = cleaned.path.removesuffix(".cleaned") + ".swap"
+        self.files.rename(cleaned.path, swap_path)
+        cleaned.path = swap_path
+        for segment in group:
+            self.remove_later(segment.discard())
+        cleaned.drop_suffixes()
+        first = self.segments.index(group[0])
+        self.segments[first : first + len(group)] = [cleaned]
+
+    def mark_compacted(self, end_offset: int) -> None:
+        self.first_dirty_offset = max(self.first_dirty_offset, end_offset)
+        self.remove_unneeded_snapshots()
         self.on_change(self)
 
     # Upkeep

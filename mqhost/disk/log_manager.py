@@ -10,19 +10,20 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.config.short_timers import grace_ms
 from mqhost.config.topic import TopicConfig
 from mqhost.disk import compaction, flushing, jobs
+from mqhost.disk.checkpoints import decode_numbers, encode_numbers, read_topic_id
 from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.files import Files
 from mqhost.disk.log import Log
 from mqhost.disk.recovery import create_log, load_log
 from mqhost.disk.retention import find_expired
 from mqhost.disk.scrubbing import scrub
-from mqhost.disk.small_files import decode_numbers, encode_numbers, read_topic_id
 from mqhost.disk.trash import Trash
 from mqhost.disk.upkeep import Chore
 from mqhost.errors import MqhostError
 from mqhost.layout import BROKER_LOCK_FILE, CLEAN_SHUTDOWN_FILE, METADATA_VERSION_FILE, parse_partition_name
 from mqhost.observe.events import Event, EventKind
 from mqhost.pacing import Pacer, StaleWorkError
+from mqhost.tasks import Tasks
 
 CHECKPOINT_INTERVAL_MS = 1000
 
@@ -38,16 +39,19 @@ class LogManager:
         directory: str,
         config: Callable[[], BrokerConfig],
         clock: Clock,
+        tasks: Tasks,
         emit: Callable[[Event], None],
         *,
         durable: bool,
+        on_damage: Callable[[Log, DamagedLogError], None],
+        on_log_start_moved: Callable[[Log], None],
     ) -> None:
         self.directory = directory
         self.logs: dict[tuple[str, int], Log] = {}
         # The topic id and the damage of each log that could not be opened. Its files are left as they are.
         self.unopened: dict[tuple[str, int], tuple[bytes, DamagedLogError]] = {}
-        self.on_damage: Callable[[Log, DamagedLogError], None] = lambda log, damage: None
-        self.on_log_start_moved: Callable[[Log], None] = lambda log: None
+        self.on_damage = on_damage
+        self.on_log_start_moved = on_log_start_moved
         self._files = files
         self._config = config
         self._clock = clock
@@ -160,7 +164,7 @@ class LogManager:
                 self.delete(log)
             log = create_log(self._files, f"{self.directory}/{topic}-{partition}", topic, partition, topic_id)
             self._adopt(log)
-        log.config = config
+        log.configure(config)
         return log
 
     def delete(self, log: Log) -> None:

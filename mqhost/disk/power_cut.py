@@ -2,10 +2,10 @@
 
 import os
 
+from mqhost.disk.checkpoints import read_checkpoint
 from mqhost.disk.files import DiskFiles, Files
 from mqhost.disk.recovery import valid_batches
 from mqhost.disk.segment import Segment
-from mqhost.disk.small_files import read_checkpoint
 from mqhost.layout import offsets_named, parse_partition_name
 
 

@@ -11,6 +11,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from mqhost.config.topic import TopicConfig
+from mqhost.disk.checkpoints import Checkpoint, read_checkpoint, write_topic_id
 from mqhost.disk.damage import DamagedLogError, LogChecks
 from mqhost.disk.files import Files
 from mqhost.disk.leader_epochs import LeaderEpochs, decode_epochs
@@ -18,7 +19,6 @@ from mqhost.disk.log import BATCHES_PER_SNAPSHOT, Log, apply_to_producers
 from mqhost.disk.producer_snapshots import SNAPSHOT_SUFFIX, Snapshots
 from mqhost.disk.producer_state import Producers
 from mqhost.disk.segment import DELETED_SUFFIX, MAX_RELATIVE_OFFSET, SUFFIXES, Segment
-from mqhost.disk.small_files import Checkpoint, read_checkpoint, write_topic_id
 from mqhost.layout import EPOCHS_FILE, offset_name, offsets_named
 from mqhost.records.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, iter_batches, read_header
 

@@ -20,8 +20,8 @@ the offset is flushed before anything is removed. It holds for a log that was fi
 because the follower takes the leader's offset over before it takes the records.
 """
 
+from mqhost.disk.checkpoints import decode_numbers, encode_numbers
 from mqhost.disk.files import Files
-from mqhost.disk.small_files import decode_numbers, encode_numbers
 
 REMOVALS_FILE = "removals.checkpoint"
 

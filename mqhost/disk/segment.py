@@ -6,11 +6,11 @@ A position counts bytes in the file; an offset counts records in the partition.
 import contextlib
 from collections.abc import Iterator
 
+from mqhost.disk.checkpoints import decode_numbers, encode_numbers
 from mqhost.disk.damage import BatchChecker, DamagedLogError, LogChecks
 from mqhost.disk.files import Files
 from mqhost.disk.index import ABORT_ENTRY, GAP_ENTRY, OFFSET_ENTRY, TIME_ENTRY, IndexFile
 from mqhost.disk.leader_epochs import LeaderEpochs
-from mqhost.disk.small_files import decode_numbers, encode_numbers
 from mqhost.disk.stamps import STAMPS_SUFFIX, Stamps
 from mqhost.layout import offset_name
 from mqhost.records.batch import HEADER_BYTES, LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, read_header

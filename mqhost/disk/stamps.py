@@ -7,8 +7,8 @@ flushed with it. Without a valid one, as after compaction, recovery checks only 
 
 from collections.abc import Iterable, Iterator
 
+from mqhost.disk.checkpoints import decode_numbers, encode_numbers
 from mqhost.disk.files import Files
-from mqhost.disk.small_files import decode_numbers, encode_numbers
 from mqhost.records.batch import BatchHeader
 
 STAMPS_SUFFIX = ".stamps"

@@ -35,8 +35,7 @@ class ReplicaManager:
         self.changed = self._host.changed
         self.alarm = self._host.alarm
         self.links = Links(self._host, self._by_link_key, transport, address)
-        self._mender = Mender(self._host, self._by_link_key)
-        logs.on_log_start_moved = self._on_log_start_moved
+        self.mender = Mender(self._host, self._by_link_key)
 
     def find(self, topic: str, partition: int) -> Replica:
         if replica := self.replicas.get((topic, partition)):
@@ -96,7 +95,7 @@ class ReplicaManager:
         now_ms = self._environment.clock.liveness.now_ms()
         for replica in list(self._host.unsettled):
             replica.review(now_ms)
-        self._mender.on_tick()
+        self.mender.on_tick()
         # A few show whether the disk has room again. Those that fail go to the back of the queue.
         tried = list(islice(self._unmade, backlog.PARTITIONS_PER_TURN))
         if tried:
@@ -130,7 +129,7 @@ class ReplicaManager:
                 self._logs.delete_unopened(key)
             return None
         topic_id = image.topics[name].id
-        self._mender.on_new_state(key, topic_id, state)
+        self.mender.on_new_state(key, topic_id, state)
         config = self._environment.topic_config(name)
         replica = self.replicas.get(key)
         if replica is None:
@@ -139,14 +138,14 @@ class ReplicaManager:
             except OSError as error:
                 self._unmade[key] = None
                 if isinstance(error, DamagedLogError):
-                    self._mender.on_unopened(key, topic_id, error)
+                    self.mender.on_unopened(key, topic_id, error)
                 else:
                     self.alarm.sound(key, error, "create")
                 return None
             replica = self.replicas[key] = Replica(self._host, log, state)
             self._by_link_key[replica.link_key] = replica
         elif replica.log.config is not config:
-            replica.log.config = config
+            replica.log.configure(config)
         replica.take_state(state)
         self.links.route(replica)
         return replica
@@ -158,6 +157,6 @@ class ReplicaManager:
         with suppress(OSError):  # Then it is a stray, and goes at the next start.
             self._logs.delete(replica.log)
 
-    def _on_log_start_moved(self, log: Log) -> None:
+    def on_log_start_moved(self, log: Log) -> None:
         if replica := self.replicas.get((log.topic, log.partition)):
             replica.announce()

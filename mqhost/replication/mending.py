@@ -54,7 +54,6 @@ class Mender:
         self._damaged: dict[TopicPartition, _DamagedReplica] = {}
         self._refilling: dict[TopicPartition, bytes] = {}  # The topic id of each replica that was emptied.
         self._scrubs: dict[Log, asyncio.Task[bool]] = {}
-        host.logs.on_damage = self._on_damage
         self._environment.bus.serve(CheckReplica, self._check_own_replica)
 
     def on_unopened(self, key: TopicPartition, topic_id: bytes, damage: DamagedLogError) -> None:
@@ -67,7 +66,7 @@ class Mender:
             key, _DamagedReplica(topic_id, damage, lambda: key in logs.unopened, lambda: logs.set_aside(key))
         )
 
-    def _on_damage(self, log: Log, damage: DamagedLogError) -> None:
+    def on_damage(self, log: Log, damage: DamagedLogError) -> None:
         segment = next((each for each in log.segments if each.path == damage.path), None)
         truncations = log.truncations
 

@@ -6,6 +6,7 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.config.setting import DAY_MS, HOUR_MS, MINUTE_MS
 from mqhost.coordinator.decision import Now
 from mqhost.disk.log_manager import LogManager
+from mqhost.tasks import Tasks
 from tests.disk.support import ROOT, TOPIC_ID, all_bytes, all_records, batch, config
 from tests.groups.desk import Desk
 from tests.simulation.world import Process, SimulatedClock, World
@@ -24,7 +25,17 @@ class Disk:
 
     def start(self):
         self.process, clock = Process(self.world, "broker"), SimulatedClock(self.world)
-        self.manager = LogManager(self.files, ROOT, lambda: self.config, clock, [].append, durable=False)
+        self.manager = LogManager(
+            self.files,
+            ROOT,
+            lambda: self.config,
+            clock,
+            Tasks(),
+            [].append,
+            durable=False,
+            on_damage=lambda log, damage: None,
+            on_log_start_moved=lambda log: None,
+        )
         self.wait(self.manager.open())
         self.log = self.manager.create("orders", 0, TOPIC_ID, self.topic)
         self.process.create_task(self.manager.run())

@@ -35,13 +35,13 @@ def config(**settings):
 
 def new_log(files=None, directory=DIRECTORY, **settings):
     log = create_log(files or MemoryFiles(), directory, "orders", 0, TOPIC_ID)
-    log.config = config(**settings)
+    log.configure(config(**settings))
     return log
 
 
 def reopen(log, files=None):
     reopened = load_log(files or log.files, log.directory, "orders", 0, TOPIC_ID, NOW)
-    reopened.config = log.config
+    reopened.configure(log.config)
     return reopened
 
 
@@ -168,7 +168,7 @@ def state(log):
 def replayed(data, like):
     """A new replica that has been given these batches."""
     replica = new_log()
-    replica.config = like.config
+    replica.configure(like.config)
     replica.append_as_follower(data, NOW)
     return replica
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from mqhost.disk.checkpoints import decode_numbers, encode_numbers
 from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.scrubbing import scrub
-from mqhost.disk.small_files import decode_numbers, encode_numbers
 from mqhost.records.batch import ATTRIBUTES_POSITION, HEADER_BYTES, iter_batches, offset_after
 from tests.disk.support import (
     DIRECTORY,

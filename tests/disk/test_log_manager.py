@@ -15,9 +15,11 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.disk import files as files_module
 from mqhost.disk import log_manager
 from mqhost.disk.files import DiskFiles
+from mqhost.disk.full_disk import FillableFiles
 from mqhost.disk.log_manager import LogManager
 from mqhost.disk.power_cut import drop_unflushed
 from mqhost.errors import MqhostError
+from mqhost.tasks import Tasks
 from tests.disk.support import NOW, ROOT, TOPIC_ID, all_records, append, config, state, write_at_random
 from tests.support.memory_files import MemoryFiles
 
@@ -39,9 +41,19 @@ class SetClock(Clock):
 
 
 def manager_on(files, directory=ROOT, durable=True):
-    events, clock = [], SetClock()
-    manager = LogManager(files, str(directory), lambda: QUICK, clock, events.append, durable=durable)
-    manager.events, manager.clock = events, clock
+    events, moved, clock = [], [], SetClock()
+    manager = LogManager(
+        files,
+        str(directory),
+        lambda: QUICK,
+        clock,
+        Tasks(),
+        events.append,
+        durable=durable,
+        on_damage=lambda log, damage: None,
+        on_log_start_moved=moved.append,
+    )
+    manager.events, manager.moved, manager.clock = events, moved, clock
     return manager
 
 
@@ -125,8 +137,7 @@ async def test_upkeep_follows_the_clock_but_leaves_unconfigured_logs_alone(_):
         manager.logs["unclaimed", 0].set_high_watermark(1)
     assert files.sync_count == 0
     async with running(files) as manager:
-        moved = []
-        manager.on_log_start_moved = moved.append
+        moved = manager.moved
         expiring = manager.create("expiring", 0, TOPIC_ID, config(retention_ms=5000))
         compacted = manager.create("compacted", 0, TOPIC_ID, config(cleanup_policy=("compact",)))
         for log in (expiring, compacted):
@@ -178,24 +189,24 @@ async def test_flushes_are_shared_and_flush_ms_needs_no_caller(_):
         append(log, b"unflushed")
         await flush
         assert log.recovery_point == 3
-        log.config = config(flush_ms=1)
+        log.configure(config(flush_ms=1))
         await until(lambda: log.recovery_point == 4)
 
 
 @on_a_loop
 async def test_a_full_disk_is_one_event_and_upkeep_resumes_with_room(tmp_path):
-    files = DiskFiles()
+    files = FillableFiles(DiskFiles())
     async with running(files, tmp_path) as manager:
         log = manager.create("a", 0, TOPIC_ID, config())
         append(log, b"kept")
         log.set_high_watermark(1)
-        files.full = True
+        files.set_full(True)
         for refused in (lambda: append(log, b"lost"), lambda: manager.create("b", 0, TOPIC_ID, config())):
             with pytest.raises(OSError) as caught:
                 refused()
             assert caught.value.errno == errno.ENOSPC
         await until(lambda: manager.events)
-        files.full = False
+        files.set_full(False)
         await until(lambda: log.saved_checkpoint.high_watermark == 1)
         assert [str(event) for event in manager.events] == [
             "Could not checkpoint a-0, because No space left on device"
