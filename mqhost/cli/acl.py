@@ -2,10 +2,11 @@
 
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
-from mqhost.cli.output import note, print_json, print_table
+from mqhost.cli.output import note, print_rows
 from mqhost.cli.parser import Parser, UsageError
 from mqhost.cli.target import client_settings
 from mqhost.client.acls import AclAdmin
@@ -29,40 +30,25 @@ ROLES = {
 
 
 def define(parser: Parser) -> None:
-    create = parser.action(
-        "create",
-        create_acls,
-        "Allow or deny operations on resources",
-        example="mqhost acl create --allow-principal User:billing --consumer --topic orders --group billing\n"
-        "mqhost acl create --allow-principal User:shop --operation write --topic shop. --prefixed",
-        json=True,
-        kafka=True,
+    action = partial(parser.action, json=True, kafka=True)
+    example = (
+        "mqhost acl create --allow-principal User:billing --consumer --topic orders --group billing\n"
+        "mqhost acl create --allow-principal User:shop --operation write --topic shop. --prefixed"
     )
+    create = action("create", create_acls, "Allow or deny operations on resources", example=example)
     _add_options(create, pattern_types=["literal", "prefixed"])
-    listing = parser.action(
-        "list",
-        list_acls,
-        "List the ACLs that match, or all",
-        example="mqhost acl list\nmqhost acl list --topic orders --resource-pattern-type match",
-        json=True,
-        kafka=True,
-    )
+    example = "mqhost acl list\nmqhost acl list --topic orders --resource-pattern-type match"
+    listing = action("list", list_acls, "List the ACLs that match, or all", example=example)
     _add_options(listing, pattern_types=list(PATTERN_TYPES))
-    delete = parser.action(
-        "delete",
-        delete_acls,
-        "Delete the ACLs that match",
-        example="mqhost acl delete --allow-principal User:billing --topic orders",
-        json=True,
-        kafka=True,
-    )
+    example = "mqhost acl delete --allow-principal User:billing --topic orders"
+    delete = action("delete", delete_acls, "Delete the ACLs that match", example=example)
     _add_options(delete, pattern_types=list(PATTERN_TYPES))
     delete.add_argument("--all", action="store_true", help="delete every ACL")
 
 
 def _add_options(parser: Parser, *, pattern_types: Sequence[str]) -> None:
     def repeated(flag: str, metavar: str, help: str, **options: Any) -> None:
-        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=help, **options)
+        parser.add_repeated(flag, metavar=metavar, help=help, **options)
 
     repeated("--allow-principal", "USER", "who is allowed: User:NAME, or User:* for all", type=_principal)
     repeated("--deny-principal", "USER", "who is denied, whatever else allows it", type=_principal)
@@ -169,22 +155,13 @@ def delete_acls(arguments: Namespace) -> None:
 
 
 def _show(acls: Sequence[Acl], arguments: Namespace, summary: str) -> None:
+    by_principal = sorted(acls, key=lambda acl: (acl.principal, acl))
     rows = [
-        {
-            "principal": acl.principal,
-            "permission": word(acl.permission),
-            "operation": word(acl.operation),
-            "resource_type": word(acl.resource_type),
-            "resource_name": acl.name,
-            "pattern_type": word(acl.pattern_type),
-            "host": acl.host,
-        }
-        for acl in sorted(acls, key=lambda acl: (acl.principal, acl))
+        [principal, word(permission), word(operation), word(kind), name, word(pattern), host]
+        for kind, name, pattern, principal, host, operation, permission in by_principal
     ]
-    if arguments.json:
-        print_json(rows)
-    elif rows:
-        headings = ["principal", "permission", "operation", "resource", "name", "pattern", "host"]
-        print_table(headings, [list(row.values()) for row in rows])
+    if rows or arguments.json:
+        what = "resource_type:resource resource_name:name pattern_type:pattern"
+        print_rows(f"principal permission operation {what} host", rows, json=arguments.json)
     if summary and not arguments.json:
         note(summary)

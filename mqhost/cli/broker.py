@@ -10,7 +10,7 @@ from mqhost.bus.locator import locate
 from mqhost.bus.messages.supervisor import AddBroker, BalancePartitions
 from mqhost.cli.output import note, print_json, print_table, progress
 from mqhost.cli.parser import Parser, integer
-from mqhost.cli.status import broker_document, styled_state
+from mqhost.cli.status import BROKER_HEADINGS, broker_document, broker_row
 from mqhost.cli.target import session
 from mqhost.cluster.brokers import Broker, find_broker
 from mqhost.config.data_dir import find_data_dir
@@ -64,29 +64,18 @@ def list_brokers(arguments: Namespace) -> None:
     cluster = session(arguments)
     brokers = cluster.overview().brokers
     states = [state for _, state in cluster.image().partitions()]
+    leaders = Counter(state.leader for state in states)
+    replicas = Counter(replica for state in states for replica in state.replicas)
+    in_sync = Counter(replica for state in states for replica in state.isr)
     counts = {
-        "leaders": Counter(state.leader for state in states),
-        "replicas": Counter(replica for state in states for replica in state.replicas),
-        "in_sync": Counter(replica for state in states for replica in state.isr),
+        b.id: {"leaders": leaders[b.id], "replicas": replicas[b.id], "in_sync": in_sync[b.id]}
+        for b in brokers
     }
     if arguments.json:
-        print_json(
-            [broker_document(b) | {name: count[b.id] for name, count in counts.items()} for b in brokers]
-        )
-        return
-    print_table(
-        ["broker", "address", "state", "pid", "leaders", "replicas", "in-sync"],
-        [
-            [
-                b.id,
-                join_address(b.host, b.port),
-                styled_state(b.state),
-                b.pid,
-                *(c[b.id] for c in counts.values()),
-            ]
-            for b in brokers
-        ],
-    )
+        print_json([broker_document(broker) | counts[broker.id] for broker in brokers])
+    else:
+        rows = [[*broker_row(broker), *counts[broker.id].values()] for broker in brokers]
+        print_table([*BROKER_HEADINGS, "leaders", "replicas", "in-sync"], rows)
 
 
 def act(arguments: Namespace) -> None:

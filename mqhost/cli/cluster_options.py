@@ -14,26 +14,13 @@ def add_cluster_options(parser: Parser) -> None:
     add = parser.add_argument
     add("-n", "--brokers", type=integer(1, MAX_BROKERS), metavar="N", help="how many brokers (default: 3)")
     add("--port", type=integer(0, 65535), help="broker 1's, which the others follow; 0 picks free ones")
-    add(
-        "-t",
-        "--topic",
-        dest="topics",
-        action="append",
-        default=[],
-        metavar="NAME[:PARTITIONS[:REPLICATION]]",
-        help="a topic to create (may be repeated)",
-    )
+    form = "NAME[:PARTITIONS[:REPLICATION]]"
+    parser.add_repeated("-t", "--topic", dest="topics", metavar=form, help="a topic to create")
     parser.add_pairs("-c", "--config", help="a broker setting, by Kafka's name")
     add("--config-file", type=Path, metavar="FILE", help="read this instead of the nearest mqhost.toml")
     add("--timings", choices=["fast", "kafka"], help="kafka brings back Kafka's own waits (default: fast)")
     add("--advertise", metavar="HOST", help="add a listener that containers reach by this name")
     add("--all-interfaces", action=BooleanOptionalAction, help="open that listener to other machines too")
     add("--tls", action=BooleanOptionalAction, help="require TLS, with certificates from a private CA")
-    add(
-        "--user",
-        dest="users",
-        action="append",
-        default=[],
-        metavar="NAME:PASSWORD",
-        help="require a login; NAME alone reads $MQHOST_PASSWORD_NAME (may be repeated)",
-    )
+    meaning = "require a login; NAME alone reads $MQHOST_PASSWORD_NAME"
+    parser.add_repeated("--user", dest="users", metavar="NAME:PASSWORD", help=meaning)

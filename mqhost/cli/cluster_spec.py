@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 
-from mqhost.config.cluster import ClusterSpec, TopicSpec, parse_user
+from mqhost.config.cluster import OPTIONS, ClusterSpec, TopicSpec, parse_user
 from mqhost.config.data_dir import find_config_file
 from mqhost.config.file import read_config_file
 
@@ -15,13 +15,8 @@ def spec_from_file(arguments: Namespace) -> ClusterSpec:
 
 def spec_from_flags(arguments: Namespace) -> ClusterSpec:
     return ClusterSpec(
-        brokers=arguments.brokers,
-        port=arguments.port,
+        **{name: getattr(arguments, name) for name in OPTIONS},
         topics=tuple(map(TopicSpec.parse, arguments.topics)),
         config=dict(arguments.config),
-        timings=arguments.timings,
-        advertise=arguments.advertise,
-        all_interfaces=arguments.all_interfaces,
-        tls=arguments.tls,
         users=dict(parse_user(text, os.environ) for text in arguments.users),
     )

@@ -21,8 +21,8 @@ def define(parser: Parser) -> None:
     add = parser.add_argument
     add("-f", "--follow", action="store_true", help="go on printing new events until the cluster stops")
     add("-n", "--last", type=integer(0), metavar="N", help="of those that have happened, only the last N")
-    add("--topic", action="append", default=[], help="only events of this topic (may be repeated)")
-    add("--group", action="append", default=[], help="only events of this group (may be repeated)")
+    parser.add_repeated("--topic", help="only events of this topic")
+    parser.add_repeated("--group", help="only events of this group")
 
 
 def events(arguments: Namespace) -> None:

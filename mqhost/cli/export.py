@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from mqhost.cli.output import note, print_json, print_table, progress
 from mqhost.cli.parser import Parser, integer
-from mqhost.cli.target import own_client_settings
+from mqhost.cli.target import session
 from mqhost.client.export import export
 from mqhost.text import counted
 
@@ -16,9 +16,7 @@ def define(parser: Parser) -> None:
     parser.runs(run_export, example="mqhost export --to kafka-1:9092,kafka-2:9092", json=True)
     parser.add_argument("--to", required=True, metavar="SERVERS", help="the cluster to copy to")
     parser.add_pairs("-X", dest="target_settings", help="a librdkafka setting for reaching the target")
-    parser.add_argument(
-        "-t", "--topic", action="append", default=[], help="copy only this topic (may be repeated)"
-    )
+    parser.add_repeated("-t", "--topic", help="copy only this topic")
     parser.add_argument(
         "-r",
         "--replication-factor",
@@ -56,7 +54,7 @@ def _ctrl_c_between_steps(draw: Callable[[int, int], None]) -> Iterator[Callable
 
 
 def run_export(arguments: Namespace) -> None:
-    source = own_client_settings(arguments)
+    source = session(arguments).owner_settings()
     target = {"bootstrap.servers": arguments.to} | dict(arguments.target_settings)
     try:
         with progress("Exporting") as draw, _ctrl_c_between_steps(draw) as on_progress:

@@ -1,8 +1,9 @@
 """`mqhost group`."""
 
 from argparse import Namespace
+from dataclasses import astuple
 
-from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_table
+from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_rows, print_table
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.target import client_settings
 from mqhost.cli.values import POSITIONS, add_partitions_option, group_name, position
@@ -32,13 +33,7 @@ def define(parser: Parser) -> None:
     where("--to-earliest", dest="to", action="store_const", const=START, help="the same as --to start")
     where("--to-latest", dest="to", action="store_const", const=END, help="the same as --to end")
     where("--shift-by", type=integer(-(2**62), 2**62), metavar="N", help="N offsets on from now, or -N back")
-    action.add_argument(
-        "-t",
-        "--topic",
-        action="append",
-        default=[],
-        help="may be repeated (default: those it has offsets for)",
-    )
+    action.add_repeated("-t", "--topic", help="this topic, instead of those that it has offsets for")
     add_partitions_option(action)
     action.add_argument("--dry-run", action="store_true", help="show the new offsets, and change nothing")
 
@@ -62,25 +57,8 @@ def _state(group: GroupInfo) -> Styled:
 def list_groups(arguments: Namespace) -> None:
     with Admin(client_settings(arguments)) as admin:
         groups = Groups(admin).describe_all()
-    topics = {group.name: sorted({offset.topic for offset in group.offsets}) for group in groups}
-    if arguments.json:
-        print_json(
-            [
-                {
-                    "name": g.name,
-                    "state": g.state,
-                    "members": len(g.members),
-                    "lag": g.lag,
-                    "topics": topics[g.name],
-                }
-                for g in groups
-            ]
-        )
-    else:
-        print_table(
-            ["name", "state", "members", "lag", "topics"],
-            [[g.name, _state(g), len(g.members), g.lag, topics[g.name]] for g in groups],
-        )
+    rows = [[g.name, _state(g), len(g.members), g.lag, sorted({o.topic for o in g.offsets})] for g in groups]
+    print_rows("name state members lag topics", rows, json=arguments.json)
 
 
 def describe(arguments: Namespace) -> None:
@@ -95,16 +73,8 @@ def describe(arguments: Namespace) -> None:
         head = fields_of(group, "name", "state", "type", "assignor", "coordinator", "lag")
         print_json(head | {"members": members, "offsets": group.offsets})
         return
-    print_fields(
-        {
-            "Group": group.name,
-            "State": _state(group),
-            "Type": group.type,
-            "Assignor": group.assignor,
-            "Coordinator": group.coordinator,
-            "Lag": group.lag,
-        }
-    )
+    fields = {"Group": group.name, "State": _state(group), "Type": group.type, "Assignor": group.assignor}
+    print_fields(fields | {"Coordinator": group.coordinator, "Lag": group.lag})
     if group.members:
         print()
         print_table(
@@ -113,13 +83,7 @@ def describe(arguments: Namespace) -> None:
         )
     if group.offsets:
         print()
-        print_table(
-            ["topic", "partition", "committed", "end", "lag", "member"],
-            [
-                [o.topic, o.partition, o.committed_offset, o.end_offset, o.lag, o.member_id]
-                for o in group.offsets
-            ],
-        )
+        print_table(["topic", "partition", "committed", "end", "lag", "member"], map(astuple, group.offsets))
 
 
 def seek(arguments: Namespace) -> None:

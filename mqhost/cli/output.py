@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from typing import NamedTuple, TextIO
 
 from mqhost.text import cell_width, safe_text
@@ -78,6 +79,20 @@ def json_for_stdout(text: str) -> str:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns, never wrapped or cut, so that grep and awk work. An empty cell shows `-`."""
     _print_columns([[Styled(heading.upper(), "bold") for heading in headings], *rows])
+
+
+def print_rows(columns: str, rows: Iterable[Sequence[object]], *, json: bool) -> None:
+    """Print rows as a table, or as a JSON list of objects.
+
+    `columns` has a word for each cell: its key in JSON, which is also its heading. `start_offset:start`
+    gives the table another heading, and `internal:` leaves the column out of the table.
+    """
+    keys = [word.partition(":")[0] for word in columns.split()]
+    if json:
+        plain = ([cell.text if isinstance(cell, Styled) else cell for cell in row] for row in rows)
+        return print_json([dict(zip(keys, row, strict=True)) for row in plain])
+    headings = [word.rpartition(":")[2] for word in columns.split()]
+    print_table(list(filter(None, headings)), [list(compress(row, headings)) for row in rows])
 
 
 def print_fields(fields: Mapping[str, object]) -> None:

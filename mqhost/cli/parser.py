@@ -53,18 +53,9 @@ class Parser(argparse.ArgumentParser):
             self.add_pairs("-X", dest="client_settings", help="a librdkafka client setting")
         return self
 
-    def action(
-        self,
-        name: str,
-        handler: Handler,
-        summary: str,
-        *,
-        example: str,
-        json: bool = False,
-        kafka: bool = False,
-    ) -> Parser:
-        """Add one action to a family of commands, as `create` is to `topic`."""
-        child = self.child(name, summary).runs(handler, example=example, json=json, kafka=kafka)
+    def action(self, name: str, handler: Handler, summary: str, *, example: str, **shared: bool) -> Parser:
+        """Add one action to a family of commands, as `create` is to `topic`. `shared` is as for `runs`."""
+        child = self.child(name, summary).runs(handler, example=example, **shared)
         self.examples.append(child.examples[0])
         return child
 
@@ -78,17 +69,13 @@ class Parser(argparse.ArgumentParser):
         )
         return self.children[name]
 
+    def add_repeated(self, *flags: str, help: str, **options: Any) -> None:
+        """Add an option that may be given several times, and arrives as a list."""
+        self.add_argument(*flags, action="append", default=[], help=f"{help} (may be repeated)", **options)
+
     def add_pairs(self, *flags: str, help: str, dest: str | None = None) -> None:
         """Add a repeatable KEY=VALUE option, which arrives as a list of pairs."""
-        self.add_argument(
-            *flags,
-            dest=dest,
-            action="append",
-            type=key_value,
-            default=[],
-            metavar="KEY=VALUE",
-            help=f"{help} (may be repeated)",
-        )
+        self.add_repeated(*flags, dest=dest, type=key_value, metavar="KEY=VALUE", help=help)
 
     def load(self) -> None:
         define, self._define = self._define, None

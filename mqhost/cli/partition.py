@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from mqhost.bus.messages.controller import ElectLeaders, Reassign, Reassignment
 from mqhost.bus.messages.supervisor import BalancePartitions
-from mqhost.cli.output import note, print_json, print_table, progress
+from mqhost.cli.output import note, print_rows, progress
 from mqhost.cli.parser import Parser, UsageError, integer
 from mqhost.cli.target import session
 from mqhost.cluster.partitions import find_partition, find_topic
@@ -133,15 +133,12 @@ def _await_moves(cluster: Session, keys: Collection[TopicPartition]) -> Metadata
 def _print_partitions(
     image: MetadataImage, keys: list[TopicPartition], arguments: Namespace, if_none: str
 ) -> None:
-    names = ["topic", "partition", "leader", "replicas", "isr"]
     rows = [
         [*key, None if state.leader == NO_LEADER else state.leader, list(state.replicas), list(state.isr)]
         for key in keys
         if (state := image.partition(*key))
     ]
-    if arguments.json:
-        print_json([dict(zip(names, row, strict=True)) for row in rows])
-    elif rows:
-        print_table(names, rows)
+    if rows or arguments.json:
+        print_rows("topic partition leader replicas isr", rows, json=arguments.json)
     else:
         note(if_none)

@@ -40,7 +40,7 @@ def define(parser: Parser) -> None:
     form("-k", "--key", type=os.fsencode, help="the key of every record")
     form("-K", "--key-separator", type=escaped_bytes, metavar="SEP", help="read each line as key, SEP, value")
     form("--json", action="store_true", help="read whole records, as `consume --json` prints them")
-    add("-H", "--header", action="append", type=_header, default=[], metavar="KEY=VALUE", help="add a header")
+    parser.add_repeated("-H", "--header", type=_header, metavar="KEY=VALUE", help="add a header")
     where = parser.add_mutually_exclusive_group().add_argument
     where("-p", "--partition", type=integer(0), metavar="N", help="write to this partition")
     where("--repartition", action="store_true", help="with --json: let keys choose the partitions anew")

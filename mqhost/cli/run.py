@@ -40,15 +40,8 @@ def define(parser: Parser) -> None:
     parser.usage = "mqhost run [OPTION]... -- COMMAND [ARGUMENT]..."
     add_cluster_options(parser)
     add = parser.add_argument
-    add(
-        "--env",
-        dest="variables",
-        action="append",
-        default=[],
-        type=_variable_name,
-        metavar="NAME",
-        help="set this to the address too, besides KAFKA_BOOTSTRAP_SERVERS (may be repeated)",
-    )
+    meaning = "set this to the address too, besides KAFKA_BOOTSTRAP_SERVERS"
+    parser.add_repeated("--env", dest="variables", type=_variable_name, metavar="NAME", help=meaning)
     add("--keep-on-failure", action="store_true", help="leave the cluster running if the command fails")
     add("--chaos", action="store_true", help="run a seeded schedule of failures meanwhile")
     add_chaos_options(parser)

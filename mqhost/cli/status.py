@@ -9,6 +9,8 @@ from mqhost.cluster.session import Session
 from mqhost.config.listeners import OWNER_LISTENER, join_address
 from mqhost.observe.snapshot import BrokerInfo
 
+BROKER_HEADINGS = ("broker", "address", "state", "pid")
+
 
 def define(parser: Parser) -> None:
     parser.runs(status, example="mqhost status --json", json=True)
@@ -47,18 +49,13 @@ def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> 
     fields["Controller"] = f"{controller_state}, pid {location.controller_pid}"
     print_fields(fields)
     print()
-    print_table(
-        ["broker", "address", "state", "pid"],
-        [
-            [each.id, join_address(each.host, each.port), styled_state(each.state), each.pid]
-            for each in overview.brokers
-        ],
-    )
+    print_table(BROKER_HEADINGS, map(broker_row, overview.brokers))
 
 
 def broker_document(broker: BrokerInfo) -> dict[str, Any]:
     return fields_of(broker, "id", "host", "port", "pid", "state")
 
 
-def styled_state(state: str) -> Styled:
-    return Styled(state, {"up": "green", "down": "red"}.get(state, "yellow"))
+def broker_row(broker: BrokerInfo) -> list[object]:
+    state = Styled(broker.state, {"up": "green", "down": "red"}.get(broker.state, "yellow"))
+    return [broker.id, join_address(broker.host, broker.port), state, broker.pid]

@@ -31,9 +31,4 @@ def client_settings(arguments: Namespace) -> dict[str, str]:
         return {"bootstrap.servers": arguments.bootstrap_server} | overrides
     if "bootstrap.servers" in overrides:
         return overrides
-    return own_client_settings(arguments) | overrides
-
-
-def own_client_settings(arguments: Namespace) -> dict[str, str]:
-    """librdkafka settings that reach the running mqhost cluster as its owner."""
-    return session(arguments).owner_settings()
+    return session(arguments).owner_settings() | overrides

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_table
+from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_rows, print_table
 from mqhost.cli.parser import Parser, UsageError, integer
 from mqhost.cli.target import attach, client_settings
 from mqhost.cli.values import POSITIONS, add_partitions_option, position
@@ -18,13 +18,9 @@ def define(parser: Parser) -> None:
     action.add_argument("names", nargs="+", metavar="NAME")
     default = "(default: the cluster's)"
     action.add_argument("-p", "--partitions", type=integer(1), metavar="N", help=f"how many {default}")
+    copies = integer(1, 2**15 - 1)
     action.add_argument(
-        "-r",
-        "--replication-factor",
-        "--replicas",
-        type=integer(1, 2**15 - 1),
-        metavar="N",
-        help=f"copies {default}",
+        "-r", "--replication-factor", "--replicas", type=copies, metavar="N", help=f"copies {default}"
     )
     action.add_pairs("-c", "--config", help="a topic setting")
     action.add_argument("--if-not-exists", action="store_true", help="leave an existing topic as it is")
@@ -44,15 +40,7 @@ def define(parser: Parser) -> None:
     action = parser.action("alter", alter, "Change a topic's settings", example=example, kafka=True)
     action.add_argument("name", metavar="NAME")
     action.add_pairs("-c", "--config", "--set", help="a setting to change")
-    action.add_argument(
-        "-d",
-        "--unset",
-        "--delete-config",
-        action="append",
-        default=[],
-        metavar="KEY",
-        help="a setting to inherit again",
-    )
+    action.add_repeated("-d", "--unset", "--delete-config", metavar="KEY", help="a setting to inherit again")
 
     example = "mqhost topic add-partitions orders -p 12"
     action = parser.action(
@@ -68,14 +56,9 @@ def define(parser: Parser) -> None:
         "trim", trim, "Delete a topic's older records", example=example, json=True, kafka=True
     )
     action.add_argument("name", metavar="NAME")
+    meaning = f"delete all before {POSITIONS}"
     action.add_argument(
-        "-o",
-        "--offset",
-        "--before",
-        type=position,
-        required=True,
-        metavar="POSITION",
-        help=f"delete all before {POSITIONS}",
+        "-o", "--offset", "--before", type=position, required=True, metavar="POSITION", help=meaning
     )
     add_partitions_option(action)
 
@@ -108,27 +91,10 @@ def create(arguments: Namespace) -> None:
 def list_topics(arguments: Namespace) -> None:
     with Admin(client_settings(arguments)) as admin:
         topics = [topic for topic in admin.topics().values() if arguments.all or not topic.internal]
-    if arguments.json:
-        print_json(
-            [
-                {
-                    "name": topic.name,
-                    "partitions": len(topic.partitions),
-                    "replication_factor": topic.replication_factor,
-                    "internal": topic.internal,
-                    "state": _state(topic.partitions).text,
-                }
-                for topic in topics
-            ]
-        )
-        return
-    print_table(
-        ["name", "partitions", "replicas", "state"],
-        [
-            [each.name, len(each.partitions), each.replication_factor, _state(each.partitions)]
-            for each in topics
-        ],
-    )
+    rows = [
+        [t.name, len(t.partitions), t.replication_factor, t.internal, _state(t.partitions)] for t in topics
+    ]
+    print_rows("name partitions replication_factor:replicas internal: state", rows, json=arguments.json)
 
 
 def _state(partitions: list[PartitionInfo]) -> Styled:
@@ -152,16 +118,9 @@ def describe(arguments: Namespace) -> None:
         partitions.append(fields | {"start_offset": start, "high_watermark": end})
     state = _state(topic.partitions)
     if arguments.json:
-        print_json(
-            {
-                "name": topic.name,
-                "replication_factor": topic.replication_factor,
-                "internal": topic.internal,
-                "state": state.text,
-                "partitions": partitions,
-                "config": {key: each.value for key, each in settings.items()},
-            }
-        )
+        config = {key: each.value for key, each in settings.items()}
+        head = fields_of(topic, "name", "replication_factor", "internal")
+        print_json(head | {"state": state.text, "partitions": partitions, "config": config})
         return
     print_fields({"Topic": topic.name, "Replicas": topic.replication_factor, "State": state})
     print()
@@ -200,10 +159,8 @@ def add_partitions(arguments: Namespace) -> None:
 def trim(arguments: Namespace) -> None:
     with Admin(client_settings(arguments)) as admin:
         starts = admin.trim(arguments.name, arguments.offset, arguments.partitions)
-    if arguments.json:
-        print_json([{"partition": key[1], "start_offset": start} for key, start in starts.items()])
-    else:
-        print_table(["partition", "start"], [[key[1], start] for key, start in starts.items()])
+    rows = [[partition, start] for (_, partition), start in starts.items()]
+    print_rows("partition start_offset:start", rows, json=arguments.json)
 
 
 def run_cleanup(arguments: Namespace) -> None:

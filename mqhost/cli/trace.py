@@ -26,9 +26,7 @@ def define(parser: Parser) -> None:
     parser.runs(
         trace, example="mqhost trace --errors\nmqhost trace --group billing --api OffsetCommit -v", json=True
     )
-
-    def add_filter(*flags: str, help: str, **options: Any) -> None:
-        parser.add_argument(*flags, action="append", default=[], help=f"{help} (may be repeated)", **options)
+    add_filter = parser.add_repeated
 
     add_filter("--client-id", "--client", metavar="ID", help="only this client; else all but mqhost's own")
     add_filter("--api", type=_api, help="only this API, such as Produce")

@@ -33,6 +33,7 @@ LEADER_UNSETTLED = (
     "FENCED_LEADER_EPOCH",
     "UNKNOWN_LEADER_EPOCH",
 )
+COORDINATOR_UNSETTLED = ("NOT_COORDINATOR", "COORDINATOR_NOT_AVAILABLE", "COORDINATOR_LOAD_IN_PROGRESS")
 
 _QUICK = {
     "enable.sparse.connections": False,  # Else a first request can wait 500 ms for its connection.

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from typing import TypeVar
 
 from mqhost.client.admin import Admin, Setting, Topic
-from mqhost.client.connection import Settings
+from mqhost.client.connection import COORDINATOR_UNSETTLED, Settings
 from mqhost.client.errors import ClientError, explained
 from mqhost.client.export_journal import JOURNAL_TOPIC, Copy, OffsetMap, entry, replay, restore_entry, runs_of
 from mqhost.client.groups import Groups
@@ -33,12 +34,7 @@ T = TypeVar("T")
 # Kafka confirms a change before all its brokers have heard of it.
 _NEW_TOPIC_SECONDS = 15
 _NEW_SETTING_SECONDS = 1
-_NOT_YET = (
-    "UNKNOWN_TOPIC_OR_PART",
-    "NOT_COORDINATOR",
-    "COORDINATOR_NOT_AVAILABLE",
-    "COORDINATOR_LOAD_IN_PROGRESS",
-)
+_NOT_YET = ("UNKNOWN_TOPIC_OR_PART", *COORDINATOR_UNSETTLED)
 # One journal entry's worth. It bounds memory, and what a later run must compare.
 _STEP_RECORDS = 10_000
 _STEP_BYTES = 16 * 1024 * 1024
@@ -68,6 +64,7 @@ _GAPLESS = {
     "max.in.flight.requests.per.connection": 1,
     "log.queue": True,  # A queue that we never read, or librdkafka would print such failures itself.
 }
+_contents = attrgetter("key", "value", "headers")
 _GAPLESS_FAILURE = re.compile(r"ProduceRequest for (\S+) \[(\d+)\] .*? failed: \w+: (.*?) \(broker ")
 
 
@@ -214,11 +211,7 @@ class _Export:
         with Reader(self._source.settings, [topic], start=source_starts, until_end=True) as reader:
             for record in reader:
                 copy = found.pop((record.partition, record.offset), None)
-                if copy and (copy.key, copy.value, copy.headers) != (
-                    record.key,
-                    record.value,
-                    record.headers,
-                ):
+                if copy and _contents(copy) != _contents(record):
                     raise _other_data((topic, record.partition))
                 if not found:
                     break

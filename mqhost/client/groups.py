@@ -11,7 +11,7 @@ from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-
 
 from mqhost.client import direct
 from mqhost.client.admin import Admin
-from mqhost.client.connection import BROKER_LOST
+from mqhost.client.connection import BROKER_LOST, COORDINATOR_UNSETTLED
 from mqhost.client.errors import ClientError, explained, failure, not_found
 from mqhost.client.lookups import committed_offsets
 from mqhost.client.positions import TopicPartition
@@ -22,12 +22,6 @@ from mqhost.text import counted
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_COORDINATOR_MOVED = (
-    "NOT_COORDINATOR",
-    "COORDINATOR_NOT_AVAILABLE",
-    "COORDINATOR_LOAD_IN_PROGRESS",
-    *BROKER_LOST,
-)
 _LONGEST_TIMEOUT_SECONDS = 3600  # The most that librdkafka accepts.
 _STATES = {"PREPARING_REBALANCING": "PreparingRebalance", "COMPLETING_REBALANCING": "CompletingRebalance"}
 
@@ -43,7 +37,7 @@ def _follows_coordinator(
             try:
                 return method(groups, *arguments, **options)
             except ClientError as error:
-                if error.code not in _COORDINATOR_MOVED or real_seconds() > deadline:
+                if error.code not in (*COORDINATOR_UNSETTLED, *BROKER_LOST) or real_seconds() > deadline:
                     raise
             time.sleep(0.1)
             groups._admin.reconnect()

@@ -18,32 +18,16 @@ from mqhost.client.records import Header, NewRecord, Record
 from mqhost.errors import ConfigError
 from mqhost.text import did_you_mean
 
-_FIELDS = (
-    "key",
-    "key_base64",
-    "value",
-    "value_base64",
-    "headers",
-    "partition",
-    "timestamp",
-    "topic",
-    "offset",
-)
+_CONTENT_FIELDS = ("key", "key_base64", "value", "value_base64", "headers")
+_FIELDS = (*_CONTENT_FIELDS, "partition", "timestamp", "topic", "offset")
 _EXAMPLE = '{"key": "a", "value": "b"}'
 
 Check = Callable[[NewRecord], None]  # Raises ValueError to refuse a record.
 
 
 def record_to_json(record: Record) -> bytes:
-    return orjson.dumps(
-        {
-            "topic": record.topic,
-            "partition": record.partition,
-            "offset": record.offset,
-            "timestamp": record.timestamp,
-            **content_fields(record.key, record.value, record.headers),
-        }
-    )
+    place = {name: getattr(record, name) for name in ("topic", "partition", "offset", "timestamp")}
+    return orjson.dumps(place | content_fields(record.key, record.value, record.headers))
 
 
 def content_fields(key: bytes | None, value: bytes | None, headers: Iterable[Header]) -> dict[str, Any]:

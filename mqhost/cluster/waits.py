@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from mqhost.client.records import Record
 from mqhost.cluster.arguments import expect, group_name, topic_name
@@ -12,6 +12,9 @@ from mqhost.metadata.nodes import NO_LEADER
 from mqhost.observe.snapshot import GroupInfo
 from mqhost.real_time import real_seconds
 from mqhost.text import counted
+
+if TYPE_CHECKING:
+    from mqhost.client.admin import Admin
 
 T = TypeVar("T")
 
@@ -72,6 +75,13 @@ def _check_leaders(session: Session, topic: str | None) -> None:
         raise _some(problems)
 
 
+def _connect(session: Session, topic: str | None = None) -> "Admin":
+    from mqhost.client.admin import Admin
+
+    _check_leaders(session, topic)
+    return Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS)
+
+
 def leaders(session: Session, topic: str | None = None) -> Wait[None]:
     """Wait until no paused or dead broker leads this topic. None: any topic, the coordinators' included."""
     wanted = "the cluster to replace leaders that are paused or down"
@@ -99,15 +109,13 @@ def healthy(session: Session, timeout_seconds: float) -> Wait[None]:
 
 
 def records(session: Session, topic: str, count: int, timeout_seconds: float) -> Wait[list[Record]]:
-    from mqhost.client.admin import Admin
     from mqhost.client.reader import read_records
 
     topic_name(topic)
     expect("A count", count, int, "a whole number")
 
     def look() -> list[Record]:
-        _check_leaders(session, topic)
-        with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
+        with _connect(session, topic) as admin:
             spans = admin.spans(admin.topic(topic).select(), committed=True)
         # There cannot be more records than offsets, and offsets are cheaper to ask for.
         if (offsets := sum(span.end - span.start for span in spans.values())) < count:
@@ -121,15 +129,13 @@ def records(session: Session, topic: str, count: int, timeout_seconds: float) ->
 
 
 def group(session: Session, name: str, members: int | None, timeout_seconds: float) -> Wait[GroupInfo]:
-    from mqhost.client.admin import Admin
     from mqhost.client.groups import Groups
 
     group_name(name)
     expect("The number of members", members, int | None, "a whole number")
 
     def look() -> GroupInfo:
-        _check_leaders(session, None)
-        with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
+        with _connect(session) as admin:
             found = Groups(admin).describe(name)
         settled = "Empty" if members == 0 else "Stable"
         if found.state != settled or members not in (None, len(found.members)):
@@ -141,15 +147,13 @@ def group(session: Session, name: str, members: int | None, timeout_seconds: flo
 
 
 def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
-    from mqhost.client.admin import Admin
     from mqhost.client.groups import Groups
     from mqhost.client.reader import Reader
 
     group_name(name)
 
     def look() -> None:
-        _check_leaders(session, None)
-        with Admin(session.owner_settings(), timeout_seconds=_LOOK_TIMEOUT_SECONDS) as admin:
+        with _connect(session) as admin:
             found = Groups(admin).describe(name)
             if not found.offsets or found.state not in ("Stable", "Empty"):
                 raise NotYet(f"{found.state}, with {counted(len(found.offsets), 'partition')}.")

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
 
 from mqhost.config import MAX_BROKERS
 from mqhost.config.broker import TIMINGS, BrokerConfig
@@ -21,9 +21,18 @@ from mqhost.config.topic import check_topic_name, check_topic_settings
 from mqhost.errors import ConfigError
 from mqhost.protocol.api_error import ApiError
 
-T = TypeVar("T")
+T = TypeVar("T", "TopicSpec", "ClusterSpec")
 
 DEFAULT_BROKERS = 3
+# The fields of ClusterSpec that hold one value. Each is also a flag, and a key of mqhost.toml.
+OPTIONS: dict[str, Any] = {
+    "brokers": int,
+    "port": int,
+    "timings": str,
+    "advertise": str,
+    "all_interfaces": bool,
+    "tls": bool,
+}
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state")
 PATH_SETTINGS = ("ssl.keystore.location", "ssl.truststore.location")
 REPLICA_COUNTS = (
@@ -51,15 +60,6 @@ class TopicSpec:
             )
         partitions, replication_factor = (int(count) if count else None for count in [*counts, "", ""][:2])
         return cls(name, partitions, replication_factor)
-
-    def overlay(self, other: TopicSpec) -> TopicSpec:
-        return TopicSpec(
-            self.name,
-            _given(other.partitions, self.partitions),
-            _given(other.replication_factor, self.replication_factor),
-            self.config | other.config,
-            _given(other.records_file, self.records_file),
-        )
 
     def check(self) -> None:
         """Raise ConfigError for what is wrong on a cluster of any size."""
@@ -105,20 +105,8 @@ class ClusterSpec:
         """This description with whatever `other` gives on top. Topics, settings and users merge by name."""
         topics: dict[str, TopicSpec] = {}
         for topic in (*self.topics, *other.topics):
-            topics[topic.name] = topics.get(topic.name, topic).overlay(topic)
-        return ClusterSpec(
-            brokers=_given(other.brokers, self.brokers),
-            port=_given(other.port, self.port),
-            topics=tuple(topics.values()),
-            config=self.config | other.config,
-            timings=_given(other.timings, self.timings),
-            advertise=_given(other.advertise, self.advertise),
-            tls=_given(other.tls, self.tls),
-            users=self.users | other.users,
-            all_interfaces=_given(other.all_interfaces, self.all_interfaces),
-            file=_given(other.file, self.file),
-            force=self.force or other.force,
-        )
+            topics[topic.name] = _overlaid(topics.get(topic.name, topic), topic)
+        return replace(_overlaid(self, other), topics=tuple(topics.values()), force=self.force or other.force)
 
     def on_free_ports(self) -> ClusterSpec:
         """The same cluster with no fixed port, so that it can run beside the one that it describes."""
@@ -203,8 +191,11 @@ def parse_user(text: str, environment: Mapping[str, str]) -> tuple[str, str]:
     return name, password
 
 
-def _given(preferred: T | None, fallback: T | None) -> T | None:
-    return fallback if preferred is None else preferred
+def _overlaid(below: T, above: T) -> T:
+    """Field by field: tables are merged, and any other value of `above` wins unless it is None."""
+    given = {each.name: value for each in fields(above) if (value := getattr(above, each.name)) is not None}
+    merged = {name: getattr(below, name) | value for name, value in given.items() if isinstance(value, dict)}
+    return replace(below, **given | merged)
 
 
 def _is_within(value: object, lowest: int, highest: int) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mqhost.config.cluster import PATH_SETTINGS, ClusterSpec, TopicSpec, parse_user
+from mqhost.config.cluster import OPTIONS, PATH_SETTINGS, ClusterSpec, TopicSpec, parse_user
 from mqhost.config.file_contents import FileContents, TopicInFile
 from mqhost.config.paths import absolute_path, require_utf8
 from mqhost.config.setting import quoted, setting_text
@@ -20,8 +20,7 @@ from mqhost.text import did_you_mean
 
 T = TypeVar("T")
 
-OPTION_KEYS = ("brokers", "port", "timings", "advertise", "all_interfaces", "tls")
-CLUSTER_KEYS = (*OPTION_KEYS, "config", "topics", "users")
+CLUSTER_KEYS = (*OPTIONS, "config", "topics", "users")
 TOPIC_KEYS = ("partitions", "replication_factor", "config", "records_file")
 TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false", dict: "a table"}
 
@@ -45,16 +44,9 @@ def read_config_file(path: str | os.PathLike[str]) -> ClusterSpec:
 
 
 def _contents(spec: ClusterSpec, path: str) -> FileContents:
-    return FileContents(
-        path,
-        {key: getattr(spec, key) for key in OPTION_KEYS if getattr(spec, key) is not None},
-        spec.config,
-        {
-            each.name: TopicInFile(each.partitions, each.replication_factor, each.config)
-            for each in spec.topics
-        },
-        list(spec.users),
-    )
+    options = {key: getattr(spec, key) for key in OPTIONS if getattr(spec, key) is not None}
+    topics = {t.name: TopicInFile(t.partitions, t.replication_factor, t.config) for t in spec.topics}
+    return FileContents(path, options, spec.config, topics, list(spec.users))
 
 
 def _advice(text: str, error: str) -> str:
@@ -72,16 +64,9 @@ def _cluster(document: dict[str, Any], directory: Path) -> ClusterSpec:
     for name in PATH_SETTINGS:
         if config.get(name):
             config[name] = _path(name, directory, config[name])
+    options: dict[str, Any] = {key: _value(document, key, wanted) for key, wanted in OPTIONS.items()}
     return ClusterSpec(
-        brokers=_value(document, "brokers", int),
-        port=_value(document, "port", int),
-        topics=tuple(_topics(document, directory)),
-        config=config,
-        timings=_value(document, "timings", str),
-        advertise=_value(document, "advertise", str),
-        tls=_value(document, "tls", bool),
-        users=_users(document),
-        all_interfaces=_value(document, "all_interfaces", bool),
+        **options, topics=tuple(_topics(document, directory)), config=config, users=_users(document)
     )
 
 
@@ -169,8 +154,7 @@ def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, obj
 def _check_keys(table: dict[str, Any], known: tuple[str, ...], prefix: str) -> None:
     for key, value in table.items():
         if key not in known:
-            otherwise = f"Use {', '.join(known)}; Kafka's settings go under config."
-            advice = did_you_mean(key, known, otherwise)
+            advice = did_you_mean(key, known, f"Use {', '.join(known)}; Kafka's settings go under config.")
             dotted_key, _ = next(_flatten({key: value}))
             raise ConfigError(f"Unknown key {quoted(prefix + dotted_key)}. {advice}")
 

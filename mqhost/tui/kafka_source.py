@@ -157,12 +157,8 @@ def _changes(before: Snapshot, after: Snapshot) -> Iterator[Event]:
         return
     for broker in after.brokers:
         if (old_broker := before.broker(broker.id)) is None or old_broker.state != broker.state:
-            kind, what = (
-                (EventKind.BROKER_READY, "is up")
-                if broker.state == "up"
-                else (EventKind.BROKER_FENCED, "is down")
-            )
-            yield Event(kind, f"Broker {broker.id} {what}", broker=broker.id)
+            kind = EventKind.BROKER_READY if broker.state == "up" else EventKind.BROKER_FENCED
+            yield Event(kind, f"Broker {broker.id} is {broker.state}", broker=broker.id)
     old_names, new_names = ({topic.name for topic in each.topics} for each in (before, after))
     for name in sorted(old_names ^ new_names):
         what = "created" if name in new_names else "deleted"
