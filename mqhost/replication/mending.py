@@ -86,6 +86,10 @@ class Mender:
             self._report(EventKind.LOG_DAMAGED, key, "is damaged", str(damaged.damage))
             self._ask_soon(key)
 
+    def damage(self) -> dict[TopicPartition, DamagedLogError]:
+        """What is wrong with each replica that is still damaged."""
+        return {key: each.damage for key, each in self._damaged.items() if each.is_still_damaged()}
+
     def _find(self, key: TopicPartition) -> _DamagedReplica | None:
         if key in self._damaged and not self._damaged[key].is_still_damaged():
             del self._damaged[key]
