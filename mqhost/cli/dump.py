@@ -9,12 +9,12 @@ from typing import Any
 from mqhost.cli.output import Styled, note, print_json, print_line
 from mqhost.cli.parser import Parser
 from mqhost.client.record_files import content_fields
+from mqhost.coordinator.records import RecordTypes
 from mqhost.disk.inspection import SUFFIXES, Batch, Damage, Entry, inspect
 from mqhost.errors import MqhostError
 from mqhost.layout import parse_partition_name
 from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from mqhost.protocol.messages import group_records, transaction_records
-from mqhost.records import coordinator_records
 from mqhost.records.batch import iter_records
 from mqhost.records.compression import Codec
 from mqhost.records.markers import read_marker
@@ -23,7 +23,10 @@ from mqhost.text import counted
 
 Item = tuple[str, dict[str, Any]]  # A kind and its fields: one line of output.
 
-_LAYOUTS = {OFFSETS_TOPIC: group_records, TRANSACTIONS_TOPIC: transaction_records}
+_RECORD_TYPES = {
+    OFFSETS_TOPIC: RecordTypes(group_records),
+    TRANSACTIONS_TOPIC: RecordTypes(transaction_records),
+}
 _CODECS = {codec.value: codec.name.lower() for codec in Codec}
 _STYLES = {"batch": "cyan", "marker": "yellow", "damage": "red"}
 _WITHIN_BATCH = ("record", "marker")
@@ -128,8 +131,8 @@ def _contents(batch: Batch, topic: str) -> Iterator[Item]:
 
 
 def _record_fields(record: Record, topic: str) -> dict[str, Any]:
-    layouts = _LAYOUTS.get(topic)
-    if layouts and (described := coordinator_records.describe(layouts, record.key or b"", record.value)):
+    types = _RECORD_TYPES.get(topic)
+    if types and (described := types.describe(record.key or b"", record.value)):
         return described
     return content_fields(record.key, record.value, record.headers)
 

@@ -1,1 +1,1 @@
-"""The runtime that the group and transaction coordinators share."""
+"""What the group and transaction coordinators share. Start with `state_machine.py`."""

@@ -1,8 +1,16 @@
-"""Keeps one shard for each partition of an internal topic that this broker leads."""
+"""Which broker is the coordinator of a group or a transaction, and how that role moves.
+
+No broker is elected as a coordinator. A key, such as a group id, hashes to one partition of an
+internal topic, and the leader of that partition coordinates the key. When the leadership moves, the
+old leader drops its shard and replies NOT_COORDINATOR. The new leader replies
+COORDINATOR_LOAD_IN_PROGRESS until it has replayed the partition. Clients retry after both.
+
+Invariant: this broker has one shard for each partition that it leads, made in the current leader epoch.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Any, Generic
+from collections.abc import Callable
+from typing import Generic
 
 from mqhost.coordinator.partitioning import partition_for
 from mqhost.coordinator.shard import S, Shard, T
@@ -20,14 +28,12 @@ class CoordinatorRuntime(Generic[S]):
         replicas: ReplicaManager,
         topic: str,
         new_state: Callable[[Shard[S]], S],
-        on_effect: Callable[[Shard[S], Any], None] = lambda shard, effect: None,
     ) -> None:
         self.shards: dict[int, Shard[S]] = {}
         self._environment = environment
         self._replicas = replicas
         self._topic = topic
         self._new_state = new_state
-        self._on_effect = on_effect
 
     def partition_for(self, key: str) -> int:
         topic = self._environment.image.topics.get(self._topic)
@@ -43,17 +49,17 @@ class CoordinatorRuntime(Generic[S]):
             raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
         return shard
 
-    async def ask_each(self, ask: Callable[[Shard[S]], Awaitable[T]]) -> list[T]:
-        answers = []
+    async def run_on_every_shard(self, action: Callable[[S], T]) -> list[T]:
+        replies = []
         for shard in list(self.shards.values()):
             if not shard.is_loaded:
                 raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
             try:
-                answers.append(await ask(shard))
+                replies.append(await shard.run(action))
             except ApiError as error:
-                if error.code is not ErrorCode.NOT_COORDINATOR:  # Then its keys are another broker's.
+                if error.code is not ErrorCode.NOT_COORDINATOR:  # The shard has moved to another broker.
                     raise
-        return answers
+        return replies
 
     def apply(self, delta: Delta) -> None:
         """Follow leadership. Call it after the replicas have applied the same change."""
@@ -65,7 +71,10 @@ class CoordinatorRuntime(Generic[S]):
                 self.shards.pop(partition).unload()
         for partition, replica in led.items():
             if partition not in self.shards:
-                self.shards[partition] = Shard(self._environment, replica, self._new_state, self._on_effect)
+                self.shards[partition] = Shard(self._environment, replica, self._new_state)
+
+    def loaded_shards(self) -> list[Shard[S]]:
+        return [shard for shard in self.shards.values() if shard.is_loaded]
 
     async def wait_until_loaded(self) -> None:
         if loading := [shard.loading for shard in self.shards.values() if not shard.loading.done()]:

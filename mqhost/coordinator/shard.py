@@ -1,7 +1,17 @@
-"""One partition of an internal topic that this broker leads, and the state machine over it.
+"""A shard: one partition of an internal topic that this broker leads, and the state machine over it.
 
-Invariant: the state is the replay of the leader's whole log, committed or not. So no reply leaves,
-not even one to a read, until all that it may have seen is committed.
+The shard does the state machine's IO. It loads the log, appends each decision's records, waits until
+they are committed, and sets timers.
+
+Decisions do not wait for each other's commits, so the state is ahead of the high watermark. Suppose
+that a consumer's commit is in the log at offset 7, and the high watermark is still 7. An OffsetFetch
+already sees that commit, yet a failover could lose it. So the OffsetFetch waits for offset 7 too.
+
+Invariant: the state is the replay of the leader's whole log, committed or not. No reply leaves,
+not even one to a read, until every record that it may have seen is committed.
+
+If a write fails, the state holds a change that the log may lack. Kafka rolls its state back to a
+snapshot. Here the state is thrown away and loaded again.
 """
 
 import asyncio
@@ -10,7 +20,8 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from mqhost.coordinator.decision import Decision, Now, StateMachine
+from mqhost.clock import Timeline, Timer
+from mqhost.coordinator.state_machine import Decision, Now, StateMachine
 from mqhost.environment import Environment
 from mqhost.observe.events import EventKind
 from mqhost.observe.repeats import Repeats
@@ -48,52 +59,77 @@ class Producer(NamedTuple):
     epoch: int
 
 
+class _Alarm:
+    """Wakes a shard at the earliest deadline in one kind of time."""
+
+    def __init__(self, timeline: Timeline, wake: Callable[[], None]) -> None:
+        self._timeline = timeline
+        self._wake = wake
+        self._timer: Timer | None = None
+        self._due_ms = 0
+
+    def set(self, due_ms: int | None) -> None:
+        """An earlier alarm is left alone: waking for nothing is cheaper than a new timer per heartbeat."""
+        if due_ms is not None and (self._timer is None or due_ms < self._due_ms):
+            self.cancel()
+            self._due_ms = due_ms
+            self._timer = self._timeline.call_later(max(1, due_ms - self._timeline.now_ms()), self._ring)
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _ring(self) -> None:
+        self._timer = None
+        self._wake()
+
+
 class Shard(Generic[S]):
     def __init__(
-        self,
-        environment: Environment,
-        replica: Replica,
-        new_state: Callable[["Shard[S]"], S],
-        on_effect: Callable[["Shard[S]", Any], None],
+        self, environment: Environment, replica: Replica, new_state: Callable[["Shard[S]"], S]
     ) -> None:
         self.replica = replica
         self.partition = replica.log.partition
-        self.epoch = replica.state.leader_epoch  # The coordinator epoch.
+        self.epoch = replica.state.leader_epoch  # The coordinator epoch, which fences the last coordinator.
         self.is_loaded = False
         self._environment = environment
         self._new_state = new_state
-        self._on_effect = on_effect
         self._replayed_offset = 0
         self._tickets = count(1)
         self._parked: dict[int, asyncio.Future[Any]] = {}
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_due_ms = 0
+        self._liveness_alarm = _Alarm(environment.clock.liveness, self.run_due_timers)
+        self._kafka_alarm = _Alarm(environment.clock.kafka, self.run_due_timers)
         self.state = new_state(self)
         self.loading = environment.tasks.spawn(self._load(delay_ms=0))
 
-    async def run(
-        self, decide: Callable[[S, Now], Decision[T | ApiError]], transaction: Producer | None = None
-    ) -> T:
+    async def run(self, action: Callable[[S], T], transaction: Producer | None = None) -> T:
         """Carry out one decision, and return or raise its reply. Its records may be part of a transaction."""
-        reply = await self._commit(self._decide(decide, transaction), self.state, self._replayed_offset)
+        reply = await self._commit(self._decide(action, transaction), self.state, self._replayed_offset)
         if isinstance(reply, ApiError):
             raise reply
         return reply
 
-    def run_in_background(self, decide: Callable[[S, Now], Decision[None]]) -> None:
+    def run_in_background(self, action: Callable[[S], None]) -> None:
         """Decide now, and commit later, for a decision that no request waits for."""
 
-        async def commit(decision: Decision[None], state: S, offset: int) -> None:
+        async def commit(decision: Decision[Any], state: S, offset: int) -> None:
             with suppress(ApiError):
                 await self._commit(decision, state, offset)
 
         with suppress(ApiError):
             self._environment.tasks.spawn(
-                commit(self._decide(decide, None), self.state, self._replayed_offset)
+                commit(self._decide(action, None), self.state, self._replayed_offset)
             )
 
+    def run_due_timers(self) -> None:
+        self.run_in_background(StateMachine.run_due_timers)
+
     def park(self) -> tuple[int, asyncio.Future[Any]]:
-        """A ticket for a reply that a later decision will give. Cancel the future if none will."""
+        """A numbered ticket, by which a later decision can answer a request, and the future of that answer.
+
+        Cancel the future if no decision will answer.
+        """
         ticket = next(self._tickets)
         reply = self._parked[ticket] = asyncio.get_running_loop().create_future()
         reply.add_done_callback(lambda _: self._parked.pop(ticket, None))
@@ -104,12 +140,12 @@ class Shard(Generic[S]):
         return self.replica.leader is not None and self.replica.leader.is_under_min_isr
 
     def check_writable(self) -> None:
-        """For a request that is sure to write: a refusal after its decision would cost a reload."""
+        """Refuse a write before its decision. If the append refused it later, the state would be reloaded."""
         if self.lacks_replicas:
             raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
 
     def catch_up(self) -> None:
-        """Replay the transaction markers that others have appended."""
+        """Replay transaction markers, which are the only batches that this shard does not append itself."""
         try:
             for _ in self._replay_in_slices():
                 pass
@@ -119,26 +155,21 @@ class Shard(Generic[S]):
     def unload(self) -> None:
         self.is_loaded = False
         self.loading.cancel()
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
+        self._liveness_alarm.cancel()
+        self._kafka_alarm.cancel()
         for reply in self._parked.values():
             if not reply.done():
                 reply.set_exception(ApiError(ErrorCode.NOT_COORDINATOR))
 
-    def _now(self) -> Now:
-        return Now(self._environment.clock.liveness.now_ms(), self._environment.clock.kafka.now_ms())
-
-    def _decide(self, decide: Callable[[S, Now], Decision[T]], transaction: Producer | None) -> Decision[T]:
+    def _decide(self, action: Callable[[S], T], transaction: Producer | None) -> Decision[T | ApiError]:
         if self.is_loaded:
             self.catch_up()
         if not self.is_loaded:
             raise ApiError(ErrorCode.NOT_COORDINATOR)
-        now = self._now()
+        clock = self._environment.clock
+        now = Now(clock.liveness.now_ms(), clock.kafka.now_ms())
         try:
-            decision = decide(self.state, now)
-        except ApiError:
-            raise
+            decision = self.state.decide(now, action)
         except Exception:  # It stopped halfway, so the state may no longer be what the log says.
             self._reload()
             raise
@@ -146,7 +177,7 @@ class Shard(Generic[S]):
             producer = transaction or Producer(-1, -1)
             batch = build_batch(
                 decision.records,
-                now.wall_ms,
+                now.kafka_ms,
                 producer_id=producer.id,
                 producer_epoch=producer.epoch,
                 transactional=transaction is not None,
@@ -156,7 +187,8 @@ class Shard(Generic[S]):
             except ApiError as error:
                 raise self._reload_after(error) from None
             self._replayed_offset = self.replica.log.log_end_offset
-        self._arm_timer()
+        self._liveness_alarm.set(self.state.liveness_timers.next_deadline_ms())
+        self._kafka_alarm.set(self.state.kafka_timers.next_deadline_ms())
         return decision
 
     async def _commit(self, decision: Decision[T], state: S, offset: int) -> T:
@@ -164,8 +196,8 @@ class Shard(Generic[S]):
         try:
             await self.replica.wait_until_committed(offset, self.epoch, timeout_ms)
         except ApiError as error:
-            owes_nothing = not (decision.records or decision.parked_replies or decision.effects)
-            if owes_nothing or state is not self.state:
+            is_only_a_read = not (decision.records or decision.parked_replies or decision.after_commit)
+            if is_only_a_read or state is not self.state:
                 raise client_error(error) from None
             raise self._reload_after(error) from None
         for event in decision.events:
@@ -174,8 +206,8 @@ class Shard(Generic[S]):
             if (reply := self._parked.get(ticket)) and not reply.done():
                 reply.set_result(value)
         if self.is_loaded and state is self.state:
-            for effect in decision.effects:
-                self._on_effect(self, effect)
+            for callback in decision.after_commit:
+                callback()
         return decision.reply
 
     def _reload_after(self, error: ApiError) -> ApiError:
@@ -192,7 +224,7 @@ class Shard(Generic[S]):
 
     async def _load(self, delay_ms: int) -> None:
         if delay_ms:
-            await asyncio.sleep(delay_ms / 1000)
+            await self._environment.clock.liveness.sleep(delay_ms)
         failures = Repeats()
         while True:
             try:
@@ -200,12 +232,12 @@ class Shard(Generic[S]):
                     await let_others_run()
                 break
             except OSError as error:
-                # Part of the log would give wrong answers. Clients retry until a sound replica leads.
+                # A state built from part of the log would give wrong answers, so keep clients retrying.
                 if failures.is_news():
                     self.replica.report(EventKind.STORAGE_FAILED, "its coordinator cannot load", str(error))
-                await asyncio.sleep(_UNREADABLE_BACKOFF_MS / 1000)
+                await self._environment.clock.liveness.sleep(_UNREADABLE_BACKOFF_MS)
         self.is_loaded = True
-        self.run_in_background(lambda state, now: state.on_loaded(now))
+        self.run_in_background(lambda state: state.on_loaded())
 
     def _replay_in_slices(self) -> Iterator[None]:
         """Replay the rest of the log, and yield wherever other requests may be served."""
@@ -229,20 +261,6 @@ class Shard(Generic[S]):
             elif header.record_count:  # Compaction can leave a marker's batch empty.
                 self.state.replay_marker(header, read_marker(batch))
             self._replayed_offset = header.last_offset + 1
-
-    def _arm_timer(self) -> None:
-        due_ms = self.state.next_deadline_ms()
-        if due_ms is None or (self._timer and self._timer_due_ms <= due_ms):
-            return
-        if self._timer:
-            self._timer.cancel()
-        delay_ms = max(1, due_ms - self._environment.clock.liveness.now_ms())
-        self._timer = asyncio.get_running_loop().call_later(delay_ms / 1000, self._on_timer)
-        self._timer_due_ms = due_ms
-
-    def _on_timer(self) -> None:
-        self._timer = None
-        self.run_in_background(lambda state, now: state.on_deadline(now))
 
 
 def client_error(error: ApiError) -> ApiError:

@@ -1,18 +1,16 @@
 """One broker's group coordinator: it runs each request on the partition that holds its group."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from mqhost.coordinator.runtime import CoordinatorRuntime
-from mqhost.coordinator.shard import Producer, Shard
+from mqhost.coordinator.shard import Producer
 from mqhost.environment import Environment
-from mqhost.groups.admin import list_groups
-from mqhost.groups.machine import GroupMachine
-from mqhost.groups.summary import summarize
-from mqhost.groups.turn import Turn
+from mqhost.groups.group import Group
+from mqhost.groups.state_machine import GroupStateMachine
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import OFFSETS_TOPIC
-from mqhost.observe.snapshot import GroupInfo
+from mqhost.observe.snapshot import GroupInfo, GroupOffset
 from mqhost.protocol.messages.list_groups import ListedGroup
 from mqhost.replication.manager import ReplicaManager
 from mqhost.security.acls import ACLS
@@ -22,51 +20,58 @@ T = TypeVar("T")
 
 class GroupCoordinator:
     def __init__(self, environment: Environment, replicas: ReplicaManager) -> None:
-        self._environment = environment
-        self.runtime: CoordinatorRuntime[GroupMachine] = CoordinatorRuntime(
-            environment, replicas, OFFSETS_TOPIC, lambda shard: GroupMachine(environment)
+        self.runtime = CoordinatorRuntime(
+            environment, replicas, OFFSETS_TOPIC, lambda shard: GroupStateMachine(environment)
         )
 
     def apply(self, delta: Delta) -> None:
         self.runtime.apply(delta)
         if delta.resized_topics or delta.deleted_topics or delta.touches(ACLS):
             for shard in self.runtime.shards.values():
-                shard.run_in_background(lambda machine, now: machine.on_metadata(now, delta))
+                shard.run_in_background(lambda machine: machine.on_topics_changed(delta))
 
-    async def run(self, group_id: str, action: Callable[[Turn], T], transaction: Producer | None = None) -> T:
-        return await _run(self.runtime.shard_for(group_id), action, transaction)
+    async def run(
+        self, group_id: str, action: Callable[[GroupStateMachine], T], transaction: Producer | None = None
+    ) -> T:
+        return await self.runtime.shard_for(group_id).run(action, transaction)
 
-    async def run_or_park(self, group_id: str, action: Callable[[Turn, int], T | None]) -> T:
-        """The action gets a ticket. If it returns None, some decision will reply to that ticket."""
+    async def run_or_park(self, group_id: str, action: Callable[[GroupStateMachine, int], T | None]) -> T:
+        """For a request that may wait for other members. If the action returns None, a decision
+        answers the request later, by the ticket that the action was given.
+        """
         shard = self.runtime.shard_for(group_id)
         ticket, parked = shard.park()
         try:
-            reply = await _run(shard, lambda turn: action(turn, ticket))
+            reply = await shard.run(lambda machine: action(machine, ticket))
             return cast(T, await parked) if reply is None else reply
         finally:
             if not parked.cancel() and not parked.cancelled():
-                parked.exception()  # Else asyncio would report it as lost.
+                parked.exception()  # Otherwise asyncio logs an exception that nobody retrieved.
 
     async def list_groups(self) -> list[ListedGroup]:
-        by_shard = await self.runtime.ask_each(lambda shard: _run(shard, list_groups))
+        by_shard = await self.runtime.run_on_every_shard(GroupStateMachine.list_groups)
         return [group for groups in by_shard for group in groups]
 
     def summaries(self) -> list[GroupInfo]:
-        summaries = []
-        for shard in self.runtime.shards.values():
-            if shard.is_loaded:
-                shard.catch_up()
-                store, image = shard.state.store, self._environment.image
-                summaries += [summarize(group, store.offsets, image) for group in store.groups.values()]
-        return summaries
+        for shard in self.runtime.loaded_shards():
+            shard.catch_up()  # Otherwise the offsets of a committed transaction would not show yet.
+        return [
+            _summary(group) for shard in self.runtime.loaded_shards() for group in shard.state.groups.values()
+        ]
 
     def member_count(self, group_id: str) -> int:
         shard = self.runtime.shards.get(self.runtime.partition_for(group_id))
-        group = shard.state.store.groups.get(group_id) if shard else None
+        group = shard.state.groups.get(group_id) if shard else None
         return len(group.members) if group else 0
 
 
-async def _run(
-    shard: Shard[GroupMachine], action: Callable[[Turn], T], transaction: Producer | None = None
-) -> T:
-    return await shard.run(lambda machine, now: machine.decide(now, action), transaction)
+def _summary(group: Group[Any]) -> GroupInfo:
+    """A group as snapshots and the dashboard show it."""
+    committed = tuple(
+        GroupOffset(*partition, commit.value.offset)
+        for partition, commit in group.store.offsets.committed(group.id).items()
+        if commit.value.offset >= 0
+    )
+    return GroupInfo(
+        group.id, str(group.state), group.TYPE, group.epoch, tuple(group.member_summaries()), committed
+    )

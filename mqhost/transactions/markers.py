@@ -1,12 +1,34 @@
-"""Carries a transaction's outcome to each of its partitions, wherever their leaders move."""
+"""Transaction markers: how a commit or an abort reaches every partition that a transaction wrote to.
+
+A producer's records enter the partitions' logs before the outcome is known. A `read_committed` consumer
+reads only up to the last stable offset, where the oldest open transaction begins. It never asks the
+coordinator, so the outcome has to be written into each log. That is a marker: a control batch that
+says commit or abort. Suppose that a transaction wrote orders-0 at offsets 5 and 6, and audit-0 at 20:
+
+1. EndTxn makes the coordinator store PrepareCommit. Once that record is committed the outcome is fixed,
+   and the producer gets its reply, before any marker exists.
+2. `MarkerSender`, on the coordinator, asks each partition's leader for a marker.
+3. `MarkerWriter`, on each leader, appends it: at offset 7 of orders-0, and at 21 of audit-0. When it is
+   replicated, consumers can read past offsets 5 and 20. After an abort marker they skip those records.
+4. With every marker committed, the coordinator stores CompleteCommit. The next transaction may begin.
+
+Invariant: Complete is stored only after every partition that still exists has committed its marker.
+The sender retries for as long as it is the coordinator. A successor finds Prepare in the log and sends
+all markers again, which is harmless: a marker ends nothing where its producer has nothing open. Each
+marker carries the coordinator epoch, so that a log refuses a late one from a deposed coordinator.
+
+Consumed offsets are records of __consumer_offsets, and are committed by the same markers. See KIP-98.
+"""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from mqhost.bus.calls import NoReplyError
 from mqhost.bus.messages.broker import WriteMarkers
 from mqhost.clock import Clock
+from mqhost.coordinator.shard import Shard
 from mqhost.environment import Environment
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.pacing import Pacer
@@ -17,52 +39,98 @@ from mqhost.replication.manager import ReplicaManager
 from mqhost.replication.replica import Replica
 from mqhost.tasks import let_others_run
 from mqhost.transactions.peers import Peers
+from mqhost.transactions.state_machine import TransactionStateMachine
 from mqhost.transactions.transaction import State, Transaction
+
+TransactionShard = Shard[TransactionStateMachine]
 
 _COMMIT_TIMEOUT_MS = 5000  # How long a leader waits for its followers to take a marker.
 _CALL_TIMEOUT_MS = _COMMIT_TIMEOUT_MS + 1000
-# A refusal mostly ends with a change of metadata. The wait is for those that do not, such as a full disk.
+# A refused marker is retried when the metadata changes, which mostly means a new leader. The backoff is
+# for causes that end with no such change, like a full disk.
 _FIRST_BACKOFF_MS = 10
 _LONGEST_BACKOFF_MS = 1000
-# A partition that has seen a later epoch of the producer has had this marker before.
+# The producer gets a later epoch only after its markers. So a partition that has seen one needs no retry.
 _SETTLED = (ErrorCode.NONE, ErrorCode.INVALID_PRODUCER_EPOCH)
 _MARKER_WORK = 125  # See `pacing.py`.
 
 
 class MarkerSender:
+    """The coordinator's side."""
+
     def __init__(self, environment: Environment, peers: Peers) -> None:
-        self._image = environment.image
+        self._environment = environment
         self._peers = peers
         self._metadata_changed = asyncio.Event()
+        self._waiters: dict[str, list[asyncio.Future[Any]]] = {}  # By transactional id.
+
+    def start(self, shard: TransactionShard, transactional_id: str, ending: Transaction) -> None:
+        """Called once a Prepare record is committed, and for each one that a new coordinator finds."""
+        self._environment.tasks.spawn(self._finish(shard, shard.state, transactional_id, ending))
+
+    async def wait_until_complete(
+        self, shard: TransactionShard, transactional_id: str, limit_ms: int
+    ) -> None:
+        """Return when the transaction's markers are written, or when the limit has passed."""
+        _, completed = shard.park()
+        waiters = self._waiters.setdefault(transactional_id, [])
+        waiters.append(completed)
+        try:
+            with suppress(TimeoutError):
+                async with self._environment.clock.liveness.timeout(limit_ms):
+                    await completed
+        finally:
+            waiters.remove(completed)
+            if not waiters:
+                del self._waiters[transactional_id]
 
     def on_metadata_changed(self) -> None:
         self._metadata_changed.set()
         self._metadata_changed = asyncio.Event()
 
-    async def wait_for_metadata_change(self) -> None:
-        await self._metadata_changed.wait()
-
-    async def send(
-        self, ending: Transaction, coordinator_epoch: int, is_in_charge: Callable[[], bool]
+    async def _finish(
+        self,
+        shard: TransactionShard,
+        machine: TransactionStateMachine,
+        transactional_id: str,
+        ending: Transaction,
     ) -> None:
-        """Return once every marker is committed, or this coordinator is no longer in charge."""
+        def is_coordinator() -> bool:
+            return shard.is_loaded and shard.state is machine  # A reloaded state starts its own senders.
+
+        await self._send_to_all(ending, shard.epoch, is_coordinator)
+        # Below min.insync.replicas, Complete would be refused. The shard would then reload, and send
+        # every marker again, without end. So wait for the replicas.
+        while is_coordinator() and shard.lacks_replicas:
+            await self._metadata_changed.wait()
+        if is_coordinator():
+            shard.run_in_background(lambda _: machine.complete(transactional_id))
+            # Waiting requests need not wait for Complete to commit: their records will follow it in the log.
+            for completed in self._waiters.get(transactional_id, ()):
+                if not completed.done():
+                    completed.set_result(None)
+
+    async def _send_to_all(
+        self, ending: Transaction, coordinator_epoch: int, is_coordinator: Callable[[], bool]
+    ) -> None:
+        """Return once every marker is committed, or this broker is no longer the coordinator."""
         remaining = list(ending.partitions)
         backoff_ms = _FIRST_BACKOFF_MS
-        while remaining and is_in_charge():
+        while remaining and is_coordinator():
             metadata_changed = self._metadata_changed
             by_leader: dict[int, list[TopicPartition]] = {}
             for partition in remaining:
-                if state := self._image.partition(*partition):  # A deleted one needs no marker.
+                if state := self._environment.image.partition(*partition):  # Otherwise its topic was deleted.
                     by_leader.setdefault(state.leader, []).append(partition)
-            attempts = [self._ask(*share, ending, coordinator_epoch) for share in by_leader.items()]
+            attempts = [self._send(*share, ending, coordinator_epoch) for share in by_leader.items()]
             remaining = [partition for failed in await asyncio.gather(*attempts) for partition in failed]
             if remaining:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(backoff_ms / 1000):
+                    async with self._environment.clock.liveness.timeout(backoff_ms):
                         await metadata_changed.wait()
                 backoff_ms = min(2 * backoff_ms, _LONGEST_BACKOFF_MS)
 
-    async def _ask(
+    async def _send(
         self, leader: int, partitions: list[TopicPartition], ending: Transaction, coordinator_epoch: int
     ) -> list[TopicPartition]:
         """Return the partitions that still need the marker."""

@@ -1,4 +1,4 @@
-"""Calls to any broker, this one included, that end as soon as the callee is known to be gone."""
+"""Calls to any broker, this one included. A call fails as soon as its broker is fenced or restarted."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping

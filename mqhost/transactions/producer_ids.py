@@ -1,6 +1,7 @@
-"""Producer ids that never repeat, and need no word with the controller.
+"""Producer ids that never repeat, issued without asking the controller.
 
-No two lives of any brokers have the same broker epoch, so each life has a range of ids to itself.
+Each start of any broker gets a new broker epoch, so each can have a range of ids to itself: the broker
+with epoch 3 issues 30000000000, 30000000001, and so on. Kafka's brokers lease blocks of ids instead.
 """
 
 from mqhost.environment import Environment

@@ -1,19 +1,13 @@
-"""The records of __transaction_state. A key starts with its type, and a value with its version."""
+"""A transaction as a record of __transaction_state, and back."""
 
 from collections.abc import Iterable
 
-from mqhost.coordinator.decision import KeyValue
+from mqhost.coordinator.records import KeyValue, RecordTypes, decode_value, encode_record
 from mqhost.metadata.nodes import TopicPartition
-from mqhost.protocol.codec import decode, encode
-from mqhost.protocol.messages.transaction_records import (
-    PartitionsSchema,
-    TransactionLogKey,
-    TransactionLogValue,
-)
+from mqhost.protocol.messages import transaction_records as stored
 from mqhost.transactions.transaction import State, Transaction
 
-_PREFIX_BYTES = 2
-_KEY_TYPE = TransactionLogKey.API_KEY.to_bytes(_PREFIX_BYTES)
+_RECORD_TYPES = RecordTypes(stored)
 _VALUE_VERSION = 1
 
 
@@ -24,15 +18,15 @@ def by_topic(partitions: Iterable[TopicPartition]) -> dict[str, list[int]]:
     return grouped
 
 
-def encode_record(transactional_id: str, transaction: Transaction | None) -> KeyValue:
-    key = _KEY_TYPE + encode(TransactionLogKey(transactional_id=transactional_id), 0)
+def encode_transaction(transactional_id: str, transaction: Transaction | None) -> KeyValue:
+    key = stored.TransactionLogKey(transactional_id=transactional_id)
     if transaction is None:
-        return key, None
+        return encode_record(key, None, _VALUE_VERSION)
     topics = [
-        PartitionsSchema(topic=topic, partition_ids=indexes)
+        stored.PartitionsSchema(topic=topic, partition_ids=indexes)
         for topic, indexes in by_topic(transaction.partitions).items()
     ]
-    value = TransactionLogValue(
+    value = stored.TransactionLogValue(
         producer_id=transaction.producer_id,
         previous_producer_id=transaction.previous_producer_id,
         next_producer_id=transaction.next_producer_id,
@@ -44,27 +38,26 @@ def encode_record(transactional_id: str, transaction: Transaction | None) -> Key
         transaction_start_timestamp_ms=transaction.started_ms,
         client_transaction_version=transaction.version,
     )
-    return key, _VALUE_VERSION.to_bytes(_PREFIX_BYTES) + encode(value, _VALUE_VERSION)
+    return encode_record(key, value, _VALUE_VERSION)
 
 
-def decode_record(key: bytes, value: bytes | None) -> tuple[str, Transaction | None] | None:
-    """Like Kafka, skip a type of record that this release does not know."""
-    if not key.startswith(_KEY_TYPE):
+def decode_transaction(key_bytes: bytes, value: bytes | None) -> tuple[str, Transaction | None] | None:
+    key = _RECORD_TYPES.decode_key(key_bytes)
+    if not isinstance(key, stored.TransactionLogKey):
         return None
-    transactional_id = decode(TransactionLogKey, 0, key, _PREFIX_BYTES).transactional_id
     if value is None:
-        return transactional_id, None
-    stored = decode(TransactionLogValue, int.from_bytes(value[:_PREFIX_BYTES]), value, _PREFIX_BYTES)
-    topics = stored.transaction_partitions or []
-    return transactional_id, Transaction(
-        producer_id=stored.producer_id,
-        epoch=stored.producer_epoch,
-        state=State(stored.transaction_status),
-        timeout_ms=stored.transaction_timeout_ms,
+        return key.transactional_id, None
+    record = decode_value(stored.TransactionLogValue, value)
+    topics = record.transaction_partitions or []
+    return key.transactional_id, Transaction(
+        producer_id=record.producer_id,
+        epoch=record.producer_epoch,
+        state=State(record.transaction_status),
+        timeout_ms=record.transaction_timeout_ms,
         partitions=tuple((topic.topic, index) for topic in topics for index in topic.partition_ids),
-        started_ms=stored.transaction_start_timestamp_ms,
-        updated_ms=stored.transaction_last_update_timestamp_ms,
-        version=stored.client_transaction_version,
-        previous_producer_id=stored.previous_producer_id,
-        next_producer_id=stored.next_producer_id,
+        started_ms=record.transaction_start_timestamp_ms,
+        updated_ms=record.transaction_last_update_timestamp_ms,
+        version=record.client_transaction_version,
+        previous_producer_id=record.previous_producer_id,
+        next_producer_id=record.next_producer_id,
     )

@@ -1,4 +1,4 @@
-"""All that a coordinator knows of one transactional id, and the moves that it can make."""
+"""All that a coordinator knows of one transactional id, and the legal changes of its state."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -8,11 +8,11 @@ from mqhost.metadata.nodes import TopicPartition
 from mqhost.records.batch import NO_PRODUCER_ID
 
 NO_EPOCH = -1
-# The last that a producer may write with. The one above it is kept for the markers that fence it.
+# The last epoch that a producer may write with. The epoch above it is kept for the markers that fence it.
 LAST_EPOCH = 2**15 - 2
 
-# Transaction versions. The second (KIP-890) bumps the epoch at each ending, so that a request or
-# a marker that comes late cannot be taken for part of the next transaction.
+# Transaction versions. Version 2 (KIP-890) bumps the epoch at each commit or abort, so that a
+# late request or marker cannot be taken for part of the next transaction.
 WITHOUT_EPOCH_BUMP = 0
 WITH_EPOCH_BUMP = 2
 
@@ -35,6 +35,7 @@ class State(Enum):
 IDLE = (State.EMPTY, State.COMPLETE_COMMIT, State.COMPLETE_ABORT)
 ENDING = (State.PREPARE_COMMIT, State.PREPARE_ABORT)
 
+# For each state, the states that may come before it.
 _MAY_FOLLOW = {
     State.EMPTY: IDLE,
     State.ONGOING: (State.ONGOING, *IDLE),
@@ -54,9 +55,9 @@ class Transaction(NamedTuple):
     started_ms: int = -1
     updated_ms: int = -1
     version: int = WITHOUT_EPOCH_BUMP
-    previous_producer_id: int = NO_PRODUCER_ID  # The one that ran out of epochs, to recognise its retries.
+    previous_producer_id: int = NO_PRODUCER_ID  # Ran out of epochs. Kept to recognise its retries.
     next_producer_id: int = NO_PRODUCER_ID  # Takes over once the markers are written.
-    # A producer that holds this one missed the reply that bumped it. As in Kafka, it is not stored.
+    # A producer that holds this epoch missed the reply that bumped it. As in Kafka, it is not stored.
     previous_epoch: int = NO_EPOCH
 
     @property
@@ -70,9 +71,9 @@ class Transaction(NamedTuple):
             self.producer if self.next_producer_id == NO_PRODUCER_ID else Producer(self.next_producer_id, 0)
         )
 
-    def moved_to(self, state: State, wall_ms: int) -> "Transaction":
+    def moved_to(self, state: State, now_ms: int) -> "Transaction":
         assert self.state in _MAY_FOLLOW[state], f"{state.word} cannot follow {self.state.word}"
-        return self._replace(state=state, updated_ms=wall_ms)
+        return self._replace(state=state, updated_ms=now_ms)
 
     def under_new_id(self, producer_id: int) -> "Transaction":
         return self._replace(

@@ -1,8 +1,17 @@
-"""A partition leader's side of a transaction: it opens none that the coordinator will not end.
+"""A partition's leader checks that a transactional write belongs to a transaction that is still open.
 
-A write that arrived after its transaction's marker would open one that nobody knows of, and hold
-back `read_committed` consumers for ever. So the first write is confirmed with the coordinator, and
-at the append it is checked again that no marker came in between.
+Without the check, a write that is delayed in the network can leave a *hanging transaction*:
+
+    offset 40   producer 7 writes
+    offset 41   the coordinator's abort marker ends that transaction
+    offset 42   producer 7's delayed write arrives, and opens a transaction in this partition
+
+The coordinator knows of no open transaction, so no marker will ever follow. The last stable offset
+stays at 42, and `read_committed` consumers never get past it.
+
+Invariant: a leader opens no transaction that the coordinator will not end (KIP-890). The first write
+of a transaction is confirmed with the coordinator. A marker may arrive while that call is under way,
+so the write is checked once more right before the append.
 """
 
 from collections.abc import Awaitable, Callable
@@ -54,7 +63,8 @@ async def verify_write(
         if replica.state.leader_epoch != leader_epoch:  # The log may have been cut meanwhile.
             raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
         _check_epoch(replica, claim)
-        # With a bump at each ending, a marker that left the epoch valid ended the transaction before.
+        # Under transaction version 2 (`claim.add`), a marker of this transaction would have raised the
+        # epoch. The epoch is still valid, so any marker belonged to the transaction before.
         saw_marker = producers.last_marker_offset(claim.producer_id) != last_marker_offset
         if was_open or (saw_marker and not claim.add):
             raise ApiError(ErrorCode.INVALID_TXN_STATE, "The transaction ended before this write.")
@@ -80,7 +90,7 @@ def _as_refusal_of_write(
         return ApiError(ErrorCode.INVALID_TXN_STATE, "The partition was not added to the transaction.")
     is_busy = error.code is ErrorCode.CONCURRENT_TRANSACTIONS and not claim.add
     if is_produce and (is_busy or error.code in _NO_COORDINATOR):
-        # Producers of every age retry after this code.
+        # Old and new producers alike retry after this code.
         return ApiError(
             ErrorCode.NOT_ENOUGH_REPLICAS,
             f"The coordinator could not confirm the transaction ({error.code.name}).",

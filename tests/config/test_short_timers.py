@@ -4,7 +4,7 @@ import pytest
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.setting import DAY_MS, HOUR_MS, MINUTE_MS
-from mqhost.coordinator.decision import Now
+from mqhost.coordinator.state_machine import Now
 from mqhost.disk.log_manager import LogManager
 from mqhost.tasks import Tasks
 from tests.disk.support import ROOT, TOPIC_ID, all_bytes, all_records, batch, config
@@ -176,7 +176,7 @@ def test_a_producer_expiry_that_the_test_shortened_acts_at_once(world):
 
 
 def eight_days_after(now):
-    return Now(now.monotonic_ms, now.wall_ms + 8 * DAY_MS)
+    return Now(now.liveness_ms, now.kafka_ms + 8 * DAY_MS)
 
 
 def test_offsets_that_expired_while_the_cluster_was_down_wait_for_their_consumers():
@@ -196,6 +196,6 @@ def test_transactional_ids_that_expired_while_the_cluster_was_down_wait_for_thei
     story.now = eight_days_after(story.now)
     story.fail_over()
     story.advance(HOUR_MS - MINUTE_MS)
-    assert list(story.machine.table.idle) == ["app"]
+    assert list(story.machine.idle) == ["app"]
     story.advance(MINUTE_MS)
-    assert not story.machine.table.idle
+    assert not story.machine.idle

@@ -8,8 +8,8 @@ import pytest
 
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
-from mqhost.coordinator.decision import Decision
 from mqhost.coordinator.shard import Shard
+from mqhost.coordinator.state_machine import StateMachine
 from mqhost.observe.events import Event
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -53,30 +53,30 @@ class Replica:
             self.waiters.pop(0).set_result(code)
 
 
-class Notebook:
+class Notebook(StateMachine):
     def __init__(self, shard):
+        super().__init__()
         self.lines = []
 
     def replay(self, header, record):
         self.lines.append(bytes(record.value))
 
-    def on_loaded(self, now):
-        return Decision(None)
-
-    def next_deadline_ms(self):
-        return None
+    def on_loaded(self):
+        pass
 
 
 def write(line):
-    def decide(state, now):
+    def decide(state):
         state.lines.append(line)
-        return Decision("noted", [(b"key", line)], [Event("noted", line.decode())])
+        state.append((b"key", line))
+        state.decision.events.append(Event("noted", line.decode()))
+        return "noted"
 
     return decide
 
 
-def read(state, now):
-    return Decision(list(state.lines))
+def read(state):
+    return list(state.lines)
 
 
 async def load(replica, events=None):
@@ -86,7 +86,7 @@ async def load(replica, events=None):
         config=BrokerConfig.resolve(),
         emit=(events if events is not None else []).append,
     )
-    shard = Shard(environment, replica, Notebook, lambda shard, effect: None)
+    shard = Shard(environment, replica, Notebook)
     await shard.loading
     await asyncio.sleep(0)
     return shard
@@ -150,7 +150,7 @@ def test_a_write_that_times_out_is_not_announced():
 
 
 def test_a_decision_that_crashes_halfway_leaves_no_trace():
-    def crash(state, now):
+    def crash(state):
         state.lines.append(b"half")
         raise KeyError
 

@@ -4,13 +4,13 @@ import random
 from itertools import count
 
 from mqhost.config.broker import BrokerConfig
-from mqhost.coordinator.decision import Now
-from mqhost.groups import admin, classic_requests
+from mqhost.coordinator.state_machine import Now
+from mqhost.groups.consumer.group import ConsumerGroup
 from mqhost.groups.consumer.heartbeat import heartbeat
 from mqhost.groups.consumer_protocol import read_assignment, write_assignment
 from mqhost.groups.group import Client, Committer
-from mqhost.groups.machine import GroupMachine
 from mqhost.groups.offsets.requests import NewOffset, commit_offsets, fetch_offsets
+from mqhost.groups.state_machine import GroupStateMachine
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
 from mqhost.protocol.api_error import ApiError
@@ -25,6 +25,7 @@ from mqhost.protocol.messages.offset_fetch import OffsetFetchRequestGroup
 from mqhost.protocol.messages.sync_group import SyncGroupRequest
 from mqhost.records.batch import build_batch, iter_batches, iter_records
 from mqhost.records.markers import Marker
+from tests.coordinator.timers import due_in_ms, later
 from tests.support.wire import make
 
 GROUP = "billing"
@@ -39,7 +40,7 @@ class Desk:
         self.image = MetadataImage()
         self.random = random.Random(0)
         self.now = Now(0, 1_700_000_000_000)
-        self.machine = GroupMachine(self)
+        self.machine = GroupStateMachine(self)
         self.log = []  # Of (producer id, key, value), and (producer id, None, marker).
         self.events = []
         self.hidden_topics = set()
@@ -50,7 +51,7 @@ class Desk:
 
     @property
     def group(self):
-        return self.machine.store.groups.get(GROUP)
+        return self.machine.groups.get(GROUP)
 
     def may_describe(self, topic):
         return topic not in self.hidden_topics
@@ -65,7 +66,8 @@ class Desk:
         self.change({nodes.TOPICS + name: None})
 
     def change(self, changes):
-        self._carry_out(self.machine.on_metadata(self.now, self.image.apply(self.image.version + 1, changes)))
+        delta = self.image.apply(self.image.version + 1, changes)
+        self.run(lambda machine: machine.on_topics_changed(delta))
 
     def run(self, action, producer_id=-1):
         """The reply, or the code of the refusal."""
@@ -75,15 +77,14 @@ class Desk:
     def run_or_park(self, action, on_reply):
         ticket = next(self._tickets)
         self._parked[ticket] = on_reply
-        if (reply := self.run(lambda turn: action(turn, ticket))) is not None:
+        if (reply := self.run(lambda machine: action(machine, ticket))) is not None:
             self._parked.pop(ticket)(reply)
 
     def advance(self, time_ms):
-        end_ms = self.now.monotonic_ms + time_ms
-        while (due_ms := self.machine.next_deadline_ms()) is not None and due_ms <= end_ms:
-            self._set_clock(max(due_ms, self.now.monotonic_ms))
-            self._carry_out(self.machine.on_deadline(self.now))
-        self._set_clock(end_ms)
+        while (wait_ms := due_in_ms(self.machine, self.now)) is not None and wait_ms <= time_ms:
+            self.now, time_ms = later(self.now, wait_ms), time_ms - wait_ms
+            self.run(GroupStateMachine.run_due_timers)
+        self.now = later(self.now, time_ms)
 
     def end_transaction(self, producer_id, *, committed):
         self.log.append((producer_id, None, Marker(committed=committed, coordinator_epoch=0)))
@@ -93,11 +94,11 @@ class Desk:
         """Another broker loads the partition, after compaction has kept the last record of each key."""
         last = {key: place for place, (producer_id, key, _) in enumerate(self.log) if producer_id == -1}
         self.log = [entry for place, entry in enumerate(self.log) if place >= last.get(entry[1], 0)]
-        self.machine = GroupMachine(self)
+        self.machine = GroupStateMachine(self)
         replay(self.machine, self.log)
         while self._parked:
             self._parked.popitem()[1](ErrorCode.NOT_COORDINATOR)
-        self._carry_out(self.machine.on_loaded(self.now))
+        self.run(GroupStateMachine.on_loaded)
 
     def commit(self, offset, member_id="", epoch=-1, *, topic="orders", partition=0, version=9, **options):
         producer_id = options.get("producer_id", -1)
@@ -105,20 +106,19 @@ class Desk:
         new = NewOffset(
             topic, self.image.topics[topic].id, partition, offset, -1, options.pop("metadata", "")
         )
-        codes = self.run(lambda turn: commit_offsets(turn, GROUP, committer, [new], **options), producer_id)
+        codes = self.run(
+            lambda machine: commit_offsets(machine, GROUP, committer, [new], **options), producer_id
+        )
         return codes[0] if isinstance(codes, list) else codes
 
     def committed(self, topic="orders", partition=0, *, require_stable=False):
         wanted = [{"name": topic, "partition_indexes": [partition]}]
         request = make(OffsetFetchRequestGroup, group_id=GROUP, topics=wanted)
-        (found,) = self.run(lambda turn: fetch_offsets(turn, request, require_stable=require_stable))
+        (found,) = self.run(lambda machine: fetch_offsets(machine, request, require_stable=require_stable))
         return found.partitions[0].error_code or found.partitions[0].committed_offset
 
     def describe(self):
-        return self.run(lambda turn: admin.describe_consumer_group(turn, GROUP))
-
-    def _set_clock(self, monotonic_ms):
-        self.now = Now(monotonic_ms, self.now.wall_ms + monotonic_ms - self.now.monotonic_ms)
+        return self.run(lambda machine: machine.group_of_type(GROUP, ConsumerGroup).describe())
 
     def _carry_out(self, decision, producer_id=-1):
         self.log += [(producer_id, *record) for record in decision.records]
@@ -173,9 +173,10 @@ class Classic:
             protocol_type=protocol_type,
             protocols=[{"name": name, "metadata": self.subscription} for name in self.protocols],
         )
-        client, self.joined, self.is_waiting = Client(self.name, "/host", version, self.software), None, True
+        client = Client(self.name, "/host", version, self.desk.may_describe, self.software)
+        self.joined, self.is_waiting = None, True
         self.desk.run_or_park(
-            lambda turn, ticket: classic_requests.join(turn, request, client, self.desk.may_describe, ticket),
+            lambda machine, ticket: machine.join_group(request, client, ticket),
             self._on_join,
         )
         if come_back and self.joined and code_of(self.joined) == ErrorCode.MEMBER_ID_REQUIRED:
@@ -192,16 +193,18 @@ class Classic:
         request = make(SyncGroupRequest, **self._claim(), assignments=assignments)
         self.synced, self.is_waiting = None, True
         self.desk.run_or_park(
-            lambda turn, ticket: classic_requests.sync(turn, request, ticket), self._on_sync
+            lambda machine, ticket: machine.group_of_member(GROUP).sync(request, ticket), self._on_sync
         )
         return self.synced
 
     def heartbeat(self):
-        return self.desk.run(lambda turn: classic_requests.heartbeat(turn, HeartbeatRequest(**self._claim())))
+        return self.desk.run(
+            lambda machine: machine.group_of_member(GROUP).heartbeat(HeartbeatRequest(**self._claim()))
+        )
 
     def leave(self):
         leaver = MemberIdentity(member_id=self.id, group_instance_id=self.instance_id)
-        return self.desk.run(lambda turn: classic_requests.leave(turn, GROUP, [leaver]))[0]
+        return self.desk.run(lambda machine: machine.leave_group(GROUP, [leaver]))[0]
 
     def commit(self, offset, **options):
         return self.desk.commit(offset, self.id, self.generation, **options)
@@ -256,8 +259,8 @@ class Consumer:
     def send(self, **fields):
         usual = {"member_id": self.id, "member_epoch": self.epoch, "instance_id": self.instance_id}
         request = make(ConsumerGroupHeartbeatRequest, group_id=GROUP, **usual | fields)
-        client = Client(self.id, "/host", 1)
-        self.reply = self.desk.run(lambda turn: heartbeat(turn, request, client, self.desk.may_describe))
+        client = Client(self.id, "/host", 1, self.desk.may_describe)
+        self.reply = self.desk.run(lambda machine: heartbeat(machine, request, client))
         if not code_of(self.reply):
             self.epoch = self.reply.member_epoch
             if self.reply.assignment:

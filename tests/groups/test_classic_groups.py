@@ -1,6 +1,6 @@
 import pytest
 
-from mqhost.groups.admin import describe_classic_group
+from mqhost.groups.classic.group import ClassicGroup
 from mqhost.protocol.error_codes import ErrorCode
 from tests.groups.desk import GROUP, REBALANCE_MS, SESSION_MS, Classic, Desk, code_of, form_classic_group
 
@@ -83,7 +83,7 @@ def test_a_cooperative_member_starts_the_second_round_by_rejoining_with_less(des
 def test_a_group_that_is_rebalancing_describes_the_last_assignment_but_no_subscriptions(desk, pair):
     ann, bob = pair
     bob.leave()
-    (member,) = desk.run(lambda turn: describe_classic_group(turn, GROUP)).members
+    (member,) = desk.run(lambda machine: machine.group_of_type(GROUP, ClassicGroup).describe()).members
     assert (member.member_metadata, member.member_assignment) == (b"", ann.synced.assignment)
 
 
@@ -157,7 +157,7 @@ def test_members_vote_among_the_protocols_that_all_support(desk):
 
 def test_the_generation_rises_as_the_last_member_leaves(desk, pair):
     assert [member.leave() for member in pair] == [ErrorCode.NONE] * 2
-    assert (desk.group.state, desk.group.generation) == ("Empty", 2)
+    assert (desk.group.state, desk.group.epoch) == ("Empty", 2)
     assert desk.events[-1] == "billing became empty, because a member left (client 'ann')"
 
 

@@ -198,7 +198,9 @@ def test_a_costly_pattern_is_matched_a_slice_at_a_time(desk):
     ann = Consumer(desk, "ann")
     ann.join([], subscribed_topic_regex="(a+)+b|.{1,100}.{1,100}.{1,100}9")  # The first half would backtrack.
     assert (ann.epoch, ann.owned) == (1, set())
-    desk.advance(0)
+    desk.advance(1)
+    assert desk.group.epoch == 1  # The timer does one more slice, and not all the rest.
+    desk.advance(40)
     ann.heartbeat()
     assert len(ann.owned) == 4
 

@@ -1,6 +1,5 @@
 import pytest
 
-from mqhost.groups.admin import delete_group
 from mqhost.groups.offsets.requests import delete_offsets
 from mqhost.protocol.error_codes import ErrorCode
 from tests.groups.desk import GROUP, Classic, Consumer, Desk, form_classic_group
@@ -113,14 +112,14 @@ def test_a_deleted_topic_takes_its_offsets_along(desk):
 def test_offsets_of_a_subscribed_topic_cannot_be_deleted(desk, member):
     member.commit(5)
     member.commit(6, topic="refunds")
-    codes = desk.run(lambda turn: delete_offsets(turn, GROUP, [("orders", 0), ("refunds", 0)]))
+    codes = desk.run(lambda machine: delete_offsets(machine, GROUP, [("orders", 0), ("refunds", 0)]))
     assert codes == [ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC, ErrorCode.NONE]
     assert (desk.committed(), desk.committed("refunds")) == (5, -1)
 
 
 def test_only_an_empty_group_can_be_deleted_and_it_leaves_nothing_in_the_log(desk, member):
     def delete():
-        return desk.run(lambda turn: delete_group(turn, GROUP, "a test asked"))
+        return desk.run(lambda machine: machine.delete_group(GROUP, "a test asked"))
 
     member.commit(5)
     assert delete() == ErrorCode.NON_EMPTY_GROUP
@@ -129,3 +128,14 @@ def test_only_an_empty_group_can_be_deleted_and_it_leaves_nothing_in_the_log(des
     desk.fail_over()
     assert delete() == ErrorCode.GROUP_ID_NOT_FOUND
     assert {value for _, _, value in desk.log} == {None}
+
+
+def test_kafka_time_expires_unused_offsets_and_removes_no_member():
+    desk = Desk(orders=4, refunds=1)
+    ann = Consumer(desk, "ann")
+    ann.join()
+    ann.commit(5)
+    ann.commit(6, topic="refunds")
+    desk.now = desk.now._replace(kafka_ms=desk.now.kafka_ms + 8 * 24 * 3600 * 1000)
+    desk.advance(0)
+    assert (desk.committed(), desk.committed("refunds"), ann.heartbeat()) == (5, -1, ErrorCode.NONE)

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from mqhost.groups.turn import Turn
+from mqhost.groups.group import GroupStore
 from mqhost.metadata.nodes import Endpoint
 from mqhost.protocol import codec
 from mqhost.protocol.error_codes import ErrorCode
@@ -182,7 +182,7 @@ def test_the_markers_of_a_wide_transaction_are_written_a_few_in_each_turn(story,
 
 def test_a_partition_that_one_commit_names_many_times_is_written_once(story, monkeypatch):
     story.create_partition([1])
-    writes = count_calls(story, monkeypatch, Turn, "write")
+    writes = count_calls(story, monkeypatch, GroupStore, "write")
     topics = [{"name": "orders", "partitions": [{"committed_offset": offset} for offset in range(300)]}]
     assert len(ask(story, "OffsetCommit", 8, group_id="g", topics=topics).topics[0].partitions) == 300
     (group,) = ask(story, "OffsetFetch", 8, groups=[{"group_id": "g", "topics": None}]).groups

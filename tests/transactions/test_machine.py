@@ -5,14 +5,15 @@ from itertools import count
 import pytest
 
 from mqhost.config.broker import BrokerConfig
-from mqhost.coordinator.decision import Now
 from mqhost.coordinator.shard import Producer
+from mqhost.coordinator.state_machine import Now
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import build_batch, iter_records, read_header
 from mqhost.transactions import requests
-from mqhost.transactions.machine import TransactionMachine
+from mqhost.transactions.state_machine import TransactionStateMachine
 from mqhost.transactions.transaction import LAST_EPOCH, WITH_EPOCH_BUMP, WITHOUT_EPOCH_BUMP, State
+from tests.coordinator.timers import due_in_ms, later
 
 ORDERS, AUDIT = ("orders", 0), ("audit", 3)
 TIMEOUT_MS = 60_000
@@ -25,7 +26,7 @@ class Story:
 
     def __init__(self, version=WITH_EPOCH_BUMP, **settings):
         self.version = version
-        self.now = Now(0, 1_700_000_000_000)
+        self.now = Now(0, 1_800_000_000_000)  # A multiple of every sweep interval below.
         self.batches, self.events = [], []
         self._config = BrokerConfig.resolve(
             {k.replace("_", "."): str(v) for k, v in settings.items()}, brokers=3
@@ -34,29 +35,32 @@ class Story:
         self.fail_over()
 
     def fail_over(self):
-        self.machine = TransactionMachine(lambda: self._config, lambda: next(self._ids))
+        self.machine = TransactionStateMachine(
+            lambda: self._config, lambda: next(self._ids), lambda _, ending: self.markers.append(ending)
+        )
         self.markers = []
         for batch in self.batches:
             for record in iter_records(batch):
                 self.machine.replay(read_header(batch), record)
-        self._carry_out(self.machine.on_loaded(self.now))
+        self._carry_out(self.machine.decide(self.now, TransactionStateMachine.on_loaded))
 
     def _carry_out(self, decision):
         if decision.records:
-            self.batches.append(build_batch(decision.records, self.now.wall_ms))
+            self.batches.append(build_batch(decision.records, self.now.kafka_ms))
         self.events += decision.events
-        self.markers += decision.effects
+        for callback in decision.after_commit:
+            callback()
         return decision.reply.code if isinstance(decision.reply, ApiError) else decision.reply
 
     def ask(self, request, *arguments, name="app", **options):
         return self._carry_out(
-            self.machine.decide(self.now, lambda turn: request(turn, name, *arguments, **options))
+            self.machine.decide(self.now, lambda machine: request(machine, name, *arguments, **options))
         )
 
     def advance(self, ms):
-        self.now = Now(self.now.monotonic_ms + ms, self.now.wall_ms + ms)
-        while (due_ms := self.machine.next_deadline_ms()) is not None and due_ms <= self.now.monotonic_ms:
-            self._carry_out(self.machine.on_deadline(self.now))
+        self.now = later(self.now, ms)
+        while due_in_ms(self.machine, self.now) == 0:
+            self._carry_out(self.machine.decide(self.now, TransactionStateMachine.run_due_timers))
 
     def init(self, held=None, name="app"):
         return self.ask(requests.init_producer, TIMEOUT_MS, held, "a test asked", name=name)
@@ -71,10 +75,10 @@ class Story:
         return self.ask(requests.end_transaction, producer, commit=False, version=self.version)
 
     def write_markers(self):
-        (effect,) = self.markers
+        (ending,) = self.markers
         self.markers.clear()
-        self.ask(requests.complete)
-        return effect.transaction
+        self.ask(TransactionStateMachine.complete)
+        return ending
 
     def begin(self):
         producer = self.init()
@@ -83,12 +87,12 @@ class Story:
 
     def at_the_last_epoch(self):
         self.init()
-        self.ask(lambda turn, name: turn.write(name, self.transaction._replace(epoch=LAST_EPOCH)))
+        self.ask(lambda machine, name: machine.write(name, self.transaction._replace(epoch=LAST_EPOCH)))
         return self.transaction.producer
 
     @property
     def transaction(self):
-        return self.machine.table.get("app")
+        return self.machine.get("app")
 
 
 @both_forms
@@ -209,9 +213,9 @@ def test_the_timeout_runs_from_the_first_partition_and_survives_a_failover():
 
 def test_timeouts_are_noticed_at_the_configured_interval_and_no_timer_runs_before():
     story = Story(transaction_abort_timed_out_transaction_cleanup_interval_ms=45_000)
-    assert story.machine.next_deadline_ms() is None
+    assert due_in_ms(story.machine, story.now) is None
     story.begin()
-    assert story.machine.next_deadline_ms() == 90_000
+    assert due_in_ms(story.machine, story.now) == 90_000
 
 
 @both_forms
@@ -221,7 +225,7 @@ def test_a_new_coordinator_resumes_an_ending(version):
     (before,) = story.markers
     story.fail_over()
     story.advance(2 * WEEK_MS)
-    assert story.write_markers() == before.transaction._replace(previous_epoch=-1)
+    assert story.write_markers() == before._replace(previous_epoch=-1)
     assert story.transaction.state is State.COMPLETE_COMMIT
 
 
@@ -233,10 +237,10 @@ def test_an_idle_id_expires_and_comes_back_as_a_stranger():
     story.advance(5000)
     story.init(name="later")
     story.advance(6999)
-    assert list(story.machine.table.idle) == ["app", "later"]
+    assert list(story.machine.idle) == ["app", "later"]
     story.advance(1)
     story.fail_over()
-    assert list(story.machine.table.idle) == ["later"]
+    assert list(story.machine.idle) == ["later"]
     assert story.add(old, ORDERS) is ErrorCode.INVALID_PRODUCER_ID_MAPPING
     assert story.init(old) == (old.id + 2, 0)
 
@@ -246,8 +250,8 @@ def test_many_long_ids_expire_in_batches_that_fit_a_segment():
     for number in range(100):
         story.init(name=f"{number:030000}")
     story.advance(2 * WEEK_MS)
-    assert story.machine.table.idle == {}
-    assert story.machine.next_deadline_ms() is None
+    assert story.machine.idle == {}
+    assert due_in_ms(story.machine, story.now) is None
     assert max(map(len, story.batches)) < 2**20
 
 
@@ -277,3 +281,11 @@ def test_init_at_the_last_epoch_moves_to_a_new_producer_id():
     story = Story()
     old = story.at_the_last_epoch()
     assert story.init(old) == story.init(old) == (old.id + 1, 0)
+
+
+def test_kafka_time_alone_times_a_transaction_out():
+    story = Story()
+    story.begin()
+    story.now = story.now._replace(kafka_ms=story.now.kafka_ms + 2 * TIMEOUT_MS)
+    story.advance(0)
+    assert story.transaction.state is State.PREPARE_ABORT

@@ -1,1 +1,1 @@
-"""Classic groups: all members rejoin at once, and one of them, the leader, assigns the partitions."""
+"""Classic groups: all members rejoin at once, and their leader assigns. Start with `rebalance.py`."""

@@ -1,247 +1,128 @@
-"""A classic group and its members.
+"""The classic type of group: the requests that it answers. `rebalance.py` explains the protocol."""
 
-Only the outcome of a rebalance is stored. If the coordinator moves in the middle of one, its
-successor starts from the last outcome, and the members join again.
-"""
+from collections.abc import Iterable, Sequence
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
-
-from mqhost.coordinator.partitioning import java_hash
-from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE, read_subscribed_topics
-from mqhost.groups.group import Committer, Group
+from mqhost.groups.classic import join, rebalance
+from mqhost.groups.classic.membership import ClassicMembership, Member, State
+from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE, read_assignment, read_subscribed_topics
+from mqhost.groups.group import Client, Committer, GroupStore
+from mqhost.observe.snapshot import MemberInfo
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.group_records import GroupMetadataKey, GroupMetadataValue, MemberMetadata
-from mqhost.protocol.messages.join_group import JoinGroupRequestProtocol
-from mqhost.protocol.schema import Message
-
-# What a member can do, best first: for consumers, the name of an assignor with a subscription.
-Protocols = Mapping[str, bytes]
+from mqhost.protocol.messages.describe_groups import DescribedGroup, DescribedGroupMember
+from mqhost.protocol.messages.group_records import GroupMetadataValue
+from mqhost.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
+from mqhost.protocol.messages.leave_group import MemberIdentity
 
 
-class State(StrEnum):
-    EMPTY = "Empty"  # Anyone may commit.
-    PREPARING = "PreparingRebalance"  # Joins wait for each other. Heartbeats say so, and commits are taken.
-    COMPLETING = "CompletingRebalance"  # Syncs wait for the leader's. Heartbeats pass, and commits fail.
-    STABLE = "Stable"
-
-
-_NEXT_STATES = {
-    State.EMPTY: {State.PREPARING},
-    State.PREPARING: {State.COMPLETING, State.EMPTY},
-    State.COMPLETING: {State.STABLE, State.PREPARING},
-    State.STABLE: {State.PREPARING},
-}
-
-
-@dataclass(slots=True)
-class Member:
-    id: str
-    instance_id: str | None  # Only static members have one (KIP-345).
-    client_id: str
-    client_host: str
-    rebalance_timeout_ms: int
-    session_timeout_ms: int
-    protocols: Protocols
-    assignment: bytes = b""
-    join_ticket: int | None = None  # For the reply to a JoinGroup that is waiting.
-    sync_ticket: int | None = None
-    is_new: bool = False  # It has not been through a rebalance.
-    owed_wait_ms: int = 0  # What it may still need of Kafka's initial delay: see `kafka_python.py`.
-
-
-def protocols_of(offered: Sequence[JoinGroupRequestProtocol]) -> Protocols:
-    protocols: dict[str, bytes] = {}
-    for protocol in offered:
-        protocols.setdefault(protocol.name, bytes(protocol.metadata))
-    return protocols
-
-
-class ClassicGroup(Group):
+class ClassicGroup(ClassicMembership):
     TYPE = "classic"
 
-    def __init__(self, group_id: str) -> None:
-        self.id = group_id
-        self.protocol_type = ""  # It stays empty in a group that only keeps offsets.
-        self.protocol: str | None = None
-        self.generation = 0
-        self.leader_id: str | None = None
-        self.members: dict[str, Member] = {}
-        self.static_members: dict[str, str] = {}  # Member ids by instance id.
-        self.pending_ids: set[str] = set()  # Handed out, and not yet used to join.
-        self.joined_ids: set[str] = set()  # Of the members that hold a join ticket.
-        self.unsynced_ids: set[str] = set()  # Of those that have not asked for their assignment.
-        self.state_since_ms = -1
-        self.is_first_rebalance = False  # It was empty, so it waits for more members to arrive.
-        self.rebalance_cause = ""
-        self._state = State.EMPTY
-        self._supporters: Counter[str] = Counter()
-        self._subscribed_topics: set[str] | None = None  # None if unknown.
+    @classmethod
+    def replay(cls, store: GroupStore, group_id: str, record: GroupMetadataValue | None) -> None:
+        group = store.groups.get(group_id)
+        if record is None:
+            if isinstance(group, cls):
+                del store.groups[group_id]
+        # Keep a live group that wrote this record: it also knows whose requests are parked.
+        elif not (isinstance(group, cls) and group.to_record() == record):
+            store.groups[group_id] = loaded = cls(store, group_id)
+            loaded.load(record)
 
     @classmethod
-    def from_record(cls, group_id: str, record: GroupMetadataValue) -> "ClassicGroup":
-        group = cls(group_id)
-        group.protocol_type, group.protocol = record.protocol_type, record.protocol
-        group.generation, group.leader_id = record.generation, record.leader
-        group.state_since_ms = record.current_state_timestamp
-        for stored in record.members:
-            group.add(
-                Member(
-                    id=stored.member_id,
-                    instance_id=stored.group_instance_id,
-                    client_id=stored.client_id,
-                    client_host=stored.client_host,
-                    rebalance_timeout_ms=stored.rebalance_timeout,
-                    session_timeout_ms=stored.session_timeout,
-                    protocols={record.protocol or "": bytes(stored.subscription)},
-                    assignment=bytes(stored.assignment),
-                )
-            )
-        group._state = State.STABLE if group.members else State.EMPTY
-        group._read_subscriptions()
-        return group
+    def create_and_join(
+        cls, store: GroupStore, request: JoinGroupRequest, client: Client, ticket: int
+    ) -> JoinGroupResponse | None:
+        """The first JoinGroup makes the group. It replaces an empty group of another type."""
+        if request.member_id:
+            return JoinGroupResponse(error_code=ErrorCode.UNKNOWN_MEMBER_ID, member_id=request.member_id)
+        if replaced := store.groups.get(request.group_id):
+            replaced.delete()
+        store.groups[request.group_id] = group = cls(store, request.group_id)
+        group.save()
+        return group.join(request, client, ticket)
 
-    def to_record(self) -> GroupMetadataValue:
-        return GroupMetadataValue(
+    def resume(self) -> None:
+        for member in self.members.values():
+            rebalance.extend_session(self, member)
+        if len(self.members) > self.store.config.group_max_size:
+            rebalance.request_rebalance(self, "it has more members than group.max.size allows")
+
+    def on_topics_changed(self) -> None:
+        """Nothing to do: the group's leader watches the topics, and rejoins when they change."""
+
+    join = join.join
+    sync = rebalance.sync
+    heartbeat = rebalance.heartbeat
+
+    def leave(self, leavers: Sequence[MemberIdentity]) -> list[ErrorCode]:
+        outcomes = []
+        cause = ""
+        for leaver in leavers:
+            try:
+                cause = self._remove_leaver(leaver)
+                outcomes.append(ErrorCode.NONE)
+            except ApiError as error:
+                outcomes.append(error.code)
+        if cause and not self.is_empty:
+            rebalance.request_rebalance(self, cause)
+        return outcomes
+
+    def _remove_leaver(self, leaver: MemberIdentity) -> str:
+        """Return the cause of the rebalance that follows."""
+        member_id, instance_id = leaver.member_id, leaver.group_instance_id
+        if member_id in self.pending_ids:
+            self.pending_ids.remove(member_id)
+            return "a member left before it had joined"
+        if not member_id and instance_id is not None:  # Admin tools know only the instance id.
+            member_id = self.static_members.get(instance_id, "")
+        member = self.find_member(member_id, instance_id)
+        rebalance.remove_member(self, member)
+        return f"a member left ({leaver.reason or f'client {member.client_id!r}'})"
+
+    def check_commit(self, committer: Committer, partitions: Iterable[tuple[bytes, int]]) -> None:
+        member = self.member_of_generation(committer.member_id, committer.instance_id, committer.epoch)
+        if not committer.is_transactional:
+            if self.state is State.COMPLETING:  # It has the new generation, but not yet its partitions.
+                raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS)
+            rebalance.extend_session(self, member)  # A commit counts as a heartbeat.
+
+    def check_fetch(self, member_id: str | None, member_epoch: int) -> None:
+        """Anyone may fetch a classic group's offsets."""
+
+    def describe(self) -> DescribedGroup:
+        is_stable = self.state is State.STABLE  # Otherwise the protocol may be about to change.
+        return DescribedGroup(
+            group_id=self.id,
+            group_state=self.state,
             protocol_type=self.protocol_type,
-            generation=self.generation,
-            protocol=self.protocol,
-            leader=self.leader_id,
-            current_state_timestamp=self.state_since_ms,
+            protocol_data=(self.protocol or "") if is_stable else "",
             members=[
-                MemberMetadata(
+                DescribedGroupMember(
                     member_id=member.id,
                     group_instance_id=member.instance_id,
                     client_id=member.client_id,
                     client_host=member.client_host,
-                    rebalance_timeout=member.rebalance_timeout_ms,
-                    session_timeout=member.session_timeout_ms,
-                    subscription=self.metadata_of(member),
-                    assignment=member.assignment,
+                    member_metadata=self.metadata_of(member) if is_stable else b"",
+                    member_assignment=member.assignment,
                 )
                 for member in self.members.values()
             ],
         )
 
-    def record_keys(self) -> list[Message]:
-        return [GroupMetadataKey(group=self.id)]
+    def member_summaries(self) -> list[MemberInfo]:
+        return [self._summary(member) for member in self.members.values()]
 
-    @property
-    def state(self) -> State:
-        return self._state
-
-    @property
-    def is_empty(self) -> bool:
-        return self._state is State.EMPTY
-
-    @property
-    def rebalance_timeout_ms(self) -> int:
-        return max([0, *(member.rebalance_timeout_ms for member in self.members.values())])
-
-    @property
-    def have_all_joined(self) -> bool:
-        return len(self.joined_ids) == len(self.members) and not self.pending_ids
-
-    def move_to(self, state: State, wall_ms: int) -> None:
-        assert state in _NEXT_STATES[self._state], f"{self._state} to {state}"
-        self.is_first_rebalance = self.is_empty
-        self._state, self.state_since_ms = state, wall_ms
-
-    def add(self, member: Member) -> None:
-        self.members[member.id] = member
-        self.pending_ids.discard(member.id)
-        self.leader_id = self.leader_id or member.id
-        self._supporters.update(member.protocols.keys())
-        if member.instance_id is not None:
-            self.static_members[member.instance_id] = member.id
-
-    def remove(self, member: Member) -> None:
-        del self.members[member.id]
-        self.unsynced_ids.discard(member.id)
-        self._supporters -= Counter(member.protocols.keys())
-        if member.instance_id is not None:
-            del self.static_members[member.instance_id]
-        if self.leader_id == member.id:
-            self.leader_id = next(iter(self.members), None)
-
-    def set_protocols(self, member: Member, protocols: Protocols) -> None:
-        self._supporters -= Counter(member.protocols.keys())
-        self._supporters.update(protocols.keys())
-        member.protocols = protocols
-
-    def metadata_of(self, member: Member) -> bytes:
-        return member.protocols.get(self.protocol or "", b"")
-
-    def subscription_of(self, member: Member) -> bytes:
-        """Until a protocol that it offers is elected, its favourite speaks for it."""
-        return self.metadata_of(member) or next(iter(member.protocols.values()), b"")
-
-    def supports(self, protocol_type: str, protocols: Protocols) -> bool:
-        if self.is_empty:
-            return bool(protocol_type and protocols)
-        is_shared = any(self._supporters[name] == len(self.members) for name in protocols)
-        return protocol_type == self.protocol_type and is_shared
-
-    def elect_protocol(self) -> str:
-        """Each member votes for its favourite among those that all support."""
-        votes = Counter(
-            next(name for name in member.protocols if self._supporters[name] == len(self.members))
-            for member in self.members.values()
+    def _summary(self, member: Member) -> MemberInfo:
+        is_readable = self.protocol_type == CONSUMER_PROTOCOL_TYPE
+        topics = read_subscribed_topics(self.subscription_of(member)) if is_readable else None
+        assignment = read_assignment(member.assignment) if is_readable else None
+        assigned = assignment.assigned_partitions if assignment else ()
+        return MemberInfo(
+            member.id,
+            member.client_id,
+            member.client_host.removeprefix("/"),
+            tuple(sorted(topics or ())),
+            tuple(sorted((topic.topic, index) for topic in assigned for index in topic.partitions)),
+            member.instance_id,
         )
-        return min(votes, key=lambda name: (-votes[name], _java_map_position(name)))
-
-    def start_generation(self, wall_ms: int) -> None:
-        self.generation += 1
-        self.protocol = self.elect_protocol() if self.members else None
-        self.unsynced_ids = set(self.members)
-        self._read_subscriptions()
-        self.move_to(State.COMPLETING if self.members else State.EMPTY, wall_ms)
-
-    def find_member(self, member_id: str, instance_id: str | None, generation: int | None = None) -> Member:
-        if instance_id is not None:
-            if instance_id not in self.static_members:
-                raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
-            if self.static_members[instance_id] != member_id:
-                raise ApiError(ErrorCode.FENCED_INSTANCE_ID)
-        if member_id not in self.members:
-            raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
-        if generation not in (None, self.generation):
-            raise ApiError(ErrorCode.ILLEGAL_GENERATION)
-        return self.members[member_id]
-
-    def check_commit(self, committer: Committer, partitions: Iterable[tuple[bytes, int]]) -> None:
-        if (committer.epoch < 0 and self.is_empty) or (committer.is_anonymous and committer.is_transactional):
-            return
-        self.find_member(committer.member_id, committer.instance_id, committer.epoch)
-        if self._state is State.COMPLETING and not committer.is_transactional:
-            raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS)
-
-    def check_fetch(self, member_id: str | None, member_epoch: int) -> None:
-        """Anyone may."""
-
-    def is_subscribed_to(self, topic: str) -> bool:
-        if self._subscribed_topics is None:
-            return self.protocol_type == CONSUMER_PROTOCOL_TYPE
-        return topic in self._subscribed_topics
-
-    def retention_start_ms(self, commit_ms: int) -> int | None:
-        if self.protocol_type and self.is_empty and self.state_since_ms != -1:
-            return self.state_since_ms
-        knows_subscriptions = self._state is State.STABLE and self._subscribed_topics is not None
-        return commit_ms if self.is_empty or knows_subscriptions else None
-
-    def _read_subscriptions(self) -> None:
-        self._subscribed_topics = None
-        if self.protocol_type == CONSUMER_PROTOCOL_TYPE:
-            subscriptions = [read_subscribed_topics(self.metadata_of(m)) for m in self.members.values()]
-            if None not in subscriptions:
-                self._subscribed_topics = {topic for topics in subscriptions for topic in topics or ()}
-
-
-def _java_map_position(name: str) -> int:
-    """Kafka breaks a tie by the order of a small HashMap, so a mixed group gets the same assignor here."""
-    hash_code = java_hash(name)
-    return (hash_code ^ hash_code >> 16) % 16

@@ -1,22 +1,15 @@
-"""JoinGroup on a classic group. It returns its reply, or None after parking it under the ticket."""
+"""JoinGroup on a classic group: who is admitted, under which member id, and whether the group must rebalance.
+
+Each function returns the reply, or None once the request is parked until the join phase ends.
+"""
 
 import uuid
 from dataclasses import replace
 
-from mqhost.groups.classic.group import ClassicGroup, Member, State, protocols_of
-from mqhost.groups.classic.kafka_python import owed_wait_ms
-from mqhost.groups.classic.rebalance import (
-    answer_join,
-    dismiss,
-    end_join_phase_if_ready,
-    expect_member,
-    extend_session,
-    join_response,
-    rebalance,
-    store,
-)
+from mqhost.groups.classic import rebalance
+from mqhost.groups.classic.kafka_python import skipped_delay_ms
+from mqhost.groups.classic.membership import ClassicMembership, Member, State, protocols_of
 from mqhost.groups.group import Client
-from mqhost.groups.turn import Turn
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
@@ -27,53 +20,53 @@ _MAX_ID_PREFIX = 8000  # Characters. With its suffix, any id then fits a Kafka s
 
 
 def join(
-    turn: Turn, group: ClassicGroup, request: JoinGroupRequest, client: Client, ticket: int
+    group: ClassicMembership, request: JoinGroupRequest, client: Client, ticket: int
 ) -> JoinGroupResponse | None:
-    if not _has_room_for(turn, group, request.member_id):
+    if not _has_room_for(group, request.member_id):
         group.pending_ids.discard(request.member_id)
         if member := group.members.get(request.member_id):
-            dismiss(turn, group, member)
-        end_join_phase_if_ready(turn, group)
+            rebalance.remove_member(group, member)
+        rebalance.end_join_phase_if_ready(group)
         return JoinGroupResponse(error_code=ErrorCode.GROUP_MAX_SIZE_REACHED)
     try:
         if not group.supports(request.protocol_type, protocols_of(request.protocols)):
             raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         if not request.member_id:
-            return _join_without_id(turn, group, request, client, ticket)
+            return _join_without_id(group, request, client, ticket)
         if request.member_id not in group.pending_ids:
-            return _rejoin(turn, group, request, ticket)
+            return _rejoin(group, request, ticket)
     except ApiError as error:
         return JoinGroupResponse(error_code=error.code, member_id=request.member_id)
     if request.group_instance_id is not None:  # Only dynamic members are sent away to come back.
         raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR)
-    _add_member(turn, group, request.member_id, request, client, ticket)
+    _add_member(group, request.member_id, request, client, ticket)
     return None
 
 
-def _has_room_for(turn: Turn, group: ClassicGroup, member_id: str) -> bool:
+def _has_room_for(group: ClassicMembership, member_id: str) -> bool:
     # While members rejoin, the first to come get the places.
     present = group.joined_ids if group.state is State.PREPARING else group.members
-    return member_id in present or len(present) < turn.config.group_max_size
+    return member_id in present or len(present) < group.store.config.group_max_size
 
 
 def _join_without_id(
-    turn: Turn, group: ClassicGroup, request: JoinGroupRequest, client: Client, ticket: int
+    group: ClassicMembership, request: JoinGroupRequest, client: Client, ticket: int
 ) -> JoinGroupResponse | None:
     instance_id = request.group_instance_id
-    suffix = uuid.UUID(int=turn.random.getrandbits(128), version=4)
+    suffix = uuid.UUID(int=group.store.random.getrandbits(128), version=4)
     member_id = f"{(client.id if instance_id is None else instance_id)[:_MAX_ID_PREFIX]}-{suffix}"
     if instance_id is not None and instance_id in group.static_members:
         predecessor = group.members[group.static_members[instance_id]]
-        return _replace_static_member(turn, group, predecessor, member_id, request, client, ticket)
+        return _replace_static_member(group, predecessor, member_id, request, client, ticket)
     if instance_id is None and client.version >= MEMBER_ID_REQUIRED_VERSION:
-        expect_member(turn, group, member_id, request.session_timeout_ms)
+        rebalance.expect_member(group, member_id, request.session_timeout_ms)
         return JoinGroupResponse(error_code=ErrorCode.MEMBER_ID_REQUIRED, member_id=member_id)
-    _add_member(turn, group, member_id, request, client, ticket)
+    _add_member(group, member_id, request, client, ticket)
     return None
 
 
 def _add_member(
-    turn: Turn, group: ClassicGroup, member_id: str, request: JoinGroupRequest, client: Client, ticket: int
+    group: ClassicMembership, member_id: str, request: JoinGroupRequest, client: Client, ticket: int
 ) -> None:
     member = Member(
         id=member_id,
@@ -84,34 +77,31 @@ def _add_member(
         session_timeout_ms=request.session_timeout_ms,
         protocols=protocols_of(request.protocols),
         is_new=True,
-        owed_wait_ms=owed_wait_ms(turn.config, client, request) if group.is_empty else 0,
+        skipped_delay_ms=skipped_delay_ms(group.store.config, client, request) if group.is_empty else 0,
     )
     group.protocol_type = request.protocol_type
     group.add(member)
-    extend_session(turn, group, member)
-    _park(turn, group, member, ticket)
-    rebalance(turn, group, f"a member joined (client {client.id!r})")
+    rebalance.extend_session(group, member)
+    rebalance.park_join(group, member, ticket)
+    rebalance.request_rebalance(group, f"a member joined (client {client.id!r})")
 
 
-def _rejoin(
-    turn: Turn, group: ClassicGroup, request: JoinGroupRequest, ticket: int
-) -> JoinGroupResponse | None:
+def _rejoin(group: ClassicMembership, request: JoinGroupRequest, ticket: int) -> JoinGroupResponse | None:
     member = group.find_member(request.member_id, request.group_instance_id)
     has_changed = list(member.protocols.items()) != list(protocols_of(request.protocols).items())
     # A stable group's leader rejoins when it sees a topic change. Anyone else may only have lost the reply.
     leader_asks = group.state is State.STABLE and member.id == group.leader_id
     if not (has_changed or leader_asks or group.state is State.PREPARING):
-        return join_response(group, member)
+        return rebalance.join_response(group, member)
     _update(group, member, request)
-    _park(turn, group, member, ticket)
+    rebalance.park_join(group, member, ticket)
     what = "a member's subscription or partitions changed" if has_changed else "its leader asked for it"
-    rebalance(turn, group, f"{what} ({request.reason})" if request.reason else what)
+    rebalance.request_rebalance(group, f"{what} ({request.reason})" if request.reason else what)
     return None
 
 
 def _replace_static_member(
-    turn: Turn,
-    group: ClassicGroup,
+    group: ClassicMembership,
     predecessor: Member,
     member_id: str,
     request: JoinGroupRequest,
@@ -120,19 +110,19 @@ def _replace_static_member(
 ) -> JoinGroupResponse | None:
     """A restarted instance takes over its assignment, and fences whoever still uses the old id."""
     old_leader_id = group.leader_id or ""
-    dismiss(turn, group, predecessor, ErrorCode.FENCED_INSTANCE_ID)
+    rebalance.remove_member(group, predecessor, ErrorCode.FENCED_INSTANCE_ID)
     member = replace(predecessor, id=member_id, is_new=False)
     group.add(member)
     if old_leader_id == predecessor.id:
         group.leader_id = member_id
     _update(group, member, request)
-    extend_session(turn, group, member)
+    rebalance.extend_session(group, member)
     if group.state is not State.STABLE or group.elect_protocol() != group.protocol:
-        _park(turn, group, member, ticket)
-        rebalance(turn, group, f"the static member {member.instance_id!r} restarted")
+        rebalance.park_join(group, member, ticket)
+        rebalance.request_rebalance(group, f"the static member {member.instance_id!r} restarted")
         return None
-    store(turn, group)
-    response = join_response(group, member)
+    group.save()
+    response = rebalance.join_response(group, member)
     if client.version >= _SKIP_ASSIGNMENT_VERSION:
         response.skip_assignment = member_id == group.leader_id
     else:  # An older client must not learn that it leads, or it would assign partitions anew.
@@ -140,14 +130,7 @@ def _replace_static_member(
     return response
 
 
-def _update(group: ClassicGroup, member: Member, request: JoinGroupRequest) -> None:
+def _update(group: ClassicMembership, member: Member, request: JoinGroupRequest) -> None:
     group.set_protocols(member, protocols_of(request.protocols))
     member.rebalance_timeout_ms = request.rebalance_timeout_ms
     member.session_timeout_ms = request.session_timeout_ms
-
-
-def _park(turn: Turn, group: ClassicGroup, member: Member, ticket: int) -> None:
-    superseded = JoinGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS, member_id=member.id)
-    answer_join(turn, group, member, superseded)
-    member.join_ticket = ticket
-    group.joined_ids.add(member.id)

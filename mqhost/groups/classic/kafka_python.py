@@ -18,7 +18,7 @@ None of this applies where the user has set the delay, or under Kafka's timings.
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.short_timers import saved_wait_ms
-from mqhost.groups.classic.group import ClassicGroup
+from mqhost.groups.classic.membership import ClassicMembership
 from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE, read_assignment, read_subscribed_topics
 from mqhost.groups.group import Client
 from mqhost.protocol.messages.join_group import JoinGroupRequest
@@ -30,8 +30,8 @@ _NAME = "kafka-python"
 _DEFAULT_ASSIGNORS = ["range", "roundrobin"]
 
 
-def owed_wait_ms(config: BrokerConfig, client: Client, request: JoinGroupRequest) -> int:
-    """The longest that a first rebalance may have to wait, if this client leads it."""
+def skipped_delay_ms(config: BrokerConfig, client: Client, request: JoinGroupRequest) -> int:
+    """The part of Kafka's initial delay that mqhost skips, and that this client may turn out to need."""
     if request.protocol_type != CONSUMER_PROTOCOL_TYPE or not _is_kafka_python(client, request):
         return 0
     return saved_wait_ms(config, BrokerConfig.group_initial_rebalance_delay_ms)
@@ -45,7 +45,7 @@ def _is_kafka_python(client: Client, request: JoinGroupRequest) -> bool:
     return client.id.startswith(_NAME) or assignors == _DEFAULT_ASSIGNORS
 
 
-def leaves_out_a_topic(group: ClassicGroup, request: SyncGroupRequest) -> bool:
+def leaves_out_a_topic(group: ClassicMembership, request: SyncGroupRequest) -> bool:
     """Whether the leader gave nobody a partition of some topic that a member subscribes to."""
     unassigned = {
         topic

@@ -1,113 +1,132 @@
-"""The phases of a classic rebalance, and the timeouts that drive them.
+"""A classic rebalance: how the members of a group agree on who reads which partitions.
 
-Invariant: every parked JoinGroup and SyncGroup is answered. A member that leaves a phase, or the
-group, gets its reply on the way out.
+Each partition should have one reader, yet members come and go. The coordinator does not assign partitions.
+It gathers all members at a barrier, and one of them, the leader, assigns. Suppose that Ann reads
+orders-0 and orders-1 in generation 4, and Bob arrives:
+
+1. *Join phase* (PreparingRebalance). Bob's JoinGroup is parked: it gets no reply yet. Ann's next heartbeat
+   is answered REBALANCE_IN_PROGRESS. She commits offset 42 for orders-1, and sends JoinGroup too.
+2. The phase ends when all have joined, or at the rebalance timeout, which removes those who have not.
+   The generation becomes 5, and every JoinGroup is answered. Only the leader, Ann, is sent the subscriptions.
+3. *Sync phase* (CompletingRebalance). Each member sends SyncGroup, and is parked until the leader's
+   arrives with the assignment: orders-0 for Ann, orders-1 for Bob.
+4. *Stable*. The outcome is stored, and each SyncGroup is answered with that member's share. Bob starts
+   reading at offset 42.
+
+A rebalance also starts when a member leaves, misses its session timeout or changes its subscription,
+and when the leader rejoins because it saw a topic change. An empty group's first rebalance waits
+`group.initial.rebalance.delay.ms` for more members. A static member (KIP-345) that does not rejoin keeps
+its place until its session ends. A cooperative assignor (KIP-429) simply runs two such rebalances.
+
+Invariants: a heartbeat, sync or commit from an older generation is refused, so a member that missed a
+rebalance cannot overwrite its successor's offsets. Every parked request is answered, if only by an error.
 """
 
-from mqhost.config.setting import MINUTE_MS
-from mqhost.groups.classic.group import ClassicGroup, Member, State
-from mqhost.groups.classic.kafka_python import FIRST_WAIT_MS
-from mqhost.groups.timers import Timer
-from mqhost.groups.turn import Action, Turn, duration
-from mqhost.observe.events import EventKind
-from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.group_records import GroupMetadataKey
-from mqhost.protocol.messages.join_group import JoinGroupResponse, JoinGroupResponseMember
-from mqhost.protocol.messages.sync_group import SyncGroupResponse
+from collections.abc import Mapping
 
-# A new member's client may give up and join under another id, so its wait cannot keep it alive for ever.
+from mqhost.config.setting import MINUTE_MS
+from mqhost.coordinator.timers import Action, Timer
+from mqhost.groups.classic.kafka_python import FIRST_WAIT_MS, leaves_out_a_topic
+from mqhost.groups.classic.membership import ClassicMembership, Member, State
+from mqhost.groups.group import duration
+from mqhost.observe.events import EventKind
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.heartbeat import HeartbeatRequest
+from mqhost.protocol.messages.join_group import JoinGroupResponse, JoinGroupResponseMember
+from mqhost.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
+
+# A parked request normally keeps its member alive. But a new member's client may have given up and joined
+# under another id, so a new member is removed after this long even while it is parked.
 NEW_MEMBER_TIMEOUT_MS = 5 * MINUTE_MS
 
 
-def resume(turn: Turn, group: ClassicGroup) -> None:
-    """Take over a stored group. Its members get a fresh session each."""
-    for member in group.members.values():
-        extend_session(turn, group, member)
-    if len(group.members) > turn.config.group_max_size:
-        rebalance(turn, group, "it has more members than group.max.size allows")
+# The join phase
 
 
-def store(turn: Turn, group: ClassicGroup) -> None:
-    turn.write(GroupMetadataKey(group=group.id), group.to_record())
-
-
-def rebalance(turn: Turn, group: ClassicGroup, cause: str) -> None:
+def request_rebalance(group: ClassicMembership, cause: str) -> None:
     """Start the join phase unless it is under way, and end it if nobody is missing."""
     if group.state is not State.PREPARING:
-        _start_join_phase(turn, group, cause)
-    end_join_phase_if_ready(turn, group)
+        _start_join_phase(group, cause)
+    end_join_phase_if_ready(group)
 
 
-def repeat_first_rebalance(turn: Turn, group: ClassicGroup, delay_ms: int) -> None:
-    """Drop the leader's assignment, and have the members join again while the leader gets its metadata."""
+def _start_join_phase(group: ClassicMembership, cause: str) -> None:
+    if group.state is State.COMPLETING:  # The assignment that is on its way is out of date.
+        for member in group.members.values():
+            member.assignment = b""
+            _answer_sync(group, member, SyncGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS))
+    group.rebalance_cause = cause
+    group.move_to(State.PREPARING)
+    if group.is_first_rebalance:
+        delay_ms = group.store.config.group_initial_rebalance_delay_ms
+        if any(member.skipped_delay_ms for member in group.members.values()):
+            delay_ms = FIRST_WAIT_MS
+        _wait_for_arrivals(group, delay_ms, group.rebalance_timeout_ms - delay_ms)
+    else:
+        _limit_join_phase(group, group.rebalance_timeout_ms)
 
-    def stop_waiting(turn: Turn) -> None:
-        group.is_first_rebalance = False
-        _end_phase_in(turn, group, group.rebalance_timeout_ms, lambda turn: _end_join_phase(turn, group))
-        end_join_phase_if_ready(turn, group)
 
-    _start_join_phase(turn, group, group.rebalance_cause)
-    group.is_first_rebalance = True
-    _end_phase_in(turn, group, delay_ms, stop_waiting)
+def _wait_for_arrivals(group: ClassicMembership, delay_ms: int, remaining_ms: int) -> None:
+    """An app's consumers often start together. Wait for as long as more arrive, to rebalance only once."""
+    known_ids = set(group.members)
+
+    def check() -> None:
+        if remaining_ms > 0 and not known_ids.issuperset(group.members):
+            _wait_for_arrivals(group, min(delay_ms, remaining_ms), remaining_ms - delay_ms)
+        else:
+            _end_join_phase(group)
+
+    _set_phase_timeout(group, delay_ms, check)
 
 
-def end_join_phase_if_ready(turn: Turn, group: ClassicGroup) -> None:
+def park_join(group: ClassicMembership, member: Member, ticket: int) -> None:
+    """Hold back the reply until the join phase ends. A retry replaces the request before it."""
+    superseded = JoinGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS, member_id=member.id)
+    _answer_join(group, member, superseded)
+    member.join_ticket = ticket
+    group.joined_ids.add(member.id)
+
+
+def heartbeat(group: ClassicMembership, request: HeartbeatRequest) -> ErrorCode:
+    """The reply is how a member learns that it must rejoin."""
+    member = group.member_of_generation(request.member_id, request.group_instance_id, request.generation_id)
+    extend_session(group, member)
+    return ErrorCode.REBALANCE_IN_PROGRESS if group.state is State.PREPARING else ErrorCode.NONE
+
+
+def end_join_phase_if_ready(group: ClassicMembership) -> None:
     if group.state is State.PREPARING and group.have_all_joined and not group.is_first_rebalance:
-        _end_join_phase(turn, group)
+        _end_join_phase(group)
 
 
-def extend_session(turn: Turn, group: ClassicGroup, member: Member) -> None:
-    timeout_ms = NEW_MEMBER_TIMEOUT_MS if member.is_new else member.session_timeout_ms
-
-    def expire(turn: Turn) -> None:
-        is_waiting = member.join_ticket is not None or member.sync_ticket is not None
-        if member.is_new or not is_waiting:
-            dismiss(turn, group, member)
-            rebalance(turn, group, f"a member missed its {duration(timeout_ms)} session timeout")
-
-    turn.schedule_for(group, _session(group, member.id), timeout_ms, expire)
-
-
-def expect_member(turn: Turn, group: ClassicGroup, member_id: str, timeout_ms: int) -> None:
-    """The join phase waits for a client that was told to come back with this id."""
-
-    def give_up(turn: Turn) -> None:
-        group.pending_ids.discard(member_id)
-        end_join_phase_if_ready(turn, group)
-
-    group.pending_ids.add(member_id)
-    turn.schedule_for(group, _session(group, member_id), timeout_ms, give_up)
-
-
-def dismiss(
-    turn: Turn, group: ClassicGroup, member: Member, error: ErrorCode = ErrorCode.UNKNOWN_MEMBER_ID
-) -> None:
-    member_id = "" if error is ErrorCode.UNKNOWN_MEMBER_ID else member.id
-    answer_join(turn, group, member, JoinGroupResponse(error_code=error, member_id=member_id))
-    answer_sync(turn, group, member, SyncGroupResponse(error_code=error))
-    turn.timers.cancel(_session(group, member.id))
-    group.remove(member)
+def _end_join_phase(group: ClassicMembership) -> None:
+    for member in list(group.members.values()):
+        if member.join_ticket is None and member.instance_id is None:
+            remove_member(group, member)
+    if group.members and not group.joined_ids:  # Only absent static members are left, so none can lead.
+        _limit_join_phase(group, max(1, group.rebalance_timeout_ms))
+        return
+    if group.leader_id not in group.joined_ids:
+        group.leader_id = next((m.id for m in group.members.values() if m.join_ticket is not None), None)
+    group.start_generation()  # Elects the protocol, and moves to CompletingRebalance or Empty.
+    if group.is_empty:
+        group.store.liveness_timers.cancel(Timer("classic phase", group.id))
+        group.save()
+        group.emit(EventKind.GROUP_REBALANCED, "became empty", group.rebalance_cause)
+        return
+    for member in group.members.values():
+        _answer_join(group, member, join_response(group, member))
+        member.is_new = False
+        extend_session(group, member)
+    _set_phase_timeout(group, group.rebalance_timeout_ms, lambda: _drop_unsynced(group))
 
 
-def answer_join(turn: Turn, group: ClassicGroup, member: Member, response: JoinGroupResponse) -> None:
-    if member.join_ticket is not None:
-        turn.reply(member.join_ticket, response)
-        member.join_ticket = None
-        group.joined_ids.remove(member.id)
-
-
-def answer_sync(turn: Turn, group: ClassicGroup, member: Member, response: SyncGroupResponse) -> None:
-    if member.sync_ticket is not None:
-        turn.reply(member.sync_ticket, response)
-        member.sync_ticket = None
-        extend_session(turn, group, member)
-
-
-def join_response(group: ClassicGroup, member: Member) -> JoinGroupResponse:
+def join_response(group: ClassicMembership, member: Member) -> JoinGroupResponse:
     """Only the leader learns who the others are."""
     others = group.members.values() if member.id == group.leader_id else ()
     return JoinGroupResponse(
-        generation_id=group.generation,
+        generation_id=group.epoch,
         protocol_type=group.protocol_type,
         protocol_name=group.protocol,
         leader=group.leader_id or "",
@@ -121,71 +140,128 @@ def join_response(group: ClassicGroup, member: Member) -> JoinGroupResponse:
     )
 
 
-def _session(group: ClassicGroup, member_id: str) -> Timer:
-    return Timer("classic session", group.id, member_id)
+# The sync phase
 
 
-def _end_phase_in(turn: Turn, group: ClassicGroup, delay_ms: int, action: Action) -> None:
-    """A group is in one phase at a time, so this replaces the timeout of the last."""
-    turn.schedule_for(group, Timer("classic phase", group.id), delay_ms, action)
-
-
-def _start_join_phase(turn: Turn, group: ClassicGroup, cause: str) -> None:
-    if group.state is State.COMPLETING:
-        for member in group.members.values():
-            member.assignment = b""
-            answer_sync(turn, group, member, SyncGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS))
-    group.rebalance_cause = cause
-    group.move_to(State.PREPARING, turn.now.wall_ms)
-    if group.is_first_rebalance:
-        delay_ms = turn.config.group_initial_rebalance_delay_ms
-        if any(member.owed_wait_ms for member in group.members.values()):
-            delay_ms = FIRST_WAIT_MS
-        _wait_for_arrivals(turn, group, delay_ms, group.rebalance_timeout_ms - delay_ms)
-    else:
-        _end_phase_in(turn, group, group.rebalance_timeout_ms, lambda turn: _end_join_phase(turn, group))
-
-
-def _wait_for_arrivals(turn: Turn, group: ClassicGroup, delay_ms: int, then_left_ms: int) -> None:
-    known_ids = set(group.members)
-
-    def check(turn: Turn) -> None:
-        if then_left_ms > 0 and not known_ids.issuperset(group.members):
-            _wait_for_arrivals(turn, group, min(delay_ms, then_left_ms), then_left_ms - delay_ms)
+def sync(group: ClassicMembership, request: SyncGroupRequest, ticket: int) -> SyncGroupResponse | None:
+    """Return the member's assignment, or None after parking the reply until the leader has sent it."""
+    member = group.member_of_generation(request.member_id, request.group_instance_id, request.generation_id)
+    if request.protocol_type not in (None, group.protocol_type) or (
+        group.protocol is not None and request.protocol_name not in (None, group.protocol)
+    ):
+        raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+    if group.state is State.PREPARING:
+        raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS)
+    group.unsynced_ids.discard(member.id)
+    if group.state is State.STABLE:
+        return _sync_response(group, member)
+    _answer_sync(group, member, SyncGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS))
+    member.sync_ticket = ticket
+    if member.id == group.leader_id:
+        skipped_ms, member.skipped_delay_ms = member.skipped_delay_ms, 0
+        if skipped_ms and leaves_out_a_topic(group, request):
+            _repeat_first_rebalance(group, skipped_ms - FIRST_WAIT_MS)
         else:
-            _end_join_phase(turn, group)
+            _end_sync_phase(group, {given.member_id: given.assignment for given in request.assignments})
+    return None
 
-    _end_phase_in(turn, group, delay_ms, check)
 
-
-def _end_join_phase(turn: Turn, group: ClassicGroup) -> None:
-    for member in list(group.members.values()):
-        if member.join_ticket is None and member.instance_id is None:  # A static one has its whole session.
-            dismiss(turn, group, member)
-    if group.members and not group.joined_ids:  # Nobody is here to lead.
-        _end_phase_in(
-            turn, group, max(1, group.rebalance_timeout_ms), lambda turn: _end_join_phase(turn, group)
-        )
-        return
-    if group.leader_id not in group.joined_ids:
-        group.leader_id = next((m.id for m in group.members.values() if m.join_ticket is not None), None)
-    group.start_generation(turn.now.wall_ms)
-    if group.is_empty:
-        turn.timers.cancel(Timer("classic phase", group.id))
-        store(turn, group)
-        turn.emit(EventKind.GROUP_REBALANCED, group.id, "became empty", group.rebalance_cause)
-        return
+def _end_sync_phase(group: ClassicMembership, assignments: Mapping[str, bytes]) -> None:
+    """The replies leave only once the group's record is committed, so a new coordinator will know it."""
     for member in group.members.values():
-        answer_join(turn, group, member, join_response(group, member))
-        member.is_new = False
-        extend_session(turn, group, member)
-    _end_phase_in(turn, group, group.rebalance_timeout_ms, lambda turn: _drop_unsynced(turn, group))
+        member.assignment = bytes(assignments.get(member.id, b""))
+        _answer_sync(group, member, _sync_response(group, member))
+    group.move_to(State.STABLE)
+    group.save()
+    group.emit(EventKind.GROUP_REBALANCED, "rebalanced", group.rebalance_cause)
 
 
-def _drop_unsynced(turn: Turn, group: ClassicGroup) -> None:
-    """Heartbeats alone must not let a member hold partitions that it never asked for."""
+def _sync_response(group: ClassicMembership, member: Member) -> SyncGroupResponse:
+    return SyncGroupResponse(
+        protocol_type=group.protocol_type, protocol_name=group.protocol, assignment=member.assignment
+    )
+
+
+def _drop_unsynced(group: ClassicMembership) -> None:
+    """A member that sends heartbeats but no SyncGroup would own partitions and never read them."""
     if group.unsynced_ids:
         cause = f"a member did not ask for its assignment within {duration(group.rebalance_timeout_ms)}"
         for member_id in sorted(group.unsynced_ids):
-            dismiss(turn, group, group.members[member_id])
-        rebalance(turn, group, cause)
+            remove_member(group, group.members[member_id])
+        request_rebalance(group, cause)
+
+
+def _repeat_first_rebalance(group: ClassicMembership, delay_ms: int) -> None:
+    """Discard an assignment that was made without metadata, and join again: see `kafka_python.py`."""
+
+    def stop_waiting() -> None:
+        group.is_first_rebalance = False
+        _limit_join_phase(group, group.rebalance_timeout_ms)
+        end_join_phase_if_ready(group)
+
+    _start_join_phase(group, group.rebalance_cause)
+    group.is_first_rebalance = True
+    _set_phase_timeout(group, delay_ms, stop_waiting)
+
+
+# Sessions, timeouts and parked requests
+
+
+def extend_session(group: ClassicMembership, member: Member) -> None:
+    timeout_ms = NEW_MEMBER_TIMEOUT_MS if member.is_new else member.session_timeout_ms
+
+    def expire() -> None:
+        is_waiting = member.join_ticket is not None or member.sync_ticket is not None
+        if member.is_new or not is_waiting:
+            remove_member(group, member)
+            request_rebalance(group, f"a member missed its {duration(timeout_ms)} session timeout")
+
+    group.schedule(_session(group, member.id), timeout_ms, expire)
+
+
+def expect_member(group: ClassicMembership, member_id: str, timeout_ms: int) -> None:
+    """The join phase waits for a client that was told to come back with this id."""
+
+    def give_up() -> None:
+        group.pending_ids.discard(member_id)
+        end_join_phase_if_ready(group)
+
+    group.pending_ids.add(member_id)
+    group.schedule(_session(group, member_id), timeout_ms, give_up)
+
+
+def remove_member(
+    group: ClassicMembership, member: Member, error: ErrorCode = ErrorCode.UNKNOWN_MEMBER_ID
+) -> None:
+    member_id = "" if error is ErrorCode.UNKNOWN_MEMBER_ID else member.id
+    _answer_join(group, member, JoinGroupResponse(error_code=error, member_id=member_id))
+    _answer_sync(group, member, SyncGroupResponse(error_code=error))
+    group.store.liveness_timers.cancel(_session(group, member.id))
+    group.remove(member)
+
+
+def _answer_join(group: ClassicMembership, member: Member, response: JoinGroupResponse) -> None:
+    if member.join_ticket is not None:
+        group.store.decision.parked_replies.append((member.join_ticket, response))
+        member.join_ticket = None
+        group.joined_ids.remove(member.id)
+
+
+def _answer_sync(group: ClassicMembership, member: Member, response: SyncGroupResponse) -> None:
+    if member.sync_ticket is not None:
+        group.store.decision.parked_replies.append((member.sync_ticket, response))
+        member.sync_ticket = None
+        extend_session(group, member)
+
+
+def _session(group: ClassicMembership, member_id: str) -> Timer:
+    return Timer("classic session", group.id, member_id)
+
+
+def _set_phase_timeout(group: ClassicMembership, delay_ms: int, action: Action) -> None:
+    """A group is in one phase at a time, so this replaces the timeout of the phase before."""
+    group.schedule(Timer("classic phase", group.id), delay_ms, action)
+
+
+def _limit_join_phase(group: ClassicMembership, timeout_ms: int) -> None:
+    _set_phase_timeout(group, timeout_ms, lambda: _end_join_phase(group))

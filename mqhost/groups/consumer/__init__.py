@@ -1,1 +1,1 @@
-"""Consumer groups (KIP-848): the coordinator assigns, and each member moves at its own pace."""
+"""Consumer groups (KIP-848). Start with `../modern/group.py`, then `reconcile.py`."""

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from mqhost.groups.consumer.member import Partition
+from mqhost.groups.modern.partitions import Partition
 
 
 class Subscriber(NamedTuple):
@@ -16,7 +16,7 @@ class Subscriber(NamedTuple):
 
 Assignment = dict[str, list[Partition]]
 Assignor = Callable[[Sequence[Subscriber], Mapping[bytes, int]], Assignment]  # Given partition counts.
-_Pool = dict[str, list[Partition]]  # Who has what, among members that may all take any of it.
+_Pool = dict[str, list[Partition]]  # The partitions of topics with the same subscribers, by owner.
 
 
 def assign_range(members: Sequence[Subscriber], partition_counts: Mapping[bytes, int]) -> Assignment:
@@ -38,7 +38,7 @@ def assign_uniform(members: Sequence[Subscriber], partition_counts: Mapping[byte
 
     It ends when no partition could go to a subscriber that has two fewer than its owner.
     """
-    pools: dict[tuple[str, ...], tuple[_Pool, list[Partition]]] = {}  # With what nobody has.
+    pools: dict[tuple[str, ...], tuple[_Pool, list[Partition]]] = {}  # The list holds unowned partitions.
     owners = {partition: member.id for member in members for partition in member.previous}
     loads = {member.id: 0 for member in members}
     for topic_id, member_ids in sorted(_subscribers_by_topic(members).items()):
@@ -87,7 +87,10 @@ def _hand_out(pool: _Pool, spare: list[Partition], loads: dict[str, int]) -> Non
 
 
 def _even_out(pool: _Pool, loads: dict[str, int]) -> int:
-    """Return how many partitions moved. No giver turns taker, so neither heap needs the other's news."""
+    """Move partitions from the most to the least loaded, and return how many moved.
+
+    A member that gives never takes in the same call, so its stale entry in the other heap does no harm.
+    """
     lightest = sorted((loads[member_id], member_id) for member_id in pool)
     heaviest = sorted((-loads[member_id], member_id) for member_id in pool if pool[member_id])
     moves = 0

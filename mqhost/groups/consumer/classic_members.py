@@ -8,17 +8,17 @@ Its generation is its member epoch.
 from collections.abc import Sequence
 from copy import copy
 
-from mqhost.groups.classic.group import protocols_of
 from mqhost.groups.classic.join import MEMBER_ID_REQUIRED_VERSION
-from mqhost.groups.consumer import membership, target
-from mqhost.groups.consumer.group import ConsumerGroup
-from mqhost.groups.consumer.member import Member, Phase, by_name, with_ids
-from mqhost.groups.consumer.migration import describe_classic_member, downgrade, may_downgrade
-from mqhost.groups.consumer.patterns import MayDescribe
-from mqhost.groups.consumer.reconcile import is_blocked
+from mqhost.groups.classic.membership import protocols_of
+from mqhost.groups.consumer import joining
+from mqhost.groups.consumer.member import Member, MemberState
+from mqhost.groups.consumer.membership import ConsumerMembership, check_room
+from mqhost.groups.consumer.migration import downgrade, may_downgrade, set_classic_metadata
+from mqhost.groups.consumer.reconcile import is_blocked, reconcile
 from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE, read_subscription, write_assignment
 from mqhost.groups.group import Client
-from mqhost.groups.turn import Turn
+from mqhost.groups.modern.member_timers import Timeout
+from mqhost.groups.modern.partitions import by_name, with_ids
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.heartbeat import HeartbeatRequest
@@ -27,13 +27,11 @@ from mqhost.protocol.messages.leave_group import MemberIdentity
 from mqhost.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 
 
-def join(
-    turn: Turn, group: ConsumerGroup, request: JoinGroupRequest, client: Client, may_describe: MayDescribe
-) -> JoinGroupResponse:
-    if turn.config.group_consumer_migration_policy == "disabled":
+def join(group: ConsumerMembership, request: JoinGroupRequest, client: Client) -> JoinGroupResponse:
+    if group.store.config.group_consumer_migration_policy == "disabled":
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
-    member_id, instance_id = request.member_id or membership.new_member_id(turn), request.group_instance_id
-    membership.check_room(turn, group, member_id, instance_id)
+    member_id, instance_id = request.member_id or joining.new_member_id(group), request.group_instance_id
+    check_room(group, member_id, instance_id)
     protocols = protocols_of(request.protocols)
     # The classic members must be able to agree on an assignor, should the group become theirs again.
     is_shared = any(group.classic_protocols[name] == group.classic_member_count for name in protocols)
@@ -50,90 +48,93 @@ def join(
     member = group.static_member(instance_id) or group.members.get(member_id) or Member(member_id)
     was_of_new_protocol = member.id in group.members and not member.is_classic
     if member.id != member_id:
-        member = membership.take_over(turn, group, member, member_id)
-    profile = copy(member.profile)
-    profile.client_id, profile.client_host = client.id, client.host
-    profile.rebalance_timeout_ms = request.rebalance_timeout_ms
+        member = joining.take_over(group, member, member_id)
+    metadata = copy(member.metadata)
+    metadata.client_id, metadata.client_host = client.id, client.host
+    metadata.rebalance_timeout_ms = request.rebalance_timeout_ms
     if instance_id is not None:
-        profile.instance_id = instance_id
-    describe_classic_member(profile, subscription, request.session_timeout_ms, protocols)
+        metadata.instance_id = instance_id
+    set_classic_metadata(metadata, subscription, request.session_timeout_ms, protocols)
     epoch = group.epoch
-    member = membership.update_profile(turn, group, member, profile, may_describe)
+    member = joining.update_metadata(group, member, metadata, client)
 
-    is_last_step = was_of_new_protocol and may_downgrade(turn, group)
-    if not is_last_step:
-        target.update_target(turn, group)
+    will_downgrade = was_of_new_protocol and may_downgrade(group)
+    if not will_downgrade:
+        group.update_target()
     is_outdated = group.assignment_epoch < group.epoch
-    if not (is_last_step and is_outdated):
-        membership.reconcile(turn, group, member, with_ids(turn.image, subscription.owned_partitions))
+    if not (will_downgrade and is_outdated):
+        reconcile(group, member, with_ids(group.store.image, subscription.owned_partitions))
     response = JoinGroupResponse(
         member_id=member.id,
-        generation_id=member.progress.epoch,
+        generation_id=member.current.epoch,
         protocol_type=CONSUMER_PROTOCOL_TYPE,
         protocol_name=request.protocols[0].name,
     )
-    membership.discharge(turn, group, member, membership.REJOIN)
-    membership.discharge(turn, group, member, membership.SYNC)
-    if is_last_step:
-        downgrade(turn, group, epoch, group.rebalance_cause if is_outdated else "")
+    group.timers.cancel(member.id, Timeout.REJOIN, Timeout.SYNC)
+    if will_downgrade:
+        downgrade(group, epoch, group.rebalance_cause if is_outdated else "")
     else:
-        membership.extend_session(turn, group, member)
-        membership.demand(turn, group, member, membership.SYNC, "ask for its assignment")
+        group.extend_session(member)
+        group.start_timeout(member, Timeout.SYNC)
     return response
 
 
-def sync(turn: Turn, group: ConsumerGroup, request: SyncGroupRequest) -> SyncGroupResponse:
+def sync(group: ConsumerMembership, request: SyncGroupRequest, ticket: int) -> SyncGroupResponse:
+    """The assignment is already known, so the request is never parked."""
     member = _find(group, request)
     protocol, subscription = next(iter(member.protocols.items()))
     is_consumer = request.protocol_type in (None, CONSUMER_PROTOCOL_TYPE)
     if not is_consumer or request.protocol_name not in (None, protocol):
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
-    # One that is revoking learns from this reply what to give up.
-    if member.progress.epoch < group.assignment_epoch and member.progress.phase is not Phase.REVOKING:
-        membership.demand(turn, group, member, membership.REJOIN, "rejoin")
+    # A member that is revoking learns from this reply what to give up.
+    if (
+        member.current.epoch < group.assignment_epoch
+        and member.current.state is not MemberState.UNREVOKED_PARTITIONS
+    ):
+        group.start_timeout(member, Timeout.REJOIN)
         raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS)
-    membership.discharge(turn, group, member, membership.SYNC)
-    membership.extend_session(turn, group, member)
+    group.timers.cancel(member.id, Timeout.SYNC)
+    group.extend_session(member)
     return SyncGroupResponse(
         protocol_type=request.protocol_type,
         protocol_name=request.protocol_name,
-        assignment=write_assignment(by_name(turn.image, member.progress.assigned), subscription),
+        assignment=write_assignment(by_name(group.store.image, member.current.assigned), subscription),
     )
 
 
-def heartbeat(turn: Turn, group: ConsumerGroup, request: HeartbeatRequest) -> ErrorCode:
+def heartbeat(group: ConsumerMembership, request: HeartbeatRequest) -> ErrorCode:
     member = _find(group, request)
-    membership.extend_session(turn, group, member)
-    if group.classic_member_count == len(group.members):  # No other request will come to do it.
-        target.update_target(turn, group)
-    progress = member.progress
-    is_waiting = progress.phase is Phase.WAITING and is_blocked(group, member)
-    if progress.epoch >= group.assignment_epoch and (progress.phase is Phase.STABLE or is_waiting):
+    group.extend_session(member)
+    if group.classic_member_count == len(group.members):  # No ConsumerGroupHeartbeat will do it.
+        group.update_target()
+    current = member.current
+    is_waiting = current.state is MemberState.UNRELEASED_PARTITIONS and is_blocked(group, member)
+    if current.epoch >= group.assignment_epoch and (current.state is MemberState.STABLE or is_waiting):
         return ErrorCode.NONE
-    membership.demand(turn, group, member, membership.REJOIN, "rejoin")
+    group.start_timeout(member, Timeout.REJOIN)
     return ErrorCode.REBALANCE_IN_PROGRESS
 
 
-def leave(turn: Turn, group: ConsumerGroup, leavers: Sequence[MemberIdentity]) -> list[ErrorCode]:
+def leave(group: ConsumerMembership, leavers: Sequence[MemberIdentity]) -> list[ErrorCode]:
     """Admin tools remove members of either protocol this way, and static ones by instance id alone."""
     outcomes, members, cause = [], {}, ""
     for leaver in leavers:
         member_id = leaver.member_id or group.static_members.get(leaver.group_instance_id or "", "")
         try:
             member = members[member_id] = group.find_member(member_id, leaver.group_instance_id)
-            cause = f"a member left ({leaver.reason or f'client {member.profile.client_id!r}'})"
+            cause = f"a member left ({leaver.reason or f'client {member.metadata.client_id!r}'})"
             outcomes.append(ErrorCode.NONE)
         except ApiError as error:
             outcomes.append(error.code)
     if members:
-        membership.remove(turn, group, members.values(), cause)
+        group.remove_members(members, cause)
     return outcomes
 
 
-def _find(group: ConsumerGroup, request: SyncGroupRequest | HeartbeatRequest) -> Member:
+def _find(group: ConsumerMembership, request: SyncGroupRequest | HeartbeatRequest) -> Member:
     member = group.find_member(request.member_id, request.group_instance_id)
     if not member.is_classic:
         raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
-    if request.generation_id != member.progress.epoch:
+    if request.generation_id != member.current.epoch:
         raise ApiError(ErrorCode.ILLEGAL_GENERATION)
     return member

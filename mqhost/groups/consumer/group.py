@@ -1,122 +1,75 @@
-"""A consumer group, and how each of its records changes it.
+"""The consumer type of group (KIP-848): the requests that it answers, besides those in `heartbeat.py`."""
 
-Three epochs chase each other. The group's rises when members or topics change. The assignment's
-catches up when a new target is computed, and each member's when it has moved to its part of that.
+from collections.abc import Collection, Iterable
 
-Compaction keeps only the last record of each key, so the records may be replayed in any order.
-"""
-
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
-from enum import StrEnum
-from typing import TypeVar
-
-from mqhost.groups.consumer.member import Member, Partition, Profile, Progress, flatten
-from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE
-from mqhost.groups.group import Committer, Group
+from mqhost.groups.classic.group import ClassicGroup
+from mqhost.groups.consumer import classic_members, patterns
+from mqhost.groups.consumer.member import Member
+from mqhost.groups.consumer.membership import ConsumerMembership
+from mqhost.groups.consumer.migration import downgrade, may_downgrade
+from mqhost.groups.group import Client, Committer, GroupStore
+from mqhost.groups.modern.partitions import Partition, by_name
+from mqhost.observe.events import EventKind
+from mqhost.observe.snapshot import MemberInfo
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages import group_records as stored
+from mqhost.protocol.messages import consumer_group_describe as described
+from mqhost.protocol.messages.group_records import ConsumerGroupMetadataKey
+from mqhost.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
 from mqhost.protocol.schema import Message
 
-K = TypeVar("K", bound=Hashable)
-
-FIRST_EPOCH = 1
-_MEMBER_EPOCH_COMMIT_VERSION = 9
+_MEMBER_EPOCH_COMMIT_VERSION = 9  # The first OffsetCommit that knows member epochs.
+_CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
 
 
-class State(StrEnum):
-    """It follows from the epochs, and no request is answered differently for it."""
-
-    EMPTY = "Empty"
-    ASSIGNING = "Assigning"
-    RECONCILING = "Reconciling"
-    STABLE = "Stable"
-
-
-class ConsumerGroup(Group):
+class ConsumerGroup(ConsumerMembership):
     TYPE = "consumer"
-    protocol_type = CONSUMER_PROTOCOL_TYPE
 
-    def __init__(self, group_id: str) -> None:
-        self.id = group_id
-        self.epoch = self.assignment_epoch = FIRST_EPOCH
-        self.topics_hash = 0  # Of the subscribed topics as they were when the epoch last rose.
-        self.assigned_at_ms = 0
-        self.members: dict[str, Member] = {}
-        self.targets: dict[str, frozenset[Partition]] = {}
-        self.pattern_topics: dict[str, frozenset[str]] = {}
+    @classmethod
+    def replay(cls, store: GroupStore, group_id: str, key: Message, value: Message | None) -> None:
+        group = store.groups.get(group_id)
+        if not isinstance(group, cls):
+            if value is None:  # Compaction has already removed what this tombstone deletes.
+                return
+            group = store.groups[group_id] = cls(store, group_id)
+        if isinstance(key, ConsumerGroupMetadataKey) and value is None:
+            del store.groups[group_id]
+        else:
+            group.apply(key, value)
 
-        # Tallies of the above, so that a heartbeat need not look at other members.
-        self.static_members: dict[str, str] = {}
-        self.held: Counter[Partition] = Counter()
-        self.named_topics: Counter[str] = Counter()
-        self.patterns: Counter[str] = Counter()
-        self.classic_protocols: Counter[str] = Counter()
-        self.classic_member_count = 0
-        self._assignor_votes: Counter[str] = Counter()
+    def remove_members(self, member_ids: Collection[str], cause: str) -> None:
+        for member_id in member_ids:
+            pattern = self.members[member_id].metadata.subscribed_topic_regex
+            self.erase_member(member_id)
+            patterns.forget_if_unused(self, pattern)
+        if may_downgrade(self):
+            downgrade(self, self.epoch, cause)
+            return
+        self.raise_epoch(cause)
+        if self.is_empty:
+            self.write_assignment_epoch()
+            self.emit(EventKind.GROUP_REBALANCED, "became empty", cause)
 
-        # Not stored.
-        self.is_stale = True  # Topics or ACLs may have changed since it last looked.
-        self.verdicts: dict[str, dict[str, bool]] = {}  # Whether a pattern matches a topic's name.
-        self.rebalance_cause = "its members or topics changed"
+    def join(self, request: JoinGroupRequest, client: Client, ticket: int) -> JoinGroupResponse | None:
+        if self.is_empty:
+            return ClassicGroup.create_and_join(self.store, request, client, ticket)
+        return classic_members.join(self, request, client)
 
-    @property
-    def state(self) -> State:
-        if not self.members:
-            return State.EMPTY
-        if self.assignment_epoch < self.epoch:
-            return State.ASSIGNING
-        is_done = all(member.progress.has_reached(self.epoch) for member in self.members.values())
-        return State.STABLE if is_done else State.RECONCILING
-
-    @property
-    def is_empty(self) -> bool:
-        return not self.members
-
-    @property
-    def topics(self) -> set[str]:
-        return set(self.named_topics).union(*self.pattern_topics.values())
-
-    def topics_of(self, member: Member) -> frozenset[str]:
-        matched = self.pattern_topics.get(member.profile.subscribed_topic_regex or "", frozenset())
-        return matched.union(member.profile.subscribed_topic_names)
-
-    def target_of(self, member: Member) -> frozenset[Partition]:
-        return self.targets.get(member.id, frozenset())
-
-    def assignor(self, default: str) -> str:
-        """The one that most members ask for."""
-        return max(sorted(self._assignor_votes), key=self._assignor_votes.__getitem__, default=default)
-
-    def static_member(self, instance_id: str | None) -> Member | None:
-        return self.members[self.static_members[instance_id]] if instance_id in self.static_members else None
-
-    def find_member(self, member_id: str, instance_id: str | None = None) -> Member:
-        if instance_id is not None:
-            owner_id = self.static_members.get(instance_id)
-            if owner_id is None:
-                raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, f"No member has the instance id {instance_id}.")
-            if owner_id != member_id:
-                message = f"Member {owner_id} has taken over the instance id {instance_id}."
-                raise ApiError(ErrorCode.FENCED_INSTANCE_ID, message)
-        if member_id not in self.members:
-            raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, f"Group {self.id} has no member {member_id}.")
-        return self.members[member_id]
+    sync = classic_members.sync
+    heartbeat = classic_members.heartbeat
+    leave = classic_members.leave
 
     def check_commit(self, committer: Committer, partitions: Iterable[Partition]) -> None:
-        if (committer.epoch < 0 and self.is_empty) or (committer.is_anonymous and committer.is_transactional):
-            return
         member = self.find_member(committer.member_id)
         is_too_old = committer.version < _MEMBER_EPOCH_COMMIT_VERSION and not committer.is_transactional
         if is_too_old and not member.is_classic:
             raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
-        if committer.epoch == member.progress.epoch:
+        if committer.epoch == member.current.epoch:
             return
         # A commit may cross with the heartbeat that raises the epoch. That is harmless for a partition
         # that no other member has had since.
-        held = member.progress.held
-        if committer.epoch > member.progress.epoch or not all(
+        held = member.current.held
+        if committer.epoch > member.current.epoch or not all(
             partition in held and held[partition] <= committer.epoch for partition in partitions
         ):
             raise _wrong_epoch(member)
@@ -124,110 +77,59 @@ class ConsumerGroup(Group):
     def check_fetch(self, member_id: str | None, member_epoch: int) -> None:
         if member_id is not None or member_epoch >= 0:
             member = self.find_member(member_id or "")
-            if member_epoch != member.progress.epoch:
+            if member_epoch != member.current.epoch:
                 raise _wrong_epoch(member)
-
-    def is_subscribed_to(self, topic: str) -> bool:
-        return topic in self.named_topics or any(topic in topics for topics in self.pattern_topics.values())
 
     def retention_start_ms(self, commit_ms: int) -> int:
         return commit_ms
 
-    def record_keys(self) -> list[Message]:
-        return [
-            *(key for member_id in self.members for key in self.member_keys(member_id)),
-            *(self.pattern_key(pattern) for pattern in self.pattern_topics),
-            stored.ConsumerGroupTargetAssignmentMetadataKey(group_id=self.id),
-            stored.ConsumerGroupMetadataKey(group_id=self.id),
-        ]
+    def describe(self) -> described.DescribedGroup:
+        def listed(partitions: Iterable[Partition]) -> described.Assignment:
+            topics = [
+                described.TopicPartitions(
+                    topic_id=self.store.image.topics[name].id, topic_name=name, partitions=indexes
+                )
+                for name, indexes in by_name(self.store.image, partitions).items()
+            ]
+            return described.Assignment(topic_partitions=topics)
 
-    def member_keys(self, member_id: str) -> list[Message]:
-        return [self.progress_key(member_id), self.target_key(member_id), self.profile_key(member_id)]
+        return described.DescribedGroup(
+            group_id=self.id,
+            group_state=self.state,
+            group_epoch=self.epoch,
+            assignment_epoch=self.assignment_epoch,
+            assignor_name=self.assignor,
+            members=[
+                described.Member(
+                    member_id=member.id,
+                    instance_id=member.metadata.instance_id,
+                    rack_id=member.metadata.rack_id,
+                    member_epoch=member.current.epoch,
+                    client_id=member.metadata.client_id,
+                    client_host=member.metadata.client_host,
+                    subscribed_topic_names=member.metadata.subscribed_topic_names,
+                    subscribed_topic_regex=member.metadata.subscribed_topic_regex,
+                    assignment=listed(member.current.held),
+                    target_assignment=listed(self.target_of(member.id)),
+                    member_type=_CLASSIC_MEMBER if member.is_classic else _CONSUMER_MEMBER,
+                )
+                for member in self.members.values()
+            ],
+        )
 
-    def profile_key(self, member_id: str) -> Message:
-        return stored.ConsumerGroupMemberMetadataKey(group_id=self.id, member_id=member_id)
+    def member_summaries(self) -> list[MemberInfo]:
+        return [self._summary(member) for member in self.members.values()]
 
-    def target_key(self, member_id: str) -> Message:
-        return stored.ConsumerGroupTargetAssignmentMemberKey(group_id=self.id, member_id=member_id)
-
-    def progress_key(self, member_id: str) -> Message:
-        return stored.ConsumerGroupCurrentMemberAssignmentKey(group_id=self.id, member_id=member_id)
-
-    def pattern_key(self, pattern: str) -> Message:
-        return stored.ConsumerGroupRegularExpressionKey(group_id=self.id, regular_expression=pattern)
-
-    def replay(self, key: Message, value: Message | None) -> None:
-        match key, value:
-            case _, stored.ConsumerGroupMetadataValue():
-                self.epoch, self.topics_hash = value.epoch, value.metadata_hash
-            case _, stored.ConsumerGroupTargetAssignmentMetadataValue():
-                self.assignment_epoch = value.assignment_epoch
-                self.assigned_at_ms = value.assignment_timestamp
-            case stored.ConsumerGroupMemberMetadataKey(), Profile():
-                member = self._member(key.member_id)
-                self._tally(member, -1)
-                member.profile = value
-                self._tally(member, +1)
-            case stored.ConsumerGroupMemberMetadataKey(), None if key.member_id in self.members:
-                self._set_progress(self.members[key.member_id], Progress())
-                self._tally(self.members.pop(key.member_id), -1)
-            case (
-                stored.ConsumerGroupCurrentMemberAssignmentKey(),
-                stored.ConsumerGroupCurrentMemberAssignmentValue(),
-            ):
-                self._set_progress(self._member(key.member_id), Progress.from_record(value))
-            case stored.ConsumerGroupCurrentMemberAssignmentKey(), None if key.member_id in self.members:
-                self._set_progress(self.members[key.member_id], Progress())
-            case (
-                stored.ConsumerGroupTargetAssignmentMemberKey(),
-                stored.ConsumerGroupTargetAssignmentMemberValue(),
-            ):
-                self.targets[key.member_id] = flatten(value.topic_partitions)
-            case stored.ConsumerGroupTargetAssignmentMemberKey(), None:
-                self.targets.pop(key.member_id, None)
-            case stored.ConsumerGroupRegularExpressionKey(), stored.ConsumerGroupRegularExpressionValue():
-                self.pattern_topics[key.regular_expression] = frozenset(value.topics)
-            case stored.ConsumerGroupRegularExpressionKey(), None:
-                self.pattern_topics.pop(key.regular_expression, None)
-
-    def _member(self, member_id: str) -> Member:
-        if member_id not in self.members:
-            self.members[member_id] = Member(member_id)
-        return self.members[member_id]
-
-    def _set_progress(self, member: Member, progress: Progress) -> None:
-        _count(self.held, member.progress.held, -1)
-        _count(self.held, progress.held, +1)
-        member.progress = progress
-
-    def _tally(self, member: Member, step: int) -> None:
-        profile = member.profile
-        _count(self.named_topics, profile.subscribed_topic_names, step)
-        _count(self.patterns, filter(None, [profile.subscribed_topic_regex]), step)
-        _count(self._assignor_votes, filter(None, [profile.server_assignor]), step)
-        _count(self.classic_protocols, member.protocols, step)
-        self.classic_member_count += step * member.is_classic
-        if profile.instance_id is not None:
-            if step > 0:
-                self.static_members[profile.instance_id] = member.id
-            elif self.static_members.get(profile.instance_id) == member.id:
-                del self.static_members[profile.instance_id]
-
-
-def find_consumer_group(groups: Mapping[str, Group], group_id: str) -> ConsumerGroup:
-    group = groups.get(group_id)
-    if not isinstance(group, ConsumerGroup):
-        problem = "is not a consumer group" if group else "not found"
-        raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {group_id} {problem}.")
-    return group
-
-
-def _count(counter: Counter[K], keys: Iterable[K], step: int) -> None:
-    """Keep no zeros, so that `in` means "at least one"."""
-    for key in keys:
-        counter[key] += step
-        if not counter[key]:
-            del counter[key]
+    def _summary(self, member: Member) -> MemberInfo:
+        assigned = by_name(self.store.image, member.current.held)
+        return MemberInfo(
+            member.id,
+            member.metadata.client_id,
+            member.metadata.client_host.removeprefix("/"),
+            tuple(sorted(self.topics_of(member))),
+            tuple(sorted((topic, index) for topic, indexes in assigned.items() for index in indexes)),
+            member.metadata.instance_id,
+        )
 
 
 def _wrong_epoch(member: Member) -> ApiError:

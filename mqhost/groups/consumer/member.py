@@ -1,119 +1,87 @@
 """A member of a consumer group: what it asked for, and how far it is on the way to its target."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from mqhost.metadata.image import MetadataImage
+from mqhost.groups.modern.partitions import Partition, by_topic
 from mqhost.protocol.messages import group_records as stored
 
-Partition = tuple[bytes, int]  # By topic id, so that a topic made anew is another topic.
-Holdings = Mapping[Partition, int]  # With the epoch in which the member was given each (KIP-1251).
-Profile = stored.ConsumerGroupMemberMetadataValue
+PartitionEpochs = Mapping[Partition, int]  # The epoch in which the member got each (KIP-1251).
+MemberMetadata = stored.ConsumerGroupMemberMetadataValue
+CurrentRecord = stored.ConsumerGroupCurrentMemberAssignmentValue
 
-_NOTHING: Holdings = {}
+_NOTHING: PartitionEpochs = {}
 
 JOINING_EPOCH = 0
 LEAVING_EPOCH = -1
-AWAY_EPOCH = -2  # A static member has stopped, and its partitions wait for its successor.
+STATIC_LEAVING_EPOCH = -2  # A static member has stopped. Its partitions wait for its successor.
 
 
-class Phase(IntEnum):
+class MemberState(IntEnum):
     """The numbers are stored."""
 
     STABLE = 0
-    REVOKING = 1  # It must give partitions up, and keeps its epoch until it says that it has.
-    WAITING = 2  # It has the target's epoch, but others still hold some of its partitions.
+    UNREVOKED_PARTITIONS = 1  # It must give partitions up, and keeps its epoch until it confirms.
+    UNRELEASED_PARTITIONS = 2  # It has the target's epoch, but others still hold some of its target.
 
 
-class Progress(NamedTuple):
+class CurrentAssignment(NamedTuple):
     epoch: int = JOINING_EPOCH
     previous_epoch: int = -1
-    phase: Phase = Phase.STABLE
-    assigned: Holdings = _NOTHING
-    revoking: Holdings = _NOTHING
+    state: MemberState = MemberState.STABLE
+    assigned: PartitionEpochs = _NOTHING
+    revoking: PartitionEpochs = _NOTHING
 
     @classmethod
-    def from_record(cls, record: stored.ConsumerGroupCurrentMemberAssignmentValue) -> "Progress":
+    def from_record(cls, record: CurrentRecord) -> "CurrentAssignment":
         return cls(
             record.member_epoch,
             record.previous_member_epoch,
-            Phase(record.state),
-            _read_holdings(record.assigned_partitions),
-            _read_holdings(record.partitions_pending_revocation),
+            MemberState(record.state),
+            _read_epochs(record.assigned_partitions),
+            _read_epochs(record.partitions_pending_revocation),
         )
 
-    def to_record(self) -> stored.ConsumerGroupCurrentMemberAssignmentValue:
-        return stored.ConsumerGroupCurrentMemberAssignmentValue(
+    def to_record(self) -> CurrentRecord:
+        return CurrentRecord(
             member_epoch=self.epoch,
             previous_member_epoch=self.previous_epoch,
-            state=self.phase,
-            assigned_partitions=_write_holdings(self.assigned),
-            partitions_pending_revocation=_write_holdings(self.revoking),
+            state=self.state,
+            assigned_partitions=_write_epochs(self.assigned),
+            partitions_pending_revocation=_write_epochs(self.revoking),
         )
 
     @property
-    def held(self) -> Holdings:
-        """All that no other member may be given."""
+    def held(self) -> PartitionEpochs:
+        """The partitions that no other member may be given yet."""
         return {**self.assigned, **self.revoking}
 
     def has_reached(self, epoch: int) -> bool:
-        return self.phase is Phase.STABLE and self.epoch == epoch
+        return self.state is MemberState.STABLE and self.epoch == epoch
 
 
 @dataclass(slots=True)
 class Member:
     id: str
-    profile: Profile = field(
-        default_factory=lambda: Profile(instance_id=None, rack_id=None, server_assignor=None)
+    metadata: MemberMetadata = field(
+        default_factory=lambda: MemberMetadata(instance_id=None, rack_id=None, server_assignor=None)
     )
-    progress: Progress = field(default_factory=Progress)
+    current: CurrentAssignment = field(default_factory=CurrentAssignment)
 
     @property
     def is_classic(self) -> bool:
         """It speaks JoinGroup and SyncGroup, in a group that is migrating."""
-        return self.profile.classic_member_metadata is not None
+        return self.metadata.classic_member_metadata is not None
 
     @property
     def protocols(self) -> dict[str, bytes]:
-        classic = self.profile.classic_member_metadata
+        classic = self.metadata.classic_member_metadata
         return {each.name: bytes(each.metadata) for each in classic.supported_protocols} if classic else {}
 
 
-class _OfTopic(Protocol):
-    topic_id: bytes
-    partitions: list[int]
-
-
-class _OfNamedTopic(Protocol):
-    topic: str
-    partitions: list[int]
-
-
-def flatten(topics: Iterable[_OfTopic]) -> frozenset[Partition]:
-    return frozenset((topic.topic_id, index) for topic in topics for index in topic.partitions)
-
-
-def by_topic(partitions: Iterable[Partition]) -> dict[bytes, list[int]]:
-    topics: dict[bytes, list[int]] = {}
-    for topic_id, index in sorted(partitions):
-        topics.setdefault(topic_id, []).append(index)
-    return topics
-
-
-def by_name(image: MetadataImage, partitions: Iterable[Partition]) -> dict[str, list[int]]:
-    """Without the topics that are gone."""
-    known = image.topics_by_id
-    return {known[t].name: indexes for t, indexes in by_topic(partitions).items() if t in known}
-
-
-def with_ids(image: MetadataImage, topics: Iterable[_OfNamedTopic]) -> set[Partition]:
-    known = image.topics
-    return {(known[t.topic].id, index) for t in topics if t.topic in known for index in t.partitions}
-
-
-def _read_holdings(topics: list[stored.TopicPartitions]) -> Holdings:
+def _read_epochs(topics: list[stored.TopicPartitions]) -> PartitionEpochs:
     return {
         (topic.topic_id, index): epoch
         for topic in topics
@@ -121,12 +89,12 @@ def _read_holdings(topics: list[stored.TopicPartitions]) -> Holdings:
     }
 
 
-def _write_holdings(holdings: Holdings) -> list[stored.TopicPartitions]:
+def _write_epochs(epochs: PartitionEpochs) -> list[stored.TopicPartitions]:
     return [
         stored.TopicPartitions(
             topic_id=topic_id,
             partitions=indexes,
-            assignment_epochs=[holdings[topic_id, index] for index in indexes],
+            assignment_epochs=[epochs[topic_id, index] for index in indexes],
         )
-        for topic_id, indexes in by_topic(holdings).items()
+        for topic_id, indexes in by_topic(epochs).items()
     ]

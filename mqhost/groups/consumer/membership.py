@@ -1,149 +1,232 @@
-"""Members coming, changing and going, whichever protocol they speak."""
+"""The members of a consumer group, and the records that store them.
 
-import base64
-from collections.abc import Collection
+Each member has three records: its metadata (what it asked for), its target, and its current assignment.
+So a heartbeat writes only what changed. Compaction keeps the last record of each key, which means that
+the records must give the same group in whichever order they are replayed.
+"""
 
-from mqhost.groups.classic.group import ClassicGroup
-from mqhost.groups.consumer import patterns, target
-from mqhost.groups.consumer.group import ConsumerGroup
-from mqhost.groups.consumer.member import JOINING_EPOCH, Member, Profile, Progress
-from mqhost.groups.consumer.migration import downgrade, may_downgrade
-from mqhost.groups.consumer.patterns import MayDescribe
-from mqhost.groups.consumer.reconcile import Owned, next_progress
-from mqhost.groups.timers import Timer
-from mqhost.groups.turn import Turn, duration
-from mqhost.observe.events import EventKind
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Any, TypeVar
+
+from mqhost.groups.consumer.assignors import ASSIGNORS, Assignment, Subscriber
+from mqhost.groups.consumer.member import CurrentAssignment, CurrentRecord, Member, MemberMetadata
+from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE
+from mqhost.groups.group import Group, GroupStore
+from mqhost.groups.modern.group import ModernGroup
+from mqhost.groups.modern.member_timers import Timeout
+from mqhost.groups.modern.partitions import Partition, by_topic, flatten
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages import group_records as stored
+from mqhost.protocol.schema import Message
 
-# What a member can be removed for not doing in time.
-_HEARTBEAT, _REVOKE, REJOIN, SYNC = _DUTIES = ("heartbeat", "revoke", "rejoin", "sync")
-
-
-def resume(turn: Turn, group: ConsumerGroup) -> None:
-    """Take over a stored group. Its members get fresh timeouts."""
-    for member in group.members.values():
-        extend_session(turn, group, member)
-        _watch_revocation(turn, group, member)
+K = TypeVar("K", bound=Hashable)
+TargetRecord = stored.ConsumerGroupTargetAssignmentMemberValue
 
 
-def new_member_id(turn: Turn) -> str:
-    return base64.urlsafe_b64encode(turn.random.randbytes(16)).rstrip(b"=").decode()
+class ConsumerMembership(ModernGroup[Member]):
+    """The data of a `ConsumerGroup`, on which the other modules of this package work."""
+
+    protocol_type = CONSUMER_PROTOCOL_TYPE
+
+    def __init__(self, store: GroupStore, group_id: str) -> None:
+        super().__init__(store, group_id)
+        self.pattern_topics: dict[str, frozenset[str]] = {}  # The topics that each pattern stands for.
+        self.matches_by_name: dict[str, dict[str, bool]] = {}  # By pattern. A cache, which is not stored.
+
+        # Tallies over all members, so that a heartbeat need not look at other members.
+        self.held: Counter[Partition] = Counter()
+        self.named_topics: Counter[str] = Counter()
+        self.patterns: Counter[str] = Counter()
+        self.classic_protocols: Counter[str] = Counter()
+        self.classic_member_count = 0
+        self._assignor_votes: Counter[str] = Counter()
+
+    @property
+    def topics(self) -> set[str]:
+        return set(self.named_topics).union(*self.pattern_topics.values())
+
+    def topics_of(self, member: Member) -> frozenset[str]:
+        matched = self.pattern_topics.get(member.metadata.subscribed_topic_regex or "", frozenset())
+        return matched.union(member.metadata.subscribed_topic_names)
+
+    def topic_ids_of(self, member: Member) -> set[bytes]:
+        topics = self.store.image.topics
+        return {topics[name].id for name in self.topics_of(member) if name in topics}
+
+    def static_member(self, instance_id: str | None) -> Member | None:
+        return self.members[self.static_members[instance_id]] if instance_id in self.static_members else None
+
+    def is_subscribed_to(self, topic: str) -> bool:
+        return topic in self.named_topics or any(topic in topics for topics in self.pattern_topics.values())
+
+    # The target assignment
+
+    @property
+    def assignor(self) -> str:
+        """The assignor that most members ask for, or else the broker's first."""
+        default = self.store.config.group_consumer_assignors[0]
+        return max(sorted(self._assignor_votes), key=self._assignor_votes.__getitem__, default=default)
+
+    @property
+    def assignment_interval_ms(self) -> int:
+        return self.settings.consumer_assignment_interval_ms
+
+    def assign(self) -> Assignment:
+        subscribers = [
+            Subscriber(m.id, m.metadata.instance_id, self.topic_ids_of(m), self.target_of(m.id))
+            for m in self.members.values()
+        ]
+        return ASSIGNORS[self.assignor](subscribers, self.partition_counts())
+
+    def has_reached_target(self, member: Member) -> bool:
+        return member.current.has_reached(self.assignment_epoch)
+
+    # Timeouts
+
+    def resume(self) -> None:
+        for member in self.members.values():
+            self.extend_session(member)
+            self._restart_revocation_timeout(member)
+
+    def extend_session(self, member: Member) -> None:
+        classic = member.metadata.classic_member_metadata
+        timeout_ms = classic.session_timeout_ms if classic else self.settings.consumer_session_timeout_ms
+        self.timers.extend_session(member.id, timeout_ms)
+
+    def start_timeout(self, member: Member, timeout: Timeout) -> None:
+        self.timers.start(member.id, timeout, member.metadata.rebalance_timeout_ms)
+
+    def _restart_revocation_timeout(self, member: Member) -> None:
+        self.timers.cancel(member.id, Timeout.REVOKE)
+        if member.current.revoking and not member.is_classic:
+            self.start_timeout(member, Timeout.REVOKE)
+
+    # Records
+
+    def write_epoch(self, epoch: int) -> None:
+        value = stored.ConsumerGroupMetadataValue(epoch=epoch, metadata_hash=self.hash_topics())
+        self.store.write(stored.ConsumerGroupMetadataKey(group_id=self.id), value)
+
+    def write_assignment_epoch(self, assigned_at_ms: int = 0) -> None:
+        value = stored.ConsumerGroupTargetAssignmentMetadataValue(
+            assignment_epoch=self.epoch, assignment_timestamp=assigned_at_ms
+        )
+        self.store.write(stored.ConsumerGroupTargetAssignmentMetadataKey(group_id=self.id), value)
+
+    def write_target(self, member_id: str, partitions: Iterable[Partition]) -> None:
+        topics = [stored.TopicPartition(topic_id=t, partitions=p) for t, p in by_topic(partitions).items()]
+        value = TargetRecord(topic_partitions=topics)
+        self.store.write(self.target_key(member_id), value)
+
+    def write_member(
+        self,
+        member_id: str,
+        metadata: MemberMetadata,
+        target: Iterable[Partition],
+        current: CurrentAssignment,
+    ) -> None:
+        self.store.write(self.metadata_key(member_id), metadata)
+        self.write_target(member_id, target)
+        self.store.write(self.current_key(member_id), current.to_record())
+
+    def write_current(self, member: Member, current: CurrentAssignment) -> None:
+        if current != member.current:
+            self.store.write(self.current_key(member.id), current.to_record())
+            self._restart_revocation_timeout(member)
+
+    def erase_member(self, member_id: str) -> None:
+        self.timers.cancel(member_id, *Timeout)
+        for key in self.member_keys(member_id):
+            self.store.write(key, None)
+
+    def record_keys(self) -> list[Message]:
+        return [
+            *(key for member_id in self.members for key in self.member_keys(member_id)),
+            *(self.pattern_key(pattern) for pattern in self.pattern_topics),
+            stored.ConsumerGroupTargetAssignmentMetadataKey(group_id=self.id),
+            stored.ConsumerGroupMetadataKey(group_id=self.id),
+        ]
+
+    def member_keys(self, member_id: str) -> list[Message]:
+        return [self.current_key(member_id), self.target_key(member_id), self.metadata_key(member_id)]
+
+    def metadata_key(self, member_id: str) -> Message:
+        return stored.ConsumerGroupMemberMetadataKey(group_id=self.id, member_id=member_id)
+
+    def target_key(self, member_id: str) -> Message:
+        return stored.ConsumerGroupTargetAssignmentMemberKey(group_id=self.id, member_id=member_id)
+
+    def current_key(self, member_id: str) -> Message:
+        return stored.ConsumerGroupCurrentMemberAssignmentKey(group_id=self.id, member_id=member_id)
+
+    def pattern_key(self, pattern: str) -> Message:
+        return stored.ConsumerGroupRegularExpressionKey(group_id=self.id, regular_expression=pattern)
+
+    def apply(self, key: Message, value: Message | None) -> None:
+        match key, value:
+            case _, stored.ConsumerGroupMetadataValue():
+                self.epoch, self.topics_hash = value.epoch, value.metadata_hash
+            case _, stored.ConsumerGroupTargetAssignmentMetadataValue():
+                self.assignment_epoch = value.assignment_epoch
+                self.assigned_at_ms = value.assignment_timestamp
+            case stored.ConsumerGroupMemberMetadataKey(), MemberMetadata():
+                member = self._member(key.member_id)
+                self._tally(member, -1)
+                member.metadata = value
+                self._tally(member, +1)
+            case stored.ConsumerGroupMemberMetadataKey(), None if key.member_id in self.members:
+                self._set_current(self.members[key.member_id], CurrentAssignment())
+                self._tally(self.members.pop(key.member_id), -1)
+            case stored.ConsumerGroupCurrentMemberAssignmentKey(), CurrentRecord():
+                self._set_current(self._member(key.member_id), CurrentAssignment.from_record(value))
+            case stored.ConsumerGroupCurrentMemberAssignmentKey(), None if key.member_id in self.members:
+                self._set_current(self.members[key.member_id], CurrentAssignment())
+            case stored.ConsumerGroupTargetAssignmentMemberKey(), TargetRecord():
+                self.targets[key.member_id] = flatten(value.topic_partitions)
+            case stored.ConsumerGroupTargetAssignmentMemberKey(), None:
+                self.targets.pop(key.member_id, None)
+            case stored.ConsumerGroupRegularExpressionKey(), stored.ConsumerGroupRegularExpressionValue():
+                self.pattern_topics[key.regular_expression] = frozenset(value.topics)
+            case stored.ConsumerGroupRegularExpressionKey(), None:
+                self.pattern_topics.pop(key.regular_expression, None)
+
+    def _member(self, member_id: str) -> Member:
+        if member_id not in self.members:
+            self.members[member_id] = Member(member_id)
+        return self.members[member_id]
+
+    def _set_current(self, member: Member, current: CurrentAssignment) -> None:
+        _count(self.held, member.current.held, -1)
+        _count(self.held, current.held, +1)
+        member.current = current
+
+    def _tally(self, member: Member, step: int) -> None:
+        metadata = member.metadata
+        _count(self.named_topics, metadata.subscribed_topic_names, step)
+        _count(self.patterns, filter(None, [metadata.subscribed_topic_regex]), step)
+        _count(self._assignor_votes, filter(None, [metadata.server_assignor]), step)
+        _count(self.classic_protocols, member.protocols, step)
+        self.classic_member_count += step * member.is_classic
+        if metadata.instance_id is not None:
+            if step > 0:
+                self.static_members[metadata.instance_id] = member.id
+            elif self.static_members.get(metadata.instance_id) == member.id:
+                del self.static_members[metadata.instance_id]
 
 
-def check_room(
-    turn: Turn, group: ConsumerGroup | ClassicGroup, member_id: str, instance_id: str | None
-) -> None:
-    limit = turn.config.group_consumer_max_size
-    if (
-        len(group.members) >= limit
-        and member_id not in group.members
-        and instance_id not in group.static_members
-    ):
+def check_room(group: Group[Any], member_id: str, instance_id: str | None) -> None:
+    limit = group.store.config.group_consumer_max_size
+    is_known = member_id in group.members or instance_id in group.static_members
+    if len(group.members) >= limit and not is_known:
         message = f"The group is full: group.consumer.max.size is {limit}."
         raise ApiError(ErrorCode.GROUP_MAX_SIZE_REACHED, message)
 
 
-def take_over(turn: Turn, group: ConsumerGroup, predecessor: Member, member_id: str) -> Member:
-    """A restarted static member gets its predecessor's partitions, and nobody else is disturbed."""
-    partitions = group.target_of(predecessor)
-    progress = predecessor.progress._replace(epoch=JOINING_EPOCH, previous_epoch=JOINING_EPOCH)
-    _erase(turn, group, predecessor)
-    turn.write(group.profile_key(member_id), predecessor.profile)
-    target.store_target(turn, group, member_id, partitions)
-    turn.write(group.progress_key(member_id), progress.to_record())
-    return group.members[member_id]
-
-
-def update_profile(
-    turn: Turn, group: ConsumerGroup, member: Member, profile: Profile, may_describe: MayDescribe
-) -> Member:
-    """Store what a member says of itself, which admits it if it is new, and review the group's epoch."""
-    before, is_new = member.profile, member.id not in group.members
-    cause = ""
-    if is_new or profile != before:
-        assignor = target.assignor_of(turn, group)
-        turn.write(group.profile_key(member.id), profile)
-        has_changed = profile.subscribed_topic_names != before.subscribed_topic_names
-        if (pattern := profile.subscribed_topic_regex) != before.subscribed_topic_regex:
-            has_changed |= before.subscribed_topic_regex in group.pattern_topics
-            patterns.forget_if_unused(turn, group, before.subscribed_topic_regex)
-            if pattern and pattern not in group.pattern_topics:
-                group.is_stale = True  # It matters only if it turns out to match something.
-            else:
-                has_changed = True
-        if has_changed:
-            cause = "a member's subscription changed"
-        elif assignor != target.assignor_of(turn, group):
-            cause = f"its members now prefer the {target.assignor_of(turn, group)} assignor"
-    epoch = group.epoch
-    target.review_epoch(turn, group, may_describe, cause)
-    if is_new and group.epoch > epoch:
-        group.rebalance_cause = f"a member joined (client {profile.client_id!r})"
-    return group.members[member.id]
-
-
-def reconcile(turn: Turn, group: ConsumerGroup, member: Member, owned: Owned) -> None:
-    advance(
-        turn, group, member, next_progress(group, member, target.topic_ids_of(turn, group, member), owned)
-    )
-
-
-def advance(turn: Turn, group: ConsumerGroup, member: Member, progress: Progress) -> None:
-    if progress != member.progress:
-        turn.write(group.progress_key(member.id), progress.to_record())
-        _watch_revocation(turn, group, member)
-
-
-def remove(turn: Turn, group: ConsumerGroup, members: Collection[Member], cause: str) -> None:
-    for member in members:
-        _erase(turn, group, member)
-        patterns.forget_if_unused(turn, group, member.profile.subscribed_topic_regex)
-    if may_downgrade(turn, group):
-        downgrade(turn, group, group.epoch, cause)
-        return
-    target.raise_epoch(turn, group, cause)
-    if group.is_empty:
-        target.store_assignment_epoch(turn, group)
-        turn.emit(EventKind.GROUP_REBALANCED, group.id, "became empty", cause)
-
-
-def extend_session(turn: Turn, group: ConsumerGroup, member: Member) -> None:
-    if classic := member.profile.classic_member_metadata:
-        timeout_ms = classic.session_timeout_ms
-    else:
-        timeout_ms = target.settings_of(turn, group).consumer_session_timeout_ms
-    cause = f"a member missed its {duration(timeout_ms)} session timeout"
-    _remove_after(turn, group, member, _HEARTBEAT, timeout_ms, cause)
-
-
-def demand(turn: Turn, group: ConsumerGroup, member: Member, duty: str, what: str) -> None:
-    """Give a member its rebalance timeout to do something. Asking again does not extend it."""
-    if Timer(duty, group.id, member.id) not in turn.timers:
-        timeout_ms = member.profile.rebalance_timeout_ms
-        cause = f"a member did not {what} within {duration(timeout_ms)}"
-        _remove_after(turn, group, member, duty, timeout_ms, cause)
-
-
-def discharge(turn: Turn, group: ConsumerGroup, member: Member, duty: str) -> None:
-    turn.timers.cancel(Timer(duty, group.id, member.id))
-
-
-def _watch_revocation(turn: Turn, group: ConsumerGroup, member: Member) -> None:
-    discharge(turn, group, member, _REVOKE)
-    if member.progress.revoking and not member.is_classic:
-        demand(turn, group, member, _REVOKE, "give up its partitions")
-
-
-def _remove_after(
-    turn: Turn, group: ConsumerGroup, member: Member, duty: str, timeout_ms: int, cause: str
-) -> None:
-    timer = Timer(duty, group.id, member.id)
-    turn.schedule_for(group, timer, timeout_ms, lambda turn: remove(turn, group, [member], cause))
-
-
-def _erase(turn: Turn, group: ConsumerGroup, member: Member) -> None:
-    for duty in _DUTIES:
-        discharge(turn, group, member, duty)
-    for key in group.member_keys(member.id):
-        turn.write(key, None)
+def _count(counter: Counter[K], keys: Iterable[K], step: int) -> None:
+    """Keep no zeros, so that `in` means "at least one"."""
+    for key in keys:
+        counter[key] += step
+        if not counter[key]:
+            del counter[key]

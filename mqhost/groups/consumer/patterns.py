@@ -1,21 +1,18 @@
 """Subscriptions by regular expression.
 
 As in Kafka they are RE2's, which cannot backtrack: a match takes at most the length of the name
-times the size of the pattern. One decision does only so much of that, and the next goes on.
+times the size of the pattern. Even so, many topics take long, so matching is spread over decisions.
 """
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 from mqhost.config.setting import MIB
-from mqhost.groups.consumer.group import ConsumerGroup
-from mqhost.groups.turn import Turn
+from mqhost.groups.consumer.membership import ConsumerMembership
+from mqhost.groups.group import Client
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.group_records import ConsumerGroupRegularExpressionValue
-
-MayDescribe = Callable[[str], bool]  # Whether the client at hand may know of a topic.
 
 _MAX_PATTERN_MEMORY_BYTES = 2 * MIB  # Room for the longest list of names that a request can carry.
 _STEPS_PER_DECISION = 2_000_000
@@ -38,39 +35,40 @@ def compile_pattern(pattern: str) -> Any:
         raise ApiError(ErrorCode.INVALID_REGULAR_EXPRESSION, message) from None
 
 
-def match_new_topics(turn: Turn, group: ConsumerGroup) -> bool:
-    """Try the group's patterns on the names that they have not met, and say whether none is left."""
+def match_new_topics(group: ConsumerMembership) -> bool:
+    """Try the group's patterns on topic names that are new to them. Return False if there is more to do."""
     steps = 0
     for pattern in group.patterns:
-        verdicts = group.verdicts.setdefault(pattern, {})
+        tried = group.matches_by_name.setdefault(pattern, {})
         compiled = compile_pattern(pattern)
-        for name in turn.image.topics:
-            if name not in verdicts:
+        for name in group.store.image.topics:
+            if name not in tried:
                 if steps >= _STEPS_PER_DECISION:
                     return False
                 steps += _STEPS_PER_CALL + len(name) * compiled.programsize
-                verdicts[name] = compiled.fullmatch(name) is not None
+                tried[name] = compiled.fullmatch(name) is not None
     return True
 
 
-def store_matches(turn: Turn, group: ConsumerGroup, may_describe: MayDescribe) -> bool:
+def store_matches(group: ConsumerMembership, client: Client) -> bool:
     """Say whether any pattern now stands for other topics. Every name must have been tried."""
     has_changed = False
     for pattern in group.patterns:
-        verdicts = group.verdicts[pattern] = {n: group.verdicts[pattern][n] for n in turn.image.topics}
-        topics = frozenset(name for name, matches in verdicts.items() if matches and may_describe(name))
+        tried = group.matches_by_name[pattern]
+        tried = group.matches_by_name[pattern] = {name: tried[name] for name in group.store.image.topics}
+        topics = frozenset(name for name, matches in tried.items() if matches and client.may_describe(name))
         before = group.pattern_topics.get(pattern)
         if topics != before:
             has_changed |= bool(topics or before)
             value = ConsumerGroupRegularExpressionValue(
-                topics=sorted(topics), version=turn.image.version, timestamp=turn.now.wall_ms
+                topics=sorted(topics), version=group.store.image.version, timestamp=group.store.now.kafka_ms
             )
-            turn.write(group.pattern_key(pattern), value)
+            group.store.write(group.pattern_key(pattern), value)
     return has_changed
 
 
-def forget_if_unused(turn: Turn, group: ConsumerGroup, pattern: str | None) -> None:
+def forget_if_unused(group: ConsumerMembership, pattern: str | None) -> None:
     if pattern and pattern not in group.patterns:
-        group.verdicts.pop(pattern, None)
+        group.matches_by_name.pop(pattern, None)
         if pattern in group.pattern_topics:
-            turn.write(group.pattern_key(pattern), None)
+            group.store.write(group.pattern_key(pattern), None)

@@ -1,4 +1,12 @@
-"""One member's next step toward its target.
+"""Reconciliation: one member's next step toward its part of the target assignment (KIP-848).
+
+A partition may move only after its reader has stopped and committed. Suppose that the target of epoch 3
+moves orders-1 from Ann, who is in epoch 2, to Bob:
+
+1. Ann's heartbeat is answered without orders-1. She stays in epoch 2 (UNREVOKED_PARTITIONS).
+2. Bob moves to epoch 3, but does not get orders-1, since Ann still holds it (UNRELEASED_PARTITIONS).
+3. Ann commits offset 42, and sends a heartbeat that no longer lists orders-1. She moves to epoch 3 (STABLE).
+4. Bob's next heartbeat is answered with orders-1, and he starts at offset 42 (STABLE).
 
 Invariant: no partition is held by two members. A member first gives up what it must, and gets a
 partition only after its last holder has reported it gone, or has been removed from the group.
@@ -6,47 +14,60 @@ partition only after its last holder has reported it gone, or has been removed f
 
 from collections.abc import Set
 
-from mqhost.groups.consumer.group import ConsumerGroup
-from mqhost.groups.consumer.member import Holdings, Member, Partition, Phase, Progress
+from mqhost.groups.consumer.member import CurrentAssignment, Member, MemberState, PartitionEpochs
+from mqhost.groups.consumer.membership import ConsumerMembership
+from mqhost.groups.modern.partitions import Partition
 
-Owned = Set[Partition] | None  # What a member says that it has. None says nothing, so confirms nothing.
+Owned = Set[Partition] | None  # What a heartbeat lists. With no list, it confirms no revocation.
 
 
-def next_progress(group: ConsumerGroup, member: Member, topic_ids: Set[bytes], owned: Owned) -> Progress:
-    """`topic_ids` are those that it subscribes to now, which the target may not know yet."""
-    now = member.progress
-    is_still_revoking = now.phase is Phase.REVOKING and _may_own(owned, now.revoking)
-    if is_still_revoking or now.has_reached(group.assignment_epoch):
-        return _drop_unsubscribed(now, topic_ids, owned)
+def reconcile(group: ConsumerMembership, member: Member, owned: Owned) -> None:
+    group.write_current(member, _next_assignment(group, member, owned))
 
-    target = {partition for partition in group.target_of(member) if partition[0] in topic_ids}
-    kept = {partition: epoch for partition, epoch in now.assigned.items() if partition in target}
-    revoking = {partition: epoch for partition, epoch in now.assigned.items() if partition not in target}
+
+def _next_assignment(group: ConsumerMembership, member: Member, owned: Owned) -> CurrentAssignment:
+    topic_ids = group.topic_ids_of(member)  # It may have unsubscribed since the target was computed.
+    current = member.current
+    is_still_revoking = current.state is MemberState.UNREVOKED_PARTITIONS and _may_own(
+        owned, current.revoking
+    )
+    if is_still_revoking or current.has_reached(group.assignment_epoch):
+        return _drop_unsubscribed(current, topic_ids, owned)
+
+    target = {partition for partition in group.target_of(member.id) if partition[0] in topic_ids}
+    kept = {partition: epoch for partition, epoch in current.assigned.items() if partition in target}
+    revoking = {partition: epoch for partition, epoch in current.assigned.items() if partition not in target}
     if _may_own(owned, revoking):
-        return Progress(now.epoch, now.epoch, Phase.REVOKING, kept, revoking)
+        return CurrentAssignment(
+            current.epoch, current.epoch, MemberState.UNREVOKED_PARTITIONS, kept, revoking
+        )
 
     missing = target - kept.keys()
-    free = [partition for partition in missing if partition not in group.held or partition in now.revoking]
-    phase = Phase.STABLE if len(free) == len(missing) else Phase.WAITING
-    return Progress(
-        group.assignment_epoch, now.epoch, phase, kept | dict.fromkeys(free, group.assignment_epoch)
+    free = [
+        partition for partition in missing if partition not in group.held or partition in current.revoking
+    ]
+    state = MemberState.STABLE if len(free) == len(missing) else MemberState.UNRELEASED_PARTITIONS
+    return CurrentAssignment(
+        group.assignment_epoch, current.epoch, state, kept | dict.fromkeys(free, group.assignment_epoch)
     )
 
 
-def is_blocked(group: ConsumerGroup, member: Member) -> bool:
+def is_blocked(group: ConsumerMembership, member: Member) -> bool:
     """Whether another member still holds some of its target."""
-    return any(p in group.held for p in group.target_of(member) - member.progress.assigned.keys())
+    return any(p in group.held for p in group.target_of(member.id) - member.current.assigned.keys())
 
 
-def _may_own(owned: Owned, partitions: Holdings) -> bool:
+def _may_own(owned: Owned, partitions: PartitionEpochs) -> bool:
     return bool(partitions) and (owned is None or not owned.isdisjoint(partitions))
 
 
-def _drop_unsubscribed(now: Progress, topic_ids: Set[bytes], owned: Owned) -> Progress:
-    kept = {partition: epoch for partition, epoch in now.assigned.items() if partition[0] in topic_ids}
-    if len(kept) == len(now.assigned):
-        return now
-    revoking = {partition: epoch for partition, epoch in now.held.items() if partition not in kept}
+def _drop_unsubscribed(current: CurrentAssignment, topic_ids: Set[bytes], owned: Owned) -> CurrentAssignment:
+    kept = {partition: epoch for partition, epoch in current.assigned.items() if partition[0] in topic_ids}
+    if len(kept) == len(current.assigned):
+        return current
+    revoking = {partition: epoch for partition, epoch in current.held.items() if partition not in kept}
     if _may_own(owned, revoking):
-        return Progress(now.epoch, now.epoch, Phase.REVOKING, kept, revoking)
-    return now._replace(previous_epoch=now.epoch, assigned=kept)
+        return CurrentAssignment(
+            current.epoch, current.epoch, MemberState.UNREVOKED_PARTITIONS, kept, revoking
+        )
+    return current._replace(previous_epoch=current.epoch, assigned=kept)

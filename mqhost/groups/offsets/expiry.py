@@ -1,14 +1,21 @@
-"""Forgetting offsets that are too old or whose topic is gone, and groups that have nothing left."""
+"""Forgetting offsets that are too old or whose topic is gone, and groups that have nothing left.
 
-from collections.abc import Collection
+An offset expires `offsets.retention.minutes` after its group stopped using it (KIP-211). For a classic
+group that has emptied, that time counts from when the last member left; otherwise from the commit.
+
+Invariant: an offset never expires while its group subscribes to the topic, or while a transaction is
+about to replace it.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Any
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.setting import MINUTE_MS
 from mqhost.config.short_timers import grace_ms
-from mqhost.groups.group import Group
+from mqhost.coordinator.timers import Timer
+from mqhost.groups.group import Group, GroupStore
 from mqhost.groups.offsets.requests import erase_offset
-from mqhost.groups.timers import Timer
-from mqhost.groups.turn import Turn
 from mqhost.observe.events import EventKind
 from mqhost.protocol.messages.group_records import OffsetCommitValue
 from mqhost.protocol.schema import NO_UUID
@@ -19,85 +26,90 @@ _SWEEP = Timer("sweep of unused groups")
 _SWEEP_INTERVAL_MS = 10 * MINUTE_MS
 
 
-def delay_first_check(turn: Turn) -> None:
+def delay_first_check(store: GroupStore) -> None:
     """Offsets may have expired while the cluster was down. On Kafka, their consumers have time to return."""
-    wait_ms = grace_ms(turn.config, BrokerConfig.offsets_retention_check_interval_ms, _retention_ms(turn))
-    if turn.groups and wait_ms:
-        turn.schedule(_EXPIRY, wait_ms, _expire_offsets)
+    wait_ms = grace_ms(store.config, BrokerConfig.offsets_retention_check_interval_ms, _retention_ms(store))
+    if store.groups and wait_ms:
+        _schedule(store, _EXPIRY, wait_ms, _expire_offsets)
 
 
-def keep_checking(turn: Turn) -> None:
-    """A partition without groups has no timers."""
-    if not turn.groups:
+def keep_checking(store: GroupStore) -> None:
+    """Start the periodic checks, unless they are running. A partition without groups needs none."""
+    if not store.groups:
         return
-    interval_ms = turn.config.offsets_retention_check_interval_ms
-    if _EXPIRY not in turn.timers:
-        turn.schedule(_EXPIRY, interval_ms, _expire_offsets)
-    if _SWEEP not in turn.timers:
-        turn.schedule(_SWEEP, max(interval_ms, min(_SWEEP_INTERVAL_MS, _retention_ms(turn))), _sweep_groups)
+    interval_ms = store.config.offsets_retention_check_interval_ms
+    if _EXPIRY not in store.kafka_timers:
+        _schedule(store, _EXPIRY, interval_ms, _expire_offsets)
+    if _SWEEP not in store.kafka_timers:
+        _schedule(
+            store, _SWEEP, max(interval_ms, min(_SWEEP_INTERVAL_MS, _retention_ms(store))), _sweep_groups
+        )
 
 
-def forget_deleted_topics(turn: Turn, names: Collection[str] = ()) -> None:
-    """Offsets know their topic's id, but for those of old clients, which go by the `names` just deleted."""
-    for group_id in turn.groups:
-        for partition, commit in turn.offsets.committed_or_pending(group_id).items():
+def forget_deleted_topics(store: GroupStore, names: Collection[str] = ()) -> None:
+    """Most offsets record their topic's id. Those without one are matched to the `names` just deleted."""
+    for group_id in store.groups:
+        for partition, commit in store.offsets.committed_or_pending(group_id).items():
             if commit.value.topic_id == NO_UUID:
-                is_gone = partition[0] in names or partition[0] not in turn.image.topics
+                is_gone = partition[0] in names or partition[0] not in store.image.topics
             else:
-                is_gone = commit.value.topic_id not in turn.image.topics_by_id
+                is_gone = commit.value.topic_id not in store.image.topics_by_id
             if not is_gone:
                 continue
-            if turn.is_full:
+            if store.is_full:
                 rest = Timer("deleted topics", " ".join(names))
-                turn.schedule(rest, 0, lambda turn: forget_deleted_topics(turn, names))
+                store.liveness_timers.schedule(
+                    rest, store.now.liveness_ms, lambda: forget_deleted_topics(store, names)
+                )
                 return
-            erase_offset(turn, group_id, partition)
+            erase_offset(store, group_id, partition)
 
 
-def _retention_ms(turn: Turn) -> int:
-    return turn.config.offsets_retention_minutes * MINUTE_MS
+def _schedule(store: GroupStore, timer: Timer, delay_ms: int, action: Callable[[GroupStore], None]) -> None:
+    store.kafka_timers.schedule(timer, store.now.kafka_ms + delay_ms, lambda: action(store))
 
 
-def _expire_offsets(turn: Turn) -> None:
-    for group in list(turn.groups.values()):
+def _retention_ms(store: GroupStore) -> int:
+    return store.config.offsets_retention_minutes * MINUTE_MS
+
+
+def _expire_offsets(store: GroupStore) -> None:
+    for group in list(store.groups.values()):
         expired = [
             partition
-            for partition, commit in turn.offsets.committed(group.id).items()
-            if _has_expired(turn, group, commit.value)
+            for partition, commit in store.offsets.committed(group.id).items()
+            if _has_expired(group, commit.value)
             and not group.is_subscribed_to(partition[0])
-            and not turn.offsets.is_pending(group.id, partition)
+            and not store.offsets.is_pending(group.id, partition)
         ]
         for partition in expired:
-            if turn.is_full:
-                turn.schedule(_EXPIRY, 0, _expire_offsets)
+            if store.is_full:
+                _schedule(store, _EXPIRY, 0, _expire_offsets)
                 return
-            erase_offset(turn, group.id, partition)
+            erase_offset(store, group.id, partition)
         if expired:
-            turn.emit(
-                EventKind.OFFSETS_EXPIRED, group.id, "lost committed offsets", "their retention time passed"
-            )
-            _delete_if_unused(turn, group)
+            group.emit(EventKind.OFFSETS_EXPIRED, "lost committed offsets", "their retention time passed")
+            _delete_if_unused(group)
 
 
-def _has_expired(turn: Turn, group: Group, offset: OffsetCommitValue) -> bool:
+def _has_expired(group: Group[Any], offset: OffsetCommitValue) -> bool:
     start_ms = group.retention_start_ms(offset.commit_timestamp)
     if start_ms is None:
         return False
-    has_own_retention = offset.expire_timestamp != -1
-    return turn.now.wall_ms >= (
-        offset.expire_timestamp if has_own_retention else start_ms + _retention_ms(turn)
-    )
+    if offset.expire_timestamp != -1:  # An old client chose a retention time of its own.
+        return group.store.now.kafka_ms >= offset.expire_timestamp
+    return group.store.now.kafka_ms >= start_ms + _retention_ms(group.store)
 
 
-def _sweep_groups(turn: Turn) -> None:
-    for group in list(turn.groups.values()):
-        if turn.is_full:
-            turn.schedule(_SWEEP, 0, _sweep_groups)
+def _sweep_groups(store: GroupStore) -> None:
+    for group in list(store.groups.values()):
+        if store.is_full:
+            _schedule(store, _SWEEP, 0, _sweep_groups)
             return
-        _delete_if_unused(turn, group)
+        _delete_if_unused(group)
 
 
-def _delete_if_unused(turn: Turn, group: Group) -> None:
-    if group.is_empty and not turn.offsets.committed_or_pending(group.id):
-        turn.erase(group)
-        turn.emit(EventKind.GROUP_DELETED, group.id, "was deleted", "it had neither members nor offsets")
+def _delete_if_unused(group: Group[Any]) -> None:
+    if group.is_empty and not group.store.offsets.committed_or_pending(group.id):
+        group.delete()
+        group.emit(EventKind.GROUP_DELETED, "was deleted", "it had neither members nor offsets")

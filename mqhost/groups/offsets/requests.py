@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from mqhost.groups.classic.group import ClassicGroup
-from mqhost.groups.classic.rebalance import extend_session
 from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE
-from mqhost.groups.group import Committer
-from mqhost.groups.turn import Turn
+from mqhost.groups.group import Committer, GroupStore
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -35,7 +32,7 @@ class NewOffset(NamedTuple):
 
 
 def commit_offsets(
-    turn: Turn,
+    store: GroupStore,
     group_id: str,
     committer: Committer,
     offsets: Sequence[NewOffset],
@@ -44,17 +41,21 @@ def commit_offsets(
     producer_id: int = NO_PRODUCER_ID,
 ) -> list[ErrorCode]:
     """Return the outcome of each offset. With a producer id, they count once its transaction commits."""
-    limit = turn.config.offset_metadata_max_bytes
+    limit = store.config.offset_metadata_max_bytes
     # Despite the setting's name, Kafka counts UTF-16 units.
     fits = [len(offset.metadata.encode("utf-16-be")) // 2 <= limit for offset in offsets]
     accepted = [offset for offset, does_fit in zip(offsets, fits, strict=True) if does_fit]
-    if committer.epoch >= 0 or group_id in turn.groups:
-        group = turn.group(group_id)
-        group.check_commit(committer, ((offset.topic_id, offset.partition) for offset in accepted))
-        if isinstance(group, ClassicGroup) and not group.is_empty and not committer.is_transactional:
-            extend_session(turn, group, group.members[committer.member_id])
-    now_ms = turn.now.wall_ms
+    if committer.epoch >= 0 or group_id in store.groups:
+        group = store.group(group_id)
+        # Anyone may commit for an empty group. So may a producer from before KIP-447, which names no member.
+        is_exempt = (committer.epoch < 0 and group.is_empty) or (
+            committer.is_anonymous and committer.is_transactional
+        )
+        if not is_exempt:
+            group.check_commit(committer, ((offset.topic_id, offset.partition) for offset in accepted))
+    now_ms = store.now.kafka_ms
     expire_ms = -1 if retention_ms == DEFAULT_RETENTION else min(now_ms + retention_ms, 2**63 - 1)
+    version = 4 if expire_ms == -1 else 1  # Only version 1 of the record has an expiry time.
     # Of a partition that is named more than once, only the last offset would count.
     for offset in {(each.topic, each.partition): each for each in accepted}.values():
         value = OffsetCommitValue(offset=offset.offset, metadata=offset.metadata, commit_timestamp=now_ms)
@@ -63,22 +64,22 @@ def commit_offsets(
         else:
             value.expire_timestamp = expire_ms
         key = OffsetCommitKey(group=group_id, topic=offset.topic, partition=offset.partition)
-        turn.write(key, value, producer_id)
+        store.write(key, value, version, producer_id)
     return [ErrorCode.NONE if does_fit else ErrorCode.OFFSET_METADATA_TOO_LARGE for does_fit in fits]
 
 
 def fetch_offsets(
-    turn: Turn, request: OffsetFetchRequestGroup, *, require_stable: bool
+    store: GroupStore, request: OffsetFetchRequestGroup, *, require_stable: bool
 ) -> list[OffsetFetchResponseTopics]:
     """No list of topics means all. With `require_stable`, an open transaction hides an offset (KIP-447)."""
     group_id = request.group_id
-    if group := turn.groups.get(group_id):
+    if group := store.groups.get(group_id):
         group.check_fetch(request.member_id, request.member_epoch)
-    committed = turn.offsets.committed(group_id)
+    committed = store.offsets.committed(group_id)
 
     def look_up(topic: str, topic_id: bytes, index: int) -> OffsetFetchResponsePartitions:
         found = OffsetFetchResponsePartitions(partition_index=index, committed_offset=NO_OFFSET)
-        if require_stable and turn.offsets.is_pending(group_id, (topic, index)):
+        if require_stable and store.offsets.is_pending(group_id, (topic, index)):
             found.error_code = ErrorCode.UNSTABLE_OFFSET_COMMIT
         elif commit := committed.get((topic, index)):
             value = commit.value
@@ -100,19 +101,19 @@ def fetch_offsets(
     ]
 
 
-def delete_offsets(turn: Turn, group_id: str, partitions: Sequence[TopicPartition]) -> list[ErrorCode]:
-    group = turn.group(group_id)
+def delete_offsets(store: GroupStore, group_id: str, partitions: Sequence[TopicPartition]) -> list[ErrorCode]:
+    group = store.group(group_id)
     if not group.is_empty and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
         raise ApiError(ErrorCode.NON_EMPTY_GROUP)  # There is no telling what its members read.
-    existing = turn.offsets.committed_or_pending(group_id)
+    existing = store.offsets.committed_or_pending(group_id)
     outcomes = {}
     for partition in dict.fromkeys(partitions):
         is_in_use = group.is_subscribed_to(partition[0])
         if not is_in_use and partition in existing:
-            erase_offset(turn, group_id, partition)
+            erase_offset(store, group_id, partition)
         outcomes[partition] = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC if is_in_use else ErrorCode.NONE
     return [outcomes[partition] for partition in partitions]
 
 
-def erase_offset(turn: Turn, group_id: str, partition: TopicPartition) -> None:
-    turn.write(OffsetCommitKey(group=group_id, topic=partition[0], partition=partition[1]), None)
+def erase_offset(store: GroupStore, group_id: str, partition: TopicPartition) -> None:
+    store.write(OffsetCommitKey(group=group_id, topic=partition[0], partition=partition[1]), None)

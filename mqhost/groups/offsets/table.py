@@ -1,19 +1,27 @@
-"""The committed offsets of every group, and those that wait for a transaction to end.
+"""The committed offsets of every group, and the offsets that wait for a transaction to end.
 
-Invariant: an offset is replaced only by one whose record is later in the log. Compaction keeps the
-last record, so a transaction that commits late must not overwrite what was written after it.
+A committed offset is the next record that a group wants to read. It is stored as a record whose key is
+the group, topic and partition, so compaction keeps only the latest. An offset that is committed inside
+a transaction is *pending* until that transaction's marker arrives:
+
+    offset 7   producer 3 commits 100 in a transaction     committed: none   pending: 100
+    offset 8   an operator commits 50                      committed: 50     pending: 100
+    offset 9   producer 3's commit marker                  committed: 50
+
+Invariant: of two commits, the one whose record is later in the log wins, whenever the marker comes.
+Compaction will remove the record at 7, so letting 100 win would give another answer after a restart.
 """
 
 from collections.abc import Mapping
 
-from mqhost.groups.records import decode_offset
+from mqhost.coordinator.records import decode_value
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.protocol.messages.group_records import OffsetCommitValue
 from mqhost.records.batch import NO_PRODUCER_ID
 
 
 class Commit:
-    """Most of those in a log are overwritten further on, so one is decoded only when it is read."""
+    """Most commits in a log are overwritten further on, so a value is decoded only when it is read."""
 
     __slots__ = ("_value", "order")
 
@@ -24,7 +32,7 @@ class Commit:
     @property
     def value(self) -> OffsetCommitValue:
         if isinstance(self._value, bytes):
-            self._value = decode_offset(self._value)
+            self._value = decode_value(OffsetCommitValue, self._value)
         return self._value
 
 

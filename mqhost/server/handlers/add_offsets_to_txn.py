@@ -22,8 +22,8 @@ async def add_offsets_to_txn(context: Context, request: AddOffsetsToTxnRequest) 
     await run_transaction(
         context,
         transactional_id,
-        lambda turn: requests.add_partitions(
-            turn, transactional_id, producer, [partition], WITHOUT_EPOCH_BUMP
+        lambda machine: requests.add_partitions(
+            machine, transactional_id, producer, [partition], WITHOUT_EPOCH_BUMP
         ),
     )
     return AddOffsetsToTxnResponse()

@@ -22,8 +22,8 @@ from mqhost.server.context import Context
 from mqhost.server.registry import handles
 from mqhost.transactions import requests
 from mqhost.transactions.records import by_topic
+from mqhost.transactions.state_machine import TransactionStateMachine
 from mqhost.transactions.transaction import WITH_EPOCH_BUMP, WITHOUT_EPOCH_BUMP
-from mqhost.transactions.turn import Turn
 
 T = TypeVar("T")
 Outcomes = Mapping[TopicPartition, int]
@@ -31,7 +31,9 @@ Outcomes = Mapping[TopicPartition, int]
 _BROKER_VERSION = 4  # From this one on, AddPartitionsToTxn is what Kafka's brokers send each other.
 
 
-async def run_transaction(context: Context, transactional_id: str, action: Callable[[Turn], T]) -> T:
+async def run_transaction(
+    context: Context, transactional_id: str, action: Callable[[TransactionStateMachine], T]
+) -> T:
     try:
         return await context.broker.transactions.run(transactional_id, action)
     except ApiError as error:
@@ -97,10 +99,10 @@ async def _add(context: Context, asked: AddPartitionsToTxnTransaction) -> Outcom
     producer = Producer(asked.producer_id, asked.producer_epoch)
     version = WITH_EPOCH_BUMP if context.version >= _BROKER_VERSION else WITHOUT_EPOCH_BUMP
 
-    def add(turn: Turn) -> Outcomes:
+    def add(machine: TransactionStateMachine) -> Outcomes:
         if not asked.verify_only:
-            requests.add_partitions(turn, asked.transactional_id, producer, partitions, version)
-        added = set(requests.added_partitions(turn, asked.transactional_id, producer))
+            requests.add_partitions(machine, asked.transactional_id, producer, partitions, version)
+        added = set(requests.added_partitions(machine, asked.transactional_id, producer))
         return {
             key: ErrorCode.NONE if key in added else ErrorCode.TRANSACTION_ABORTABLE for key in partitions
         }

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from mqhost.groups import admin
+from mqhost.groups.consumer.group import ConsumerGroup
 from mqhost.groups.consumer.heartbeat import UNCHANGED_TIMEOUT, heartbeat
-from mqhost.groups.consumer.member import AWAY_EPOCH, JOINING_EPOCH
+from mqhost.groups.consumer.member import JOINING_EPOCH, STATIC_LEAVING_EPOCH
 from mqhost.groups.group import Client
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
@@ -38,8 +38,8 @@ async def consumer_group_heartbeat(
     if request.subscribed_topic_names:  # Most heartbeats name none.
         async for topic in paced(request.subscribed_topic_names):
             context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic)
-    client = Client(context.client_id, f"/{context.client_host}", context.version)
     may_describe = partial(context.allows, Operation.DESCRIBE, ResourceType.TOPIC, quietly=True)
+    client = Client(context.client_id, f"/{context.client_host}", context.version, may_describe)
     try:
         if mistake := _find_mistake(request, context.version):
             raise ApiError(ErrorCode.INVALID_REQUEST, mistake)
@@ -48,7 +48,7 @@ async def consumer_group_heartbeat(
             message = f"There is no assignor {request.server_assignor}. Choose from {', '.join(assignors)}."
             raise ApiError(ErrorCode.UNSUPPORTED_ASSIGNOR, message)
         return await context.broker.groups.run(
-            request.group_id, lambda turn: heartbeat(turn, request, client, may_describe)
+            request.group_id, lambda machine: heartbeat(machine, request, client)
         )
     except ApiError as error:
         return ConsumerGroupHeartbeatResponse(error_code=error.code, error_message=error.message)
@@ -56,7 +56,7 @@ async def consumer_group_heartbeat(
 
 def _find_mistake(request: ConsumerGroupHeartbeatRequest, version: int) -> str | None:
     names = {"group": request.group_id, "instance": request.instance_id, "rack": request.rack_id}
-    if version >= 1 or request.member_epoch not in (JOINING_EPOCH, AWAY_EPOCH):
+    if version >= 1 or request.member_epoch not in (JOINING_EPOCH, STATIC_LEAVING_EPOCH):
         names["member"] = request.member_id
     for kind, name in names.items():
         if name is not None and not name.strip():
@@ -68,9 +68,13 @@ def _find_mistake(request: ConsumerGroupHeartbeatRequest, version: int) -> str |
             return "A member that joins must give an empty list of partitions."
         if request.subscribed_topic_names is None and request.subscribed_topic_regex is None:
             return "A member that joins must give topics or a pattern."
-    if request.member_epoch == AWAY_EPOCH and request.instance_id is None:
+    if request.member_epoch == STATIC_LEAVING_EPOCH and request.instance_id is None:
         return "Only a member with an instance id can leave for a while."
-    return f"{request.member_epoch} is not a member epoch." if request.member_epoch < AWAY_EPOCH else None
+    return (
+        f"{request.member_epoch} is not a member epoch."
+        if request.member_epoch < STATIC_LEAVING_EPOCH
+        else None
+    )
 
 
 _DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED
@@ -106,8 +110,9 @@ async def _describe(context: Context, group_id: str) -> DescribedGroup:
     try:
         if not group_id:
             raise ApiError(ErrorCode.INVALID_GROUP_ID)
-        describe = partial(admin.describe_consumer_group, group_id=group_id)
-        group = await context.broker.groups.run(group_id, describe)
+        group = await context.broker.groups.run(
+            group_id, lambda machine: machine.group_of_type(group_id, ConsumerGroup).describe()
+        )
         topics = {
             topic.topic_name
             for member in group.members

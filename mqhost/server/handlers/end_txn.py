@@ -19,8 +19,8 @@ async def end_txn(context: Context, request: EndTxnRequest) -> EndTxnResponse:
     following = await run_transaction(
         context,
         request.transactional_id,
-        lambda turn: requests.end_transaction(
-            turn, request.transactional_id, producer, commit=request.committed, version=version
+        lambda machine: requests.end_transaction(
+            machine, request.transactional_id, producer, commit=request.committed, version=version
         ),
     )
     return EndTxnResponse(producer_id=following.id, producer_epoch=following.epoch)

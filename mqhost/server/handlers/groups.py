@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from mqhost.groups import admin
+from mqhost.groups.classic.group import ClassicGroup
+from mqhost.groups.state_machine import GroupStateMachine
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -70,7 +71,7 @@ async def describe_groups(context: Context, request: DescribeGroupsRequest) -> D
 async def _describe(context: Context, group_id: str) -> DescribedGroup:
     try:
         return await context.broker.groups.run(
-            group_id, partial(admin.describe_classic_group, group_id=group_id)
+            group_id, lambda machine: machine.group_of_type(group_id, ClassicGroup).describe()
         )
     except ApiError as error:
         if error.code is not ErrorCode.GROUP_ID_NOT_FOUND:
@@ -99,7 +100,7 @@ async def delete_groups(context: Context, request: DeleteGroupsRequest) -> Delet
             continue
         results.append(result := DeletableGroupResult(group_id=group_id))
         try:
-            delete = partial(admin.delete_group, group_id=group_id, cause=context.cause)
+            delete = partial(GroupStateMachine.delete_group, group_id=group_id, cause=context.cause)
             await context.broker.groups.run(group_id, delete)
         except ApiError as error:
             result.error_code = error.code

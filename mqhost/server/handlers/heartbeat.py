@@ -1,6 +1,5 @@
 """Heartbeat: a member of a classic group stays alive, and learns whether a rebalance has begun."""
 
-from mqhost.groups import classic_requests
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.heartbeat import HeartbeatRequest, HeartbeatResponse
@@ -14,7 +13,7 @@ async def heartbeat(context: Context, request: HeartbeatRequest) -> HeartbeatRes
     context.require_group(Operation.READ, request.group_id)
     try:
         code = await context.broker.groups.run(
-            request.group_id, lambda turn: classic_requests.heartbeat(turn, request)
+            request.group_id, lambda machine: machine.group_of_member(request.group_id).heartbeat(request)
         )
     except ApiError as error:  # No session runs out while its group is loading.
         code = ErrorCode.NONE if error.code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS else error.code

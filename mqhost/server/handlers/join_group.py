@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from mqhost.groups import classic_requests
 from mqhost.groups.group import Client
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -36,11 +35,14 @@ async def _join(context: Context, request: JoinGroupRequest) -> JoinGroupRespons
         <= config.group_max_session_timeout_ms
     ):
         return JoinGroupResponse(error_code=ErrorCode.INVALID_SESSION_TIMEOUT, member_id=request.member_id)
-    client = Client(
-        context.client_id, f"/{context.client_host}", context.version, context.client_software_name
-    )
     may_describe = partial(context.allows, Operation.DESCRIBE, ResourceType.TOPIC, quietly=True)
+    client = Client(
+        context.client_id,
+        f"/{context.client_host}",
+        context.version,
+        may_describe,
+        context.client_software_name,
+    )
     return await context.broker.groups.run_or_park(
-        request.group_id,
-        lambda turn, ticket: classic_requests.join(turn, request, client, may_describe, ticket),
+        request.group_id, lambda machine, ticket: machine.join_group(request, client, ticket)
     )

@@ -1,6 +1,5 @@
 """LeaveGroup: members leave a classic group at once, without waiting for their sessions to expire."""
 
-from mqhost.groups import classic_requests
 from mqhost.protocol.messages.leave_group import (
     LeaveGroupRequest,
     LeaveGroupResponse,
@@ -19,7 +18,7 @@ async def leave_group(context: Context, request: LeaveGroupRequest) -> LeaveGrou
     is_batched = context.version >= 3
     leavers = request.members if is_batched else [MemberIdentity(member_id=request.member_id)]
     codes = await context.broker.groups.run(
-        request.group_id, lambda turn: classic_requests.leave(turn, request.group_id, leavers)
+        request.group_id, lambda machine: machine.leave_group(request.group_id, leavers)
     )
     if not is_batched:
         return LeaveGroupResponse(error_code=codes[0])

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from mqhost.coordinator.shard import Producer, client_error
-from mqhost.groups.group import Committer
+from mqhost.groups.group import Committer, GroupStore
 from mqhost.groups.offsets.requests import NewOffset, commit_offsets
-from mqhost.groups.turn import Turn
 from mqhost.metadata.image import Topic
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
@@ -140,7 +139,7 @@ async def _store(context: Context, request: CommitRequest, offsets: list[NewOffs
         retention_ms = request.retention_time_ms
         return await groups.run(
             group_id,
-            lambda turn: commit_offsets(turn, group_id, committer, offsets, retention_ms=retention_ms),
+            lambda machine: commit_offsets(machine, group_id, committer, offsets, retention_ms=retention_ms),
         )
     producer = Producer(request.producer_id, request.producer_epoch)
     try:
@@ -155,9 +154,9 @@ async def _store(context: Context, request: CommitRequest, offsets: list[NewOffs
     except ApiError as error:
         raise client_error(error) from None
 
-    def commit(turn: Turn) -> list[ErrorCode]:
+    def commit(machine: GroupStore) -> list[ErrorCode]:
         check()
-        return commit_offsets(turn, group_id, committer, offsets, producer_id=producer.id)
+        return commit_offsets(machine, group_id, committer, offsets, producer_id=producer.id)
 
     return await groups.run(group_id, commit, producer)
 

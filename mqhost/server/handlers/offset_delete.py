@@ -15,7 +15,7 @@ async def offset_delete(context: Context, request: OffsetDeleteRequest) -> Offse
     accepted, outcomes = await screen(context, request)
     partitions = [(entry.name, entry.partition.partition_index) for entry, _ in accepted]
     codes = await context.broker.groups.run(
-        request.group_id, lambda turn: delete_offsets(turn, request.group_id, partitions)
+        request.group_id, lambda machine: delete_offsets(machine, request.group_id, partitions)
     )
     outcomes += [(entry, code) async for (entry, _), code in paced(zip(accepted, codes, strict=True))]
     return OffsetDeleteResponse(topics=reply_topics(request, outcomes))

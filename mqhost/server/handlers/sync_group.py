@@ -1,6 +1,5 @@
 """SyncGroup: a classic group's leader hands in the assignments, and each member collects its own."""
 
-from mqhost.groups import classic_requests
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
@@ -17,7 +16,8 @@ async def sync_group(context: Context, request: SyncGroupRequest) -> SyncGroupRe
     context.require_group(Operation.READ, request.group_id)
     try:
         return await context.broker.groups.run_or_park(
-            request.group_id, lambda turn, ticket: classic_requests.sync(turn, request, ticket)
+            request.group_id,
+            lambda machine, ticket: machine.group_of_member(request.group_id).sync(request, ticket),
         )
     except ApiError as error:
         if error.code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS:  # The rebalance was lost with the last one.

@@ -1,9 +1,10 @@
-"""Named deadlines. Postponing one, as every heartbeat does, takes constant time and no memory."""
+"""A state machine's deadlines, by name. Postponing one, as every heartbeat does, takes constant time."""
 
 import heapq
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import NamedTuple
 
-A = TypeVar("A")
+Action = Callable[[], None]
 
 
 class Timer(NamedTuple):
@@ -12,17 +13,19 @@ class Timer(NamedTuple):
     member_id: str = ""
 
 
-class Timers(Generic[A]):
+class Timers:
     def __init__(self) -> None:
-        self._pending: dict[Timer, tuple[int, A]] = {}
-        # Each pending timer has an entry here that is no later than its deadline.
+        self._pending: dict[Timer, tuple[int, Action]] = {}
+        # Each pending timer has an entry in this heap, at or before its deadline. Postponing or
+        # cancelling leaves the entry alone, and `pop_due` corrects it when it comes up.
         self._queue: list[tuple[int, Timer]] = []
         self._queued_ms: dict[Timer, int] = {}
 
     def __contains__(self, timer: Timer) -> bool:
         return timer in self._pending
 
-    def schedule(self, timer: Timer, due_ms: int, action: A) -> None:
+    def schedule(self, timer: Timer, due_ms: int, action: Action) -> None:
+        """Replaces any pending timer of the same name."""
         self._pending[timer] = (due_ms, action)
         if timer not in self._queued_ms or due_ms < self._queued_ms[timer]:
             self._queued_ms[timer] = due_ms
@@ -34,7 +37,7 @@ class Timers(Generic[A]):
     def next_deadline_ms(self) -> int | None:
         return self._queue[0][0] if self._queue else None
 
-    def pop_due(self, now_ms: int) -> A | None:
+    def pop_due(self, now_ms: int) -> Action | None:
         while self._queue and self._queue[0][0] <= now_ms:
             queued_ms, timer = heapq.heappop(self._queue)
             if self._queued_ms.get(timer) != queued_ms:

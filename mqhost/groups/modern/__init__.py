@@ -1,0 +1,1 @@
+"""What groups share whose coordinator assigns the partitions. Kafka calls them modern groups."""
