@@ -1,10 +1,19 @@
-"""A broker's side of its session with the controller: registration, heartbeats and metadata changes.
+"""A broker's session with the controller: registration, heartbeats and metadata changes (KIP-631).
 
-Changes are applied in the controller's order. Any of them may be lost: a gap, or the version in
-a heartbeat, shows that, and a full copy mends it.
+A broker registers and gets a broker epoch, and a full copy of the metadata. It starts *fenced*: it leads
+nothing, and no client is told of it. Each heartbeat reports the metadata version that it has applied, and the
+controller unfences it once that is recent enough. If heartbeats stop, the controller fences it again.
 
-The replicas follow a large change over many turns of the loop (see `replication/backlog.py`). Until they
-have, this broker neither confirms the change nor reports its version, so it is not unfenced too soon.
+The controller numbers its changes, and any of them may be lost on the way. From version 7:
+
+    change 8 arrives    It is applied.
+    change 10 arrives   9 is missing, so the broker asks for a full copy, and applies the difference.
+    nothing arrives     The next heartbeat reports an old version, and the controller tells it to catch up.
+
+Invariant: the image is always one that the controller really had, and its version never goes back.
+
+The replicas follow a large change over many turns of the event loop. Until they have, this broker neither
+confirms the change nor reports its version, so it is not unfenced before it can serve.
 """
 
 import asyncio
@@ -21,9 +30,10 @@ from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import Changes
-from mqhost.replication.storage_alarm import RETRY_MS
 
 R = TypeVar("R")
+
+_REGISTRATION_RETRY_MS = 200
 
 
 class ControllerSession:
@@ -41,16 +51,16 @@ class ControllerSession:
         self._copying = asyncio.Lock()
         self._last_heartbeat_ms: int | None = None
         self._has_ended = False
-        self._unfinished: dict[asyncio.Task[None], range] = {}  # With the versions that each one applies.
+        self._unfinished: dict[asyncio.Task[None], range] = {}  # Large changes, with their versions.
 
     async def register(self, call: RegisterBroker) -> None:
         while True:
             with suppress(MqhostError):
                 copy = await self._ask(call)
                 break
-            await asyncio.sleep(RETRY_MS / 1000)
+            await self._environment.clock.liveness.sleep(_REGISTRATION_RETRY_MS)
         self._environment.broker_epoch = copy.nodes[f"{nodes.BROKERS}{call.broker_id}"]["epoch"]
-        self._take(copy)
+        self._apply_copy(copy)
         await self._finish_all()
         self._registered.set()
 
@@ -60,20 +70,21 @@ class ControllerSession:
         interval_ms = environment.config.broker_heartbeat_interval_ms * 3 // 4
         if self._last_heartbeat_ms is None or now_ms - self._last_heartbeat_ms >= interval_ms:
             self._last_heartbeat_ms = now_ms
-            environment.bus.send(CONTROLLER, self._beat())
+            environment.bus.send(CONTROLLER, self._next_heartbeat())
 
     def end(self) -> None:
         self._has_ended = True
 
     async def heartbeat(self) -> None:
-        """One out of turn. It returns once this broker has the controller's metadata."""
-        if self._last_heartbeat_ms is not None and not self._has_ended:  # Else it serves no clients.
+        """Send a heartbeat now, and return once this broker has the controller's latest metadata."""
+        # A broker that is still starting, or is stopping, serves no clients and must not be unfenced.
+        if self._last_heartbeat_ms is not None and not self._has_ended:
             with suppress(MqhostError):  # The controller is paused or out of reach. Clients are still served.
                 await self._finish_all()
-                await self.catch_up(await self._ask(self._beat()))
+                await self.catch_up(await self._ask(self._next_heartbeat()))
                 await self._finish_all()
 
-    def _beat(self) -> BrokerHeartbeat:
+    def _next_heartbeat(self) -> BrokerHeartbeat:
         environment = self._environment
         version = min((each.start - 1 for each in self._unfinished.values()), default=self._image.version)
         return BrokerHeartbeat(environment.broker_id, environment.broker_epoch, version)
@@ -90,6 +101,7 @@ class ControllerSession:
         for task, versions in list(self._unfinished.items()):
             if call.version in versions:
                 await asyncio.shield(task)
+        # An internal topic may have moved here. Confirm only once its coordinator can answer clients.
         if any(path.startswith(nodes.TOPICS + "__") for path in call.changes):
             await self._coordinators_loaded()
 
@@ -97,9 +109,9 @@ class ControllerSession:
         if self._image.version < version:
             async with self._copying:
                 if self._image.version < version and not self._has_ended:
-                    self._take(await self._ask(GetFullCopy()))
+                    self._apply_copy(await self._ask(GetFullCopy()))
 
-    def _take(self, copy: FullCopy) -> None:
+    def _apply_copy(self, copy: FullCopy) -> None:
         if copy.version > self._image.version:
             self._apply(copy.version, self._image.changes_to(copy.nodes))
 
@@ -112,7 +124,7 @@ class ControllerSession:
             rest.add_done_callback(self._unfinished.pop)
         own = self._image.brokers.get(self._environment.broker_id)
         if own and own.fenced and not own.shutting_down and f"{nodes.BROKERS}{own.id}" in changes:
-            self._environment.tasks.spawn(self.heartbeat())  # It has seen its fencing, so it may come back.
+            self._environment.tasks.spawn(self.heartbeat())  # We were fenced but are alive: ask to return.
 
     async def _ask(self, call: Call[R]) -> R:
         environment = self._environment

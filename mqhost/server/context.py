@@ -44,14 +44,14 @@ class Context:
             self.fetch_session.close()
 
     def allows(self, operation: Operation, kind: ResourceType, name: str, *, quietly: bool = False) -> bool:
-        """A denial is an event, unless it is asked `quietly`, as when filtering a list."""
+        """A denial is reported as an event, unless `quietly` is set, as when filtering a list."""
         authorizer = self.broker.authorizer
         return authorizer.allows(
             self.login.principal, self.client_host, operation, kind, name, quietly=quietly
         )
 
     def require(self, operation: Operation, kind: ResourceType, name: str) -> None:
-        if not self.allows(operation, kind, name):
+        if not self.broker.authorizer.allows(self.login.principal, self.client_host, operation, kind, name):
             raise ApiError(DENIALS[kind])
 
     def allows_on_cluster(self, operation: Operation, *, quietly: bool = False) -> bool:
@@ -81,7 +81,7 @@ class Context:
         return f"client {self.client_id!r} asked"
 
     async def ask_controller(self, call: Call[R], timeout_ms: int = _CONTROLLER_TIMEOUT_MS) -> R:
-        # Clients that do not want to wait send no timeout. The work is quick, so they get its result.
+        # A timeout of 0 means "do not wait". The work is quick here, so wait anyway and give the result.
         timeout_ms = timeout_ms if timeout_ms > 0 else _CONTROLLER_TIMEOUT_MS
         try:
             return await self.broker.environment.bus.call(CONTROLLER, call, timeout_ms)

@@ -1,6 +1,18 @@
-"""Fetch, for consumers: wait until enough is visible, then answer with stored bytes.
+"""Fetch, for consumers: wait until enough records are visible, then answer with the bytes as they are stored.
 
-Followers do not come this way. They pull over their links.
+A consumer sees less than the log holds. Say that the log ends at offset 50, the high watermark is 45, and a
+transaction that began at 42 is still open, so that the last stable offset is 42:
+
+    read_uncommitted, from 40:  gets 40-44. Records 45-49 could still be lost in a failover.
+    read_committed, from 40:    gets 40-41, and a list of aborted transactions to skip (KIP-98).
+    either, from 45:            waits until min_bytes become visible, or max_wait_ms has passed.
+    either, from 51:            gets OFFSET_OUT_OF_RANGE.
+
+Invariant: no reply holds a record at or past the high watermark. Replies hold whole batches, so a consumer
+may get records from before its offset, which it drops.
+
+`wait` only measures what is visible, and `respond` then reads it. `fetch_session.py` spares both a look at
+idle partitions. Unlike in Kafka, followers do not send Fetch requests: see `replication/links/`.
 """
 
 from mqhost.metadata.nodes import Endpoint
@@ -39,7 +51,7 @@ _PARTITION_WORK = 20  # See `pacing.py`.
 # among them, in one turn of the event loop. The client asks again for the rest.
 _MAX_COMMITTED_READ_BYTES = 4 * 1024 * 1024
 _REDIRECTS = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
-# Kafka finds these before it turns to any log, and lists them last.
+# Kafka lists partitions with these errors last in its reply.
 _TOPIC_ERRORS = (
     ErrorCode.TOPIC_AUTHORIZATION_FAILED,
     ErrorCode.UNKNOWN_TOPIC_ID,
@@ -80,11 +92,11 @@ async def fetch(context: Context, request: FetchRequest) -> FetchResponse:
     session = _session_for(context, request)
     session.update(request)
     if not session.wanted and request.session_epoch != _OPEN_SESSION:
-        session.id = 0  # It has forgotten every partition, which ends it.
+        session.id = 0  # A session ends when its client has dropped every partition.
     try:
-        reading = _Reading(context, request, session)
-        await reading.wait()
-        return await reading.respond()
+        pending = _PendingFetch(context, request, session)
+        await pending.wait()
+        return await pending.respond()
     finally:
         if not session.id or len(session.wanted) > MAX_PARTITIONS or context.has_hung_up:
             session.close()
@@ -110,8 +122,8 @@ def _session_for(context: Context, request: FetchRequest) -> FetchSession:
     return session
 
 
-class _Reading:
-    """One request under way."""
+class _PendingFetch:
+    """One Fetch request under way."""
 
     def __init__(self, context: Context, request: FetchRequest, session: FetchSession) -> None:
         self._context = context
@@ -119,7 +131,7 @@ class _Reading:
         self._session = session
         self._replica_id = request.replica_state.replica_id if request.replica_state else request.replica_id
         self._reads_committed = request.isolation_level == _READ_COMMITTED
-        self._max_bytes = min(request.max_bytes, context.config.fetch_max_bytes)
+        self._max_bytes = min(request.max_bytes, context.broker.environment.config.fetch_max_bytes)
         self._read_bytes = 0
         self._names: dict[tuple[str, bytes], str] = {}  # Of the topics that this client may read.
         self._leaders: dict[int, Endpoint] = {}
@@ -132,14 +144,15 @@ class _Reading:
         if min_bytes <= 0 or not session.wanted:
             return
         clock = context.broker.environment.clock
-        deadline_ms = clock.liveness.now_ms() + self._request.max_wait_ms
+        left_ms = self._request.max_wait_ms
+        deadline_ms = clock.liveness.now_ms() + left_ms
         visible_bytes: dict[CachedPartition, int] = {}
         total_bytes = 0
-        while (left_ms := deadline_ms - clock.liveness.now_ms()) > 0 and not context.has_hung_up:
+        while left_ms > 0 and not context.has_hung_up:
             for wanted in list(session.unsettled):
                 try:
                     replica = self._replica_of(wanted)
-                    if self._divergence(wanted, replica):
+                    if wanted.asked.last_fetched_epoch >= 0 and self._divergence(wanted, replica):
                         return
                     size_bytes = self._visible_bytes(wanted, replica, min_bytes)
                 except ApiError:
@@ -155,6 +168,7 @@ class _Reading:
             if not session.unsettled and not context.has_hung_up:  # Either may have changed during a turn.
                 await session.wait_for_news(clock, left_ms)
                 self._names.clear()
+            left_ms = deadline_ms - clock.liveness.now_ms()
 
     async def _give_turn(self) -> None:
         await let_others_run()
@@ -172,7 +186,9 @@ class _Reading:
                 wanted.reported_bounds = bounds
                 (unknown if data.error_code in _TOPIC_ERRORS else news).append((wanted, data))
             if data.records and self._request.session_epoch > _OPEN_SESSION:
-                session.unsettled[wanted] = session.unsettled.pop(wanted)  # So that it starves no other.
+                session.unsettled[wanted] = session.unsettled.pop(
+                    wanted
+                )  # Last next time, so that all get a turn.
             work = (
                 _PARTITION_WORK + (len(data.records or b"") >> 9) + 2 * len(data.aborted_transactions or ())
             )
@@ -185,10 +201,8 @@ class _Reading:
                 topic = FetchableTopicResponse(topic=wanted.topic, topic_id=wanted.topic_id)
                 response.responses.append(topic)
             topic.partitions.append(data)
-        response.node_endpoints = [
-            NodeEndpoint(node_id=node_id, host=host, port=port)
-            for node_id, (host, port) in self._leaders.items()
-        ]
+        for node_id, (host, port) in self._leaders.items():
+            response.node_endpoints.append(NodeEndpoint(node_id=node_id, host=host, port=port))
         return response
 
     def _replica_of(self, wanted: CachedPartition) -> Replica:
@@ -198,7 +212,8 @@ class _Reading:
             name = self._names[wanted.topic, wanted.topic_id] = self._readable_name(wanted)
         wanted.known_name = name
         replica = context.broker.replicas.find(name, asked.partition)
-        replica.check_leader_epoch(max(asked.current_leader_epoch, -1))
+        if asked.current_leader_epoch >= 0:
+            replica.check_leader_epoch(asked.current_leader_epoch)
         if self._replica_id >= 0:  # What Kafka tells a broker that holds no replica of the partition.
             knows_epoch = asked.current_leader_epoch != -1
             raise ApiError(
@@ -225,10 +240,8 @@ class _Reading:
         return name
 
     def _divergence(self, wanted: CachedPartition, replica: Replica) -> EpochEndOffset | None:
-        """Where the client's view of the log parts from this one, if it does."""
+        """For a client that gives the epoch of its last record: where its log parts from ours, if at all."""
         asked, log = wanted.asked, replica.log
-        if asked.last_fetched_epoch < 0:
-            return None
         epoch, end_offset = log.end_offset_for_epoch(asked.last_fetched_epoch)
         if end_offset < 0 or asked.fetch_offset < log.log_start_offset:
             raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
@@ -259,7 +272,7 @@ class _Reading:
                 high_watermark=log.high_watermark,
                 last_stable_offset=log.last_stable_offset,
                 log_start_offset=log.log_start_offset,
-                diverging_epoch=self._divergence(wanted, replica),
+                diverging_epoch=self._divergence(wanted, replica) if asked.last_fetched_epoch >= 0 else None,
                 aborted_transactions=[] if self._reads_committed else None,
             )
             if data.diverging_epoch is None:
@@ -301,7 +314,7 @@ class _Reading:
 
     def _refusal(self, wanted: CachedPartition, code: ErrorCode) -> PartitionData:
         context, partition = self._context, wanted.asked.partition
-        if code is ErrorCode.KAFKA_STORAGE_ERROR and context.version < 6:  # Such a client would not retry it.
+        if code is ErrorCode.KAFKA_STORAGE_ERROR and context.version < 6:  # Such old clients would not retry.
             code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         data = PartitionData(partition_index=partition, error_code=code, high_watermark=-1)
         if code not in _TOPIC_ERRORS:

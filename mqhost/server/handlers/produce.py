@@ -1,7 +1,21 @@
-"""Produce: check each batch, append it, and answer once as many replicas hold it as `acks` asks."""
+"""Produce: check each batch, append it, and answer once as many replicas hold it as `acks` asks.
+
+Say that a partition's log ends at offset 40, and a batch of three records arrives. The leader gives them
+offsets 40 to 42 and appends them. What happens next is the producer's choice:
+
+    acks=0    No reply. If the write fails, the connection is closed, so that the client looks for the leader.
+    acks=1    Reply now, with base offset 40. The records are lost if the leader dies before they are copied.
+    acks=all  Reply once the high watermark reaches 43, which means that every in-sync replica has them.
+
+Invariant: an acks=all write is acknowledged only if it was committed in the leader epoch in which it was
+appended. An error such as a timeout does not undo the append, so a retry can write the records twice, unless
+the producer is idempotent (`disk/producer_state.py`).
+
+Every partition of a request is appended before any is waited for, so they replicate at the same time. Each
+succeeds or fails alone. A transactional batch is first verified with its coordinator (KIP-890).
+"""
 
 import asyncio
-from typing import NamedTuple, cast
 
 from mqhost.metadata.nodes import INTERNAL_TOPICS, Endpoint
 from mqhost.pacing import Pacer
@@ -29,7 +43,8 @@ _ALL = -1
 _PARTITION_WORK = 50  # See `pacing.py`.
 _VERIFICATIONS_AT_ONCE = 128  # They all start in one turn of the event loop.
 _FIRST_VERSION_OF_KIP_890 = 12
-# Any other refusal by a log tells where it starts, from which a producer learns that its records are gone.
+# Every other error comes with the log start offset, from which a producer learns that retention has deleted
+# its earlier records.
 _WITHOUT_LOG_START = {
     ErrorCode.CORRUPT_MESSAGE,
     ErrorCode.KAFKA_STORAGE_ERROR,
@@ -39,16 +54,9 @@ _WITHOUT_LOG_START = {
 }
 
 
-class _Write(NamedTuple):
-    replica: Replica
-    end_offset: int
-    leader_epoch: int
-    result: PartitionProduceResponse
-
-
 def _refuse(request: ProduceRequest, code: int) -> ProduceResponse:
     if request.acks == 0:
-        raise CloseConnection("a write with acks=0 failed")  # Such a client has no other way to find out.
+        raise CloseConnection("a write with acks=0 failed")  # The client expects no reply to read.
     return ProduceResponse(
         responses=[
             TopicProduceResponse(
@@ -67,20 +75,28 @@ def _refuse(request: ProduceRequest, code: int) -> ProduceResponse:
 @handles(ProduceRequest, versions=(3, 13), error_reply=_refuse)
 async def produce(context: Context, request: ProduceRequest) -> ProduceResponse | None:
     """v7 allows zstd, v10 adds leader hints, v12 adds partitions to a transaction, v13 has topic ids."""
-    if any(_is_transactional(data.records) for topic in request.topic_data for data in topic.partition_data):
+    if _has_transactional_batch(request):
         if request.transactional_id is None:
             raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
         context.require(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
-    production = _Production(context, request)
-    await production.append_all()
-    if production.unverified:
-        await production.append_transactional()
+    pending = _PendingProduce(context, request)
+    await pending.append_all()
+    if pending.unverified:
+        await pending.append_transactional()
     if request.acks == 0:
-        if production.has_failed:
+        if pending.has_failed:
             raise CloseConnection("a write with acks=0 failed")
         return None
-    await production.wait_for_acknowledgements()
-    return production.response
+    await pending.wait_for_acknowledgements()
+    return pending.response
+
+
+def _has_transactional_batch(request: ProduceRequest) -> bool:
+    for topic in request.topic_data:
+        for data in topic.partition_data:
+            if _is_transactional(data.records):
+                return True
+    return False
 
 
 def _is_transactional(records: bytes | bytearray | memoryview | None) -> bool:
@@ -89,8 +105,8 @@ def _is_transactional(records: bytes | bytearray | memoryview | None) -> bool:
     return bool(records[ATTRIBUTES_POSITION + 1] & TRANSACTIONAL_FLAG)
 
 
-class _Production:
-    """One request under way. Each of its partitions succeeds or fails alone."""
+class _PendingProduce:
+    """One Produce request under way."""
 
     def __init__(self, context: Context, request: ProduceRequest) -> None:
         self.response = ProduceResponse()
@@ -98,7 +114,8 @@ class _Production:
         self.unverified: list[tuple[Replica, memoryview, PartitionProduceResponse]] = []
         self._context = context
         self._request = request
-        self._writes: list[_Write] = []
+        # Each with the end offset and the leader epoch of its append.
+        self._writes: list[tuple[Replica, int, int, PartitionProduceResponse]] = []
         self._leaders: dict[int, Endpoint] = {}
         self._pacer = Pacer()
         self._record_errors_left = MAX_RECORD_ERRORS
@@ -113,12 +130,13 @@ class _Production:
                 TopicProduceResponse(name=topic.name, topic_id=topic.topic_id, partition_responses=results)
             )
             # As in Kafka, the last of several batches for one partition is the only one taken.
-            for data in {data.index: data for data in topic.partition_data}.values():
+            batches = topic.partition_data
+            for data in batches if len(batches) == 1 else {data.index: data for data in batches}.values():
                 results.append(result := PartitionProduceResponse(index=data.index, base_offset=-1))
                 name = topic.name
                 try:
                     name = topic_name(context, name, topic.topic_id)
-                    await self._take(name, cast("memoryview | None", data.records), result)
+                    await self._take(name, data.records, result)  # type: ignore[arg-type]
                 except ApiError as error:
                     self._fail(name, result, error)
                 if self._pacer.is_due_after(_PARTITION_WORK + (len(data.records or b"") >> 9)):
@@ -135,7 +153,11 @@ class _Production:
         wall_ms = context.broker.environment.clock.kafka.now_ms()
         result.log_start_offset = replica.log.log_start_offset
         batch = await validate_produced(records, replica.log.config, wall_ms, context.version, self._pacer)
-        if _is_transactional(batch) and read_header(batch).producer_id >= 0:
+        if (
+            self._request.transactional_id is not None
+            and _is_transactional(batch)
+            and read_header(batch).producer_id >= 0
+        ):
             result.log_start_offset = -1  # Until its coordinator lets it reach the log.
             self.unverified.append((replica, batch, result))
         else:
@@ -164,7 +186,7 @@ class _Production:
                 header=header,
                 knows_abortable=self._context.version >= 11,
             )
-            check_again()  # A marker may have come meanwhile.
+            check_again()  # The transaction may have ended while we waited for its coordinator.
             self._append(replica, batch, result, transaction_version=2 if is_kip_890 else 0)
         except ApiError as error:
             self._fail(replica.log.topic, result, error)
@@ -182,18 +204,17 @@ class _Production:
         )
         result.base_offset = appended.base_offset
         result.log_append_time_ms = appended.log_append_time_ms
-        # A repeated batch waits too: the first may not be on the followers yet.
-        self._writes.append(_Write(replica, appended.last_offset + 1, replica.state.leader_epoch, result))
+        # A duplicate batch waits too, since the original may not be on the followers yet.
+        self._writes.append((replica, appended.last_offset + 1, replica.state.leader_epoch, result))
 
     async def wait_for_acknowledgements(self) -> None:
-        clock = self._context.broker.environment.clock
-        deadline_ms = clock.liveness.now_ms() + self._request.timeout_ms
+        now_ms, left_ms = self._context.broker.environment.clock.liveness.now_ms, self._request.timeout_ms
+        deadline_ms = now_ms() + left_ms if len(self._writes) > 1 else None  # They share one timeout.
         for replica, end_offset, leader_epoch, result in self._writes:
             try:
                 if self._request.acks == _ALL:
-                    await replica.wait_until_committed(
-                        end_offset, leader_epoch, deadline_ms - clock.liveness.now_ms()
-                    )
+                    left_ms = left_ms if deadline_ms is None else deadline_ms - now_ms()
+                    await replica.wait_until_committed(end_offset, leader_epoch, left_ms)
                 else:
                     await replica.wait_until_flushed(end_offset)
             except ApiError as error:
@@ -205,7 +226,7 @@ class _Production:
         result.error_code, result.error_message = error.code, error.message
         if result.base_offset < 0 and (error.code in _WITHOUT_LOG_START or isinstance(error, FramingError)):
             result.log_start_offset = -1
-        if error.code is ErrorCode.KAFKA_STORAGE_ERROR and version < 4:  # Such a client would not retry it.
+        if error.code is ErrorCode.KAFKA_STORAGE_ERROR and version < 4:  # Such old clients would not retry.
             result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         if isinstance(error, InvalidRecordsError):
             result.record_errors = [

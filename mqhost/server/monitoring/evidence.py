@@ -76,11 +76,14 @@ class EvidenceCollector:
 
     def note(self, client_id: str, request: Request, response: Message | None) -> None:
         """There is no response if the request takes none, or if its connection was closed."""
+        # The two busiest APIs stay out of the `match`, whose class patterns are slow.
+        if type(request) is ProduceRequest:
+            return self._on_produce(
+                client_id, request, response if type(response) is ProduceResponse else None
+            )
+        if type(request) is FetchRequest:
+            return self._on_fetch(client_id, request, response if type(response) is FetchResponse else None)
         match request, response:
-            case ProduceRequest() as produce, ProduceResponse() | None as result:
-                self._on_produce(client_id, produce, result)
-            case FetchRequest() as fetch, FetchResponse() | None as fetched:
-                self._on_fetch(client_id, fetch, fetched)
             case ListOffsetsRequest() as asked, ListOffsetsResponse() as listed:
                 self._on_list_offsets(client_id, asked, listed)
             case OffsetFetchRequest(group_id=group), OffsetFetchResponse() as offsets:
@@ -161,12 +164,12 @@ class EvidenceCollector:
         if self._unconfirmed:
             self._confirm_starts(client_id, request)
         for fetched in response.responses if response else ():
-            if any(partition.records for partition in fetched.partitions) and (
-                topic := self._topic(fetched.topic, fetched.topic_id)
-            ):
-                now_ms, earlier = self._clock.wall_ms(), self._reads.get((client_id, topic.id))
-                first_ms = earlier.first_ms if earlier else now_ms
-                _put(self._reads, (client_id, topic.id), Read(client_id, topic.name, first_ms, now_ms))
+            for partition in fetched.partitions:
+                if partition.records and (topic := self._topic(fetched.topic, fetched.topic_id)):
+                    now_ms, earlier = self._clock.wall_ms(), self._reads.get((client_id, topic.id))
+                    first_ms = earlier.first_ms if earlier else now_ms
+                    _put(self._reads, (client_id, topic.id), Read(client_id, topic.name, first_ms, now_ms))
+                    break
 
     def _on_list_offsets(
         self, client_id: str, request: ListOffsetsRequest, response: ListOffsetsResponse
