@@ -29,6 +29,7 @@ R = TypeVar("R")
 
 WORK_PER_TURN = 4000
 ENTRIES_PER_TURN = 32
+ENTRY_WORK = WORK_PER_TURN // ENTRIES_PER_TURN
 
 
 class StaleWorkError(Exception):

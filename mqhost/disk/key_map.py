@@ -13,6 +13,7 @@ from mqhost.records.compression import Bytes
 MAX_SLOTS = 2**21  # 48 MiB, for 1.5 million keys in one pass. A log with more takes several.
 
 _DIGEST = struct.Struct("=QQ")
+_EMPTY_DIGEST = blake2b(digest_size=_DIGEST.size)
 
 
 class KeyMap:
@@ -46,7 +47,9 @@ class KeyMap:
 
     def _find(self, key: Bytes) -> tuple[int, int, int]:
         """Where the key's slot begins (an empty slot, if the key is new), and the digest's halves."""
-        high, low = _DIGEST.unpack(blake2b(key, digest_size=_DIGEST.size).digest())
+        digest = _EMPTY_DIGEST.copy()  # Quicker than making one with a `digest_size`.
+        digest.update(key)
+        high, low = _DIGEST.unpack(digest.digest())
         words = self._words
         at = high % self._slots * 3
         while words[at + 2] and (words[at] != high or words[at + 1] != low):

@@ -16,10 +16,13 @@ For version 1 of the above, `print(decoder_source(HeartbeatResponse, 1))` shows:
         end, elements_left = len(data), 500000
         v0, v1, = v2(data, position)
         position += 6
+        v3 = new(v4)
+        v3.throttle_time_ms = v0
+        v3.error_code = v1
         if position > end: raise MalformedMessageError('a tagged field runs past the end')
-        return v3(throttle_time_ms=v0, error_code=v1)
+        return v3
 
-Here `v2` is `struct.Struct(">ih").unpack_from`, and `v3` is the class. When you read `_DecoderSource` and
+Here `v2` is `struct.Struct(">ih").unpack_from`, and `v4` is the class. When you read `_DecoderSource` and
 `_EncoderSource`, remember that their methods handle no bytes: each adds the lines that will.
 
 How the values are laid out:
@@ -39,6 +42,7 @@ can serve others in the middle of a very large message.
 """
 
 import struct
+import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -85,16 +89,24 @@ def decode_in_steps(
     return message
 
 
-def encode_chunks(message: Message, version: int, head: bytearray) -> list[Buffer]:
-    """Write a message after `head`, which becomes the first of the chunks returned."""
-    chunks: list[Buffer] = []
-    _compiled(_EncoderSource, type(message), version, False)(message, head, chunks)
+def encode_chunks(
+    message: Message, version: int, head: bytearray, max_bytes: int = sys.maxsize
+) -> list[Buffer]:
+    """Write a message after `head`, which becomes the first of the chunks returned.
+
+    Give up, and return no chunks, if an array takes a chunk past `max_bytes`.
+    """
+    chunks: list[Buffer] = _compiled(_EncoderSource, type(message), version, False)(
+        message, head, [], max_bytes
+    )
     return chunks
 
 
 def encode_in_steps(message: Message, version: int, head: bytearray, chunks: list[Buffer]) -> Iterator[int]:
     """Like `encode_chunks`, adding to `chunks`. Yield the last chunk's size each time it has grown a step."""
-    steps: Iterator[int] = _compiled(_EncoderSource, type(message), version, True)(message, head, chunks)
+    steps: Iterator[int] = _compiled(_EncoderSource, type(message), version, True)(
+        message, head, chunks, STEP_BYTES
+    )
     return steps
 
 
@@ -127,7 +139,7 @@ class _Source:
         self._lines: list[str] = []
         self._depth = 0
         self._numbers = count()
-        self._scope: dict[str, Any] = {**vars(wire), "struct": struct}
+        self._scope: dict[str, Any] = {**vars(wire), "new": object.__new__}
 
     def function(self) -> None:
         """Add all the lines of a function named `run`."""
@@ -202,7 +214,7 @@ class _DecoderSource(_Source):
             self.line(f"return {message}")
 
     def struct(self, layout: type[Struct]) -> str:
-        """Emit the reading of a layout, and return the expression that builds it."""
+        """Add the lines that read a struct, and return the name of the variable that then holds it."""
         values = {name: self.variable() for name in self.fields(layout)}
         for codes, run in self.runs(layout):
             if codes:
@@ -212,7 +224,14 @@ class _DecoderSource(_Source):
                     self.value(field, values[name])
         if self.flexible:
             self.tagged_fields(layout, values)
-        return f"{self.constant(layout)}({', '.join(f'{name}={value}' for name, value in values.items())})"
+        # Setting the fields here takes half as long as passing them to the constructor.
+        built = self.variable()
+        self.line(f"{built} = new({self.constant(layout)})")
+        for name, field in layout.FIELDS.items():
+            self.line(
+                f"{built}.{name} = {values.get(name) or field.default_source(self.constant(field.kind))}"
+            )
+        return built
 
     def tagged_fields(self, layout: type[Struct], values: dict[str, str]) -> None:
         for name, field in self.tagged(layout):
@@ -298,11 +317,10 @@ class _EncoderSource(_Source):
     """
 
     def function(self) -> None:
-        with self.block("def run(message, out, chunks):"):
-            if self.in_steps:
-                self.line(f"step_end = {STEP_BYTES}")
+        with self.block("def run(message, out, chunks, step_end):"):
             self.struct(self.layout, "message", "out")
             self.line("chunks.append(out)")
+            self.line("return chunks")
 
     def struct(self, layout: type[Struct], value: str, out: str) -> None:
         for codes, run in self.runs(layout):
@@ -362,8 +380,9 @@ class _EncoderSource(_Source):
         element = self.variable()
         with self.block(f"for {element} in {value}:"):
             self.value(_element_of(field), element, out)
-            if self.in_steps and out == "out" and field.kind not in _FIXED:
-                self.line(f"if len(out) > step_end: yield len(out); step_end = len(out) + {STEP_BYTES}")
+            if out == "out" and field.kind not in _FIXED:
+                pause = f"yield len(out); step_end = len(out) + {STEP_BYTES}"
+                self.line(f"if len(out) > step_end: {pause if self.in_steps else 'return []'}")
 
     def run_of_bytes(self, field: Field, code: str, value: str, out: str) -> None:
         self.line(f"run = {value}" + (".encode()" if field.kind == "string" else ""))

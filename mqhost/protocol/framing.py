@@ -9,10 +9,11 @@ Only an API's "flexible" versions have tagged fields (KIP-482).
 """
 
 import struct
+import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from mqhost.protocol.codec import Buffer, encode_in_steps
+from mqhost.protocol.codec import Buffer, encode_chunks, encode_in_steps
 from mqhost.protocol.messages.api_versions import ApiVersionsResponse
 from mqhost.protocol.schema import Message
 from mqhost.protocol.wire import MalformedMessageError, read_tagged_fields
@@ -101,7 +102,7 @@ def read_request_header(frame: memoryview) -> tuple[RequestHeader, int]:
     if end > len(frame):
         raise MalformedMessageError("the client id is cut short")
     client_id = str(frame[_REQUEST_HEADER.size : end], "utf-8", "replace")
-    return RequestHeader(api_key, version, correlation_id, client_id), end
+    return tuple.__new__(RequestHeader, (api_key, version, correlation_id, client_id)), end
 
 
 def body_position(frame: memoryview, position: int, layout: type[Message], version: int) -> int:
@@ -114,10 +115,14 @@ def body_position(frame: memoryview, position: int, layout: type[Message], versi
         raise MalformedMessageError("the header's tagged fields are cut short") from None
 
 
-def frame_response(response: Message, version: int, correlation_id: int) -> list[Buffer]:
-    chunks: list[Buffer] = []
-    for _ in frame_in_steps(response, version, correlation_id, chunks):
-        pass
+def frame_response(
+    response: Message, version: int, correlation_id: int, max_bytes: int = sys.maxsize
+) -> list[Buffer]:
+    """A response's frame, or no chunks if it passes `max_bytes` (see `encode_chunks`)."""
+    head = _blank_head(response, version)
+    chunks = encode_chunks(response, version, head, max_bytes)
+    size_bytes = len(head) if len(chunks) == 1 else sum(map(len, chunks))
+    _RESPONSE_HEAD.pack_into(head, 0, size_bytes - SIZE_PREFIX.size, correlation_id)
     return chunks
 
 
@@ -125,8 +130,12 @@ def frame_in_steps(
     response: Message, version: int, correlation_id: int, chunks: list[Buffer]
 ) -> Iterator[int]:
     """Add a response's frame to `chunks`. A large one takes several steps, as in `encode_in_steps`."""
-    # ApiVersions keeps the old header: the client reads it before it knows what the broker speaks.
-    flexible = version in response.FLEXIBLE_VERSIONS and type(response) is not ApiVersionsResponse
-    head = bytearray(_RESPONSE_HEAD.size + flexible)
+    head = _blank_head(response, version)
     yield from encode_in_steps(response, version, head, chunks)
     _RESPONSE_HEAD.pack_into(head, 0, sum(map(len, chunks)) - SIZE_PREFIX.size, correlation_id)
+
+
+def _blank_head(response: Message, version: int) -> bytearray:
+    # ApiVersions keeps the old header: the client reads it before it knows what the broker speaks.
+    flexible = version in response.FLEXIBLE_VERSIONS and type(response) is not ApiVersionsResponse
+    return bytearray(_RESPONSE_HEAD.size + flexible)

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from mqhost.records.compression import Bytes
 
+_ONE_BYTE_VALUES = [(zigzag >> 1) ^ -(zigzag & 1) for zigzag in range(0x80)]
 _LARGEST_COPIED_BYTES = 2 * 1024 * 1024  # Bytes parse faster than a view, but a longer copy delays others.
 
 
@@ -129,20 +130,17 @@ def encode_records(records: Iterable[Record], base_offset: int, base_timestamp: 
 def read_varint(data: Bytes, position: int, max_bits: int = 32) -> tuple[int, int]:
     """Return a zigzag varint and the position after it. Raises IndexError at the end of the data."""
     value = data[position]
-    position += 1
-    if value > 0x7F:
-        value &= 0x7F
-        for shift in range(7, max_bits, 7):
-            byte = data[position]
-            position += 1
-            value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                break
-        else:
+    if value < 0x80:
+        return _ONE_BYTE_VALUES[value], position + 1
+    value, shift = value & 0x7F, 7
+    while (byte := data[position := position + 1]) >= 0x80:
+        value |= (byte & 0x7F) << shift
+        if (shift := shift + 7) >= max_bits:
             raise MalformedRecordError("a varint is too long")
-        if value >> max_bits:
-            raise MalformedRecordError("a varint is too large")
-    return (value >> 1) ^ -(value & 1), position
+    value |= byte << shift
+    if value >> max_bits:
+        raise MalformedRecordError("a varint is too large")
+    return (value >> 1) ^ -(value & 1), position + 1
 
 
 def encode_varint(value: int) -> bytes:

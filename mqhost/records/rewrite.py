@@ -47,7 +47,7 @@ async def select(
             count += 1
             max_delta = max(max_delta, span.timestamp_delta)
             has_tombstone |= span.is_tombstone
-    return Selection(count, header.timestamp_of(max_delta), has_tombstone, kept)
+    return tuple.__new__(Selection, (count, header.timestamp_of(max_delta), has_tombstone, kept))
 
 
 async def set_delete_horizon(

@@ -18,7 +18,7 @@ import logging
 
 from mqhost.broker.faults import ArmedFaults
 from mqhost.protocol.api_error import ApiError
-from mqhost.protocol.codec import Buffer, decode, decode_in_steps
+from mqhost.protocol.codec import STEP_BYTES, Buffer, decode, decode_in_steps
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.framing import (
     RequestHeader,
@@ -29,6 +29,7 @@ from mqhost.protocol.framing import (
 )
 from mqhost.protocol.messages.api_versions import ApiVersion, ApiVersionsRequest, ApiVersionsResponse
 from mqhost.protocol.messages.fetch import FetchRequest
+from mqhost.protocol.schema import Message
 from mqhost.protocol.wire import MalformedMessageError
 from mqhost.server.authentication import authenticate
 from mqhost.server.context import Context
@@ -104,20 +105,27 @@ async def _reply(exchange: Exchange) -> None:
     if exchange.response is None:
         return
     _, version, correlation_id, _ = exchange.header
+    chunks = frame_response(exchange.response, version, correlation_id, STEP_BYTES)
+    chunks = chunks or await _frame_large_reply(exchange, exchange.response)
+    exchange.reply_bytes = sum(map(len, chunks))
+    exchange.send(chunks)
+
+
+async def _frame_large_reply(exchange: Exchange, response: Message) -> list[Buffer]:
+    _, version, correlation_id, _ = exchange.header
     chunks: list[Buffer] = []
-    for size_bytes in frame_in_steps(exchange.response, version, correlation_id, chunks):
+    for size_bytes in frame_in_steps(response, version, correlation_id, chunks):
         # The bulk of a Fetch reply is records, which fetch.max.bytes limits and the monitor does not read.
         if exchange.api.request is not FetchRequest:
             if size_bytes > _MAX_OBSERVED_REPLY_BYTES:
-                exchange.response = None  # Hides it from the monitor. The encoder still has it.
+                exchange.response = None  # Hides it from the monitor.
             if size_bytes > MAX_REPLY_BYTES:
                 raise MalformedMessageError(
                     f"the reply to its {exchange.request.API_NAME} would pass {MAX_REPLY_BYTES >> 20} MiB; "
                     "ask for less at a time"
                 )
         await let_others_run()
-    exchange.reply_bytes = sum(map(len, chunks))
-    exchange.send(chunks)
+    return chunks
 
 
 def _refuse_version(header: RequestHeader, api: Api | None) -> list[Buffer]:

@@ -162,12 +162,12 @@ def test_a_change_of_too_many_nodes_is_refused_whole(story, monkeypatch):
 
 def test_a_large_request_is_decoded_in_steps(story, monkeypatch):
     layout = LAYOUTS["DescribeLogDirs"].request.FIELDS["topics"].kind
-    layout()  # Its constructor is compiled on first use.
     topics = [layout(topic=f"name-{number}") for number in range(5000)]
-    built = count_calls(story, monkeypatch, layout, "__init__")
+    built = count_calls(story, monkeypatch, layout, "__setattr__")
     monkeypatch.setattr(story.process(1).broker.logs, "directory", "/")
     assert not ask(story, "DescribeLogDirs", 4, topics=topics).error_code
-    assert (built.total(), max(built.values())) == (5000, codec.STEP_ELEMENTS)
+    fields = len(layout.FIELDS)
+    assert (built.total(), max(built.values())) == (5000 * fields, codec.STEP_ELEMENTS * fields)
 
 
 def test_the_markers_of_a_wide_transaction_are_written_a_few_in_each_turn(story, monkeypatch):

@@ -8,7 +8,7 @@ from mqhost.bus.messages.controller import CreateTopics, NewTopic
 from mqhost.config.topic import check_topic_name
 from mqhost.metadata.image import Topic
 from mqhost.metadata.nodes import INTERNAL_TOPICS, MAX_PARTITIONS, NO_LEADER, Endpoint, PartitionState
-from mqhost.pacing import paced
+from mqhost.pacing import ENTRY_WORK, Pacer, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.metadata import (
@@ -115,8 +115,10 @@ async def _by_name(
     image, environment = context.image, context.broker.environment
     may_create = may_create and environment.config.auto_create_topics_enable
     errors: dict[str, ErrorCode] = {}
-    missing = []
-    async for name in paced(names):
+    missing, pacer = [], Pacer()
+    for name in names:  # Every client asks this often, so spare it the generator that `paced` is.
+        if pacer.is_due_after(ENTRY_WORK):
+            await pacer.give_way()
         try:
             context.require(Operation.DESCRIBE, ResourceType.TOPIC, name)
             if name not in image.topics:
