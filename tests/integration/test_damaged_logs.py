@@ -52,6 +52,7 @@ def test_leaders_with_flipped_bits_are_mended_and_mislead_no_client(tmp_path):
             assert "position 0" in wait_for_event(cluster, "log_damaged", topic=topic, broker=broker_id).cause
             wait_for_event(cluster, "log_mended", topic=topic, broker=broker_id)
             wait_for_equal_replicas(cluster, topic)
+        assert "damaged_log" not in {finding.name for finding in cluster.findings()}
 
 
 def test_a_lone_damaged_replica_gives_no_answer_and_keeps_its_files(tmp_path):
@@ -70,6 +71,9 @@ def test_a_lone_damaged_replica_gives_no_answer_and_keeps_its_files(tmp_path):
         for topic in ("orders", OFFSETS):
             wait_for_event(cluster, "log_damaged", topic=topic)
             wait_for_event(cluster, "storage_failed", topic=topic)
+        found = {finding.topic: finding for finding in cluster.findings() if finding.name == "damaged_log"}
+        assert set(found) == {"orders", OFFSETS}
+        assert "broker-1/orders-0" in found["orders"].evidence
         assert write(cluster.broker(1), "orders", b"more") == ErrorCode.KAFKA_STORAGE_ERROR
         with connect(cluster.broker(1)) as connection:
             reply = connection.call(make(OffsetFetchRequest, group_id="billing", topics=None), 5)
@@ -78,3 +82,4 @@ def test_a_lone_damaged_replica_gives_no_answer_and_keeps_its_files(tmp_path):
 
         cluster.delete_topic("orders")
         assert not (tmp_path / "broker-1/orders-0").exists()
+        assert [each.topic for each in cluster.findings() if each.name == "damaged_log"] == [OFFSETS]

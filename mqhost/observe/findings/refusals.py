@@ -26,9 +26,19 @@ class Refusal(NamedTuple):
     in_sync: int = 0
 
 
+class DamagedLog(NamedTuple):
+    """A replica that its broker refuses to read past a point, and has not yet replaced."""
+
+    broker: int
+    topic: str
+    partition: int
+    damage: str
+
+
 @dataclass(kw_only=True)
 class RefusalEvidence:
     refusals: list[Refusal] = field(default_factory=list)
+    damaged_logs: list[DamagedLog] = field(default_factory=list)
 
 
 def _latest(facts: Facts, evidence: RefusalEvidence, *codes: ErrorCode) -> Iterable[Refusal]:
@@ -137,4 +147,20 @@ def record_too_large(facts: Facts, evidence: RefusalEvidence) -> Iterator[Findin
             )
 
 
-RULES = (missing_topic, not_enough_replicas, record_too_large)
+def damaged_log(facts: Facts, evidence: RefusalEvidence) -> Iterator[Finding]:
+    # The file of a broker that is down may have been restored since the broker reported.
+    running = {broker.id for broker in facts.snapshot.brokers if broker.state != "down"}
+    for log in sorted(evidence.damaged_logs):
+        if log.broker in running and (partition := facts.snapshot.partition(log.topic, log.partition)):
+            advice = "Start any broker that has a sound replica to copy. If none has, stop"
+            yield Finding(
+                "damaged_log",
+                f"Broker {log.broker}'s replica of {partition.name} is damaged, and has not been mended.",
+                f"{log.damage}. Reads there get KAFKA_STORAGE_ERROR.",
+                f"{advice if len(partition.replicas) > 1 else 'Stop'} the cluster, "
+                "and restore the file from a copy, or cut it as docs/storage.md says.",
+                log.topic,
+            )
+
+
+RULES = (damaged_log, missing_topic, not_enough_replicas, record_too_large)

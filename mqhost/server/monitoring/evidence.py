@@ -12,7 +12,7 @@ from mqhost.broker.broker import Broker
 from mqhost.metadata.image import Topic
 from mqhost.observe.findings.consumers import Join, OffsetLookup, Read, Start
 from mqhost.observe.findings.producers import Writes
-from mqhost.observe.findings.refusals import Refusal
+from mqhost.observe.findings.refusals import DamagedLog, Refusal
 from mqhost.observe.reports import Evidence
 from mqhost.protocol.codec import Buffer
 from mqhost.protocol.error_codes import ErrorCode
@@ -114,6 +114,10 @@ class EvidenceCollector:
                 w._replace(batches=dict(w.batches)) for key, w in self._writes.items() if key in existing
             ],
             committing_groups=list(self._committing_groups),
+            damaged_logs=[
+                DamagedLog(self._broker.environment.broker_id, *key, str(damage))
+                for key, damage in self._broker.replicas.mender.damage().items()
+            ],
         )
 
     def _topic(self, name: str, topic_id: bytes) -> Topic | None:
