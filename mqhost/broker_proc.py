@@ -1,4 +1,4 @@
-"""A broker process, forked from the forkserver. SIGTERM stops it cleanly."""
+"""A broker's process: it passes the real clock, bus, disk and links to `wire_broker`. SIGTERM stops it."""
 
 import asyncio
 import gc
@@ -7,7 +7,6 @@ import os
 import random
 import resource
 import signal
-import socket
 import sys
 from contextlib import suppress
 from typing import NoReturn
@@ -26,37 +25,32 @@ from mqhost.layout import OUTPUT_DIR, broker_name, log_directory, output_path
 from mqhost.replication.links.unix import UnixLinkTransport
 from mqhost.server.registry import served_apis
 from mqhost.server.wiring import wire_broker
-from mqhost.supervisor import forkserver
+from mqhost.this_process import log_to, name_process
 
 _WANTED_OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536  # macOS refuses more.
 
 
 def preload() -> None:
-    """Do before forking what every broker needs. The collector then leaves those shared pages alone."""
+    """Load what every broker needs before any is forked, so that they share its memory."""
     served_apis()
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_OPEN_FILES, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    gc.freeze()
+    gc.freeze()  # The garbage collector would write to the shared pages, and so copy them.
     gc.callbacks.append(SurvivorFreezer())
     gc.enable()
 
 
-def log_to(path: str) -> None:
-    forkserver.redirect_standard_streams(path)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-
-
 def run(request: bytes, lifeline: int) -> None:
     launch: BrokerLaunch = loader(BrokerLaunch)(orjson.loads(request))
-    forkserver.name_process(f"mqhost-broker-{launch.broker_id}")
+    name_process(f"mqhost-broker-{launch.broker_id}")
     try:
         if os.stat(launch.storage_dir).st_ino != launch.storage_inode:
             _end_for_loss(launch.storage_dir)
         _make_directory(os.path.join(launch.storage_dir, OUTPUT_DIR))
         log_to(output_path(launch.storage_dir, broker_name(launch.broker_id)))
         _make_directory(log_directory(launch.storage_dir, launch.broker_id))
-        uvloop.new_event_loop().run_until_complete(_live(launch, lifeline))
+        uvloop.new_event_loop().run_until_complete(_serve(launch, lifeline))
     except (MqhostError, OSError) as error:
         logging.error("%s", error)
         os._exit(1)
@@ -72,9 +66,9 @@ def _end_for_loss(path: str) -> NoReturn:
     os._exit(1)
 
 
-async def _live(launch: BrokerLaunch, lifeline: int) -> None:
+async def _serve(launch: BrokerLaunch, lifeline: int) -> None:
     loop = asyncio.get_running_loop()
-    # Without a controller there is no cluster. What was acknowledged is with the kernel already.
+    # Without a controller there is no cluster. Acknowledged writes are safe in the page cache.
     loop.add_reader(lifeline, os._exit, 1)
     files = GuardedFiles(log_directory(launch.storage_dir, launch.broker_id), _end_for_loss)
     bus_transport = ZeroMqTransport(launch.runtime_dir, launch.address)
@@ -89,8 +83,3 @@ async def _live(launch: BrokerLaunch, lifeline: int) -> None:
         await running
     await server.stop()
     logging.info("Broker %d stopped cleanly", launch.broker_id)
-
-
-if __name__ == "__main__":  # To replace a forkserver that was killed.
-    preload()
-    forkserver.serve(socket.socket(fileno=int(sys.argv[1])), run, sys.argv[2])

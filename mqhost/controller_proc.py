@@ -30,9 +30,10 @@ from mqhost.supervisor.brokers import Brokers
 from mqhost.supervisor.cluster_plan import ClusterPlan, plan_up
 from mqhost.supervisor.directories import DataDirectory
 from mqhost.supervisor.directory_watch import DirectoryWatch, WatchedStore
-from mqhost.supervisor.forkserver import Forkserver, name_process
+from mqhost.supervisor.forkserver import Forkserver
 from mqhost.supervisor.ports import Ports
 from mqhost.supervisor.wiring import Seams, wire
+from mqhost.this_process import log_to, name_process
 
 _REFRESH_INTERVAL_MS = 3_600_000  # Cleaners of temporary files allow days.
 
@@ -143,7 +144,7 @@ class ControllerProcess:
         storage.prepare_for_storage(durable=self._durable)
         store = store or SqliteStore(store_path, durable=self._durable)
         self._cleanup.callback(self._close_store, store)
-        broker_proc.log_to(layout.output_path(storage.path, CONTROLLER))
+        log_to(layout.output_path(storage.path, CONTROLLER))
         return plan, ports, store
 
     def _close_store(self, store: SqliteStore) -> None:

@@ -1,6 +1,17 @@
-"""One broker's parts, put together and kept in step with the metadata. No process or socket is known here.
+"""One broker's parts, kept in step with the metadata. No process or socket is known here.
 
-It goes through `join`, `run` and `close`, in that order. Clients may be let in once it has joined.
+    logs           every partition's files on this broker's disk          disk/
+    replicas       leads or follows each of those partitions              replication/
+    groups         coordinates the groups that hash to those it leads     groups/
+    transactions   the same for transactional ids                         transactions/
+    authorizer     checks requests against the ACLs                       security/
+    session        heartbeats, and metadata from the controller           session.py
+
+A broker decides nothing about the cluster. The controller changes the metadata, and `_apply` passes each
+change to the parts. If partition 3 of __consumer_offsets moves here, for example, its replica becomes the
+leader, and then the group coordinator loads that partition's groups from its log.
+
+A broker goes through `join`, `run` and `close`, in that order. Clients may be let in once it has joined.
 """
 
 import asyncio
@@ -29,7 +40,7 @@ from mqhost.tasks import let_others_run
 from mqhost.transactions.coordinator import TransactionCoordinator
 
 _LONGEST_TICK_MS = 500
-_LOAD_PATIENCE_MS = 1000  # After this, clients are told to retry while a coordinator loads.
+_COORDINATOR_LOAD_WAIT_MS = 1000  # After this, clients are told to retry until it has loaded.
 
 
 class Broker:
@@ -81,7 +92,7 @@ class Broker:
         self.replicas.delete_strays()
 
     async def run(self) -> None:
-        """Send heartbeats, the first of which gets this broker unfenced, and do what time calls for."""
+        """Send heartbeats, the first of which gets this broker unfenced, and do the recurring work."""
         await asyncio.gather(self.logs.run(), self._tick_forever())
 
     async def close(self) -> None:
@@ -95,8 +106,8 @@ class Broker:
         environment = self.environment
         while True:
             self.session.on_tick()
-            if unmade := self.replicas.on_tick():
-                self._apply(Delta([], unmade, [], []))
+            if not_created := self.replicas.on_tick():
+                self._apply(Delta([], not_created, [], []))  # Try these replicas again.
             config = environment.config
             tick_ms = min(
                 config.broker_heartbeat_interval_ms, config.replica_lag_time_max_ms // 2 + 1, _LONGEST_TICK_MS
@@ -130,7 +141,7 @@ class Broker:
 
     async def _coordinators_loaded(self) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_LOAD_PATIENCE_MS / 1000):
+            async with self.environment.clock.liveness.timeout(_COORDINATOR_LOAD_WAIT_MS):
                 await self.groups.runtime.wait_until_loaded()
                 await self.transactions.runtime.wait_until_loaded()
 

@@ -7,6 +7,7 @@ It tells the controller how each child ended, once the child has let go of every
 
 import asyncio
 import fcntl
+import importlib
 import os
 import select
 import shutil
@@ -22,6 +23,7 @@ from typing import NoReturn
 
 from mqhost.clock import Clock
 from mqhost.tasks import Tasks
+from mqhost.this_process import name_process, redirect_standard_streams
 
 # Gets one request, and its lifeline: a descriptor that becomes readable when the controller is gone.
 RunChild = Callable[[bytes, int], None]
@@ -49,7 +51,7 @@ class Forkserver:
 
     def __init__(self, run_child: RunChild, runtime_dir: str) -> None:
         self._runtime_dir = runtime_dir
-        self._module = run_child.__module__  # Run as a program, it must call `serve`.
+        self._module = run_child.__module__  # It must have a `preload` and a `run`.
         self._socket, theirs = socket.socketpair()
         self._pid = os.fork()
         if self._pid == 0:
@@ -114,7 +116,7 @@ class Forkserver:
         self._socket, theirs = socket.socketpair()
         with theirs:
             control = theirs.fileno()
-            command = [sys.executable, "-P", "-m", self._module, str(control), self._runtime_dir]
+            command = [sys.executable, "-P", "-m", __name__, self._module, str(control), self._runtime_dir]
             self._process = subprocess.Popen(command, pass_fds=[control])
         self._pid = self._process.pid
 
@@ -220,14 +222,7 @@ def _exit_after(work: Callable[[], None]) -> NoReturn:
         os._exit(status)
 
 
-def redirect_standard_streams(output_path: str) -> None:
-    """Let go of the launcher's pipes, which it reads until they close."""
-    with open(os.devnull, "rb") as nothing, open(output_path, "ab") as output:
-        for source, target in ((nothing, 0), (output, 1), (output, 2)):
-            os.dup2(source.fileno(), target)
-
-
-def name_process(name: str) -> None:
-    """Forks share a command line. On Linux, `top` and `ps -e` show this instead."""
-    with suppress(OSError), open("/proc/self/comm", "w") as comm:
-        comm.write(name)
+if __name__ == "__main__":  # In place of a forkserver that was killed.
+    _program = importlib.import_module(sys.argv[1])
+    _program.preload()
+    serve(socket.socket(fileno=int(sys.argv[2])), _program.run, sys.argv[3])
