@@ -15,10 +15,10 @@ from mqhost.bus.calls import dump, loader
 from mqhost.bus.locator import locate
 from mqhost.bus.messages.observer import ForgetObservations
 from mqhost.bus.messages.supervisor import ApplySpec, Launch, Launched, Reset
-from mqhost.cluster.directory_turn import turn_to_start
 from mqhost.cluster.fixtures import load_fixtures, read_fixtures
 from mqhost.cluster.session import Session
 from mqhost.cluster.standby import Standby
+from mqhost.cluster.start_lock import start_lock
 from mqhost.cluster.stopping import POLL_SECONDS, STOP_TIMEOUT_SECONDS, settle, stop_controller
 from mqhost.config.cluster import ClusterSpec
 from mqhost.real_time import real_seconds
@@ -51,7 +51,7 @@ def launch(
     request = Launch(spec, data_dir, ephemeral, None if detached else os.getpid())
     if data_dir is None:
         return _start(request, standby)
-    with turn_to_start(data_dir, on_wait):
+    with start_lock(data_dir, on_wait):
         settle(data_dir)
         if location := locate(data_dir):
             raise AlreadyRunningError(

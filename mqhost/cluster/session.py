@@ -14,7 +14,6 @@ from mqhost.bus.calls import Call
 from mqhost.bus.client import call_controller
 from mqhost.bus.locator import Location, locate
 from mqhost.bus.messages.observer import GetSnapshot
-from mqhost.bus.messages.supervisor import GetEvents
 from mqhost.config.data_dir import find_data_dir
 from mqhost.errors import MqhostError, NotRunningError
 from mqhost.observe.snapshot import Snapshot
@@ -75,6 +74,8 @@ class Session:
         return image
 
     def events(self, after_number: int = 0, wait_ms: int = 0) -> list[Event]:
+        from mqhost.bus.messages.supervisor import GetEvents
+
         return self.call(GetEvents(after_number, wait_ms), CALL_TIMEOUT_SECONDS + wait_ms / 1000)
 
     def owner_settings(self) -> dict[str, str]:

@@ -1,8 +1,8 @@
-"""Taking turns to start a cluster, so that starts that race on one data directory agree on one cluster.
+"""One start at a time on a data directory, so that racing `mqhost up` commands end with one cluster.
 
-Without turns, each would find the directory free, and they would then fight over its ports and files.
-The turn is a lock on the directory itself. That adds no file to a directory that may yet be refused,
-and leaves nothing to clear up if its holder is killed.
+Without this lock, each would find the directory free, and they would then fight over its ports and files.
+We lock the directory itself. That adds no file to a directory that may yet be refused, and leaves nothing
+to clear up if the holder is killed.
 """
 
 import fcntl
@@ -15,18 +15,18 @@ from mqhost.errors import ConfigError
 
 
 @contextmanager
-def turn_to_start(data_dir: str, on_wait: Callable[[], None]) -> Iterator[None]:
+def start_lock(data_dir: str, on_wait: Callable[[], None]) -> Iterator[None]:
     """Wait for any other start to end. Directories that were made for a start that fails are removed."""
     with ExitStack() as held:
         try:
-            while not _take_turn(Path(data_dir), held, on_wait):
+            while not _acquire(Path(data_dir), held, on_wait):
                 held.close()
         except OSError as error:
             raise ConfigError(f"Cannot use {data_dir}: {error.strerror}. Check --data-dir.") from None
         yield
 
 
-def _take_turn(directory: Path, held: ExitStack, on_wait: Callable[[], None]) -> bool:
+def _acquire(directory: Path, held: ExitStack, on_wait: Callable[[], None]) -> bool:
     """False if the start before this one failed, and removed the directory while we waited."""
     missing = [path for path in (directory, *directory.parents) if not os.path.lexists(path)]
     directory.mkdir(parents=True, exist_ok=True)
