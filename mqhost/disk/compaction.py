@@ -25,10 +25,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
+from mqhost.disk.index import AbortEntry
 from mqhost.disk.key_map import KeyMap
 from mqhost.disk.log import Log
-from mqhost.disk.recovery import CLEANED_SUFFIX, SWAP_SUFFIX
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
 from mqhost.pacing import Pacer
 from mqhost.records import rewrite
@@ -92,9 +91,7 @@ async def compact(log: Log, end_offset: int, wall_ms: int, pacer: Pacer) -> int:
             log, [segment for segment in segments if segment.base_offset < cleaner.end_offset]
         ):
             await cleaner.clean(group)
-    log.first_dirty_offset = max(log.first_dirty_offset, cleaner.end_offset)
-    log.remove_unneeded_snapshots()
-    log.on_change(log)
+    log.mark_compacted(cleaner.end_offset)
     return cleaner.removed_records
 
 
@@ -103,9 +100,7 @@ def _groups(log: Log, segments: list[Segment]) -> Iterator[list[Segment]]:
     group: list[Segment] = []
     size_bytes = index_bytes = 0
     for segment in segments:
-        own_index_bytes = max(
-            segment.offset_index.count * OFFSET_ENTRY.size, segment.time_index.count * TIME_ENTRY.size
-        )
+        own_index_bytes = max(segment.offset_index.size_bytes, segment.time_index.size_bytes)
         if group and (
             size_bytes + segment.size_bytes > log.segment_bytes
             or index_bytes + own_index_bytes > log.config.segment_index_bytes
@@ -128,21 +123,21 @@ class _Aborts:
         self._entries = (
             segment.abort_index[number]
             for segment in self._segments
-            for number in range(len(segment.abort_index))
+            for number in range(segment.abort_index.count)
         )
         self._known_below = -1  # Every aborted transaction that began below this has been read.
-        self._by_producer: dict[int, deque[tuple[int, ...]]] = {}
+        self._by_producer: dict[int, deque[AbortEntry]] = {}
 
-    def covering(self, header: BatchHeader) -> tuple[int, ...] | None:
+    def covering(self, header: BatchHeader) -> AbortEntry | None:
         """The index entry of the aborted transaction that a batch or marker belongs to."""
         while self._known_below <= header.base_offset and (entry := next(self._entries, None)):
-            self._known_below = entry[4]
-            if entry[3] >= header.base_offset:
-                self._by_producer.setdefault(entry[1], deque()).append(entry)
+            self._known_below = entry.last_stable_offset
+            if entry.marker_offset >= header.base_offset:
+                self._by_producer.setdefault(entry.producer_id, deque()).append(entry)
         entries = self._by_producer.get(header.producer_id)
-        while entries and entries[0][3] < header.base_offset:
+        while entries and entries[0].marker_offset < header.base_offset:
             entries.popleft()
-        return entries[0] if entries and entries[0][2] <= header.base_offset else None
+        return entries[0] if entries and entries[0].first_offset <= header.base_offset else None
 
 
 class _Cleaner:
@@ -205,8 +200,7 @@ class _Cleaner:
 
     async def clean(self, group: list[Segment]) -> None:
         log = self._log
-        cleaned = Segment(log.files, log.directory, group[0].base_offset, CLEANED_SUFFIX, log.checks)
-        cleaned.last_append_ms = group[-1].last_append_ms
+        cleaned = log.begin_rewrite(group)
         self._removed_end_offset = 0
         try:
             for segment in group:
@@ -221,20 +215,9 @@ class _Cleaner:
             if not log.is_deleted:
                 cleaned.remove()
             raise
-        self._swap(group, cleaned)
-
-    def _swap(self, group: list[Segment], cleaned: Segment) -> None:
-        log = self._log
-        swap_path = cleaned.path.removesuffix(CLEANED_SUFFIX) + SWAP_SUFFIX
-        log.files.rename(cleaned.path, swap_path)  # From here on, recovery finishes the swap.
-        cleaned.path = swap_path
         if self._removed_end_offset:
             log.removals.count += 1
-        for segment in group:
-            log.remove_later(segment.discard())
-        cleaned.drop_suffixes()
-        first = log.segments.index(group[0])
-        log.segments[first : first + len(group)] = [cleaned]
+        log.replace_segments(group, cleaned)
 
     async def _copy_batch(
         self, cleaned: Segment, group_end_offset: int, header: BatchHeader, batch: memoryview

@@ -19,6 +19,7 @@ mistake damage for the end of a log, or forget to report it. `replication/mendin
 import errno
 import struct
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from mqhost.disk.leader_epochs import NO_EPOCH, LeaderEpochs
 from mqhost.records.batch import (
@@ -49,14 +50,11 @@ class DamagedLogError(OSError):
         return str(self.strerror)
 
 
-class LogChecks:
+class LogChecks(NamedTuple):
     """What the segments of one log share: the epochs to check batches against, and whom to tell of damage."""
 
-    __slots__ = ("epochs", "on_damage")
-
-    def __init__(self, epochs: LeaderEpochs) -> None:
-        self.epochs = epochs
-        self.on_damage: Callable[[DamagedLogError], None] = lambda damage: None
+    epochs: LeaderEpochs
+    on_damage: Callable[[DamagedLogError], None] = lambda damage: None
 
 
 class BatchChecker:
@@ -122,33 +120,38 @@ class BatchChecker:
             header = read_header(view, start)
             self.check_header(header)
             self.check_contents(header, view[start : start + header.size_bytes])
-            start = self._pass_plain_batches(view, start + header.size_bytes, header.leader_epoch)
-
-    def _pass_plain_batches(self, view: memoryview, start: int, leader_epoch: int) -> int:
-        """The same checks, with far fewer calls, for sound batches that bring no gap and no new epoch.
-
-        A follower that catches up needs this speed. Returns the place in `view` of the first other batch.
-        """
-        unpack, size_bytes, next_offset = _CHECKED_FIELDS.unpack_from, len(view), self._next_offset
-        shift = self.position - start
-        gap_start = self._next_gap[0] - shift
-        epoch_end_offset = self._epochs.end_offset_for(leader_epoch, self._end_offset)[1]
-        while start + HEADER_BYTES <= size_bytes and start != gap_start:
-            base_offset, length, epoch, magic, crc, last_delta = unpack(view, start)
-            end = start + LOG_OVERHEAD_BYTES + length
-            if (
-                base_offset != next_offset
-                or epoch != leader_epoch
-                or base_offset >= epoch_end_offset
-                or magic != MAGIC
-                or not start + HEADER_BYTES <= end <= size_bytes
-                or crc32c(view[start + ATTRIBUTES_POSITION : end]) != crc
-            ):
-                break
-            start, next_offset = end, base_offset + last_delta + 1
-        self.position, self._next_offset = start + shift, next_offset
-        return start
+            start += header.size_bytes
+            # The batches that follow, up to the next gap or epoch, need only the quick check.
+            gap_start = self._next_gap[0] - self.position + start
+            run = view[start:gap_start] if gap_start >= start else view[start:]
+            epoch_end_offset = self._epochs.end_offset_for(header.leader_epoch, self._end_offset)[1]
+            size_bytes, self._next_offset = sound_run(
+                run, self._next_offset, header.leader_epoch, epoch_end_offset
+            )
+            start, self.position = start + size_bytes, self.position + size_bytes
 
     def damage(self, flaw: str) -> DamagedLogError:
         """Report a flaw in the next batch, and return the error to raise."""
         return self._damage_at(self.position, flaw)
+
+
+def sound_run(view: memoryview, next_offset: int, leader_epoch: int, end_offset: int) -> tuple[int, int]:
+    """`BatchChecker`'s checks, with far fewer calls, for batches of one epoch with no gap between them.
+
+    Returns the size of the sound batches at the front of `view`, and the offset that follows them.
+    """
+    start, size_bytes = 0, len(view)
+    while start + HEADER_BYTES <= size_bytes:
+        base_offset, length, epoch, magic, crc, last_delta = _CHECKED_FIELDS.unpack_from(view, start)
+        end = start + LOG_OVERHEAD_BYTES + length
+        if (
+            base_offset != next_offset
+            or epoch != leader_epoch
+            or base_offset >= end_offset
+            or magic != MAGIC
+            or not start + HEADER_BYTES <= end <= size_bytes
+            or crc32c(view[start + ATTRIBUTES_POSITION : end]) != crc
+        ):
+            break
+        start, next_offset = end, base_offset + last_delta + 1
+    return start, next_offset

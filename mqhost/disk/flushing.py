@@ -1,82 +1,112 @@
-"""Making a log safe from a power cut, and recording how far that went.
+"""Flushing: making a log safe from a power cut, and moving its recovery point to say how far that went.
 
-Indexes, summaries and `offsets.checkpoint` are never synced: each is checked when it is read.
+An append is with the kernel at once, so it outlives a killed broker. It outlives a power cut only after an
+fsync, which is slow. Kafka therefore relies on replicas, and by default flushes only a segment that has
+rolled. With segments at 0 and 500 and a log end of 730, the recovery point is 500. After a power cut,
+offsets 500 to 729 may be torn or missing, and are fetched from the leader again (see `recovery.py`).
+A clean stop, `flush.messages` and `flush.ms` flush the active segment too.
+
+Indexes, summaries and `offsets.checkpoint` need no fsync here: each has a checksum, and an older or missing
+one only makes recovery read more.
+
+Invariant: every batch below the recovery point has been flushed, with the files needed to open it. Only a
+flushed segment has a summary.
 """
 
+import asyncio
 import os
-from functools import partial
 
 from mqhost.disk.files import Files
-from mqhost.disk.jobs import Job
 from mqhost.disk.log import Log
-from mqhost.layout import EPOCHS_FILE, TOPIC_ID_FILE
+from mqhost.disk.segment import Segment
+from mqhost.layout import CHECKPOINT_FILE, EPOCHS_FILE, TOPIC_ID_FILE
+from mqhost.pacing import Pacer
 
 
-def has_unflushed_roll(log: Log) -> bool:
-    return len(log.segments) > 1 and log.segments[-2].summarized_bytes != log.segments[-2].size_bytes
+class Flusher:
+    """Flushes one log, and remembers which of its small files need no further fsync."""
 
+    def __init__(self, log: Log, *, durable: bool = True) -> None:
+        """An ephemeral cluster's data ends with it, so without `durable`, `close` skips its fsyncs."""
+        self._log = log
+        self._durable = durable
+        self._one_at_a_time = asyncio.Lock()
+        self._flushed_active: Segment | None = None  # The active segment at the latest flush.
 
-def flush(log: Log, *, include_active: bool = True, sync: bool = True) -> Job:
-    """Flush the log as it is now, or only its rolled segments, and move the recovery point."""
-    files = log.files
-    end_offset = log.log_end_offset if include_active else log.segments[-1].base_offset
-    first = len(log.segments) - 1
-    while first > 0 and log.segments[first - 1].summarized_bytes != log.segments[first - 1].size_bytes:
-        first -= 1
-    rolled = log.segments[first:-1]
+    async def flush(self, pacer: Pacer) -> None:
+        """Flush what the log holds now. Callers that wait together share one fsync."""
+        end_offset = self._log.log_end_offset
+        async with self._one_at_a_time:
+            if self._log.recovery_point < end_offset:
+                await self._flush(pacer, include_active=True)
 
-    segments = log.segments[first : None if include_active else -1]
-    stamps = {each.stamps: each.stamps.version for each in segments}
-    paths = [each.path for each, version in stamps.items() if each.synced_version != version]
-    if paths:  # One of them may be new.
-        log.synced_paths.discard(log.directory)
-    paths += [segment.path for segment in segments]
-    once = [
-        log.snapshots.path(segment.base_offset) for segment in log.segments[first:] if segment.base_offset
-    ]
-    once += [f"{log.directory}/{TOPIC_ID_FILE}", log.directory, os.path.dirname(log.directory)]
-    once = [path for path in once if path not in log.synced_paths]
-    active = log.segments[-1]
-    if sync:
-        yield partial(_sync, files, paths + once)
-        for each, version in stamps.items():
-            each.synced_version = version
-        if log.segments[-1] is active:  # Otherwise the directory has a new name to flush.
-            log.synced_paths.update(once)
-    if rolled:
-        yield from _save_epochs(log, sync)
-    for segment in rolled:
-        if segment.base_offset >= log.segments[0].base_offset:  # Retention may have taken it meanwhile.
-            segment.write_summary()
-        log.synced_paths.discard(log.snapshots.path(segment.base_offset))
-        yield None
-    if end_offset > log.recovery_point:
-        log.save_checkpoint(recovery_point=end_offset)
-        log.recovery_point = end_offset
+    async def flush_rolled(self, pacer: Pacer) -> None:
+        segments = self._log.segments
+        if len(segments) > 1 and not segments[-2].is_summarized:
+            async with self._one_at_a_time:
+                await self._flush(pacer, include_active=False)
 
+    async def close(self, pacer: Pacer) -> None:
+        """Leave the log so that opening it reads no batch. Nothing may be appended meanwhile."""
+        log, sync = self._log, self._durable
+        async with self._one_at_a_time:
+            if log.log_end_offset and not all(segment.is_summarized for segment in log.segments[-2:]):
+                await self._flush(pacer, include_active=True, sync=sync)
+                await self._save_epochs(pacer, sync)
+                log.snapshots.save_recent(log.producers, log.segments[-1])
+                log.segments[-1].write_summary()
+            log.save_checkpoint()
+            if sync and log.log_start_offset:  # After a clean stop, recovery trusts the saved log start.
+                await pacer.in_thread(log.files.sync, f"{log.directory}/{CHECKPOINT_FILE}")
 
-def close(log: Log, *, sync: bool) -> Job:
-    """Leave the log so that opening it reads no batch. Nothing may be appended meanwhile."""
-    active = log.segments[-1]
-    if log.log_end_offset and (active.summarized_bytes != active.size_bytes or has_unflushed_roll(log)):
-        yield from flush(log, sync=sync)
-        yield from _save_epochs(log, sync)
-        log.snapshots.save_recent(log.producers, active)
-        active.write_summary()
-    log.save_checkpoint()
-
-
-def _save_epochs(log: Log, sync: bool) -> Job:
-    """Needed only before a summary is written: recovery takes later epochs from the batches."""
-    epochs, path = log.epochs.encode(), f"{log.directory}/{EPOCHS_FILE}"
-    if epochs != log.saved_epochs:
-        log.files.write_all(f"{path}.tmp", epochs)
+    async def _flush(self, pacer: Pacer, *, include_active: bool, sync: bool = True) -> None:
+        pacer.raise_if_stale()
+        log, active = self._log, self._log.segments[-1]
+        end_offset = log.log_end_offset if include_active else active.base_offset
+        first = len(log.segments) - 1
+        while first > 0 and not log.segments[first - 1].is_summarized:
+            first -= 1
+        rolled = log.segments[first:-1]
         if sync:
-            yield partial(log.files.sync, f"{path}.tmp")
-        log.files.rename(f"{path}.tmp", path)
-        log.saved_epochs = epochs
+            await self._sync([*rolled, active] if include_active else rolled, active, pacer)
+        if rolled:
+            await self._save_epochs(pacer, sync)
+        for segment in rolled:
+            if segment.base_offset >= log.segments[0].base_offset:  # Retention may have deleted it meanwhile.
+                segment.write_summary()
+            await pacer.give_way()
+        log.advance_recovery_point(end_offset)
+
+    async def _sync(self, segments: list[Segment], active: Segment, pacer: Pacer) -> None:
+        log = self._log
+        changed = {each.stamps: each.stamps.version for each in segments if not each.stamps.is_flushed}
+        paths = [stamps.path for stamps in changed] + [segment.path for segment in segments]
+        if active is not self._flushed_active:
+            base_offsets = sorted({segment.base_offset for segment in (*segments, active)} - {0})
+            paths += map(log.snapshots.path, base_offsets)
+        if self._flushed_active is None:
+            paths += [f"{log.directory}/{TOPIC_ID_FILE}", os.path.dirname(log.directory)]
+        if changed or active is not self._flushed_active:
+            paths.append(log.directory)  # A new file's name is safe only once its directory is flushed.
+        await pacer.in_thread(sync_all, log.files, paths)
+        self._flushed_active = active
+        for stamps, version in changed.items():
+            stamps.mark_flushed(version)
+
+    async def _save_epochs(self, pacer: Pacer, sync: bool) -> None:
+        """Needed only before a summary is written: recovery takes later epochs from the batches."""
+        files, epochs, path = (
+            self._log.files,
+            self._log.epochs.encode(),
+            f"{self._log.directory}/{EPOCHS_FILE}",
+        )
+        if epochs != files.read_all(path):
+            files.write_all(f"{path}.tmp", epochs)
+            if sync:
+                await pacer.in_thread(files.sync, f"{path}.tmp")
+            files.rename(f"{path}.tmp", path)
 
 
-def _sync(files: Files, paths: list[str]) -> None:
+def sync_all(files: Files, paths: list[str]) -> None:
     for path in paths:
         files.sync(path)

@@ -1,14 +1,13 @@
 """Reading one of a log's files by itself, trusting nothing in it and changing nothing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
-from struct import Struct
 from typing import BinaryIO, NamedTuple
 
-from mqhost.disk.index import ABORT_ENTRY, OFFSET_ENTRY, TIME_ENTRY
-from mqhost.disk.producer_state import Producers
+from mqhost.disk.index import LAYOUTS, AbortEntry, E, OffsetEntry, TimeEntry
+from mqhost.disk.producer_snapshots import decode_snapshot
 from mqhost.errors import MqhostError
 from mqhost.layout import offsets_named
 from mqhost.records.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, read_header
@@ -45,7 +44,7 @@ def inspect(path: Path) -> Iterator[Batch | Entry | Damage]:
             case ".timeindex":
                 yield from _time_entries(file, _base_offset(path))
             case ".txnindex":
-                yield from _abort_entries(file)
+                yield from _index(file, AbortEntry, _describe_abort)
             case _:
                 yield from _producers(file)
 
@@ -73,54 +72,57 @@ def _header_at(file: BinaryIO, position: int) -> BatchHeader | None:
     return read_header(data) if len(data) == HEADER_BYTES else None
 
 
-def _rows(file: BinaryIO, layout: Struct) -> Iterator[tuple[int, tuple[int, ...] | None]]:
-    """Each entry with its position. One that is cut short is None."""
-    for position in count(step=layout.size):
-        if not (data := file.read(layout.size)):
+def _index(
+    file: BinaryIO, kind: type[E], describe: Callable[[E], tuple[Entry, str]]
+) -> Iterator[Entry | Damage]:
+    """`describe` gives what to show of an entry, and what is wrong with it, if anything."""
+    layout = LAYOUTS[kind]
+    for position, data in zip(
+        count(step=layout.size), iter(lambda: file.read(layout.size), b""), strict=False
+    ):
+        if len(data) < layout.size:
+            yield Damage(position, "the last entry is cut short")
             return
-        yield position, layout.unpack(data) if len(data) == layout.size else None
-
-
-def _cut_short(position: int) -> Damage:
-    return Damage(position, "the last entry is cut short")
+        entry, problem = describe(kind._make(layout.unpack(data)))
+        yield entry
+        if problem:
+            yield Damage(position, problem)
 
 
 def _offset_entries(file: BinaryIO, path: Path) -> Iterator[Entry | Damage]:
+    def describe(entry: OffsetEntry) -> tuple[Entry, str]:
+        offset, header = base_offset + entry.relative_offset, _header_at(segment, entry.position)
+        problem = f"no batch at position {entry.position} of the segment ends with offset {offset}"
+        shown = Entry("offset_index", {"offset": offset, "position": entry.position})
+        return shown, "" if header and header.last_offset == offset else problem
+
     base_offset = _base_offset(path)
     with path.with_suffix(".log").open("rb") as segment:
-        for position, row in _rows(file, OFFSET_ENTRY):
-            if row is None:
-                yield _cut_short(position)
-                return
-            offset = base_offset + row[0]
-            yield Entry("offset_index", {"offset": offset, "position": row[1]})
-            header = _header_at(segment, row[1])
-            if header is None or header.last_offset != offset:
-                yield Damage(
-                    position, f"no batch at position {row[1]} of the segment ends with offset {offset}"
-                )
+        yield from _index(file, OffsetEntry, describe)
 
 
 def _time_entries(file: BinaryIO, base_offset: int) -> Iterator[Entry | Damage]:
-    previous = -1, -1
-    for position, row in _rows(file, TIME_ENTRY):
-        if row is None:
-            yield _cut_short(position)
-            return
-        yield Entry("time_index", {"timestamp": row[0], "offset": base_offset + row[1]})
-        if row[0] <= previous[0] or row[1] <= previous[1]:
-            yield Damage(position, "the timestamp and offset do not both rise")
-        previous = row[0], row[1]
+    previous = TimeEntry(-1, -1)
+
+    def describe(entry: TimeEntry) -> tuple[Entry, str]:
+        nonlocal previous
+        rises = entry.timestamp > previous.timestamp and entry.relative_offset > previous.relative_offset
+        previous = entry
+        shown = Entry(
+            "time_index", {"timestamp": entry.timestamp, "offset": base_offset + entry.relative_offset}
+        )
+        return shown, "" if rises else "the timestamp and offset do not both rise"
+
+    return _index(file, TimeEntry, describe)
 
 
-def _abort_entries(file: BinaryIO) -> Iterator[Entry | Damage]:
-    names = "producer_id", "first_offset", "last_offset", "last_stable_offset"
-    for position, row in _rows(file, ABORT_ENTRY):
-        yield Entry("aborted", dict(zip(names, row[1:], strict=True))) if row else _cut_short(position)
+def _describe_abort(entry: AbortEntry) -> tuple[Entry, str]:
+    names = "producer_id", "first_offset", "last_offset", "last_stable_offset"  # As Kafka's tool calls them.
+    return Entry("aborted", dict(zip(names, entry[1:], strict=True))), ""
 
 
 def _producers(file: BinaryIO) -> Iterator[Entry | Damage]:
-    producers = Producers.decode(file.read())
+    producers = decode_snapshot(file.read())
     if producers is None:
         yield Damage(0, "the snapshot fails its checksum")
     for producer in producers or ():

@@ -1,4 +1,12 @@
-"""The offset at which each leader epoch began: how replicas find where their logs diverge (KIP-101).
+"""The offset at which each leader epoch began: how two replicas find where their logs diverge (KIP-101).
+
+Each election begins a new leader epoch, and the leader stamps it on every batch. An epoch has only one
+leader, so two logs that have the same epoch at an offset are equal up to that offset.
+
+Suppose that a leader's table is {epoch 3: offset 0, epoch 5: offset 80}, and that a follower's log ends at 90
+in epoch 3. The follower asks where epoch 3 ended. `end_offset_for` answers 80, so the follower's offsets 80
+to 89 are records that this leader never had, and the follower truncates them. Asked about epoch 4, which it
+never saw, the leader answers with the one before: epoch 3, which ended at 80 (KIP-279).
 
 Invariant: epochs and their start offsets both rise strictly.
 """
@@ -24,9 +32,10 @@ class LeaderEpochs:
         self.latest = self.starts[-1].epoch if self.starts else NO_EPOCH
 
     def assign(self, epoch: int, start_offset: int) -> None:
+        """Record that an epoch begins at an offset, unless it is the latest already."""
         if epoch == self.latest or epoch < 0:
             return
-        # An epoch in which nothing was written gives way to whichever writes at its offset.
+        # Drop the entries that contradict the new one, such as an epoch in which nothing was written.
         while self.starts and (
             self.starts[-1].epoch >= epoch or self.starts[-1].start_offset >= start_offset
         ):

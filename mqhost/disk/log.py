@@ -1,29 +1,41 @@
-"""One replica of one partition: its segments, leader epochs and producer state.
+"""A log: one broker's replica of one partition, as a row of segments with their epochs and producer state.
+
+Records are only ever added at the end, and each gets the next offset. Four offsets divide a log:
+
+    log start offset     20   retention or DeleteRecords has removed what lies below
+    last stable offset   70   a `read_committed` consumer reads below it (see `producer_state.py`)
+    high watermark       80   other consumers read below it: every in-sync replica has those records
+    log end offset       95   the next record gets it, and followers read up to it
+
+A leader stamps each batch with its offset and the leader epoch. A follower appends the leader's batches
+unchanged, and truncates when it holds records that its leader lacks. Replication decides when the high
+watermark moves and where to truncate; the log only carries that out.
 
 Invariants:
 - log_start_offset <= last_stable_offset <= high_watermark <= log_end_offset.
-- Each segment begins at the offset where the one before ends, so a hole is always a loss.
+- Each segment begins at the offset where the one before ends, so a hole between segments is always a loss.
 - Where a segment ends depends only on the batches and the settings, so replicas have the same files.
-- A call that raises OSError has changed nothing.
+- An append that raises OSError, as on a full disk, has changed nothing.
 """
 
+import bisect
 import contextlib
 import struct
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 from mqhost.config.topic import TopicConfig
-from mqhost.disk import lookups
-from mqhost.disk.checkpoints import Checkpoint
-from mqhost.disk.damage import LogChecks
+from mqhost.disk.checkpoints import Checkpoint, write_topic_id
+from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.files import Files
-from mqhost.disk.index import OFFSET_ENTRY, TIME_ENTRY
-from mqhost.disk.leader_epochs import LeaderEpochs
-from mqhost.disk.producer_snapshots import Snapshots
-from mqhost.disk.producer_state import Producers
+from mqhost.disk.index import LAYOUTS, OffsetEntry, TimeEntry
+from mqhost.disk.producer_snapshots import ProducerSnapshots
+from mqhost.disk.producer_state import ProducerState
 from mqhost.disk.removals import Removals
-from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
-from mqhost.layout import CHECKPOINT_FILE
+from mqhost.disk.segment import CLEANED_SUFFIX, CUT_SUFFIX, MAX_RELATIVE_OFFSET, Segment
+from mqhost.layout import CHECKPOINT_FILE, offset_name, offsets_named
+from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import (
@@ -43,7 +55,7 @@ from mqhost.records.markers import read_marker
 BATCHES_PER_SNAPSHOT = 4096
 
 _STAMP = struct.Struct(">qii")  # Base offset, length and leader epoch.
-
+_OFFSET_ENTRY_BYTES, _TIME_ENTRY_BYTES = LAYOUTS[OffsetEntry].size, LAYOUTS[TimeEntry].size
 _DEFAULT_CONFIG = TopicConfig()
 
 
@@ -54,69 +66,73 @@ class Appended(NamedTuple):
     duplicate: bool
 
 
+class LogId(NamedTuple):
+    topic: str
+    partition: int
+    topic_id: bytes
+
+
+class LogHooks(NamedTuple):
+    """How a log reaches its manager."""
+
+    on_change: Callable[["Log"], None]
+    on_damage: Callable[[LogId, DamagedLogError], None]
+    remove_later: Callable[[str, int], None]  # A path, and a delay in milliseconds.
+
+
 class Log:
-    """Made by `recovery.create_log` or `recovery.load_log`."""
+    """Made by `recovery.create_log` or `recovery.load_log`. Others read its fields, and never write them."""
 
     def __init__(
         self,
         files: Files,
         directory: str,
-        topic: str,
-        partition: int,
-        topic_id: bytes,
+        log_id: LogId,
+        hooks: LogHooks,
         segments: list[Segment],
-        epochs: LeaderEpochs,
-        snapshots: Snapshots,
-        producers: Producers,
+        snapshots: ProducerSnapshots,
+        producers: ProducerState,
         checkpoint: Checkpoint,
     ) -> None:
-        self.topic = topic
-        self.partition = partition
-        self.topic_id = topic_id
+        self.topic, self.partition, self.topic_id = log_id
+        self.files = files
+        self.directory = directory
+        self.segments = segments  # In order, and never empty. The last is the active segment.
+        self.checks = segments[0].checks
+        self.epochs = self.checks.epochs
+        self.snapshots = snapshots
         self.producers = producers
+        self.removals = Removals(files, directory)
+        self.saved_checkpoint = checkpoint
         self.log_end_offset = end = segments[-1].next_offset
         self.log_start_offset = min(max(checkpoint.log_start_offset, segments[0].base_offset), end)
         self.high_watermark = min(max(checkpoint.high_watermark, self.log_start_offset), end)
         self.recovery_point = min(checkpoint.recovery_point, end)  # Everything below it has been flushed.
         self.first_dirty_offset = min(checkpoint.first_dirty_offset, end)  # Everything below is compacted.
-        self.removals = Removals(files, directory)
-        epochs.truncate_from_start(self.log_start_offset)
-        producers.on_high_watermark(self.high_watermark)
-
-        # The rest is for this package.
-        self.files = files
-        self.directory = directory
-        self.segments = segments
-        self.epochs = epochs
-        self.checks = LogChecks(epochs)
-        for segment in segments:
-            segment.checks = self.checks
-        self.snapshots = snapshots
-        self.saved_checkpoint = checkpoint
-        self.saved_epochs = b""
-        self.synced_paths: set[str] = set()  # The directories and small files that need no further fsync.
-        self.is_configured = False
+        self.is_configured = False  # Until then its settings are unknown, so retention must leave it alone.
         self.is_deleted = False
-        self.truncations = 0  # A job that began before one is stale.
-        self.on_change: Callable[[Log], None] = lambda log: None
-        self.remove_later: Callable[[str], None] = files.remove
+        self.truncations = 0  # Long work that began before a truncation must give up.
+        self._on_change = hooks.on_change
+        self._remove_later = hooks.remove_later
         self._batches_since_snapshot = 0
         self._take_config(_DEFAULT_CONFIG)
+        self.epochs.truncate_from_start(self.log_start_offset)
+        producers.on_high_watermark(self.high_watermark)
 
     def __repr__(self) -> str:
-        return f"<Log {self.topic}-{self.partition} {self.log_start_offset}..{self.log_end_offset}>"
+        return f"<Log {self.name} {self.log_start_offset}..{self.log_end_offset}>"
 
     @property
-    def config(self) -> TopicConfig:
-        return self._config
+    def name(self) -> str:
+        return f"{self.topic}-{self.partition}"
 
     def configure(self, config: TopicConfig) -> None:
         self._take_config(config)
         self.is_configured = True
-        self.on_change(self)
+        self._on_change(self)
 
     def _take_config(self, config: TopicConfig) -> None:
-        self._config = config
+        self.config = config
         self.segment_bytes = config.internal_segment_bytes or config.segment_bytes
         self._segment_ms = config.segment_ms
         if "compact" in config.cleanup_policy:
@@ -140,7 +156,7 @@ class Log:
 
     @property
     def needs_flush(self) -> bool:
-        return self.log_end_offset - self.recovery_point >= self._config.flush_messages
+        return self.log_end_offset - self.recovery_point >= self.config.flush_messages
 
     # Appending
 
@@ -160,19 +176,19 @@ class Log:
                 f"The batch has {len(batch)} bytes, and segment.bytes is {self.segment_bytes}.",
             )
         append_time_ms = -1
-        if self._config.message_timestamp_type == "LogAppendTime":
+        if self.config.message_timestamp_type == "LogAppendTime":
             set_max_timestamp(batch, append_time_ms := wall_ms, log_append_time=True)
         _STAMP.pack_into(batch, 0, self.log_end_offset, len(batch) - LOG_OVERHEAD_BYTES, leader_epoch)
         header = read_header(batch)
         if header.attributes & CONTROL_FLAG:
             self.producers.check_marker(header, read_marker(batch), transaction_version)
-        elif header.producer_id >= 0:
-            if from_client and (earlier := self.producers.find_duplicate(header)):
-                base_offset = earlier.last_offset - earlier.offset_delta
-                return Appended(base_offset, earlier.last_offset, earlier.timestamp, duplicate=True)
-            self.producers.check_data(header, from_client, transaction_version)
+        elif header.producer_id >= 0 and (
+            earlier := self.producers.check_data(header, from_client, transaction_version)
+        ):
+            base_offset = earlier.last_offset - earlier.offset_delta
+            return Appended(base_offset, earlier.last_offset, earlier.timestamp, duplicate=True)
         self._append(header, batch, wall_ms)
-        self.on_change(self)
+        self._on_change(self)
         return Appended(header.base_offset, self.log_end_offset - 1, append_time_ms, False)
 
     def append_as_follower(self, batches: Bytes, wall_ms: int) -> None:
@@ -204,30 +220,30 @@ class Log:
             raise
         if log_start_offset > self.log_start_offset:
             self.log_start_offset = self.high_watermark = log_start_offset
-        self.on_change(self)
+        self._on_change(self)
 
     def _append(self, header: BatchHeader, batch: Bytes, wall_ms: int) -> None:
         assert not self.is_deleted
         segment = self.segments[-1]
         if segment.size_bytes and self._is_full(segment, header, len(batch)):
-            segment = self._roll(lambda new: new.append(header, batch, self._config.index_interval_bytes))
+            segment = self._roll(lambda new: new.append(header, batch, self.config.index_interval_bytes))
         else:
-            segment.append(header, batch, self._config.index_interval_bytes)
+            segment.append(header, batch, self.config.index_interval_bytes)
         segment.last_append_ms = wall_ms
         self.log_end_offset = segment.next_offset
         if header.leader_epoch != self.epochs.latest:
             self.epochs.assign(header.leader_epoch, header.base_offset)
-        if header.producer_id >= 0:
-            apply_to_producers(self.producers, segment, header, batch)
-            self.producers.note_append(header.producer_id, wall_ms)
+        if header.producer_id >= 0 and (aborted := self.producers.apply(header, batch, wall_ms)):
+            segment.abort_index.append(*aborted)
         self._batches_since_snapshot += 1
         if self._batches_since_snapshot >= BATCHES_PER_SNAPSHOT + 4 * len(self.producers):
             self._batches_since_snapshot = 0
-            with contextlib.suppress(OSError):  # It only saves time.
+            with contextlib.suppress(OSError):  # This snapshot only makes a later truncation quicker.
                 self.snapshots.save_recent(self.producers, segment)
 
     def _is_full(self, segment: Segment, header: BatchHeader, size_bytes: int) -> bool:
-        config = self._config
+        """Whether this batch must begin a new segment: by size, by age, or for want of room in an index."""
+        config = self.config
         age_limit_ms = self._segment_ms
         if config.segment_jitter_ms:  # Not random, since every replica must choose the same.
             seed = crc32c(b"%b %d %d" % (self.topic_id, self.partition, segment.base_offset))
@@ -235,8 +251,8 @@ class Log:
         return (
             segment.size_bytes + size_bytes > self.segment_bytes
             or 0 <= segment.first_timestamp < header.max_timestamp - age_limit_ms
-            or (segment.offset_index.count + 1) * OFFSET_ENTRY.size > config.segment_index_bytes
-            or (segment.time_index.count + 2) * TIME_ENTRY.size > config.segment_index_bytes
+            or (segment.offset_index.count + 1) * _OFFSET_ENTRY_BYTES > config.segment_index_bytes
+            or (segment.time_index.count + 2) * _TIME_ENTRY_BYTES > config.segment_index_bytes
             or header.base_offset + header.last_offset_delta - segment.base_offset > MAX_RELATIVE_OFFSET
         )
 
@@ -244,7 +260,7 @@ class Log:
         """Start a new segment, unless the active one is empty."""
         if self.segments[-1].size_bytes:
             self._roll(lambda new: self.files.write(new.path, 0, b""))
-            self.on_change(self)
+            self._on_change(self)
 
     def _roll(self, first_write: Callable[[Segment], None]) -> Segment:
         segment = Segment(self.files, self.directory, self.log_end_offset, checks=self.checks)
@@ -254,10 +270,8 @@ class Log:
         except OSError:
             segment.remove()
             raise
-        self.segments[-1].index_max_timestamp()
-        self.segments[-1].summarized_bytes = -1  # That entry outdates any summary.
+        self.segments[-1].on_rolled()
         self.segments.append(segment)
-        self.synced_paths.discard(self.directory)
         self._batches_since_snapshot = 0
         return segment
 
@@ -281,13 +295,49 @@ class Log:
                 ErrorCode.OFFSET_OUT_OF_RANGE,
                 f"Offset {offset} is outside {self.log_start_offset} to {self.log_end_offset}.",
             )
-        return lookups.read(self.segments, offset, end_offset, max_bytes, at_least_one_batch, for_consumer)
+        if offset >= end_offset:
+            return b""
+        segment, start = self.segments[self.segment_number(offset)], 0
+        try:
+            start, end = segment.position_of(offset), segment.position_of(end_offset)
+            if end - start > max(max_bytes, 0):
+                end = segment.end_of_batches(start, max_bytes, at_least_one=at_least_one_batch)
+        except OSError as error:  # An index may be unreadable too.
+            raise segment.as_damage(error, start) from None
+        if end <= start:
+            return b""
+        if for_consumer:
+            return segment.read_for_consumer(start, end)
+        return segment.read_checked(start, end, may_stop_early=True)
+
+    def segment_number(self, offset: int) -> int:
+        """The place in `segments` of the one that holds an offset, or of the nearest."""
+        if offset >= self.segments[-1].base_offset:
+            return len(self.segments) - 1
+        return max(bisect.bisect_right(self.segments, offset, key=attrgetter("base_offset")) - 1, 0)
 
     def bytes_between(self, offset: int, end_offset: int) -> int:
-        return lookups.bytes_between(self.segments, offset, end_offset)
+        if offset >= end_offset:
+            return 0
+        segments, first, last = self.segments, self.segment_number(offset), self.segment_number(end_offset)
+        whole_bytes = sum(segment.size_bytes for segment in segments[first:last]) if first < last else 0
+        try:
+            start = segments[first].position_of(offset)
+        except OSError as error:
+            raise segments[first].as_damage(error, 0) from None
+        return whole_bytes + segments[last].position_of(end_offset) - start
 
     def aborted_transactions(self, start_offset: int, end_offset: int) -> list[tuple[int, int]]:
-        return lookups.aborted_transactions(self.segments, start_offset, end_offset)
+        """The producer id and first offset of each aborted transaction that overlaps a range of offsets."""
+        found = []
+        for number in range(self.segment_number(start_offset), len(self.segments)):
+            if (index := self.segments[number].abort_index).count:
+                for aborted in index.entries_from(index.count_up_to("marker_offset", start_offset - 1)):
+                    if aborted.first_offset < end_offset:
+                        found.append((aborted.producer_id, aborted.first_offset))
+                    if aborted.last_stable_offset >= end_offset:  # No later abort began within the range.
+                        return found
+        return found
 
     # Leader epochs
 
@@ -308,7 +358,7 @@ class Log:
             self.high_watermark = offset
             if self.producers.unreplicated:
                 self.producers.on_high_watermark(offset)
-            self.on_change(self)
+            self._on_change(self)
 
     def advance_log_start_offset(self, offset: int) -> None:
         """Hide the records below an offset, for good. Retention then removes the segments below it."""
@@ -321,18 +371,21 @@ class Log:
             self.save_checkpoint(log_start_offset=offset)
             self.log_start_offset = offset
             self.epochs.truncate_from_start(offset)
-            self.on_change(self)
+            self._on_change(self)
 
     def drop_oldest_segments(self, count: int) -> None:
         if count == len(self.segments):
             self.roll()  # The empty segment's name keeps the next offset.
         for segment in self.segments[:count]:
-            self.remove_later(segment.discard())
+            self._discard(segment)
             del self.segments[0]
             self.log_start_offset = max(self.log_start_offset, segment.next_offset)
+        for offset in offsets_named(self.files.names(self.directory), CUT_SUFFIX):
+            if offset < self.log_start_offset:  # What recovery cut off is kept no longer than the records.
+                self.files.remove(f"{self.directory}/{offset_name(offset, CUT_SUFFIX)}")
         self.epochs.truncate_from_start(self.log_start_offset)
-        self.remove_unneeded_snapshots()
-        self.on_change(self)
+        self.snapshots.remove_unneeded(self.segments)
+        self._on_change(self)
 
     def truncate_to(self, offset: int) -> None:
         """Drop every batch that reaches `offset`, so the log may end below it."""
@@ -342,46 +395,42 @@ class Log:
         if offset < self.segments[0].base_offset:
             self.restart_at(offset)
             return
-        number = lookups.segment_number(self.segments, offset)
+        number = self.segment_number(offset)
         position = self.segments[number].position_of(offset)
         if position == 0 and number > 0:  # Whether to roll here is for the next batch to decide.
             number -= 1
             position = self.segments[number].size_bytes
         producers = self.snapshots.rebuild(self.segments, offset)
-        ended_earlier = {ended for ended in self.producers.unreplicated if ended[1] < offset}
-        ended = sorted(ended_earlier.union(producers.unreplicated), key=lambda ended: ended[1])
-        producers.unreplicated.clear()
-        producers.unreplicated.extend(ended)
+        producers.inherit_unreplicated(self.producers, offset)
 
         end_offset = self.segments[number].offset_ending_at(position)
         self._lower_checkpoint(end_offset)
         self.truncations += 1
         self.snapshots.remove_after(end_offset)
         while len(self.segments) > number + 1:
-            self.remove_later(self.segments.pop().discard())
+            self._discard(self.segments.pop())
         self.segments[-1].truncate(position)
         self._end_at(end_offset, producers)
 
     def restart_at(self, offset: int) -> None:
-        """Drop everything, and continue from an offset."""
+        """Drop every record, and continue as an empty log that begins at an offset."""
         segment = Segment(self.files, self.directory, offset, checks=self.checks)
-        # The room for the new segment is claimed before anything is given up.
+        # Create the new file first, so that a full disk fails this call before anything is deleted.
         claim = f"{segment.path}.tmp"
         self.files.write_all(claim, b"")
         self._lower_checkpoint(0)
         self.truncations += 1
         self.snapshots.remove_after(-1)
         while self.segments:
-            self.remove_later(self.segments.pop().discard())
+            self._discard(self.segments.pop())
         self.files.rename(claim, segment.path)
         self.segments.append(segment)
-        self.synced_paths.discard(self.directory)
-        self.epochs = self.checks.epochs = LeaderEpochs()
+        self.epochs.truncate_from_end(0)
         self.log_start_offset = self.high_watermark = self.recovery_point = self.first_dirty_offset = offset
-        self._end_at(offset, Producers())
+        self._end_at(offset, ProducerState())
 
     def _lower_checkpoint(self, offset: int) -> None:
-        """No saved offset may cover records that will be written anew."""
+        """Call it before a truncation, or after a crash the new records would seem flushed and committed."""
         lowered = Checkpoint(*(min(saved, offset) for saved in self.saved_checkpoint))
         if lowered != self.saved_checkpoint:
             lowered.write(self.files, self.directory)
@@ -390,7 +439,7 @@ class Log:
                 self.files.sync(f"{self.directory}/{CHECKPOINT_FILE}")
             self.saved_checkpoint = lowered
 
-    def _end_at(self, offset: int, producers: Producers) -> None:
+    def _end_at(self, offset: int, producers: ProducerState) -> None:
         self.log_end_offset = offset
         self.log_start_offset = min(self.log_start_offset, offset)
         self.high_watermark = min(self.high_watermark, offset)
@@ -399,33 +448,44 @@ class Log:
         self.epochs.truncate_from_end(offset)
         self.producers = producers
         producers.on_high_watermark(self.high_watermark)
-        self.on_change(self)
+        self._on_change(self)
 
     # Compaction
 
     def begin_rewrite(self, group: list[Segment]) -> Segment:
         """An empty segment, outside the log, for what compaction keeps of these neighbouring segments."""
-        cleaned = Segment(self.files, self.directory, group[0].base_offset, ".cleaned", self.checks)
+        cleaned = Segment(self.files, self.directory, group[0].base_offset, CLEANED_SUFFIX, self.checks)
         cleaned.last_append_ms = group[-1].last_append_ms
         return cleaned
 
     def replace_segments(self, group: list[Segment], cleaned: Segment) -> None:
         """Put a flushed rewrite in the place of its originals. A crash leaves one or the other."""
-        swap_path = cleaned.path.removesuffix(".cleaned") + ".swap"
-        self.files.rename(cleaned.path, swap_path)
-        cleaned.path = swap_path
+        cleaned.commit_rewrite()
         for segment in group:
-            self.remove_later(segment.discard())
+            self._discard(segment)
         cleaned.drop_suffixes()
         first = self.segments.index(group[0])
         self.segments[first : first + len(group)] = [cleaned]
 
     def mark_compacted(self, end_offset: int) -> None:
         self.first_dirty_offset = max(self.first_dirty_offset, end_offset)
-        self.remove_unneeded_snapshots()
-        self.on_change(self)
+        self.snapshots.remove_unneeded(self.segments)
+        self._on_change(self)
 
-    # Upkeep
+    # For flushing, and for the log manager
+
+    def pacer(self) -> Pacer:
+        """For long work on this log. It raises `StaleWorkError` once the log is truncated or deleted."""
+        truncations = self.truncations
+        return Pacer(is_stale=lambda: self.is_deleted or self.truncations != truncations)
+
+    def interrupt_jobs(self) -> None:
+        self.truncations += 1
+
+    def advance_recovery_point(self, offset: int) -> None:
+        if offset > self.recovery_point:
+            self.save_checkpoint(recovery_point=offset)
+            self.recovery_point = offset
 
     def save_checkpoint(self, **changes: int) -> None:
         checkpoint = Checkpoint(
@@ -435,13 +495,18 @@ class Log:
             checkpoint.write(self.files, self.directory)
             self.saved_checkpoint = checkpoint
 
-    def remove_unneeded_snapshots(self) -> None:
-        base_offsets = {segment.base_offset for segment in self.segments}
-        self.snapshots.remove_unneeded(base_offsets, self.segments[-1].base_offset)
+    def repair_topic_id(self, topic_id: bytes) -> None:
+        write_topic_id(self.files, self.directory, topic_id)
+        self.topic_id = topic_id
 
+    def delete(self, trash_path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self.files.rename(self.directory, trash_path)
+        self.is_deleted = True
+        self._remove_later(trash_path, self.config.file_delete_delay_ms if self.is_configured else 0)
 
-def apply_to_producers(producers: Producers, segment: Segment, header: BatchHeader, batch: Bytes) -> None:
-    if not header.attributes & CONTROL_FLAG:
-        producers.apply_data(header)
-    elif header.record_count and (aborted := producers.apply_marker(header, read_marker(batch))):
-        segment.abort_index.append(0, *aborted)
+    def _discard(self, segment: Segment) -> None:
+        if self.is_configured:
+            self._remove_later(segment.discard(), self.config.file_delete_delay_ms)
+        else:  # Recovery runs on another thread, where it may take its time but can set no timer.
+            self.files.remove(segment.discard())

@@ -22,7 +22,9 @@ def drop_unflushed(log_directory: str | os.PathLike[str], files: Files | None = 
 
 
 def _cut(files: Files, directory: str) -> int:
-    recovery_point = read_checkpoint(files, directory).recovery_point
+    if (checkpoint := read_checkpoint(files, directory)) is None:
+        return 0  # It is damaged, so nothing says what was flushed.
+    recovery_point = checkpoint.recovery_point
     base_offsets = offsets_named(files.names(directory), ".log")
     lost_bytes = 0
     for base_offset in reversed(base_offsets):

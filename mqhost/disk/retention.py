@@ -1,4 +1,17 @@
-"""Retention: whole segments go, oldest first, and never one that holds an uncommitted record."""
+"""Retention: which old segments a log deletes, by `retention.ms`, `retention.bytes` or its log start offset.
+
+Kafka never deletes single records for their age. A whole segment goes, oldest first, once even its newest
+record is too old. With `retention.ms` of one hour:
+
+    offsets 0-499     the newest record is 3 hours old      deleted
+    offsets 500-899   from 2 hours to 10 minutes old        kept, so offset 500 outlives its hour
+    offsets 900-      the active segment                    kept; if it expired too, the log would roll first
+
+The log start offset moves to 500, and a fetch below it gets OFFSET_OUT_OF_RANGE. `retention.bytes` deletes a
+segment only if the log is still at least that large without it. Each replica applies retention for itself.
+
+Invariant: no segment goes that has a record at or above the high watermark, and none before an older one.
+"""
 
 from typing import NamedTuple
 

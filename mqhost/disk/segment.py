@@ -1,15 +1,29 @@
-"""One stretch of a log: a file of whole batches, and the indexes that find things in it.
+"""A segment: one stretch of a log, as a file of whole batches and the indexes that find things in it.
 
-A position counts bytes in the file; an offset counts records in the partition.
+A log is split into segments so that old records can go by deleting a file. Only the last one, the *active*
+segment, is appended to. A *position* counts bytes in the file, and an *offset* counts records in the
+partition. `00000000000000000500.log` has the base offset 500, and might hold:
+
+    position 0      the batch with offsets 500-502
+    position 210    the batch with offsets 503-503
+    position 290    the end: `size_bytes` is 290, and `next_offset` is 504
+
+A read of offset 501 gets the whole first batch, and the consumer skips record 500. Batches are stored as they
+travel, so a read only has to find two positions (see `index.py`).
+
+Invariant: up to `size_bytes`, the file holds whole batches with rising offsets. A reader that finds otherwise
+raises `DamagedLogError` (see `damage.py`).
 """
 
 import contextlib
+import errno
 from collections.abc import Iterator
+from typing import Any
 
 from mqhost.disk.checkpoints import decode_numbers, encode_numbers
-from mqhost.disk.damage import BatchChecker, DamagedLogError, LogChecks
+from mqhost.disk.damage import BatchChecker, DamagedLogError, LogChecks, sound_run
 from mqhost.disk.files import Files
-from mqhost.disk.index import ABORT_ENTRY, GAP_ENTRY, OFFSET_ENTRY, TIME_ENTRY, IndexFile
+from mqhost.disk.index import AbortEntry, GapEntry, IndexFile, OffsetEntry, TimeEntry
 from mqhost.disk.leader_epochs import LeaderEpochs
 from mqhost.disk.stamps import STAMPS_SUFFIX, Stamps
 from mqhost.layout import offset_name
@@ -18,13 +32,14 @@ from mqhost.records.compression import Bytes
 
 MAX_RELATIVE_OFFSET = 2**31 - 1
 SUFFIXES = (".log", ".index", ".timeindex", ".txnindex", ".gapindex", ".summary", STAMPS_SUFFIX)
-DELETED_SUFFIX = ".deleted"
+CLEANED_SUFFIX = ".cleaned"  # Compaction is writing it.
+SWAP_SUFFIX = ".swap"  # Compaction has finished it, and it is replacing the originals.
+DELETED_SUFFIX = ".deleted"  # It has left the log, and waits to be removed.
+CUT_SUFFIX = ".log.cut"  # Recovery cut it off the end of the log.
 
 _HEADER_SCAN_BYTES = 8192
 _REMEMBERED_POSITIONS = 8
-_MAX_CHECKED_FETCH_BYTES = (
-    4 * 1024 * 1024
-)  # Checking more tiny batches in one go would hold up other clients.
+_MAX_CHECKED_FETCH_BYTES = 4 * 1024 * 1024  # Checking more in one go would hold up other clients.
 _INDEX_NAMES = ("offset", "time", "abort", "gap")
 _SUMMARY_FIELDS = (
     "size_bytes",
@@ -48,10 +63,10 @@ class Segment:
         stem = f"{directory}/{offset_name(base_offset, '')}"
         self.path = f"{stem}.log{suffix}"
         self.summary_path = f"{stem}.summary{suffix}"
-        self.offset_index = IndexFile(files, f"{stem}.index{suffix}", OFFSET_ENTRY)
-        self.time_index = IndexFile(files, f"{stem}.timeindex{suffix}", TIME_ENTRY)
-        self.abort_index = IndexFile(files, f"{stem}.txnindex{suffix}", ABORT_ENTRY)
-        self.gap_index = IndexFile(files, f"{stem}.gapindex{suffix}", GAP_ENTRY)
+        self.offset_index = IndexFile(files, f"{stem}.index{suffix}", OffsetEntry)
+        self.time_index = IndexFile(files, f"{stem}.timeindex{suffix}", TimeEntry)
+        self.abort_index = IndexFile(files, f"{stem}.txnindex{suffix}", AbortEntry)
+        self.gap_index = IndexFile(files, f"{stem}.gapindex{suffix}", GapEntry)
         self.checks = checks or LogChecks(LeaderEpochs())
         self.stamps = Stamps(files, stem + STAMPS_SUFFIX)
         self._is_rewrite = bool(suffix)
@@ -62,17 +77,21 @@ class Segment:
         self.max_timestamp = NO_TIMESTAMP
         self.max_timestamp_offset = base_offset  # The last offset of the first batch that has it.
         self.last_append_ms = 0
-        self.summarized_bytes = -1  # The size that the summary on disk describes.
+        self._summarized_bytes = -1  # The size that the summary on disk describes.
         self._files = files
         self._indexed_position = 0
         self._indexed_timestamp = NO_TIMESTAMP
         self._positions: dict[int, int] = {}  # Of the batches last appended or looked for, by base offset.
-        self._unvouched = range(0)  # The positions that this process has neither written nor found sound.
+        self._unchecked = range(0)  # The positions that this process has neither written nor found sound.
         self._predates_gap_index = False
 
     @property
-    def indexes(self) -> tuple[IndexFile, ...]:
+    def indexes(self) -> tuple[IndexFile[Any], ...]:
         return self.offset_index, self.time_index, self.abort_index, self.gap_index
+
+    @property
+    def is_summarized(self) -> bool:
+        return self._summarized_bytes == self.size_bytes
 
     @property
     def newest_ms(self) -> int:
@@ -81,7 +100,7 @@ class Segment:
 
     def append(self, header: BatchHeader, batch: Bytes, index_interval_bytes: int) -> None:
         if not self._is_rewrite:
-            self.stamps.foretell(header, self.next_offset, is_first=not self.size_bytes)
+            self.stamps.before_append(header, self.next_offset, is_first=not self.size_bytes)
         try:
             self._files.write(self.path, self.size_bytes, batch)
         except OSError:
@@ -112,6 +131,10 @@ class Segment:
             self._indexed_timestamp = self.max_timestamp
             self.time_index.append(self.max_timestamp, self.max_timestamp_offset - self.base_offset)
 
+    def on_rolled(self) -> None:
+        self.index_max_timestamp()
+        self._summarized_bytes = -1  # That entry outdates any summary.
+
     def write_indexes(self) -> None:
         for index in self.indexes:
             index.write()
@@ -125,32 +148,57 @@ class Segment:
         return self._walk(self.checker_at(position))
 
     def read(self, position: int, size_bytes: int) -> bytes:
-        """Bytes as they lie on disk, unchecked."""
+        """Bytes as they lie on disk, unchecked. Any thread may call it."""
         return self._files.read(self.path, position, size_bytes)
+
+    def _read_or_report(self, position: int, size_bytes: int) -> bytes:
+        try:
+            return self._files.read(self.path, position, size_bytes)
+        except OSError as error:
+            raise self.as_damage(error, position) from None
+
+    def as_damage(self, error: OSError, position: int) -> OSError:
+        """A file that is gone, or that the disk cannot read, needs mending as much as a flipped bit does."""
+        if error.errno in (errno.ENOENT, errno.EIO) and not isinstance(error, DamagedLogError):
+            return self._damage_at(position, f"it cannot be read ({error.strerror})")
+        return error
 
     def read_checked(self, start: int, end: int, *, may_stop_early: bool = False) -> bytes:
         """The batches between two positions. With `may_stop_early`, those before any damage will do."""
-        checker, data = self.checker_at(start), self.read(start, end - start)
-        try:
-            checker.check_all(data)
-            if checker.position < end:
-                raise checker.damage("the file ends too soon")
-        except DamagedLogError:
-            if not may_stop_early or checker.position == start:
-                raise
-            return data[: checker.position - start]
-        if start <= self._unvouched.start < end:
-            self._unvouched = range(end, self._unvouched.stop)
+        data = self._read_or_report(start, end - start)
+        if not self._is_plainly_sound(data, start, end):
+            checker = self.checker_at(start)
+            try:
+                checker.check_all(data)
+                if checker.position < end:
+                    raise checker.damage("the file ends too soon")
+            except DamagedLogError:
+                if not may_stop_early or checker.position == start:
+                    raise
+                return data[: checker.position - start]
+        if start <= self._unchecked.start < end:
+            self._unchecked = range(end, self._unchecked.stop)
         return data
+
+    def _is_plainly_sound(self, data: bytes, start: int, end: int) -> bool:
+        """The quick check for what followers mostly read: recent batches of the latest epoch, with no gap."""
+        offset, epochs = self._remembered_offset(start), self.checks.epochs
+        if (
+            offset is None
+            or self.gap_index.count
+            or not epochs.starts
+            or offset < epochs.starts[-1].start_offset
+        ):
+            return False
+        return sound_run(memoryview(data), offset, epochs.latest, self.next_offset)[0] == end - start
 
     def read_for_consumer(self, start: int, end: int) -> bytes:
         """Kafka passes batches on unread, and is fast for it. We check what an earlier run left, once."""
-        if self._unvouched and start < self._unvouched.stop and end > self._unvouched.start:
+        if self._unchecked and start < self._unchecked.stop and end > self._unchecked.start:
             if end - start > _MAX_CHECKED_FETCH_BYTES:
-                boundary = self.boundary_at_or_before(start + _MAX_CHECKED_FETCH_BYTES)
-                end = boundary if boundary > start else start + next(self.headers(start))[1].size_bytes
+                end = self.end_of_batches(start, _MAX_CHECKED_FETCH_BYTES, at_least_one=True)
             return self.read_checked(start, end, may_stop_early=True)
-        data = self.read(start, end - start)
+        data = self._read_or_report(start, end - start)
         return data if len(data) == end - start else self.read_checked(start, end, may_stop_early=True)
 
     def checked_batches(self, position: int) -> Iterator[tuple[BatchHeader, memoryview]]:
@@ -165,10 +213,9 @@ class Segment:
 
     def checker_at(self, position: int) -> BatchChecker:
         """A checker for the batches from a position on. It gets there from a place whose offset is known."""
-        for base_offset, remembered in self._positions.items():
-            if remembered == position:
-                return self._checker(position, base_offset)
-        checker = self._checker_at_entry(self.offset_index.floor(1, position))
+        if (base_offset := self._remembered_offset(position)) is not None:
+            return self._checker(position, base_offset)
+        checker = self._checker_at_entry(self.offset_index.floor("position", position))
         for reached, _ in self._walk(checker):
             if reached >= position:
                 break
@@ -176,7 +223,7 @@ class Segment:
             raise self._damage_at(position, "no batch begins there")
         return checker
 
-    def _checker_at_entry(self, entry: tuple[int, ...] | None) -> BatchChecker:
+    def _checker_at_entry(self, entry: OffsetEntry | None) -> BatchChecker:
         if entry is None:
             return self._checker(0, self.base_offset)
         relative_last_offset, position = entry
@@ -184,7 +231,7 @@ class Segment:
         return self._checker(position, self.base_offset + relative_last_offset - header.last_offset_delta)
 
     def _checker(self, position: int, base_offset: int) -> BatchChecker:
-        entries = self.gap_index.entries_from(self.gap_index.count_up_to(0, position - 1))
+        entries = self.gap_index.entries_from(self.gap_index.count_up_to("position", position - 1))
         gaps = ((gap_position, self.base_offset + relative) for gap_position, relative in entries)
         return BatchChecker(
             position,
@@ -213,7 +260,7 @@ class Segment:
             self._pass_batch(checker, header, chunk[position - chunk_position :])
 
     def _read_from_header(self, position: int, size_bytes: int = _HEADER_SCAN_BYTES) -> memoryview:
-        data = self.read(position, size_bytes)
+        data = self._read_or_report(position, size_bytes)
         if len(data) < HEADER_BYTES:
             raise self._damage_at(position, "the file ends too soon")
         return memoryview(data)
@@ -221,12 +268,12 @@ class Segment:
     def _pass_batch(self, checker: BatchChecker, header: BatchHeader, already_read: memoryview) -> memoryview:
         batch = already_read[: header.size_bytes]
         if len(batch) < header.size_bytes:
-            batch = memoryview(self.read(checker.position, header.size_bytes))
+            batch = memoryview(self._read_or_report(checker.position, header.size_bytes))
         checker.check_contents(header, batch)
         return batch
 
     def _damage_at(self, position: int, flaw: str) -> DamagedLogError:
-        self._unvouched = range(self.size_bytes)
+        self._unchecked = range(self.size_bytes)
         damage = DamagedLogError(self.path, position, flaw)
         self.checks.on_damage(damage)
         return damage
@@ -239,11 +286,13 @@ class Segment:
             return 0
         if offset in self._positions:
             return self._positions[offset]
-        checker = self._checker_at_entry(self.offset_index.floor(0, offset - self.base_offset))
+        checker = self._checker_at_entry(
+            self.offset_index.floor("relative_offset", offset - self.base_offset)
+        )
         for position, header in self._walk(checker):
             if header.last_offset >= offset:
                 if header.base_offset < offset:  # Only its checksum can confirm that it reaches so far.
-                    checker.check_contents(header, self.read(position, header.size_bytes))
+                    checker.check_contents(header, self._read_or_report(position, header.size_bytes))
                 self._remember(header.base_offset, position)
                 return position
         raise self._damage_at(self.size_bytes, f"the batches end before offset {offset}")
@@ -251,11 +300,18 @@ class Segment:
     def boundary_at_or_before(self, limit: int) -> int:
         """The start of the batch that a position within the file falls in."""
         if limit < self.size_bytes:
-            for position, header in self._walk(self._checker_at_entry(self.offset_index.floor(1, limit))):
+            for position, header in self._walk(
+                self._checker_at_entry(self.offset_index.floor("position", limit))
+            ):
                 if position + header.size_bytes > limit:
                     self._remember(header.base_offset, position)
                     return position
         return self.size_bytes
+
+    def end_of_batches(self, start: int, max_bytes: int, *, at_least_one: bool) -> int:
+        """Where the whole batches end that fit in `max_bytes` from a position."""
+        end = self.boundary_at_or_before(start + max_bytes) if max_bytes > 0 else start
+        return end + next(self.headers(start))[1].size_bytes if end == start and at_least_one else end
 
     def offset_ending_at(self, end: int) -> int:
         """The offset that follows the batches before a position."""
@@ -265,9 +321,9 @@ class Segment:
 
     def truncate(self, position: int) -> None:
         """Drop the batches from a position on, leaving the state that appending the rest would have left."""
-        offset_count = self.offset_index.count_up_to(1, position - 1)
+        offset_count = self.offset_index.count_up_to("position", position - 1)
         relative_offset, start = self.offset_index[offset_count - 1] if offset_count else (-1, 0)
-        time_count = self.time_index.count_up_to(1, relative_offset)
+        time_count = self.time_index.count_up_to("relative_offset", relative_offset)
         timestamp, timestamp_offset = self.time_index[time_count - 1] if time_count else (NO_TIMESTAMP, 0)
         tail = []
         for batch_position, header in self.headers(start):
@@ -275,11 +331,11 @@ class Segment:
                 break
             tail.append(header)
         next_offset = tail[-1].last_offset + 1 if tail else self.base_offset
-        abort_count = self.abort_index.count_up_to(3, next_offset - 1)
-        gap_count = self.gap_index.count_up_to(0, start if tail else -1)
+        abort_count = self.abort_index.count_up_to("marker_offset", next_offset - 1)
+        gap_count = self.gap_index.count_up_to("position", start if tail else -1)
 
         self._files.remove(self.summary_path)
-        self.summarized_bytes = -1
+        self._summarized_bytes = -1
         self._files.truncate(self.path, position)
         counts = offset_count, time_count, abort_count, gap_count
         for index, count in zip(self.indexes, counts, strict=True):
@@ -287,7 +343,7 @@ class Segment:
         self._positions.clear()
         self.stamps.on_truncation()
         self.size_bytes = self._indexed_position = start
-        self._unvouched = range(self._unvouched.start, min(self._unvouched.stop, position))
+        self._unchecked = range(self._unchecked.start, min(self._unchecked.stop, position))
         self.next_offset = tail[0].base_offset if tail else self.base_offset
         self.max_timestamp = self._indexed_timestamp = timestamp
         self.max_timestamp_offset = self.base_offset + timestamp_offset
@@ -297,17 +353,17 @@ class Segment:
             self.take_in(header, index_interval_bytes=position)
 
     def write_summary(self) -> None:
-        """Vouch for a flushed segment, so that no restart needs to read it."""
+        """Describe a flushed segment and its indexes, so that no restart needs to read its batches."""
         self.write_indexes()
         numbers = {name: getattr(self, name) for name in _SUMMARY_FIELDS}
         for name, index in zip(_INDEX_NAMES, self.indexes, strict=True):
             if index is not self.gap_index or self._knows_gaps():
                 numbers |= {f"{name}_entries": index.count, f"{name}_crc": index.checksum()}
         self._files.write_all(self.summary_path, encode_numbers(numbers))
-        self.summarized_bytes = self.size_bytes
+        self._summarized_bytes = self.size_bytes
 
     def load_summary(self) -> bool:
-        """Take up the segment on disk unread. After False, this object is of no further use."""
+        """Take the state from a summary that matches the files. After False, this object is of no use."""
         numbers = decode_numbers(self._files.read_all(self.summary_path))
         if numbers is None or numbers["size_bytes"] != self._files.size(self.path):
             return False
@@ -317,13 +373,19 @@ class Segment:
                 return False
         for name in _SUMMARY_FIELDS:
             setattr(self, name, numbers[name])
-        self.summarized_bytes = self.size_bytes
-        self._unvouched = range(self.size_bytes)
+        self._summarized_bytes = self.size_bytes
+        self._unchecked = range(self.size_bytes)
         if self.offset_index.count:
-            self._indexed_position = self.offset_index[self.offset_index.count - 1][1]
+            self._indexed_position = self.offset_index[self.offset_index.count - 1].position
         if self.time_index.count:
-            self._indexed_timestamp = self.time_index[self.time_index.count - 1][0]
+            self._indexed_timestamp = self.time_index[self.time_index.count - 1].timestamp
         return True
+
+    def commit_rewrite(self) -> None:
+        """From this rename on, recovery would finish replacing the originals, and not undo it."""
+        swap_path = self.path.removesuffix(CLEANED_SUFFIX) + SWAP_SUFFIX
+        self._files.rename(self.path, swap_path)
+        self.path = swap_path
 
     def drop_suffixes(self) -> None:
         """Give a rewritten segment's files their final names, the summary last."""
@@ -353,6 +415,12 @@ class Segment:
         self.remove_derived_files()
         self._files.remove(self.stamps.path)
         return self.path + DELETED_SUFFIX
+
+    def _remembered_offset(self, position: int) -> int | None:
+        for base_offset, remembered in reversed(self._positions.items()):
+            if remembered == position:
+                return base_offset
+        return None
 
     def _remember(self, offset: int, position: int) -> None:
         self._positions[offset] = position

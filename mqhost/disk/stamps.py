@@ -1,7 +1,7 @@
 """What a batch's checksum leaves out: its base offset and leader epoch.
 
 A segment's `.stamps` file says that its offsets have no gap, and where each epoch begins in it. With that,
-recovery finds damage in those two fields too. The file is written before the batch that it foretells, and
+recovery finds damage in those two fields too. The file is written before the batch that it describes, and
 flushed with it. Without a valid one, as after compaction, recovery checks only that offsets rise.
 """
 
@@ -15,16 +15,19 @@ STAMPS_SUFFIX = ".stamps"
 
 
 class Stamps:
-    __slots__ = ("_files", "_latest_epoch", "path", "synced_version", "version")
+    __slots__ = ("_files", "_flushed_version", "_latest_epoch", "path", "version")
 
     def __init__(self, files: Files, path: str) -> None:
         self.path = path
-        self.version = 1  # An earlier life may have left the file unflushed.
-        self.synced_version = 0
+        self.version = (
+            1  # Counts writes. It starts ahead, as an earlier run may have left the file unflushed.
+        )
+        self._flushed_version = 0
         self._files = files
         self._latest_epoch: int | None = None
 
-    def foretell(self, header: BatchHeader, next_offset: int, *, is_first: bool) -> None:
+    def before_append(self, header: BatchHeader, next_offset: int, *, is_first: bool) -> None:
+        """Record a new epoch. A batch that leaves a gap empties the file, for the rest of the segment."""
         if header.leader_epoch == self._latest_epoch and header.base_offset == next_offset:
             return
         self._latest_epoch = None
@@ -39,6 +42,13 @@ class Stamps:
             )
         self._latest_epoch = header.leader_epoch
 
+    @property
+    def is_flushed(self) -> bool:
+        return self._flushed_version == self.version
+
+    def mark_flushed(self, version: int) -> None:
+        self._flushed_version = version
+
     def on_truncation(self) -> None:
         self._latest_epoch = None
 
@@ -48,7 +58,7 @@ class Stamps:
     def confirmed(
         self, batches: Iterable[tuple[BatchHeader, memoryview]], next_offset: int
     ) -> Iterator[tuple[BatchHeader, memoryview]]:
-        """A segment's batches, up to the first that is not as foretold."""
+        """A segment's batches, up to the first that is not as the file says."""
         epochs, epoch = self._read(), None
         for header, batch in batches:
             if epochs is not None:

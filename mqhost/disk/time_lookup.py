@@ -13,7 +13,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from mqhost.disk.log import Log
-from mqhost.disk.lookups import segment_number
 from mqhost.pacing import WORK_PER_TURN, Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -50,12 +49,12 @@ async def _search(log: Log, timestamp_ms: int, offset: int, pacer: Pacer) -> Tim
     while True:
         if log.is_deleted or log.truncations != truncations:
             raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
-        later = islice(log.segments, segment_number(log.segments, offset), None)
+        later = islice(log.segments, log.segment_number(offset), None)
         segment = next((s for s in later if s.max_timestamp >= timestamp_ms and s.next_offset > offset), None)
         if segment is None:
             return None
-        entry = segment.time_index.floor(0, timestamp_ms)
-        start = segment.position_of(max(offset, segment.base_offset + entry[1] if entry else 0))
+        entry = segment.time_index.floor("timestamp", timestamp_ms)
+        start = segment.position_of(max(offset, segment.base_offset + entry.relative_offset if entry else 0))
         next_offset, work = segment.next_offset, 0
         for header, batch in segment.checked_batches(start):
             work += _BATCH_WORK + (len(batch) >> 10)

@@ -3,13 +3,17 @@
 import asyncio
 import contextlib
 
+from mqhost.clock import Clock, Timer
 from mqhost.disk.files import Files
+from mqhost.tasks import Tasks
 
 
 class Trash:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, clock: Clock, tasks: Tasks) -> None:
         self._files = files
-        self._waiting: dict[str, asyncio.TimerHandle] = {}
+        self._clock = clock
+        self._tasks = tasks
+        self._waiting: dict[str, Timer] = {}
         self._due: list[str] = []
         self._emptying: asyncio.Task[None] | None = None
 
@@ -17,11 +21,11 @@ class Trash:
         if earlier := self._waiting.pop(path, None):  # Compaction discards the same name again and again.
             earlier.cancel()
         if delay_ms:
-            self._waiting[path] = asyncio.get_running_loop().call_later(delay_ms / 1000, self.add, path, 0)
+            self._waiting[path] = self._clock.kafka.call_later(delay_ms, self.add, path, 0)
             return
         self._due.append(path)
         if self._emptying is None:
-            self._emptying = asyncio.ensure_future(self._empty())
+            self._emptying = self._tasks.spawn(self._empty())
 
     async def close(self) -> None:
         while self._waiting:

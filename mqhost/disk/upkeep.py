@@ -1,48 +1,260 @@
-"""Recurring work that visits only the logs that need it, so that idle partitions cost nothing."""
+"""What logs need in the background: checkpoints, flushes, retention, compaction and the expiry of producers.
 
-from collections.abc import Awaitable, Callable
+Each recurring job visits only the logs that have changed, and those whose last visit named a time to come
+back. So idle partitions cost nothing, however many there are.
+"""
 
-from mqhost.clock import Clock
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from mqhost.clock import Clock, Timeline
+from mqhost.config.broker import BrokerConfig
+from mqhost.config.short_timers import grace_ms
+from mqhost.disk import compaction
+from mqhost.disk.flushing import Flusher
 from mqhost.disk.log import Log
-from mqhost.tasks import let_others_run
+from mqhost.disk.retention import find_expired
+from mqhost.observe.events import Event, EventKind
+from mqhost.pacing import StaleWorkError
+from mqhost.tasks import Tasks, let_others_run
+
+CHECKPOINT_INTERVAL_MS = 1000
 
 _SHORTEST_INTERVAL_MS = 10
+_NEVER_MS = 2**53
+_NEXT_TIME = 0  # A due time that has always passed.
+
+Visit = Callable[[Log], Awaitable[int | None]]
+"""Does a job's work on one log, and returns when to visit it again even if it does not change."""
 
 
-class Chore:
-    """Each interval, visit the logs that changed, and those whose last visit asked for one by now."""
-
-    def __init__(
-        self, clock: Clock, interval_ms: Callable[[], int], visit: Callable[[Log], Awaitable[int | None]]
-    ) -> None:
-        self.changed: dict[Log, None] = {}
-        self._clock = clock
-        self._interval_ms = interval_ms
-        self._visit = visit
-        self._due_ms: dict[Log, int] = {}
-        self._earliest_due_ms: int | None = None
+@dataclass
+class _RecurringJob:
+    verb: str
+    visit: Visit
+    timeline: Timeline
+    interval_ms: Callable[[], int]
+    changed: dict[Log, None] = field(default_factory=dict)
+    due_ms: dict[Log, int] = field(default_factory=dict)
 
     def forget(self, log: Log) -> None:
         self.changed.pop(log, None)
-        self._due_ms.pop(log, None)
+        self.due_ms.pop(log, None)
+
+
+@dataclass
+class _LogUpkeep:
+    """One log's work in progress."""
+
+    flusher: Flusher
+    cleaning: asyncio.Lock = field(default_factory=asyncio.Lock)  # Retention and compaction take turns.
+    compaction_due_ms: int = _NEVER_MS  # The end of its grace, if it is waiting for that.
+
+
+class Upkeep:
+    def __init__(
+        self,
+        logs: Mapping[tuple[str, int], Log],
+        config: Callable[[], BrokerConfig],
+        clock: Clock,
+        tasks: Tasks,
+        emit: Callable[[Event], None],
+        on_log_start_moved: Callable[[Log], None],
+        durable: bool,
+    ) -> None:
+        self._logs = logs
+        self._config = config
+        self._clock = clock
+        self._tasks = tasks
+        self._emit = emit
+        self._on_log_start_moved = on_log_start_moved
+        self._durable = durable
+        self._jobs = (
+            _RecurringJob("checkpoint", self._checkpoint, clock.liveness, lambda: CHECKPOINT_INTERVAL_MS),
+            _RecurringJob("flush", self._flush_rolled, clock.liveness, lambda: CHECKPOINT_INTERVAL_MS),
+            _RecurringJob("trim", self._trim, clock.kafka, lambda: config().log_retention_check_interval_ms),
+            _RecurringJob("compact", self._compact, clock.kafka, lambda: config().log_cleaner_backoff_ms),
+        )
+        self._by_log: dict[Log, _LogUpkeep] = {}
+        self._flush_timers: dict[Log, asyncio.Task[None]] = {}
+        self._failing: defaultdict[Log, set[str]] = defaultdict(set)  # The verbs already reported.
+        self._running: list[asyncio.Task[None]] = []
+        self._started_ms = 0
+        self._is_closed = False
+
+    def on_change(self, log: Log) -> None:
+        for job in self._jobs:
+            job.changed[log] = None
+        has_timer = log.config.flush_ms >= _NEVER_MS or log in self._flush_timers
+        if not (has_timer or log.is_deleted or self._is_closed):
+            self._flush_timers[log] = self._tasks.spawn(self._flush_on_time(log))
+
+    def forget(self, log: Log) -> None:
+        for job in self._jobs:
+            job.forget(log)
+        self._by_log.pop(log, None)
+        self._failing.pop(log, None)
+        if timer := self._flush_timers.pop(log, None):
+            timer.cancel()
 
     async def run(self) -> None:
+        """Until it is cancelled or closed."""
+        if self._is_closed:
+            return
+        self._started_ms = self._clock.kafka.now_ms()
+        work = (*map(self._repeat, self._jobs), self._expire_producers())
+        self._running = [self._tasks.spawn(coroutine) for coroutine in work]
+        try:
+            await asyncio.gather(*self._running)
+        except asyncio.CancelledError:
+            if not self._is_closed:
+                raise
+
+    async def close(self) -> None:
+        """End all work, and flush every log for the last time."""
+        self._is_closed = True
+        tasks = [*self._running, *self._flush_timers.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for log in self._logs.values():
+            log.interrupt_jobs()
+        closings = [self._of(log).flusher.close(log.pacer()) for log in self._logs.values()]
+        for error in await asyncio.gather(*closings, return_exceptions=True):
+            if error and not isinstance(error, StaleWorkError):
+                raise error
+
+    async def flush(self, log: Log) -> None:
+        with suppress(StaleWorkError):
+            await self._of(log).flusher.flush(log.pacer())
+
+    async def clean_now(self, log: Log) -> None:
+        """Roll, then apply retention and compact, however little of the log is dirty."""
+        log.roll()
+        async with self._of(log).cleaning:
+            if not log.is_deleted:
+                self._apply_retention(log, wait_ms=0)
+        with suppress(StaleWorkError):
+            await self._compact(log, force=True)
+
+    def _of(self, log: Log) -> _LogUpkeep:
+        upkeep = self._by_log.get(log) or _LogUpkeep(Flusher(log, durable=self._durable))
+        if not log.is_deleted:
+            self._by_log[log] = upkeep
+        return upkeep
+
+    async def _repeat(self, job: _RecurringJob) -> None:
+        earliest_due_ms = _NEVER_MS
         while True:
-            interval_ms = max(self._interval_ms(), _SHORTEST_INTERVAL_MS)
-            await self._clock.kafka.sleep_until_tick(interval_ms)
-            wall_ms = self._clock.kafka.now_ms()
-            if self._earliest_due_ms is not None and self._earliest_due_ms <= wall_ms:
-                self.changed |= {log: None for log, due_ms in self._due_ms.items() if due_ms <= wall_ms}
-                self._earliest_due_ms = min(
-                    (ms for ms in self._due_ms.values() if ms > wall_ms), default=None
-                )
-            for log in list(self.changed):
-                self.forget(log)
-                if log.is_deleted or not log.is_configured:
-                    continue
-                due_ms = await self._visit(log)
-                if due_ms is not None and not log.is_deleted:
-                    self._due_ms[log] = due_ms
-                    if self._earliest_due_ms is None or due_ms < self._earliest_due_ms:
-                        self._earliest_due_ms = due_ms
-                await let_others_run()
+            await job.timeline.sleep_until_tick(max(job.interval_ms(), _SHORTEST_INTERVAL_MS))
+            if earliest_due_ms <= (now_ms := job.timeline.now_ms()):
+                job.changed |= {log: None for log, due_ms in job.due_ms.items() if due_ms <= now_ms}
+                earliest_due_ms = min((ms for ms in job.due_ms.values() if ms > now_ms), default=_NEVER_MS)
+            for log in list(job.changed):
+                job.forget(log)
+                if log.is_configured and not log.is_deleted:
+                    due_ms = await self._attempt(job.verb, job.visit, log)
+                    if due_ms is not None and not log.is_deleted:
+                        job.due_ms[log], earliest_due_ms = due_ms, min(earliest_due_ms, due_ms)
+                    await let_others_run()
+
+    async def _attempt(self, verb: str, visit: Visit, log: Log) -> int | None:
+        """A failure, such as a full disk, is reported once, and then the visit is tried at each interval."""
+        try:
+            due_ms = await visit(log)
+        except StaleWorkError:
+            return _NEXT_TIME
+        except OSError as error:
+            if verb not in self._failing[log]:
+                self._failing[log].add(verb)
+                cause = error.strerror or str(error)
+                self._report(EventKind.STORAGE_FAILED, log, f"Could not {verb} {log.name}", cause)
+            return _NEXT_TIME
+        if log in self._failing:
+            self._failing[log].discard(verb)
+        return due_ms
+
+    def _report(self, kind: EventKind, log: Log, text: str, cause: str) -> None:
+        self._emit(Event(kind, text, cause, topic=log.topic, partition=log.partition))
+
+    # Checkpoints and flushes
+
+    async def _checkpoint(self, log: Log) -> None:
+        log.save_checkpoint()
+        log.segments[-1].write_indexes()
+
+    async def _flush_rolled(self, log: Log) -> None:
+        if len(log.segments) > 1:
+            await self._of(log).flusher.flush_rolled(log.pacer())
+
+    async def _flush_on_time(self, log: Log) -> None:
+        time = self._clock.liveness
+        while log.recovery_point < log.log_end_offset and log.config.flush_ms < _NEVER_MS:
+            # Short sleeps, so that a new flush.ms applies to the records that are already waiting.
+            since_ms = time.now_ms()
+            while (wait_ms := since_ms + log.config.flush_ms - time.now_ms()) > 0:
+                await time.sleep(min(wait_ms, CHECKPOINT_INTERVAL_MS))
+            if await self._attempt("flush", self.flush, log) is not None:
+                await time.sleep(CHECKPOINT_INTERVAL_MS)
+        del self._flush_timers[log]
+
+    # Retention and compaction. Each waits out a grace first: see `config/short_timers.py`.
+
+    async def _trim(self, log: Log) -> int | None:
+        if log in self._by_log and self._by_log[log].cleaning.locked():
+            return _NEXT_TIME
+        timer = BrokerConfig.log_retention_check_interval_ms
+        return self._apply_retention(log, grace_ms(self._config(), timer, log.config.retention_ms))
+
+    def _apply_retention(self, log: Log, wait_ms: int) -> int | None:
+        count, cause, due_ms = find_expired(log, self._clock.kafka.now_ms(), wait_ms, self._started_ms)
+        if count:
+            start_offset = log.log_start_offset
+            log.drop_oldest_segments(count)
+            text = f"{log.name} dropped its segments below offset {log.segments[0].base_offset}"
+            self._report(EventKind.SEGMENTS_DELETED, log, text, cause)
+            if log.log_start_offset != start_offset:
+                self._on_log_start_moved(log)
+        return due_ms
+
+    async def _compact(self, log: Log, force: bool = False) -> int | None:
+        if "compact" not in log.config.cleanup_policy:
+            if log in self._by_log:
+                self._by_log[log].compaction_due_ms = _NEVER_MS
+            return None
+        upkeep, now_ms = self._of(log), self._clock.kafka.now_ms
+        async with upkeep.cleaning:
+            while (plan := compaction.plan(log, now_ms(), force=force)).cause:
+                # Kafka's cleaner may sleep for 15 s after a log gets dirty, so a test can read every value.
+                timer = BrokerConfig.log_cleaner_backoff_ms
+                due_ms = now_ms() + grace_ms(self._config(), timer, log.config.max_compaction_lag_ms)
+                upkeep.compaction_due_ms = min(upkeep.compaction_due_ms, due_ms)
+                if not force and upkeep.compaction_due_ms > now_ms():
+                    return upkeep.compaction_due_ms
+                # Flush first. If a newer value were lost after the older was removed, the key would vanish.
+                pacer = log.pacer()
+                await upkeep.flusher.flush_rolled(pacer)
+                if removed := await compaction.compact(log, plan.end_offset, now_ms(), pacer):
+                    text = f"Compaction removed {removed} records from {log.name}"
+                    self._report(EventKind.LOG_COMPACTED, log, text, plan.cause)
+                if log.first_dirty_offset >= plan.end_offset:
+                    upkeep.compaction_due_ms = _NEVER_MS
+                    return _NEXT_TIME
+                if not force:  # The key map was full. Let other logs have their turn before the next pass.
+                    return _NEXT_TIME
+            upkeep.compaction_due_ms = _NEVER_MS
+            return plan.next_due_ms
+
+    async def _expire_producers(self) -> None:
+        while True:
+            await self._clock.kafka.sleep(self._config().producer_id_expiration_check_interval_ms)
+            config, wall_ms = self._config(), self._clock.kafka.now_ms()
+            cutoff_ms = wall_ms - config.producer_id_expiration_ms
+            timer = BrokerConfig.producer_id_expiration_check_interval_ms
+            wait_ms = grace_ms(config, timer, config.producer_id_expiration_ms)
+            for log in self._logs.values():
+                if log.producers.earliest_ms <= cutoff_ms and log.is_configured:
+                    log.producers.expire(cutoff_ms, wall_ms, wait_ms)

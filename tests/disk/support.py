@@ -1,12 +1,13 @@
 """A log on files in memory, and batches to fill it with."""
 
-import contextlib
 from contextlib import contextmanager
 
 import pytest
 
 from mqhost.config.topic import TopicConfig
-from mqhost.disk import compaction, flushing, time_lookup
+from mqhost.disk import compaction, time_lookup
+from mqhost.disk.flushing import Flusher
+from mqhost.disk.log import LogHooks, LogId
 from mqhost.disk.recovery import create_log, load_log
 from mqhost.protocol.api_error import ApiError
 from mqhost.records.batch import (
@@ -28,21 +29,38 @@ TOPIC_ID = bytes(range(16))
 NOW = 1_700_000_000_000
 
 
+LOG_ID = LogId("orders", 0, TOPIC_ID)
+
+
 def config(**settings):
     small = {"internal_segment_bytes": 1000, "index_interval_bytes": 150, "file_delete_delay_ms": 0}
     return TopicConfig(**small | settings)
 
 
-def new_log(files=None, directory=DIRECTORY, **settings):
-    log = create_log(files or MemoryFiles(), directory, "orders", 0, TOPIC_ID)
-    log.configure(config(**settings))
+def hooks(files, reported):
+    return LogHooks(
+        lambda log: None, lambda _, damage: reported.append(damage), lambda path, _: files.remove(path)
+    )
+
+
+def equipped(log, settings, reported):
+    """Stand in for the log manager. `log.reported` lists the damage that the log has told of."""
+    log.configure(settings)
+    log.reported, log.flusher = reported, Flusher(log)
     return log
 
 
-def reopen(log, files=None):
-    reopened = load_log(files or log.files, log.directory, "orders", 0, TOPIC_ID, NOW)
-    reopened.configure(log.config)
-    return reopened
+def new_log(files=None, directory=DIRECTORY, **settings):
+    files, reported = files or MemoryFiles(), []
+    return equipped(
+        create_log(files, directory, LOG_ID, hooks(files, reported)), config(**settings), reported
+    )
+
+
+def reopen(log, files=None, was_closed=False):
+    files, reported = files or log.files, []
+    reopened = load_log(files, log.directory, LOG_ID, hooks(files, reported), NOW, was_closed)
+    return equipped(reopened, log.config, reported)
 
 
 def batch(*records, at=NOW, producer=-1, epoch=0, sequence=0, transactional=False, codec=0, **fields):
@@ -77,20 +95,12 @@ def end_transaction(log, producer, committed, epoch=0, coordinator_epoch=0, lead
     return log.append_as_leader(marker, leader_epoch, NOW, from_client=False, transaction_version=version)
 
 
-def run_now(job):
-    """Run a job to its end in this thread."""
-    with contextlib.closing(job), contextlib.suppress(StopIteration):
-        call = next(job)
-        while True:
-            call = job.send(call() if callable(call) else None)
-
-
 def flush(log):
-    run_now(flushing.flush(log))
+    run_paced(log.flusher.flush)
 
 
 def close(log):
-    run_now(flushing.close(log, sync=True))
+    run_paced(log.flusher.close)
 
 
 def compact(log, wall_ms=NOW):

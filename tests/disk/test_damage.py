@@ -1,11 +1,14 @@
 """Whatever bit flips in a flushed segment, a reader gets the truth or an error, and never a shorter log."""
 
 import random
+from contextlib import suppress
 
 import pytest
 
 from mqhost.disk.checkpoints import decode_numbers, encode_numbers
 from mqhost.disk.damage import DamagedLogError
+from mqhost.disk.producer_snapshots import encode_snapshot
+from mqhost.disk.recovery import KEPT_EARLIER_CUTS
 from mqhost.disk.scrubbing import scrub
 from mqhost.records.batch import ATTRIBUTES_POSITION, HEADER_BYTES, iter_batches, offset_after
 from tests.disk.support import (
@@ -21,11 +24,12 @@ from tests.disk.support import (
     record_at_time,
     reopen,
     replayed,
-    run_now,
     segment_files,
     state,
     write_at_random,
 )
+from tests.support.memory_files import Crash
+from tests.support.pacing import run_paced
 
 
 def written_log(rng, kind):
@@ -71,7 +75,7 @@ def read_from(log, offset, max_bytes, **options):
 
 def producers_after_truncating(log, offset):
     log.truncate_to(offset)
-    return log.log_end_offset, log.producers.encode()
+    return log.log_end_offset, encode_snapshot(log.producers)
 
 
 def compacted_bytes(log):
@@ -81,12 +85,10 @@ def compacted_bytes(log):
 
 def outcome(reader, log):
     """What a reader gives, or None if it met damage, which it must have reported."""
-    reported = []
-    log.checks.on_damage = reported.append
     try:
         return [reader(log)]
     except DamagedLogError as damage:
-        assert damage in reported
+        assert damage in log.reported
         return None
 
 
@@ -103,7 +105,7 @@ def test_every_reader_gives_the_truth_or_reports_damage(seed, kind):
         for reads_everything in (
             lambda log: read_from(log, 0, max_bytes),  # noqa: B023
             lambda log: read_from(log, 0, max_bytes, for_consumer=True),  # noqa: B023
-            lambda log: run_now(scrub(log)),
+            lambda log: run_paced(scrub, log),
         ):
             assert outcome(reads_everything, reopen(sound, files)) is None, (path, position, bit)
         for reader in (
@@ -186,7 +188,7 @@ def test_segments_from_before_the_gap_index_are_not_taken_for_damaged(kind):
     assert state(log) == expected
     append(log, b"more", leader_epoch=log.latest_epoch)
     close(log)
-    run_now(scrub(reopen(log)))
+    run_paced(scrub, reopen(log))
 
 
 def test_an_owner_who_cuts_the_log_at_the_damage_gets_the_records_before_it():
@@ -199,6 +201,7 @@ def test_an_owner_who_cuts_the_log_at_the_damage_gets_the_records_before_it():
     log.files.truncate(caught.value.path, caught.value.position)
     for later in log.segments[2:]:
         log.files.remove(later.path)
+    log.files.remove(f"{DIRECTORY}/offsets.checkpoint")
     assert all_bytes(reopen(log)) == whole[: log.segments[0].size_bytes + caught.value.position]
 
 
@@ -223,5 +226,75 @@ def test_truncating_and_restarting_among_gaps_raises_no_false_alarm(seed):
         rng.choice([flush, close, lambda log: None])(follower)
         if rng.random() < 0.5:
             follower = reopen(follower)
-        run_now(scrub(follower))
+        run_paced(scrub, follower)
         assert all_bytes(leader).startswith(all_bytes(follower))
+
+
+@pytest.mark.parametrize("end", [flush, close])
+def test_a_flushed_log_that_ends_at_an_earlier_batch_is_damaged(end):
+    log = new_log()
+    write_at_random(log, random.Random(9), 24)
+    end(log)
+    for number, segment in enumerate(log.segments):
+        for position, _ in segment.headers():
+            files = log.files.copy()
+            files.truncate(segment.path, position)
+            for later in log.segments[number + 1 :]:
+                files.remove(later.path)
+            with pytest.raises(DamagedLogError, match="is unreadable or missing"):
+                reopen(log, files)
+
+
+@pytest.mark.parametrize("was_closed", [True, False])
+def test_a_missing_first_segment_is_damage(was_closed):
+    log = written_log(random.Random(5), "plain")
+    log.segments[0].remove() if was_closed else log.files.remove(log.segments[0].path)
+    for _ in range(2):
+        with pytest.raises(DamagedLogError, match="the flushed segment before it"):
+            reopen(log, was_closed=was_closed)
+
+
+def test_a_crash_during_retention_is_not_taken_for_a_missing_segment():
+    for steps in range(20):
+        log = written_log(random.Random(5), "plain")
+        log.files.steps_until_crash = steps
+        with suppress(Crash):
+            log.drop_oldest_segments(2)
+        log.files.kill()
+        assert reopen(log).log_end_offset == log.log_end_offset
+
+
+@pytest.mark.parametrize("for_consumer", [True, False])
+@pytest.mark.parametrize("offset", [0, 7])
+def test_a_segment_deleted_under_a_running_broker_is_reported_as_damage(for_consumer, offset):
+    log = reopen(written_log(random.Random(5), "plain"))
+    log.segments[0].remove()
+    assert outcome(lambda log: read_from(log, offset, 10**6, for_consumer=for_consumer), log) is None
+
+
+def test_a_flipped_bit_in_the_checkpoint_brings_no_deleted_record_back():
+    log = written_log(random.Random(5), "plain")
+    log.advance_log_start_offset(4)
+    path = f"{DIRECTORY}/offsets.checkpoint"
+    for position in range(log.files.size(path)):
+        files = log.files.copy()
+        files.contents[path][position] ^= 1
+        with pytest.raises(DamagedLogError, match=r"offsets\.checkpoint is damaged"):
+            reopen(log, files)
+
+
+def test_cut_files_do_not_pile_up_and_go_with_retention():
+    def cut_files():
+        return [name for name in log.files.names(DIRECTORY) if name.endswith(".cut")]
+
+    log = new_log(internal_segment_bytes=10**6)
+    for _ in range(12):
+        append(log, b"kept")
+        append(log, b"torn")
+        log.files.truncate(log.segments[0].path, log.size_bytes - 1)
+        log = reopen(log)
+    assert len(cut_files()) == KEPT_EARLIER_CUTS + 1
+    append(log, b"kept")
+    log.set_high_watermark(log.log_end_offset)
+    log.drop_oldest_segments(1)
+    assert cut_files() == []

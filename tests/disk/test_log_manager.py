@@ -13,7 +13,7 @@ import pytest
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
 from mqhost.disk import files as files_module
-from mqhost.disk import log_manager
+from mqhost.disk import upkeep as upkeep_module
 from mqhost.disk.files import DiskFiles
 from mqhost.disk.full_disk import FillableFiles
 from mqhost.disk.log_manager import LogManager
@@ -76,7 +76,7 @@ async def until(condition):
 
 @pytest.fixture(autouse=True)
 def quick_checkpoints(monkeypatch):
-    monkeypatch.setattr(log_manager, "CHECKPOINT_INTERVAL_MS", 10)
+    monkeypatch.setattr(upkeep_module, "CHECKPOINT_INTERVAL_MS", 10)
 
 
 def on_a_loop(test):
@@ -223,10 +223,46 @@ async def test_damage_found_after_a_clean_shutdown_makes_it_unclean(tmp_path):
     os.truncate(tmp_path / "c-0/00000000000000000000.log", 30)
     (tmp_path / "b-0/partition.metadata").write_text("?")
     async with running(DiskFiles(), tmp_path) as manager:
-        assert (manager.saved_epoch, list(manager.logs)) == (-1, [("a", 0)])
-        assert [event.kind for event in manager.events] == ["log_recovered", "log_set_aside"]
-        assert list(manager.unopened) == [("c", 0)]
+        assert (manager.saved_epoch, list(manager.logs)) == (-1, [])
+        assert [event.kind for event in manager.events] == ["log_set_aside"]
+        assert list(manager.unopened) == [("a", 0), ("c", 0)]
     assert len(list(tmp_path.glob("b-0.*-stray/*.log"))) == 1
+
+
+@on_a_loop
+async def test_a_flipped_bit_in_the_topic_id_does_not_make_the_log_an_earlier_topics(tmp_path):
+    async with running(DiskFiles(), tmp_path) as manager:
+        append(manager.create("a", 0, TOPIC_ID, config()), b"record")
+    path = tmp_path / "a-0/partition.metadata"
+    sound = path.read_bytes()
+    path.write_bytes(sound.replace(b"AAEC", b"AAEB"))
+    async with running(DiskFiles(), tmp_path) as manager:
+        log = manager.create("a", 0, TOPIC_ID, config())
+        assert ([record.value for record in all_records(log)], log.topic_id) == ([b"record"], TOPIC_ID)
+        assert [event.kind for event in manager.events] == ["log_recovered"]
+    assert path.read_bytes() == sound
+
+
+def test_renaming_a_directory_closes_its_files_without_looking_at_the_others(tmp_path):
+    looked_at = []
+
+    class WatchedPath(str):
+        def __getattribute__(self, name):
+            looked_at.append(name)
+            return super().__getattribute__(name)
+
+    files = DiskFiles()
+    for name in ("other", "deleted"):
+        files.make_directory(f"{tmp_path}/{name}")
+    files.write(WatchedPath(f"{tmp_path}/other/0.log"), 0, b"other")
+    files.write(f"{tmp_path}/deleted/0.log", 0, b"old")
+    looked_at.clear()
+    files.rename(f"{tmp_path}/deleted", f"{tmp_path}/trash")
+    assert looked_at == []
+    files.make_directory(f"{tmp_path}/deleted")
+    files.write(f"{tmp_path}/deleted/0.log", 0, b"new")
+    files.close()
+    assert [(tmp_path / name / "0.log").read_bytes() for name in ("trash", "deleted")] == [b"old", b"new"]
 
 
 KILLED_WRITER = """

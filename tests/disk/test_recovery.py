@@ -78,6 +78,8 @@ def test_any_file_but_the_batches_is_rebuilt(harm):
     names = [name for name in log.files.names(DIRECTORY) if not name.endswith((".log", ".metadata"))]
     assert {"index", "timeindex", "txnindex", "snapshot", "summary"} < {name.split(".")[-1] for name in names}
     for name in names:
+        if (name, harm) == ("offsets.checkpoint", "damage"):
+            continue  # It has the log start, which nothing can rebuild: see test_damage.py.
         files, path = log.files.copy(), f"{DIRECTORY}/{name}"
         if harm == "remove":
             files.remove(path)

@@ -3,7 +3,7 @@
 import pytest
 
 from mqhost.controller import isr
-from mqhost.disk.producer_state import Producers
+from mqhost.disk.duplicate_detection import Producer
 from mqhost.replication.following import take_answer
 from mqhost.replication.leader_state import LeaderState
 from mqhost.replication.links import follower
@@ -71,7 +71,7 @@ def test_the_simulation_catches(sabotage, faults):
 
 
 def test_the_simulation_catches_a_leader_that_takes_a_retry_for_a_gap(monkeypatch):
-    monkeypatch.setattr(Producers, "find_duplicate", lambda producers, header: None)
+    monkeypatch.setattr(Producer, "find_duplicate", lambda producer, header: None)
     outcomes = (simulate(seed, promise=Promise.ONE_DISK) for seed in range(50))
     failure = next((outcome.failure for outcome in outcomes if outcome.failure), "no seed noticed")
     assert "was told OUT_OF_ORDER_SEQUENCE_NUMBER" in failure

@@ -8,11 +8,11 @@ import pytest
 from mqhost.bus.messages.broker import ConfirmPartition
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
-from mqhost.disk.producer_state import Producers
+from mqhost.disk.producer_state import ProducerState
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import TRANSACTIONAL_FLAG, read_header
-from mqhost.records.markers import Marker
+from mqhost.records.markers import build_marker
 from mqhost.transactions.verification import verify_write
 from tests.support.wire import batch
 
@@ -24,14 +24,15 @@ HEADER = read_header(
 
 class Leader:
     def __init__(self):
-        self.log = SimpleNamespace(producers=Producers())
+        self.log = SimpleNamespace(producers=ProducerState())
         self.state = SimpleNamespace(leader_epoch=0)
 
     def require_leader(self):
         pass
 
     def take_marker(self, epoch):
-        self.log.producers.apply_marker(HEADER._replace(producer_epoch=epoch), Marker(False, 0))
+        marker = build_marker(HEADER.producer_id, epoch, False, 0, 0)
+        self.log.producers.apply(read_header(marker), marker)
 
     def verify(self, meanwhile, *, add=False, header=HEADER):
         async def confirm(claim):
@@ -72,7 +73,7 @@ def test_a_confirmation_lapses_with_the_leader_epoch():
 
 def test_an_open_transaction_needs_no_confirmation_until_it_ends():
     leader = Leader()
-    leader.log.producers.apply_data(HEADER)
+    leader.log.producers.apply(HEADER, b"")
     check = leader.verify(lambda: pytest.fail("the coordinator was asked"))
     check()
     leader.take_marker(EPOCH)

@@ -1,0 +1,127 @@
+"""Duplicate detection: how a leader stores each batch of an idempotent producer exactly once (KIP-98).
+
+A producer that gets no reply cannot know whether its batch was stored, so it sends the batch again. To let
+the leader tell a retry from new data, each batch carries a producer id, a producer epoch and a *sequence*
+number, which counts that producer's records in this partition. The leader remembers each producer's last five
+batches, because a producer may have five requests in flight. With producer 7 and a log that ends at 40:
+
+    sequences 0-2   the next in order: stored at offsets 40-42, but the reply is lost
+    sequences 3-4   the next in order: stored at offsets 43-44
+    sequences 0-2   a duplicate: nothing is stored, and the reply is a success with offset 40
+    sequences 8-9   OUT_OF_ORDER_SEQUENCE_NUMBER: 5-7 are missing, and must be stored first
+
+A retry that is older than the five is refused as out of order too. A higher epoch starts again at sequence 0,
+and fences the lower ones: their batches get INVALID_PRODUCER_EPOCH. A batch with no producer id is never
+checked, so its retry is stored twice.
+
+The id, epoch and sequence stay in the stored batch. Followers `remember` each batch that they copy, and a
+restart remembers them again from a snapshot and the log. So a new leader knows the same retries as the old.
+A producer that is idle for `producer.id.expiration.ms` is forgotten (`producer_state.py` holds them all).
+
+Invariant: while a producer is remembered, the log has its sequences of one epoch in order, each once.
+"""
+
+from typing import NamedTuple
+
+from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.records.batch import SEQUENCE_MASK, BatchHeader
+
+REMEMBERED_BATCHES = 5
+
+
+class WrittenBatch(NamedTuple):
+    last_sequence: int
+    last_offset: int
+    offset_delta: int  # The last offset less the first.
+    timestamp: int
+
+
+class Producer:
+    """What one partition remembers of one producer id."""
+
+    __slots__ = (
+        "batches",
+        "coordinator_epoch",
+        "epoch",
+        "last_marker_offset",
+        "last_timestamp",
+        "producer_id",
+        "stored_ms",
+        "transaction_first_offset",
+    )
+
+    def __init__(self, producer_id: int, epoch: int) -> None:
+        self.producer_id = producer_id
+        self.epoch = epoch
+        self.batches: list[WrittenBatch] = []  # The latest of this epoch, oldest first.
+        # The rest is for expiry and transactions, in `producer_state.py`.
+        self.last_timestamp = -1
+        self.stored_ms: int | None = None  # When this broker appended the last batch. No snapshot has it.
+        self.coordinator_epoch = -1
+        self.transaction_first_offset = -1  # Of the open transaction, if there is one.
+        self.last_marker_offset = -1
+
+    @property
+    def last_sequence(self) -> int:
+        return self.batches[-1].last_sequence if self.batches else -1
+
+    def remember(self, header: BatchHeader) -> None:
+        """Take note of a batch or a transaction's marker that the log has stored."""
+        if header.producer_epoch != self.epoch:
+            self.epoch, self.batches = header.producer_epoch, []
+        self.last_timestamp = timestamp = header.max_timestamp
+        if not header.is_control:  # A marker has no sequence.
+            written = WrittenBatch(
+                header.last_sequence, header.last_offset, header.last_offset_delta, timestamp
+            )
+            self.batches.append(written)
+            del self.batches[:-REMEMBERED_BATCHES]
+
+    def find_duplicate(self, header: BatchHeader) -> WrittenBatch | None:
+        """The remembered batch that has the same first and last sequence. Contents are not compared."""
+        last_sequence = header.last_sequence
+        for batch in self.batches:
+            if batch.last_sequence == last_sequence and batch.offset_delta == header.last_offset_delta:
+                return batch
+        return None
+
+    def require_epoch(self, header: BatchHeader, lowest_epoch: int) -> None:
+        if header.producer_epoch < lowest_epoch:
+            raise ApiError(
+                ErrorCode.INVALID_PRODUCER_EPOCH,
+                f"Producer {self.producer_id} sent epoch {header.producer_epoch}, but is at {self.epoch}.",
+            )
+
+
+class FirstAttempt(NamedTuple):
+    """A transaction's first batch, which waits for its coordinator's word and is not stored yet."""
+
+    epoch: int
+    sequence: int
+    time_ms: int
+
+
+def check_sequence(
+    header: BatchHeader, producer: Producer | None, attempt: FirstAttempt | None, transaction_version: int
+) -> WrittenBatch | None:
+    """Judge a client's batch: return the stored batch that it repeats, None if it is next, or raise."""
+    sequence, expected = header.base_sequence, 0
+    if producer is None:
+        # It may only have expired, so it may start anywhere. Transactions version 2 allows only 0 (KIP-890).
+        if not (transaction_version >= 2 and header.is_transactional):
+            expected = sequence
+    elif header.producer_epoch == producer.epoch:
+        if duplicate := producer.find_duplicate(header):
+            return duplicate
+        expected = (producer.last_sequence + 1) & SEQUENCE_MASK  # Sequences wrap around to 0.
+    else:
+        producer.require_epoch(header, producer.epoch)
+    if attempt and attempt.epoch == header.producer_epoch and sequence > attempt.sequence:
+        expected = attempt.sequence  # This batch must not overtake that one.
+    if sequence != expected:
+        raise ApiError(
+            ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,
+            f"Producer {header.producer_id} sent sequence {sequence}, where {expected} comes next.",
+        )
+    return None
