@@ -23,7 +23,6 @@ from mqhost.bus.messages.broker_control import SetIsolated
 from mqhost.bus.messages.controller import RegisterBroker
 from mqhost.bus.messages.supervisor import RunCleanup
 from mqhost.disk.files import Files
-from mqhost.disk.full_disk import FillableFiles
 from mqhost.disk.log_manager import LogManager
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
@@ -56,7 +55,6 @@ class Broker:
     ) -> None:
         self.environment = environment
         self.storage_dir = storage_dir
-        files = FillableFiles(files)
         self.logs = LogManager(
             files,
             log_directory(storage_dir, environment.broker_id),

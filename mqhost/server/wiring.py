@@ -20,6 +20,7 @@ from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.listeners import Listener
 from mqhost.disk.files import Files
+from mqhost.disk.full_disk import FillableFiles
 from mqhost.environment import Environment
 from mqhost.metadata.nodes import Endpoint
 from mqhost.replication.links.protocol import LinkTransport
@@ -63,6 +64,7 @@ def wire_broker(
     tasks = Tasks()
     bus = Bus(bus_transport, clock, tasks)
     environment = Environment(launch.broker_id, clock, tasks, chance, bus, BrokerConfig.resolve())
+    files = FillableFiles(files)
     broker = Broker(
         environment,
         files,
