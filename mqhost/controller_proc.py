@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 from contextlib import ExitStack
+from functools import partial
 from typing import BinaryIO
 
 import orjson
@@ -29,10 +30,11 @@ from mqhost.metadata.image import MetadataImage
 from mqhost.supervisor.brokers import Brokers
 from mqhost.supervisor.cluster_plan import ClusterPlan, plan_up
 from mqhost.supervisor.directories import DataDirectory
-from mqhost.supervisor.directory_watch import DirectoryWatch, WatchedStore
+from mqhost.supervisor.directory_watch import DirectoryWatch
 from mqhost.supervisor.forkserver import Forkserver
 from mqhost.supervisor.ports import Ports
-from mqhost.supervisor.wiring import Seams, wire
+from mqhost.supervisor.seams import Seams
+from mqhost.supervisor.wiring import wire
 from mqhost.this_process import log_to, name_process
 
 _REFRESH_INTERVAL_MS = 3_600_000  # Cleaners of temporary files allow days.
@@ -65,12 +67,9 @@ class ControllerProcess:
             loop.add_signal_handler(number, self._must_stop.set)
         plan, ports, store = self._prepare()
         storage = self._watch_directories()
-        watched_store = WatchedStore(
-            store, self._watch, lambda: loop.call_soon_threadsafe(self._must_stop.set)
-        )
         parts = wire(
             Seams(
-                store=watched_store,
+                store=store,
                 transport=ZeroMqTransport(self._location.runtime_dir, CONTROLLER),
                 clock=self._clock,
                 random=random.Random(),
@@ -114,8 +113,7 @@ class ControllerProcess:
         stored = (".", layout.LOCK_FILE, layout.FORMAT_FILE, layout.STORE_FILE, f"{layout.STORE_FILE}-wal")
         self._watch.add_storage(*(os.path.normpath(os.path.join(storage.path, name)) for name in stored))
         self._watch.add(
-            os.path.join(self._data_dir, layout.LOCK_FILE),
-            os.path.join(runtime_dir, layout.LOCK_FILE),
+            os.path.join(self._data_dir, layout.LOCK_FILE), os.path.join(runtime_dir, layout.LOCK_FILE)
         )
         return storage
 
@@ -129,9 +127,11 @@ class ControllerProcess:
         )
         storage.require_short_path()
         store_path = os.path.join(storage.path, layout.STORE_FILE)
+        after_save = partial(self._require_storage, asyncio.get_running_loop())
+        open_store = partial(SqliteStore, store_path, durable=self._durable, after_save=after_save)
         image, store = MetadataImage(), None
         if os.path.exists(store_path):
-            store = SqliteStore(store_path, durable=self._durable)
+            store = open_store()
             image.apply(*store.load())
         if not image.nodes:
             storage.require_no_logs()
@@ -142,10 +142,16 @@ class ControllerProcess:
         home.claim()
         storage.claim()
         storage.prepare_for_storage(durable=self._durable)
-        store = store or SqliteStore(store_path, durable=self._durable)
+        store = store or open_store()
         self._cleanup.callback(self._close_store, store)
         log_to(layout.output_path(storage.path, CONTROLLER))
         return plan, ports, store
+
+    def _require_storage(self, loop: asyncio.AbstractEventLoop) -> None:
+        """SQLite reports a save into a deleted database as done. This runs in the saving thread."""
+        if loss := self._watch.lost_storage():
+            loop.call_soon_threadsafe(self._must_stop.set)
+            raise MqhostError(f"The cluster is stopping, because {loss}.")
 
     def _close_store(self, store: SqliteStore) -> None:
         # Closing a database deletes its write-ahead log by path, which may be another cluster's by now.

@@ -18,6 +18,7 @@ one flushed everything, and the partition's log is still there (KIP-966).
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
 from mqhost.bus.bus import Bus
 from mqhost.bus.calls import NoReplyError
@@ -98,9 +99,7 @@ class BrokerSessions:
 
     async def begin_shutdown(self, broker_id: int, cause: str) -> None:
         """Controlled shutdown: once this returns, every reachable broker knows the new leaders."""
-        await self._controller.decide(
-            lambda decision: fence(decision, [broker_id], cause, shutting_down=True)
-        )
+        await self._controller.decide(partial(fence, shutting_down=True), [broker_id], cause)
 
     def on_death(self, broker_id: int, address: str, cause: str) -> None:
         """The supervisor saw the process end."""

@@ -19,7 +19,7 @@ import asyncio
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from mqhost.bus.bus import Bus
 from mqhost.bus.calls import Call
@@ -40,6 +40,7 @@ from mqhost.observe.repeats import Repeats
 from mqhost.tasks import Tasks
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 
 class Controller:
@@ -54,6 +55,7 @@ class Controller:
         self._running_addresses: set[str] = set()  # Of the registered brokers whose processes still run.
         self._cut_off: set[int] = set()  # Brokers known to be paused or isolated: nothing waits for them.
         self._listeners: list[Callable[[Delta], None]] = []
+        self.reset_count = 0  # Work that takes several decisions gives up if this changes.
         self._store = store
         self._deciding = asyncio.Lock()
         self._resumed = asyncio.Event()
@@ -73,6 +75,11 @@ class Controller:
     def require_running(self) -> None:
         if self.is_paused:
             raise MqhostError("The controller is paused. Resume it with `mqhost controller resume`.")
+
+    def note_reset(self) -> None:
+        """Such work goes on after its caller is interrupted, and would spoil the next test's cluster."""
+        self.reset_count += 1
+        self.wake_waiters()
 
     def subscribe(self, listener: Callable[[Delta], None]) -> None:
         """Call the listener after each change is applied, before any broker hears of it."""
@@ -99,12 +106,14 @@ class Controller:
     def new_decision(self) -> Decision:
         return Decision(self.image, self.config, self._random)
 
-    async def decide(self, rule: Callable[[Decision], T], *, wait_for_brokers: bool = True) -> T:
+    async def decide(
+        self, rule: Callable[[Decision, *Arguments], T], *arguments: *Arguments, wait_for_brokers: bool = True
+    ) -> T:
         """Return what the rule returns, once every reachable broker has applied its changes."""
         async with self._deciding:
             await self._resumed.wait()
             decision = self.new_decision()
-            result = rule(decision)
+            result = rule(decision, *arguments)
             announcements = []
             if decision.changes:
                 follow_settings(decision)

@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,7 +22,8 @@ class Store(Protocol):
 class SqliteStore:
     """Saves run on other threads, one at a time."""
 
-    def __init__(self, path: str, *, durable: bool) -> None:
+    def __init__(self, path: str, *, durable: bool, after_save: Callable[[], None] = lambda: None) -> None:
+        self._after_save = after_save
         self._path = path
         self._in_use = threading.Lock()  # Closing the database under a running save crashes the process.
         try:
@@ -71,6 +73,7 @@ class SqliteStore:
             raise MqhostError(
                 f"The controller cannot write {self._path}: {error}. Free some space."
             ) from None
+        self._after_save()
 
     def close(self) -> None:
         with self._in_use:

@@ -1,5 +1,7 @@
 """Creating, growing and deleting topics."""
 
+from dataclasses import replace
+
 from mqhost.bus.messages.controller import (
     CreatedTopic,
     CreatePartitions,
@@ -11,14 +13,17 @@ from mqhost.bus.messages.controller import (
 )
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.topic import check_topic_name, check_topic_settings
+from mqhost.controller.controller import Controller
 from mqhost.controller.decision import Decision
 from mqhost.controller.placement import place
+from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.nodes import MAX_PARTITIONS, PartitionState
 from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 
+TOPICS_PER_DECISION = 500  # Other requests wait for a decision, so a larger request takes several.
 _NO_ROOM = f"A cluster holds at most {MAX_PARTITIONS} partitions: ask for fewer, or delete a topic."
 
 
@@ -49,6 +54,33 @@ def _internal_topics(config: BrokerConfig) -> list[NewTopic]:
     ]
 
 
+async def create_in_batches(controller: Controller, call: CreateTopics) -> list[CreatedTopic]:
+    if len(call.topics) <= TOPICS_PER_DECISION or call.validate_only or _is_too_large(call):
+        return await controller.decide(create_topics, call)
+    reset_count, results = controller.reset_count, []
+
+    def create_batch(decision: Decision, first: int) -> list[CreatedTopic]:
+        if controller.reset_count != reset_count:
+            raise MqhostError("The cluster was reset while the topics were being created.")
+        return create_topics(decision, replace(call, topics=call.topics[first : first + TOPICS_PER_DECISION]))
+
+    for first in range(0, len(call.topics), TOPICS_PER_DECISION):
+        results += await controller.decide(create_batch, first, wait_for_brokers=False)
+    await controller.announced()
+    return results
+
+
+async def delete_and_restore_internal(controller: Controller, call: DeleteTopics) -> list[Outcome]:
+    """Kafka lets the internal topics be deleted, and makes them again."""
+    outcomes = await controller.decide(delete_topics, call)
+    await controller.decide(create_internal_topics)
+    return outcomes
+
+
+def _is_too_large(call: CreateTopics) -> bool:
+    return sum(len(topic.assignments) or max(topic.partitions, 1) for topic in call.topics) > MAX_PARTITIONS
+
+
 def create_internal_topics(decision: Decision) -> None:
     """Kafka makes these on first use. We make them at once, so that no group or transaction waits."""
     missing = [
@@ -59,8 +91,7 @@ def create_internal_topics(decision: Decision) -> None:
 
 
 def create_topics(decision: Decision, call: CreateTopics) -> list[CreatedTopic]:
-    asked = sum(len(topic.assignments) or max(topic.partitions, 1) for topic in call.topics)
-    if asked > MAX_PARTITIONS:  # Kafka too refuses such a request whole.
+    if _is_too_large(call):  # Kafka too refuses such a request whole.
         return [CreatedTopic(Outcome(ErrorCode.POLICY_VIOLATION, _NO_ROOM))] * len(call.topics)
     additions, results = _Additions(decision, call.validate_only), []
     for topic in call.topics:
@@ -92,11 +123,13 @@ class _Additions:
         )
         self._active = sorted(decision.active_brokers)
         self._checked_settings: set[frozenset[tuple[str, str]]] = set()
-        # The decision may have deleted topics already, as in a reset.
-        topic_nodes = {name: decision.node(nodes.TOPICS + name) for name in decision.image.topics}
+        # A reset deletes topics and makes them again in one decision, so leave out the deleted ones.
+        kept = [
+            t for name, t in decision.image.topics.items() if decision.changes.get(nodes.TOPICS + name, True)
+        ]
         # Kafka's metric names cannot tell '.' from '_', so neither may topic names.
-        self._names = {name.replace(".", "_"): name for name, node in topic_nodes.items() if node}
-        self._partition_count: int = sum(node.get("partitions", 0) for node in topic_nodes.values())
+        self._names = {topic.name.replace(".", "_"): topic.name for topic in kept}
+        self._partition_count = sum(len(topic.partitions) for topic in kept)
         self._next_index: int = decision.node(nodes.PLACEMENT).get("next_index", 0)
 
     def create(self, topic: NewTopic, cause: str) -> CreatedTopic:

@@ -114,7 +114,7 @@ class UncleanRecovery:
         if self._attempt:
             await asyncio.wait([self._attempt])
 
-    async def force(self, call: ElectLeaders) -> list[Outcome]:
+    async def elect(self, call: ElectLeaders) -> list[Outcome]:
         """An operator's request for unclean elections, which overrides the topics' settings."""
         asked = dict.fromkeys(key for key in call.partitions if key in self._leaderless)
         await self._ask_and_elect(list(asked), f"{call.cause} for an unclean election", is_forced=True)
@@ -154,7 +154,7 @@ class UncleanRecovery:
                 for key, end in zip(asked, await controller.ask(broker, GetLogEnds(asked)), strict=True):
                     ends[key][broker_id] = end
 
-        def elect(decision: Decision) -> list[UncleanElection | None]:
+        def choose(decision: Decision) -> list[UncleanElection | None]:
             return [
                 _elect_best_log(decision, key, answers, cause)
                 for key, answers in ends.items()
@@ -163,7 +163,7 @@ class UncleanRecovery:
                 and _candidates(decision, key, is_forced) == candidates[key]
             ]
 
-        elected = await controller.decide(elect, wait_for_brokers=False)
+        elected = await controller.decide(choose, wait_for_brokers=False)
         reports = [self._tasks.spawn(self._report_loss(election)) for election in elected if election]
         await controller.announced()
         if is_forced:  # The operator may look for the event as soon as the request returns.

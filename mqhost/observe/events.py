@@ -107,8 +107,9 @@ class Event:
 
     def __post_init__(self) -> None:
         # The sentence quotes names that clients chose. `group` and `topic` are data, and stay exact.
-        for name in ("text", "cause"):
-            object.__setattr__(self, name, safe_text(getattr(self, name)))
+        if not (self.text + self.cause).isprintable():
+            for name in ("text", "cause"):
+                object.__setattr__(self, name, safe_text(getattr(self, name)))
 
     def __str__(self) -> str:
         return f"{self.text}, because {self.cause}" if self.cause else self.text

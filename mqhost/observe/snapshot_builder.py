@@ -22,9 +22,13 @@ from mqhost.observe.snapshot import (
     TransactionInfo,
     group_offsets,
 )
+from mqhost.pacing import paced
 
 # While records flow, a sample is taken every two seconds. After a longer gap the traffic is over: show 0.
 _LONGEST_RATE_WINDOW_MS = 5000
+
+
+PARTS_PER_TURN = 100  # Partitions or topics, built before other requests get a turn.
 
 
 class BrokerView:
@@ -118,30 +122,31 @@ class SnapshotBuilder:
                 self._rates[key] = _total([rate, self._rates.get(key, NO_TRAFFIC)])
         self._touched.update(self._rates)
 
-    def update(self) -> None:
-        """Bring `topics` and `groups` up to date."""
+    async def update(self) -> None:
+        """Bring `topics` and `groups` up to date. Nobody may read them until this returns."""
         image = self._image
         everything = self._all_touched or image.version != self._image_version
         if not (everything or self._touched or self._groups_touched):
             return
         self.revision += 1
-        touched = [key for key, _ in image.partitions()] if everything else sorted(self._touched)
-        if everything:
-            self._drop_deleted(touched)
-        for key in touched:
-            if (state := image.partition(*key)) and (
-                partition := self._partition(key, state)
-            ) != self._partitions.get(key):
-                self._partitions[key] = partition
-                self._partition_revisions[key] = self.revision
-        for name in dict.fromkeys(name for name, _ in touched if name in image.topics):
-            if (topic := self._topic(name, read_config=everything)) != self.topics.get(name):
-                self.topics[name] = topic
-                self._topic_revisions[name] = self.revision
-        self._update_groups()
+        keys = [key for key, _ in image.partitions()] if everything else sorted(self._touched)
+        # The metadata may change between two turns, and reports may come. Those are for the next update.
+        touched = {key: state for key in keys if (state := image.partition(*key))}
+        partition_counts = {name: len(image.topics[name].partitions) for name, _ in touched}
         self._touched.clear()
         self._all_touched = self._groups_touched = False
         self._image_version = image.version
+        if everything:
+            self._drop_deleted(keys)
+        async for key, state in paced(touched.items(), PARTS_PER_TURN):
+            if (partition := self._partition(key, state)) != self._partitions.get(key):
+                self._partitions[key] = partition
+                self._partition_revisions[key] = self.revision
+        async for name, count in paced(partition_counts.items(), PARTS_PER_TURN):
+            if (topic := self._topic(name, count, read_config=everything)) != self.topics.get(name):
+                self.topics[name] = topic
+                self._topic_revisions[name] = self.revision
+        self._update_groups()
 
     def topics_changed_after(self, revision: int) -> Iterator[TopicInfo]:
         """Each with only those of its partitions that changed."""
@@ -206,16 +211,15 @@ class SnapshotBuilder:
             stale=stale,
         )
 
-    def _topic(self, name: str, *, read_config: bool) -> TopicInfo:
-        topic = self._image.topics[name]
-        keys = [(name, index) for index in topic.partitions]
+    def _topic(self, name: str, partition_count: int, *, read_config: bool) -> TopicInfo:
+        keys = [(name, index) for index in range(partition_count)]
         partitions = tuple(self._partitions[key] for key in keys)
         rates = _total(self._rates[key] for key in keys if key in self._rates)
         if not read_config:
             return replace(self.topics[name], partitions=partitions, rates=rates)
         config = self._image.settings(nodes.TOPIC_CONFIGS + name)
         min_insync_replicas = self._image.broker_config().topic_config(config).min_insync_replicas
-        return TopicInfo(name, partitions, topic.is_internal, config, min_insync_replicas, rates)
+        return TopicInfo(name, partitions, name in nodes.INTERNAL_TOPICS, config, min_insync_replicas, rates)
 
     def _coordinators(self, topic: str) -> list[tuple[int, BrokerView]]:
         """The brokers that lead, or last held, part of this internal topic. Fresh ones come last, and win."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import random
 import shutil
 import signal
 from collections.abc import Iterable, Iterator
@@ -13,18 +12,16 @@ from typing import Literal, TypeVar
 
 from mqhost.bus.bus import Bus
 from mqhost.bus.calls import Call, dump
-from mqhost.bus.locator import Location
 from mqhost.bus.messages.supervisor import BrokerLaunch
-from mqhost.clock import Clock
 from mqhost.controller.broker_registration import BrokerSessions
 from mqhost.controller.controller import Controller
 from mqhost.errors import MqhostError
 from mqhost.layout import broker_name, log_directory, output_path
 from mqhost.metadata.image import Delta
 from mqhost.observe.events import Event, EventKind
-from mqhost.supervisor.forkserver import Forkserver
 from mqhost.supervisor.ports import Ports
 from mqhost.supervisor.processes import SupervisedProcess
+from mqhost.supervisor.seams import Seams
 from mqhost.tasks import Tasks
 
 R = TypeVar("R")
@@ -37,22 +34,17 @@ class BrokerHost:
     controller: Controller
     sessions: BrokerSessions
     bus: Bus
-    clock: Clock
     tasks: Tasks
-    random: random.Random
-    forkserver: Forkserver
-    location: Location
-    storage_inode: int
-    durable: bool
+    seams: Seams
 
 
 class SupervisedBroker(SupervisedProcess):
     def __init__(self, broker_id: int, ports: Ports, host: BrokerHost) -> None:
-        super().__init__(f"broker {broker_id}", ports, host.forkserver, host.clock, host.tasks)
+        super().__init__(f"broker {broker_id}", ports, host.seams.forkserver, host.seams.clock, host.tasks)
         self.id = broker_id
         self.address = ""  # On the bus, of its latest incarnation.
         self.is_isolated = False
-        self.log_directory = log_directory(host.location.storage_dir, broker_id)
+        self.log_directory = log_directory(host.seams.location.storage_dir, broker_id)
         self._host = host
         self._controller = host.controller
         self._has_joined = False  # Whether this incarnation has ever been unfenced.
@@ -100,7 +92,7 @@ class SupervisedBroker(SupervisedProcess):
     def restart_if_unreachable(self) -> None:
         """A cleaner of temporary files may delete a broker's sockets. A new incarnation makes new ones."""
         if self.child and self.is_serving:
-            bus_socket = os.path.join(self._host.location.runtime_dir, self.address)
+            bus_socket = os.path.join(self._host.seams.location.runtime_dir, self.address)
             if not (os.path.exists(bus_socket) and os.path.exists(f"{bus_socket}.link")):
                 self.child.signal(signal.SIGTERM)
 
@@ -113,20 +105,11 @@ class SupervisedBroker(SupervisedProcess):
             self._has_joined = True
 
     def _prepare_launch(self) -> bytes:
-        host, location = self._host, self._host.location
+        seams, listeners = self._host.seams, self.ports.listeners
         # Random, so that it is unique across runs of the cluster too.
-        self.address, self._has_joined = f"broker-{self.id}.{host.random.getrandbits(48):x}", False
-        return dump(
-            BrokerLaunch(
-                self.id,
-                self.address,
-                self.ports.listeners,
-                location.runtime_dir,
-                location.storage_dir,
-                host.storage_inode,
-                host.durable,
-            )
-        )
+        self.address, self._has_joined = f"broker-{self.id}.{seams.random.getrandbits(48):x}", False
+        directories = seams.location.runtime_dir, seams.location.storage_dir, seams.storage_inode
+        return dump(BrokerLaunch(self.id, self.address, listeners, *directories, seams.durable))
 
     async def _hand_over(self, cause: str) -> None:
         """Controlled shutdown: its partitions get other leaders first, so that clients hardly notice."""
@@ -146,7 +129,7 @@ class SupervisedBroker(SupervisedProcess):
         return super()._describe_end(status) + advice
 
     def _last_output(self) -> str:
-        path = output_path(self._host.location.storage_dir, broker_name(self.id))
+        path = output_path(self._host.seams.location.storage_dir, broker_name(self.id))
         with suppress(OSError, IndexError), open(path, "rb") as output:
             return output.read().splitlines()[-1].decode(errors="replace")
         return "it printed nothing."

@@ -7,13 +7,8 @@ Brokers check their own segments: see `disk/guarded_files.py`.
 """
 
 import os
-from collections.abc import Callable
-from typing import Any
 
-from mqhost.controller.store import Store
 from mqhost.disk.pinned_path import leads_to
-from mqhost.errors import MqhostError
-from mqhost.metadata.nodes import Changes
 
 
 class DirectoryWatch:
@@ -47,21 +42,3 @@ def _describe_loss(watched: dict[str, os.stat_result]) -> str | None:
         except OSError as error:
             return f"{path} cannot be reached ({error.strerror})"
     return None
-
-
-class WatchedStore:
-    """A store that fails a save into a deleted database, which SQLite would report as done."""
-
-    def __init__(self, store: Store, watch: DirectoryWatch, on_lost: Callable[[], object]) -> None:
-        self._store = store
-        self._watch = watch
-        self._on_lost = on_lost
-
-    def load(self) -> tuple[int, dict[str, Any]]:
-        return self._store.load()
-
-    def save(self, version: int, changes: Changes) -> None:
-        self._store.save(version, changes)
-        if loss := self._watch.lost_storage():
-            self._on_lost()
-            raise MqhostError(f"The cluster is stopping, because {loss}.")

@@ -5,6 +5,8 @@ wrote, but may have forgotten last month's records in the same data directory. S
 noted at the start: every record below that offset is from an earlier run.
 """
 
+import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 
 from mqhost.bus.messages.broker import GetLogEnds
@@ -21,6 +23,23 @@ _INTERNAL_CONTENTS = {
 }
 
 
+async def leaders_end_offsets(controller: Controller, topics: Iterable[str]) -> dict[TopicPartition, int]:
+    """A partition is left out if it has no leader, or if its leader does not answer."""
+    image, end_offsets = controller.image, {}
+    led: dict[int, list[TopicPartition]] = {}
+    for name in filter(image.topics.__contains__, topics):
+        for index, state in image.topics[name].partitions.items():
+            led.setdefault(state.leader, []).append((name, index))
+
+    async def ask(leader: int, keys: list[TopicPartition]) -> None:
+        with suppress(MqhostError):
+            ends = await controller.ask(image.brokers[leader], GetLogEnds(keys))
+            end_offsets.update({key: end.offset for key, end in zip(keys, ends, strict=True)})
+
+    await asyncio.gather(*(ask(leader, keys) for leader, keys in led.items() if leader in image.brokers))
+    return end_offsets
+
+
 class EarlierRuns:
     def __init__(self, controller: Controller) -> None:
         """Call this before the cluster starts, while the metadata holds only the topics of earlier runs."""
@@ -32,15 +51,7 @@ class EarlierRuns:
         self._end_offsets: dict[TopicPartition, int] = {}
 
     async def note_log_ends(self) -> None:
-        image = self._controller.image
-        led: dict[int, list[TopicPartition]] = {}
-        for key, state in image.partitions():
-            if key[0] in self._topic_ids and state.leader in image.brokers:
-                led.setdefault(state.leader, []).append(key)
-        for leader, keys in led.items():
-            with suppress(MqhostError):
-                ends = await self._controller.ask(image.brokers[leader], GetLogEnds(keys))
-                self._end_offsets |= {key: end.offset for key, end in zip(keys, ends, strict=True)}
+        self._end_offsets = await leaders_end_offsets(self._controller, self._topic_ids)
 
     def remaining_topics(self) -> set[str]:
         """A topic that was deleted or reset since has another id, and holds nothing of earlier runs."""

@@ -5,10 +5,7 @@ import base64
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from mqhost.bus.messages.supervisor import (
-    Applied,
-    RunCleanup,
-)
+from mqhost.bus.messages.supervisor import Applied, RunCleanup
 from mqhost.clock import Clock
 from mqhost.config.cluster import ClusterSpec
 from mqhost.config.listeners import Listener
@@ -52,7 +49,6 @@ class Lifecycle:
     _storage_dir: str
     # Held by whatever adds or removes brokers, including a reset.
     reshaping: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
-    _removal_epoch: int = field(default=0, init=False)  # A removal gives up once this has changed.
 
     async def start(self, plan: ClusterPlan, ports: dict[int, Ports]) -> list[str]:
         """Return the topics that were created, once a first produce and group join will succeed."""
@@ -93,11 +89,8 @@ class Lifecycle:
             return Applied(created, plan.removed.notices)
 
     async def _declare_topics(self, spec: ClusterSpec) -> list[str]:
-        controller = self._controller
-        created = await controller.decide(
-            lambda decision: declared_topics.create_and_grow(decision, spec.topics)
-        )
-        await controller.decide(lambda decision: declared_topics.add_replicas(decision, spec.topics))
+        created = await self._controller.decide(declared_topics.create_and_grow, spec.topics)
+        await self._controller.decide(declared_topics.add_replicas, spec.topics)
         return created
 
     async def _reshape(self, plan: ClusterPlan) -> list[int]:
@@ -127,7 +120,7 @@ class Lifecycle:
         listeners = {broker_id: own.listeners for broker_id, own in ports.items()}
         first = listeners[min(listeners)]
 
-        def store(decision: Decision) -> None:
+        def store(decision: Decision, changes: nodes.Changes) -> None:
             decision.changes |= {
                 path: node for path, node in changes.items() if decision.image.nodes.get(path) != node
             }
@@ -142,16 +135,10 @@ class Lifecycle:
                 decision.changes[nodes.CLUSTER_ID] = {"id": cluster_id.decode().rstrip("=")}
 
         try:
-            changes = plan.changes(listeners) | await asyncio.get_running_loop().run_in_executor(
-                None,
-                setup.prepare,
-                self._storage_dir,
-                plan.spec,
-                controller.image,
-                first,
-                plan.has_users,
+            credentials = await asyncio.get_running_loop().run_in_executor(
+                None, setup.prepare, self._storage_dir, plan.spec, controller.image, first, plan.has_users
             )
-            await controller.decide(store)
+            await controller.decide(store, plan.changes(listeners) | credentials)
         except MqhostError:
             for own in added.values():
                 own.release()
@@ -165,25 +152,15 @@ class Lifecycle:
             (broker_id,) = await self._reshape(plan_cluster(one_more, self._controller.image))
             return broker_id
 
-    def abandon_removals(self) -> None:
-        """End the removals that still wait for replicas to move.
-
-        A removal goes on after its caller is interrupted. A reset undoes the moves, and the removal would
-        then start them again and take the broker from whoever uses the cluster next.
-        """
-        self._removal_epoch += 1
-        self._controller.wake_waiters()
-
     async def remove_broker(self, broker_id: int) -> None:
         controller, brokers = self._controller, self._brokers
         broker = brokers.find(broker_id)
         self._controller.require_running()
         plan_cluster(ClusterSpec(), controller.image).check_without_a_broker()
-
-        epoch = self._removal_epoch
+        reset_count = controller.reset_count
 
         def require_still_wanted() -> None:
-            if self._removal_epoch != epoch:
+            if controller.reset_count != reset_count:
                 raise MqhostError(f"Broker {broker_id} was not removed, as the cluster was reset meanwhile.")
 
         def drain(decision: Decision) -> None:
@@ -209,7 +186,7 @@ class Lifecycle:
 
         while brokers.by_id.get(broker_id) is broker:
             await controller.decide(drain)
-            await controller.wait_until(lambda: self._removal_epoch != epoch or not is_draining())
+            await controller.wait_until(lambda: controller.reset_count != reset_count or not is_draining())
             async with self.reshaping:
                 require_still_wanted()
                 if holds_replicas() or brokers.by_id.get(broker_id) is not broker:
@@ -230,7 +207,7 @@ class Lifecycle:
 def _fits(planned: tuple[Listener, ...], present: tuple[Listener, ...]) -> bool:
     """Whether running listeners are what a plan asks for, in which port 0 is any port."""
     return len(planned) == len(present) and all(
-        (plan if plan.port else plan.with_port(real.port))._replace(bind_hosts=plan.bind_hosts[:1])
+        (wanted if wanted.port else wanted.with_port(real.port))._replace(bind_hosts=wanted.bind_hosts[:1])
         == real._replace(bind_hosts=real.bind_hosts[:1])
-        for plan, real in zip(planned, present, strict=True)
+        for wanted, real in zip(planned, present, strict=True)
     )

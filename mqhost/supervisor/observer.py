@@ -11,7 +11,6 @@ from itertools import islice
 from os import getpid
 from typing import TypeVar
 
-from mqhost.bus.bus import Bus
 from mqhost.bus.calls import Call
 from mqhost.bus.messages.broker_control import GetReport
 from mqhost.bus.messages.observer import (
@@ -22,7 +21,6 @@ from mqhost.bus.messages.observer import (
     SnapshotUpdate,
 )
 from mqhost.bus.messages.trace import ReadTrace, TracePage
-from mqhost.clock import Clock
 from mqhost.controller.controller import Controller
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
@@ -39,7 +37,8 @@ from mqhost.observe.snapshot import (
     Snapshot,
 )
 from mqhost.observe.snapshot_builder import SnapshotBuilder
-from mqhost.supervisor.brokers import Brokers
+from mqhost.supervisor.brokers import Brokers, SupervisedBroker
+from mqhost.supervisor.seams import Seams
 from mqhost.tasks import Tasks
 
 R = TypeVar("R")
@@ -56,22 +55,21 @@ _SNAPSHOT_EVENTS = 200
 class _Source:
     """One incarnation of a broker, and the reports that it owes."""
 
+    broker: SupervisedBroker
     address: str
     last_number: int = 0
     asked_ms: list[int] = field(default_factory=list)
 
 
 class Observer:
-    def __init__(
-        self, controller: Controller, brokers: Brokers, bus: Bus, clock: Clock, tasks: Tasks, data_dir: str
-    ) -> None:
+    def __init__(self, controller: Controller, brokers: Brokers, tasks: Tasks, seams: Seams) -> None:
         self._controller = controller
         self._brokers = brokers
-        self._data_dir = data_dir
-        self._bus = bus
-        self._clock = clock
+        self._data_dir = seams.location.data_dir
+        self._clock = seams.clock
         self._tasks = tasks
         self._builder = SnapshotBuilder(controller.image)
+        self._building = asyncio.Lock()
         self._doctor = Doctor()
         self._sources: dict[int, _Source] = {}
         self._sampled_ms = self._clock.liveness.now_ms()
@@ -123,29 +121,30 @@ class Observer:
             with suppress(TimeoutError):
                 async with self._clock.liveness.timeout(patience_ms):
                     await asyncio.wait(asking)
-        prompt = self._responsive_sources()
+        responsive = self._responsive_sources()
         for broker_id in self._builder.brokers:
-            if broker_id not in prompt:
+            if broker_id not in responsive:
                 self._builder.set_stale(broker_id, True)
         if sampling:
             earlier_ms, self._sampled_wall_ms = self._sampled_wall_ms, self._clock.wall_ms()
             self._builder.sample_rates(self._sampled_wall_ms - earlier_ms)
-        self._builder.update()
+        async with self._building:  # Callers read the result before their next `await`.
+            await self._builder.update()
         if sampling:
             self._doctor.sample_lag(self._sampled_wall_ms, self._builder.groups.values())
         return thorough or sampling
 
     def _responsive_sources(self) -> dict[int, _Source]:
         """The brokers that can be expected to answer."""
-        prompt = {}
-        for broker_id, broker in sorted(self._brokers.by_id.items()):
+        responsive = {}
+        for broker in self._brokers:
             if broker.state in ("up", "isolated"):
-                source = self._sources.get(broker_id)
+                source = self._sources.get(broker.id)
                 if source is None or source.address != broker.address:
-                    source = self._sources[broker_id] = _Source(broker.address)
+                    source = self._sources[broker.id] = _Source(broker, broker.address)
                 if not source.asked_ms or self._clock.liveness.now_ms() - source.asked_ms[0] < _LATE_AFTER_MS:
-                    prompt[broker_id] = source
-        return prompt
+                    responsive[broker.id] = source
+        return responsive
 
     async def _ask_for_report(self, broker_id: int, source: _Source, thorough: bool) -> None:
         source.asked_ms.append(asked_ms := self._clock.liveness.now_ms())
@@ -158,8 +157,9 @@ class Observer:
             self._builder.take(broker_id, report)
 
     async def _ask(self, source: _Source, call: Call[R], timeout_ms: int) -> R | None:
-        with suppress(MqhostError):
-            return await self._bus.call(source.address, call, timeout_ms)
+        if source.address == source.broker.address:  # Else that incarnation has ended.
+            with suppress(MqhostError):
+                return await source.broker.ask(call, timeout_ms)
         return None
 
     async def forget(self) -> None:
@@ -182,15 +182,16 @@ class Observer:
         return TracePage(requests, sum(page.dropped for page in pages), any(page.lapsed for page in pages))
 
     def _diagnose(self) -> None:
-        views = [self._builder.broker(broker_id) for broker_id in sorted(self._brokers.by_id)]
+        views = [self._builder.broker(broker.id) for broker in self._brokers]
         self._requests = _request_counts([counter for view in views for counter in view.counters])
         self._findings = self._doctor.examine(
             self._snapshot(), [view.evidence for view in views], self._max_message_bytes
         )
 
     def _max_message_bytes(self, topic: str) -> int:
-        image = self._controller.image
-        config = image.broker_config().topic_config(image.settings(nodes.TOPIC_CONFIGS + topic))
+        config = self._controller.config.topic_config(
+            self._controller.image.settings(nodes.TOPIC_CONFIGS + topic)
+        )
         return min(config.max_message_bytes, config.segment_bytes)
 
     def _snapshot(self) -> Snapshot:
@@ -206,25 +207,24 @@ class Observer:
         )
 
     def _outline(self) -> Snapshot:
-        brokers = sorted(self._brokers.by_id.items())
         return Snapshot(
             cluster_id=self._controller.image.cluster_id,
-            bootstrap_servers=",".join(broker.ports.listeners[0].address for _, broker in brokers),
+            bootstrap_servers=",".join(broker.ports.listeners[0].address for broker in self._brokers),
             data_dir=self._data_dir,
             controller=ControllerInfo(getpid(), self._controller.is_paused),
-            brokers=tuple(self._broker_info(broker_id) for broker_id, _ in brokers),
+            brokers=tuple(map(self._broker_info, self._brokers)),
             time_ms=self._clock.wall_ms(),
         )
 
-    def _broker_info(self, broker_id: int) -> BrokerInfo:
-        broker, view = self._brokers.by_id[broker_id], self._builder.broker(broker_id)
+    def _broker_info(self, broker: SupervisedBroker) -> BrokerInfo:
+        view = self._builder.broker(broker.id)
         listeners = tuple(
             ListenerInfo(each.name, each.security_protocol, each.advertised_host, each.advertised_port)
             for each in broker.ports.listeners
         )
         is_running = broker.child is not None
         return BrokerInfo(
-            broker_id,
+            broker.id,
             listeners[0].host,
             listeners[0].port,
             broker.child.pid if broker.child else None,

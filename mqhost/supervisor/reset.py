@@ -9,10 +9,7 @@ A topic that is still as it was made is spared, so that a reset costs only as mu
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
 
-from mqhost.bus.messages.broker import GetLogEnds
 from mqhost.bus.messages.broker_control import DropConnections
 from mqhost.bus.messages.controller import CreateTopics, DeleteTopics, NewTopic
 from mqhost.bus.messages.faults import ClearFaults
@@ -30,7 +27,7 @@ from mqhost.supervisor.baseline import Baseline
 from mqhost.supervisor.broker_actions import BrokerActions
 from mqhost.supervisor.brokers import Brokers, SupervisedBroker
 from mqhost.supervisor.cluster_plan import plan_cluster
-from mqhost.supervisor.earlier_runs import EarlierRuns
+from mqhost.supervisor.earlier_runs import EarlierRuns, leaders_end_offsets
 from mqhost.supervisor.faults import Faults
 from mqhost.supervisor.lifecycle import Lifecycle
 from mqhost.supervisor.observer import Observer
@@ -66,7 +63,7 @@ class Resetter:
 
     async def _reset(self) -> None:
         controller = self._controller
-        self._lifecycle.abandon_removals()
+        controller.note_reset()
         await self._faults.clear(ClearFaults())
         await self._actions.set_controller_paused(False)
         async with self._lifecycle.reshaping:
@@ -75,11 +72,11 @@ class Resetter:
                     if not broker.is_paused:
                         broker.set_paused(False)  # In case of a SIGSTOP that was not ours.
                 spared = await self._unused(self._baseline.topics)
-                await controller.decide(partial(self._clear, spared))
+                await controller.decide(self._clear, spared)
                 await self._restore_brokers()
                 await asyncio.gather(*(b.tell(DropConnections()) for b in self._brokers if b.is_serving))
                 spared = await self._unused(spared)  # A write may have been on its way.
-                if await controller.decide(partial(self._create_topics, spared)) and self._all_serve():
+                if await controller.decide(self._create_topics, spared) and self._all_serve():
                     for broker in self._brokers:
                         broker.reset_backoff()  # Else earlier deaths would delay the next restart.
                     await self._observer.forget()
@@ -93,22 +90,12 @@ class Resetter:
         if not self._all_serve():
             return []
         fresh = [each for each in candidates if each.name != nodes.OFFSETS_TOPIC and _is_as_made(each, image)]
-        led: dict[int, list[nodes.TopicPartition]] = {}
-        for topic in fresh:
-            for index, state in image.topics[topic.name].partitions.items():
-                led.setdefault(state.leader, []).append((topic.name, index))
-        try:
-            replies = await asyncio.gather(
-                *(self._controller.ask(image.brokers[id], GetLogEnds(keys)) for id, keys in led.items())
-            )
-        except MqhostError:
-            return []
-        ends = zip(chain(*led.values()), chain(*replies), strict=True)
-        used = {name for (name, _), end in ends if end.offset != 0}
-        return [topic for topic in fresh if topic.name not in used]
+        end_offsets = await leaders_end_offsets(self._controller, [topic.name for topic in fresh])
+        return [t for t in fresh if all(end_offsets.get((t.name, index)) == 0 for index, _ in t.assignments)]
 
-    def _clear(self, spared: list[NewTopic], decision: Decision) -> set[str]:
+    def _clear(self, decision: Decision, spared: list[NewTopic]) -> set[str]:
         """Return the names of the topics that stay."""
+        self._controller.note_reset()  # Again, for work that began during the reset.
         image = decision.image
         staying = {topic.name for topic in spared if _is_as_made(topic, image)}
         doomed = [topic.id for topic in image.topics.values() if topic.name not in staying]
@@ -125,7 +112,7 @@ class Resetter:
         for broker in brokers:
             if broker.id not in wanted:
                 await broker.kill(_CAUSE)
-                await self._controller.decide(partial(Decision.remove_broker, broker_id=broker.id))
+                await self._controller.decide(Decision.remove_broker, broker.id)
                 await brokers.remove(broker, _CAUSE)
         if removed := [broker_id for broker_id in wanted if broker_id not in brokers.by_id]:
             brokers.add(plan_cluster(ClusterSpec(), image).reserve_ports(removed, image))
@@ -138,11 +125,11 @@ class Resetter:
             await self._actions.act(broker.id, "start")
             await self._controller.wait_until(lambda: broker.state != "up" or broker.is_serving)
 
-    def _create_topics(self, spared: list[NewTopic], decision: Decision) -> bool:
+    def _create_topics(self, decision: Decision, spared: list[NewTopic]) -> bool:
         if not self._all_serve():
             return False
         # A client that still runs may have had topics made meanwhile. They go in this same decision.
-        staying = self._clear(spared, decision)
+        staying = self._clear(decision, spared)
         missing = [topic for topic in self._baseline.topics if topic.name not in staying]
         for each in topics.create_topics(decision, CreateTopics(missing, _CAUSE)):
             if each.outcome.error_code:

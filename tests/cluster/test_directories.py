@@ -95,6 +95,15 @@ def test_cleaning_temporary_files_stops_the_cluster_cleanly_and_up_says_why(tmp_
     assert "was deleted" in (data_dir / "output" / "controller.log").read_text()
 
 
+@pytest.mark.parametrize("suffix", ["", ".link"])
+def test_a_broker_whose_socket_is_deleted_restarts(running, suffix):
+    pid = running.broker(1).pid
+    (link,) = Footprint(running.data_dir).runtime_dir.glob("broker-1.*.link")
+    link.with_name(link.stem + suffix).unlink()
+    until(lambda: running.broker(1).pid not in (None, pid) and running.broker(1).state == "up")
+    assert values(running) == [b"kept"]
+
+
 def test_a_runtime_directory_is_kept_from_cleaners(running):
     runtime_dir = Footprint(running.data_dir).runtime_dir
     with pytest.raises(BlockingIOError), ExitStack() as stack:  # How systemd-tmpfiles asks.

@@ -23,7 +23,8 @@ from mqhost.server.registry import served_apis
 from mqhost.server.wiring import wire_broker
 from mqhost.supervisor.cluster_plan import plan_cluster
 from mqhost.supervisor.ports import Ports
-from mqhost.supervisor.wiring import Seams, wire
+from mqhost.supervisor.seams import Seams
+from mqhost.supervisor.wiring import wire
 from tests.simulation.network import BusTransport, LinkTransport, Network
 from tests.simulation.world import Process, SimulatedClock
 from tests.support.memory_files import Crash, MemoryFiles
