@@ -157,6 +157,8 @@ class Shard(Generic[S]):
         self.loading.cancel()
         self._liveness_alarm.cancel()
         self._kafka_alarm.cancel()
+        self.state.on_unloaded()
+        self.state, self._replayed_offset = self._new_state(self), 0
         for reply in self._parked.values():
             if not reply.done():
                 reply.set_exception(ApiError(ErrorCode.NOT_COORDINATOR))
@@ -205,7 +207,7 @@ class Shard(Generic[S]):
         for ticket, value in decision.parked_replies:
             if (reply := self._parked.get(ticket)) and not reply.done():
                 reply.set_result(value)
-        if self.is_loaded and state is self.state:
+        if state is self.state:
             for callback in decision.after_commit:
                 callback()
         return decision.reply
@@ -218,8 +220,6 @@ class Shard(Generic[S]):
     def _reload(self) -> None:
         if self.is_loaded:
             self.unload()
-            self.state = self._new_state(self)
-            self._replayed_offset = 0
             self.loading = self._environment.tasks.spawn(self._load(_RELOAD_BACKOFF_MS))
 
     async def _load(self, delay_ms: int) -> None:

@@ -97,6 +97,11 @@ class StateMachine(ABC):
     def on_loaded(self) -> None:
         """The first decision after the whole log was replayed: start timers, and resume unfinished work."""
 
+    def on_unloaded(self) -> None:
+        """Drop what points back at this object, so that its memory is freed now: see `garbage.py`."""
+        self.liveness_timers.cancel_all()
+        self.kafka_timers.cancel_all()
+
     def replay_marker(self, header: BatchHeader, marker: Marker) -> None:  # noqa: B027
         """Only a partition that takes transactional writes has anything to do."""
 

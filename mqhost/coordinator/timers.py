@@ -34,6 +34,9 @@ class Timers:
     def cancel(self, timer: Timer) -> None:
         self._pending.pop(timer, None)
 
+    def cancel_all(self) -> None:
+        self._pending.clear()
+
     def next_deadline_ms(self) -> int | None:
         return self._queue[0][0] if self._queue else None
 

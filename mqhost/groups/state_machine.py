@@ -73,6 +73,10 @@ class GroupStateMachine(GroupStore):
         expiry.forget_deleted_topics(self)  # Topics may have gone while the partition had no coordinator.
         expiry.delay_first_check(self)
 
+    def on_unloaded(self) -> None:
+        super().on_unloaded()
+        self.groups.clear()
+
     def on_topics_changed(self, delta: Delta) -> None:
         for group in self.groups.values():
             group.on_topics_changed()

@@ -130,22 +130,13 @@ class TransactionCoordinator:
     # As a partition's leader
 
     async def verify(
-        self,
-        replica: Replica,
-        transactional_id: str,
-        producer_id: int,
-        producer_epoch: int,
-        *,
-        add_partition: bool,
-        header: BatchHeader | None,
-        knows_abortable: bool = False,
+        self, replica: Replica, claim: ConfirmPartition, header: BatchHeader | None, *, knows_abortable: bool
     ) -> Check:
         """Admit a write to a transaction. Call what this returns right before the append, with no wait.
 
         `header` is that of a produced batch, and None for a group's offsets. `knows_abortable` says
         whether the request's version has TRANSACTION_ABORTABLE.
         """
-        claim = ConfirmPartition(transactional_id, producer_id, producer_epoch, replica.key, add_partition)
         return await verify_write(
             self._environment, replica, claim, header, knows_abortable, self._ask_coordinator
         )

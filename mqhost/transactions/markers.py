@@ -96,7 +96,7 @@ class MarkerSender:
         ending: Transaction,
     ) -> None:
         def is_coordinator() -> bool:
-            return shard.is_loaded and shard.state is machine  # A reloaded state starts its own senders.
+            return shard.state is machine  # Unloading replaces the state. The next load sends anew.
 
         await self._send_to_all(ending, shard.epoch, is_coordinator)
         # Below min.insync.replicas, Complete would be refused. The shard would then reload, and send

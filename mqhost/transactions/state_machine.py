@@ -18,15 +18,18 @@ from itertools import islice, takewhile
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.short_timers import grace_ms
+from mqhost.coordinator.records import RecordTypes, decode_value, encode_record
 from mqhost.coordinator.shard import Producer
 from mqhost.coordinator.state_machine import StateMachine
 from mqhost.coordinator.timers import Timer
 from mqhost.observe.events import Event, EventKind
+from mqhost.protocol.messages import transaction_records as stored
 from mqhost.records.batch import NO_PRODUCER_ID, BatchHeader
 from mqhost.records.record import Record
-from mqhost.transactions.records import decode_transaction, encode_transaction
 from mqhost.transactions.transaction import ENDING, IDLE, LAST_EPOCH, WITH_EPOCH_BUMP, State, Transaction
 
+_RECORD_TYPES = RecordTypes(stored)
+_RECORD_VERSION = 1
 _SWEEP = Timer("sweep of transactions")
 _EXPIRED_PER_SWEEP = 1000
 
@@ -51,7 +54,8 @@ class TransactionStateMachine(StateMachine):
         return self.open.get(transactional_id) or self.idle.get(transactional_id)
 
     def write(self, transactional_id: str, transaction: Transaction | None) -> None:
-        self.append(encode_transaction(transactional_id, transaction))
+        key = stored.TransactionLogKey(transactional_id=transactional_id)
+        self.append(encode_record(key, transaction.to_record() if transaction else None, _RECORD_VERSION))
         self._apply(transactional_id, transaction)
         if transaction is not None:
             self._follow_up(transactional_id, transaction)
@@ -78,25 +82,25 @@ class TransactionStateMachine(StateMachine):
 
     def complete(self, transactional_id: str) -> None:
         """Every partition has committed its marker."""
-        now_ms = self.now.kafka_ms
         ending = self.open[transactional_id]
         state = State.COMPLETE_COMMIT if ending.state is State.PREPARE_COMMIT else State.COMPLETE_ABORT
-        done = ending.moved_to(state, now_ms)._replace(partitions=())
+        done = ending.moved_to(state, self.now.kafka_ms)._replace(partitions=())
         if done.next_producer_id != NO_PRODUCER_ID:
             done = done.under_new_id(done.next_producer_id)
         self.write(transactional_id, done)
 
     def replay(self, header: BatchHeader, record: Record) -> None:
-        if decoded := decode_transaction(record.key or b"", record.value):
-            self._apply(*decoded)
+        key = _RECORD_TYPES.decode_key(record.key or b"")
+        if isinstance(key, stored.TransactionLogKey):
+            value = None if record.value is None else decode_value(stored.TransactionLogValue, record.value)
+            self._apply(key.transactional_id, Transaction.from_record(value) if value else None)
 
     def on_loaded(self) -> None:
         # Ids may have expired while the cluster was down. On Kafka, their producers have time to return.
         config = self._config()
         timer = BrokerConfig.transaction_remove_expired_transaction_cleanup_interval_ms
-        self._end_of_grace_ms = self.now.kafka_ms + grace_ms(
-            config, timer, config.transactional_id_expiration_ms
-        )
+        wait_ms = grace_ms(config, timer, config.transactional_id_expiration_ms)
+        self._end_of_grace_ms = self.now.kafka_ms + wait_ms
         for entry in (*self.open.items(), *islice(self.idle.items(), 1)):
             self._follow_up(*entry)
 
@@ -119,9 +123,8 @@ class TransactionStateMachine(StateMachine):
             due_ms = transaction.started_ms + transaction.timeout_ms
             interval_ms = config.transaction_abort_timed_out_transaction_cleanup_interval_ms
         else:
-            due_ms = max(
-                transaction.updated_ms + config.transactional_id_expiration_ms, self._end_of_grace_ms
-            )
+            due_ms = transaction.updated_ms + config.transactional_id_expiration_ms
+            due_ms = max(due_ms, self._end_of_grace_ms)
             interval_ms = config.transaction_remove_expired_transaction_cleanup_interval_ms
         if due_ms >= self.now.kafka_ms:
             due_ms = (due_ms // interval_ms + 1) * interval_ms
@@ -144,12 +147,9 @@ class TransactionStateMachine(StateMachine):
             if transaction.state is State.ONGOING and age_ms > transaction.timeout_ms and not self.is_full:
                 # Fence the producer. Otherwise it could go on, and commit only its later writes.
                 self.prepare_end(transactional_id, transaction, commit=False, version=WITH_EPOCH_BUMP)
-                self.report(
-                    EventKind.TRANSACTION_TIMED_OUT,
-                    f"Transaction {transactional_id!r} was aborted",
-                    f"it was open for {age_ms} ms, "
-                    f"and its transaction.timeout.ms is {transaction.timeout_ms}",
-                )
+                text = f"Transaction {transactional_id!r} was aborted"
+                rule = f"its transaction.timeout.ms is {transaction.timeout_ms}"
+                self.report(EventKind.TRANSACTION_TIMED_OUT, text, f"it was open for {age_ms} ms, and {rule}")
 
     def _forget_expired_ids(self) -> None:
         cutoff_ms = self.now.kafka_ms - self._config().transactional_id_expiration_ms

@@ -1,10 +1,12 @@
 """All that a coordinator knows of one transactional id, and the legal changes of its state."""
 
+from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
 from mqhost.coordinator.shard import Producer
 from mqhost.metadata.nodes import TopicPartition
+from mqhost.protocol.messages import transaction_records as stored
 from mqhost.records.batch import NO_PRODUCER_ID
 
 NO_EPOCH = -1
@@ -60,6 +62,40 @@ class Transaction(NamedTuple):
     # A producer that holds this epoch missed the reply that bumped it. As in Kafka, it is not stored.
     previous_epoch: int = NO_EPOCH
 
+    @classmethod
+    def from_record(cls, record: stored.TransactionLogValue) -> "Transaction":
+        topics = record.transaction_partitions or []
+        return cls(
+            producer_id=record.producer_id,
+            epoch=record.producer_epoch,
+            state=State(record.transaction_status),
+            timeout_ms=record.transaction_timeout_ms,
+            partitions=tuple((topic.topic, index) for topic in topics for index in topic.partition_ids),
+            started_ms=record.transaction_start_timestamp_ms,
+            updated_ms=record.transaction_last_update_timestamp_ms,
+            version=record.client_transaction_version,
+            previous_producer_id=record.previous_producer_id,
+            next_producer_id=record.next_producer_id,
+        )
+
+    def to_record(self) -> stored.TransactionLogValue:
+        topics = [
+            stored.PartitionsSchema(topic=topic, partition_ids=indexes)
+            for topic, indexes in by_topic(self.partitions).items()
+        ]
+        return stored.TransactionLogValue(
+            producer_id=self.producer_id,
+            previous_producer_id=self.previous_producer_id,
+            next_producer_id=self.next_producer_id,
+            producer_epoch=self.epoch,
+            transaction_timeout_ms=self.timeout_ms,
+            transaction_status=self.state.value,
+            transaction_partitions=None if self.state is State.EMPTY else topics,
+            transaction_last_update_timestamp_ms=self.updated_ms,
+            transaction_start_timestamp_ms=self.started_ms,
+            client_transaction_version=self.version,
+        )
+
     @property
     def producer(self) -> Producer:
         return Producer(self.producer_id, self.epoch)
@@ -82,3 +118,10 @@ class Transaction(NamedTuple):
             previous_producer_id=self.producer_id,
             next_producer_id=NO_PRODUCER_ID,
         )
+
+
+def by_topic(partitions: Iterable[TopicPartition]) -> dict[str, list[int]]:
+    grouped: dict[str, list[int]] = {}
+    for topic, index in partitions:
+        grouped.setdefault(topic, []).append(index)
+    return grouped

@@ -1,5 +1,7 @@
+import gc
 import random
 import sys
+import weakref
 
 import pytest
 
@@ -299,3 +301,17 @@ def test_no_partition_ever_has_two_owners_and_in_the_end_each_has_one(seed):
         (name, index) for name in wanted for index in desk.image.topics[name].partitions
     )
     assert all(name in subscriptions[member] for member in members for name, _ in member.owned)
+
+
+def test_an_unloaded_partition_is_freed_without_the_garbage_collector(desk):
+    ann = Consumer(desk, "ann")
+    ann.join()
+    ann.commit(5)
+    machine = weakref.ref(desk.machine)
+    gc.disable()
+    try:
+        desk.machine.on_unloaded()
+        desk.fail_over()
+        assert machine() is None
+    finally:
+        gc.enable()

@@ -1,6 +1,7 @@
 """JoinGroup on a classic group: who is admitted, under which member id, and whether the group must rebalance.
 
-Each function returns the reply, or None once the request is parked until the join phase ends.
+A JoinGroup with no member id is a new member, or a static member that has restarted. `join` returns
+the reply, or None once the request is parked until the join phase ends.
 """
 
 import uuid
@@ -14,7 +15,9 @@ from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
 
-MEMBER_ID_REQUIRED_VERSION = 4  # KIP-394: a client that retries leaves no ghost member behind.
+# From this version a new client is first sent its id, and joins with it in a second request (KIP-394).
+# Otherwise each retry of a first JoinGroup would add one more member.
+MEMBER_ID_REQUIRED_VERSION = 4
 _SKIP_ASSIGNMENT_VERSION = 9  # KIP-814
 _MAX_ID_PREFIX = 8000  # Characters. With its suffix, any id then fits a Kafka string.
 
@@ -22,52 +25,27 @@ _MAX_ID_PREFIX = 8000  # Characters. With its suffix, any id then fits a Kafka s
 def join(
     group: ClassicMembership, request: JoinGroupRequest, client: Client, ticket: int
 ) -> JoinGroupResponse | None:
-    if not _has_room_for(group, request.member_id):
-        group.pending_ids.discard(request.member_id)
-        if member := group.members.get(request.member_id):
+    member_id, instance_id = request.member_id, request.group_instance_id
+    if not _has_room_for(group, member_id):
+        group.pending_ids.discard(member_id)
+        if member := group.members.get(member_id):
             rebalance.remove_member(group, member)
         rebalance.end_join_phase_if_ready(group)
         return JoinGroupResponse(error_code=ErrorCode.GROUP_MAX_SIZE_REACHED)
-    try:
-        if not group.supports(request.protocol_type, protocols_of(request.protocols)):
-            raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
-        if not request.member_id:
-            return _join_without_id(group, request, client, ticket)
-        if request.member_id not in group.pending_ids:
-            return _rejoin(group, request, ticket)
-    except ApiError as error:
-        return JoinGroupResponse(error_code=error.code, member_id=request.member_id)
-    if request.group_instance_id is not None:  # Only dynamic members are sent away to come back.
+    if not group.supports(request.protocol_type, protocols_of(request.protocols)):
+        return JoinGroupResponse(error_code=ErrorCode.INCONSISTENT_GROUP_PROTOCOL, member_id=member_id)
+    if not member_id:
+        suffix = uuid.UUID(int=group.store.random.getrandbits(128), version=4)
+        member_id = f"{(client.id if instance_id is None else instance_id)[:_MAX_ID_PREFIX]}-{suffix}"
+        if instance_id in group.static_members:
+            return _replace_static_member(group, member_id, request, client, ticket)
+        if instance_id is None and client.version >= MEMBER_ID_REQUIRED_VERSION:
+            rebalance.expect_member(group, member_id, request.session_timeout_ms)
+            return JoinGroupResponse(error_code=ErrorCode.MEMBER_ID_REQUIRED, member_id=member_id)
+    elif member_id not in group.pending_ids:
+        return _rejoin(group, request, ticket)
+    elif instance_id is not None:  # Pending ids are given only to members that have no instance id.
         raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR)
-    _add_member(group, request.member_id, request, client, ticket)
-    return None
-
-
-def _has_room_for(group: ClassicMembership, member_id: str) -> bool:
-    # While members rejoin, the first to come get the places.
-    present = group.joined_ids if group.state is State.PREPARING else group.members
-    return member_id in present or len(present) < group.store.config.group_max_size
-
-
-def _join_without_id(
-    group: ClassicMembership, request: JoinGroupRequest, client: Client, ticket: int
-) -> JoinGroupResponse | None:
-    instance_id = request.group_instance_id
-    suffix = uuid.UUID(int=group.store.random.getrandbits(128), version=4)
-    member_id = f"{(client.id if instance_id is None else instance_id)[:_MAX_ID_PREFIX]}-{suffix}"
-    if instance_id is not None and instance_id in group.static_members:
-        predecessor = group.members[group.static_members[instance_id]]
-        return _replace_static_member(group, predecessor, member_id, request, client, ticket)
-    if instance_id is None and client.version >= MEMBER_ID_REQUIRED_VERSION:
-        rebalance.expect_member(group, member_id, request.session_timeout_ms)
-        return JoinGroupResponse(error_code=ErrorCode.MEMBER_ID_REQUIRED, member_id=member_id)
-    _add_member(group, member_id, request, client, ticket)
-    return None
-
-
-def _add_member(
-    group: ClassicMembership, member_id: str, request: JoinGroupRequest, client: Client, ticket: int
-) -> None:
     member = Member(
         id=member_id,
         instance_id=request.group_instance_id,
@@ -82,33 +60,37 @@ def _add_member(
     group.protocol_type = request.protocol_type
     group.add(member)
     rebalance.extend_session(group, member)
-    rebalance.park_join(group, member, ticket)
-    rebalance.request_rebalance(group, f"a member joined (client {client.id!r})")
+    rebalance.park_join(group, member, ticket, f"a member joined (client {client.id!r})")
+    return None
+
+
+def _has_room_for(group: ClassicMembership, member_id: str) -> bool:
+    # While members rejoin, the first to come get the places.
+    present = group.parked_joins if group.state is State.PREPARING else group.members
+    return member_id in present or len(present) < group.store.config.group_max_size
 
 
 def _rejoin(group: ClassicMembership, request: JoinGroupRequest, ticket: int) -> JoinGroupResponse | None:
-    member = group.find_member(request.member_id, request.group_instance_id)
+    try:
+        member = group.find_member(request.member_id, request.group_instance_id)
+    except ApiError as error:
+        return JoinGroupResponse(error_code=error.code, member_id=request.member_id)
     has_changed = list(member.protocols.items()) != list(protocols_of(request.protocols).items())
     # A stable group's leader rejoins when it sees a topic change. Anyone else may only have lost the reply.
     leader_asks = group.state is State.STABLE and member.id == group.leader_id
     if not (has_changed or leader_asks or group.state is State.PREPARING):
         return rebalance.join_response(group, member)
     _update(group, member, request)
-    rebalance.park_join(group, member, ticket)
     what = "a member's subscription or partitions changed" if has_changed else "its leader asked for it"
-    rebalance.request_rebalance(group, f"{what} ({request.reason})" if request.reason else what)
+    rebalance.park_join(group, member, ticket, f"{what} ({request.reason})" if request.reason else what)
     return None
 
 
 def _replace_static_member(
-    group: ClassicMembership,
-    predecessor: Member,
-    member_id: str,
-    request: JoinGroupRequest,
-    client: Client,
-    ticket: int,
+    group: ClassicMembership, member_id: str, request: JoinGroupRequest, client: Client, ticket: int
 ) -> JoinGroupResponse | None:
     """A restarted instance takes over its assignment, and fences whoever still uses the old id."""
+    predecessor = group.members[group.static_members[request.group_instance_id or ""]]
     old_leader_id = group.leader_id or ""
     rebalance.remove_member(group, predecessor, ErrorCode.FENCED_INSTANCE_ID)
     member = replace(predecessor, id=member_id, is_new=False)
@@ -118,8 +100,7 @@ def _replace_static_member(
     _update(group, member, request)
     rebalance.extend_session(group, member)
     if group.state is not State.STABLE or group.elect_protocol() != group.protocol:
-        rebalance.park_join(group, member, ticket)
-        rebalance.request_rebalance(group, f"the static member {member.instance_id!r} restarted")
+        rebalance.park_join(group, member, ticket, f"the static member {member.instance_id!r} restarted")
         return None
     group.save()
     response = rebalance.join_response(group, member)

@@ -49,8 +49,6 @@ class Member:
     session_timeout_ms: int
     protocols: Protocols
     assignment: bytes = b""
-    join_ticket: int | None = None  # For the reply to a JoinGroup that is waiting.
-    sync_ticket: int | None = None
     is_new: bool = False  # It has not been through a rebalance.
     skipped_delay_ms: int = 0  # The part of Kafka's initial delay that it may need: see `kafka_python.py`.
 
@@ -72,7 +70,8 @@ class ClassicMembership(Group[Member]):
         self.epoch = 0  # The generation.
         self.leader_id: str | None = None
         self.pending_ids: set[str] = set()  # Member ids that were handed out, and not yet used to join.
-        self.joined_ids: set[str] = set()  # Members whose JoinGroup is parked.
+        self.parked_joins: dict[str, int] = {}  # The ticket of each waiting JoinGroup, by member id.
+        self.parked_syncs: dict[str, int] = {}
         self.unsynced_ids: set[str] = set()  # Members that have not asked for their assignment.
         self.state_since_ms = -1
         self.is_first_rebalance = False  # It was empty, so it waits for more members to arrive.
@@ -143,7 +142,7 @@ class ClassicMembership(Group[Member]):
 
     @property
     def have_all_joined(self) -> bool:
-        return len(self.joined_ids) == len(self.members) and not self.pending_ids
+        return len(self.parked_joins) == len(self.members) and not self.pending_ids
 
     def move_to(self, state: State) -> None:
         assert state in _NEXT_STATES[self._state], f"{self._state} to {state}"

@@ -16,7 +16,8 @@ orders-0 and orders-1 in generation 4, and Bob arrives:
 A rebalance also starts when a member leaves, misses its session timeout or changes its subscription,
 and when the leader rejoins because it saw a topic change. An empty group's first rebalance waits
 `group.initial.rebalance.delay.ms` for more members. A static member (KIP-345) that does not rejoin keeps
-its place until its session ends. A cooperative assignor (KIP-429) simply runs two such rebalances.
+its place until its session ends. With a cooperative assignor (KIP-429), moving a partition takes two
+such rebalances: one revokes it, and the next assigns it.
 
 Invariants: a heartbeat, sync or commit from an older generation is refused, so a member that missed a
 rebalance cannot overwrite its successor's offsets. Every parked request is answered, if only by an error.
@@ -80,12 +81,12 @@ def _wait_for_arrivals(group: ClassicMembership, delay_ms: int, remaining_ms: in
     _set_phase_timeout(group, delay_ms, check)
 
 
-def park_join(group: ClassicMembership, member: Member, ticket: int) -> None:
-    """Hold back the reply until the join phase ends. A retry replaces the request before it."""
+def park_join(group: ClassicMembership, member: Member, ticket: int, cause: str) -> None:
+    """Hold back a JoinGroup that `join.py` admitted, and rebalance. A retry replaces the earlier request."""
     superseded = JoinGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS, member_id=member.id)
     _answer_join(group, member, superseded)
-    member.join_ticket = ticket
-    group.joined_ids.add(member.id)
+    group.parked_joins[member.id] = ticket
+    request_rebalance(group, cause)
 
 
 def heartbeat(group: ClassicMembership, request: HeartbeatRequest) -> ErrorCode:
@@ -96,19 +97,20 @@ def heartbeat(group: ClassicMembership, request: HeartbeatRequest) -> ErrorCode:
 
 
 def end_join_phase_if_ready(group: ClassicMembership) -> None:
+    """A first rebalance cannot know who is still to come, so only its delay ends the phase."""
     if group.state is State.PREPARING and group.have_all_joined and not group.is_first_rebalance:
         _end_join_phase(group)
 
 
 def _end_join_phase(group: ClassicMembership) -> None:
     for member in list(group.members.values()):
-        if member.join_ticket is None and member.instance_id is None:
+        if member.id not in group.parked_joins and member.instance_id is None:  # Static members stay.
             remove_member(group, member)
-    if group.members and not group.joined_ids:  # Only absent static members are left, so none can lead.
+    if group.members and not group.parked_joins:  # Only absent static members are left, so none can lead.
         _limit_join_phase(group, max(1, group.rebalance_timeout_ms))
         return
-    if group.leader_id not in group.joined_ids:
-        group.leader_id = next((m.id for m in group.members.values() if m.join_ticket is not None), None)
+    if group.leader_id not in group.parked_joins:
+        group.leader_id = next((each for each in group.members if each in group.parked_joins), None)
     group.start_generation()  # Elects the protocol, and moves to CompletingRebalance or Empty.
     if group.is_empty:
         group.store.liveness_timers.cancel(Timer("classic phase", group.id))
@@ -146,9 +148,8 @@ def join_response(group: ClassicMembership, member: Member) -> JoinGroupResponse
 def sync(group: ClassicMembership, request: SyncGroupRequest, ticket: int) -> SyncGroupResponse | None:
     """Return the member's assignment, or None after parking the reply until the leader has sent it."""
     member = group.member_of_generation(request.member_id, request.group_instance_id, request.generation_id)
-    if request.protocol_type not in (None, group.protocol_type) or (
-        group.protocol is not None and request.protocol_name not in (None, group.protocol)
-    ):
+    names_other_protocol = group.protocol is not None and request.protocol_name not in (None, group.protocol)
+    if names_other_protocol or request.protocol_type not in (None, group.protocol_type):
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
     if group.state is State.PREPARING:
         raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS)
@@ -156,7 +157,7 @@ def sync(group: ClassicMembership, request: SyncGroupRequest, ticket: int) -> Sy
     if group.state is State.STABLE:
         return _sync_response(group, member)
     _answer_sync(group, member, SyncGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS))
-    member.sync_ticket = ticket
+    group.parked_syncs[member.id] = ticket
     if member.id == group.leader_id:
         skipped_ms, member.skipped_delay_ms = member.skipped_delay_ms, 0
         if skipped_ms and leaves_out_a_topic(group, request):
@@ -211,7 +212,7 @@ def extend_session(group: ClassicMembership, member: Member) -> None:
     timeout_ms = NEW_MEMBER_TIMEOUT_MS if member.is_new else member.session_timeout_ms
 
     def expire() -> None:
-        is_waiting = member.join_ticket is not None or member.sync_ticket is not None
+        is_waiting = member.id in group.parked_joins or member.id in group.parked_syncs
         if member.is_new or not is_waiting:
             remove_member(group, member)
             request_rebalance(group, f"a member missed its {duration(timeout_ms)} session timeout")
@@ -241,16 +242,13 @@ def remove_member(
 
 
 def _answer_join(group: ClassicMembership, member: Member, response: JoinGroupResponse) -> None:
-    if member.join_ticket is not None:
-        group.store.decision.parked_replies.append((member.join_ticket, response))
-        member.join_ticket = None
-        group.joined_ids.remove(member.id)
+    if member.id in group.parked_joins:
+        group.store.decision.parked_replies.append((group.parked_joins.pop(member.id), response))
 
 
 def _answer_sync(group: ClassicMembership, member: Member, response: SyncGroupResponse) -> None:
-    if member.sync_ticket is not None:
-        group.store.decision.parked_replies.append((member.sync_ticket, response))
-        member.sync_ticket = None
+    if member.id in group.parked_syncs:
+        group.store.decision.parked_replies.append((group.parked_syncs.pop(member.id), response))
         extend_session(group, member)
 
 

@@ -17,6 +17,7 @@ from mqhost.groups.consumer.migration import downgrade, may_downgrade, set_class
 from mqhost.groups.consumer.reconcile import is_blocked, reconcile
 from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE, read_subscription, write_assignment
 from mqhost.groups.group import Client
+from mqhost.groups.modern import member_timers
 from mqhost.groups.modern.member_timers import Timeout
 from mqhost.groups.modern.partitions import by_name, with_ids
 from mqhost.protocol.api_error import ApiError
@@ -58,6 +59,7 @@ def join(group: ConsumerMembership, request: JoinGroupRequest, client: Client) -
     epoch = group.epoch
     member = joining.update_metadata(group, member, metadata, client)
 
+    # A static member of the new protocol may restart as a classic one, and have been the last of its kind.
     will_downgrade = was_of_new_protocol and may_downgrade(group)
     if not will_downgrade:
         group.update_target()
@@ -70,7 +72,7 @@ def join(group: ConsumerMembership, request: JoinGroupRequest, client: Client) -
         protocol_type=CONSUMER_PROTOCOL_TYPE,
         protocol_name=request.protocols[0].name,
     )
-    group.timers.cancel(member.id, Timeout.REJOIN, Timeout.SYNC)
+    member_timers.cancel(group, member.id, Timeout.REJOIN, Timeout.SYNC)
     if will_downgrade:
         downgrade(group, epoch, group.rebalance_cause if is_outdated else "")
     else:
@@ -87,13 +89,10 @@ def sync(group: ConsumerMembership, request: SyncGroupRequest, ticket: int) -> S
     if not is_consumer or request.protocol_name not in (None, protocol):
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
     # A member that is revoking learns from this reply what to give up.
-    if (
-        member.current.epoch < group.assignment_epoch
-        and member.current.state is not MemberState.UNREVOKED_PARTITIONS
-    ):
+    if member.current.epoch < group.assignment_epoch and not member.current.is_revoking:
         group.start_timeout(member, Timeout.REJOIN)
         raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS)
-    group.timers.cancel(member.id, Timeout.SYNC)
+    member_timers.cancel(group, member.id, Timeout.SYNC)
     group.extend_session(member)
     return SyncGroupResponse(
         protocol_type=request.protocol_type,

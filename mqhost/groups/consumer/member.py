@@ -58,6 +58,10 @@ class CurrentAssignment(NamedTuple):
         """The partitions that no other member may be given yet."""
         return {**self.assigned, **self.revoking}
 
+    @property
+    def is_revoking(self) -> bool:
+        return self.state is MemberState.UNREVOKED_PARTITIONS
+
     def has_reached(self, epoch: int) -> bool:
         return self.state is MemberState.STABLE and self.epoch == epoch
 

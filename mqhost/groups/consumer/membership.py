@@ -13,6 +13,7 @@ from mqhost.groups.consumer.assignors import ASSIGNORS, Assignment, Subscriber
 from mqhost.groups.consumer.member import CurrentAssignment, CurrentRecord, Member, MemberMetadata
 from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE
 from mqhost.groups.group import Group, GroupStore
+from mqhost.groups.modern import member_timers
 from mqhost.groups.modern.group import ModernGroup
 from mqhost.groups.modern.member_timers import Timeout
 from mqhost.groups.modern.partitions import Partition, by_topic, flatten
@@ -93,13 +94,13 @@ class ConsumerMembership(ModernGroup[Member]):
     def extend_session(self, member: Member) -> None:
         classic = member.metadata.classic_member_metadata
         timeout_ms = classic.session_timeout_ms if classic else self.settings.consumer_session_timeout_ms
-        self.timers.extend_session(member.id, timeout_ms)
+        member_timers.extend_session(self, member.id, timeout_ms)
 
     def start_timeout(self, member: Member, timeout: Timeout) -> None:
-        self.timers.start(member.id, timeout, member.metadata.rebalance_timeout_ms)
+        member_timers.start(self, member.id, timeout, member.metadata.rebalance_timeout_ms)
 
     def _restart_revocation_timeout(self, member: Member) -> None:
-        self.timers.cancel(member.id, Timeout.REVOKE)
+        member_timers.cancel(self, member.id, Timeout.REVOKE)
         if member.current.revoking and not member.is_classic:
             self.start_timeout(member, Timeout.REVOKE)
 
@@ -117,8 +118,7 @@ class ConsumerMembership(ModernGroup[Member]):
 
     def write_target(self, member_id: str, partitions: Iterable[Partition]) -> None:
         topics = [stored.TopicPartition(topic_id=t, partitions=p) for t, p in by_topic(partitions).items()]
-        value = TargetRecord(topic_partitions=topics)
-        self.store.write(self.target_key(member_id), value)
+        self.store.write(self.target_key(member_id), TargetRecord(topic_partitions=topics))
 
     def write_member(
         self,
@@ -137,7 +137,7 @@ class ConsumerMembership(ModernGroup[Member]):
             self._restart_revocation_timeout(member)
 
     def erase_member(self, member_id: str) -> None:
-        self.timers.cancel(member_id, *Timeout)
+        member_timers.cancel(self, member_id, *Timeout)
         for key in self.member_keys(member_id):
             self.store.write(key, None)
 

@@ -7,7 +7,7 @@ Members keep their ids and partitions, a generation becomes an epoch, and offset
 from mqhost.groups.classic import membership as classic
 from mqhost.groups.classic import rebalance
 from mqhost.groups.classic.group import ClassicGroup
-from mqhost.groups.consumer.member import CurrentAssignment, Member, MemberMetadata, MemberState
+from mqhost.groups.consumer.member import CurrentAssignment, Member, MemberMetadata
 from mqhost.groups.consumer.membership import ConsumerMembership, check_room
 from mqhost.groups.consumer_protocol import (
     CONSUMER_PROTOCOL_TYPE,
@@ -16,6 +16,7 @@ from mqhost.groups.consumer_protocol import (
     write_assignment,
 )
 from mqhost.groups.group import GroupStore
+from mqhost.groups.modern import member_timers
 from mqhost.groups.modern.member_timers import Timeout
 from mqhost.groups.modern.partitions import Partition, by_name, with_ids
 from mqhost.observe.events import EventKind
@@ -40,9 +41,7 @@ def upgrade(old: ClassicGroup, group: ConsumerMembership, joiner_id: str, instan
     old.delete()
     group.store.groups[group.id] = group
     for member_id, (metadata, partitions) in translated.items():
-        current = CurrentAssignment(
-            old.epoch, old.epoch, MemberState.STABLE, dict.fromkeys(partitions, old.epoch)
-        )
+        current = CurrentAssignment(old.epoch, old.epoch, assigned=dict.fromkeys(partitions, old.epoch))
         group.write_member(member_id, metadata, partitions, current)
     group.write_epoch(old.epoch)
     group.write_assignment_epoch()
@@ -51,10 +50,12 @@ def upgrade(old: ClassicGroup, group: ConsumerMembership, joiner_id: str, instan
 
 
 def may_downgrade(group: ConsumerMembership) -> bool:
-    are_all_classic = (
-        0 < group.classic_member_count == len(group.members) <= group.store.config.group_max_size
+    fits = len(group.members) <= group.store.config.group_max_size
+    return (
+        fits
+        and 0 < group.classic_member_count == len(group.members)
+        and _policy_allows(group.store, "downgrade")
     )
-    return are_all_classic and _policy_allows(group.store, "downgrade")
 
 
 def downgrade(old: ConsumerMembership, generation: int, rebalance_cause: str) -> None:
@@ -66,7 +67,7 @@ def downgrade(old: ConsumerMembership, generation: int, rebalance_cause: str) ->
     group.protocol_type, group.epoch = CONSUMER_PROTOCOL_TYPE, generation - 1
     for member in old.members.values():
         group.add(_as_classic(member))
-        old.timers.cancel(member.id, *Timeout)
+        member_timers.cancel(old, member.id, *Timeout)
     group.move_to(classic.State.PREPARING)
     group.start_generation()
     for each in group.members.values():
@@ -75,7 +76,7 @@ def downgrade(old: ConsumerMembership, generation: int, rebalance_cause: str) ->
     group.unsynced_ids.clear()
     group.move_to(classic.State.STABLE)
     old.delete()
-    group.store.groups[group.id] = group  # Replaying its record would lose the protocols not elected.
+    group.store.groups[group.id] = group  # Its record holds only the elected protocol, so keep this object.
     group.save()
     group.resume()
     group.emit(EventKind.GROUP_MIGRATED, "moved to the classic protocol", "only classic members were left")

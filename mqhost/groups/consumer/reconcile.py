@@ -28,9 +28,7 @@ def reconcile(group: ConsumerMembership, member: Member, owned: Owned) -> None:
 def _next_assignment(group: ConsumerMembership, member: Member, owned: Owned) -> CurrentAssignment:
     topic_ids = group.topic_ids_of(member)  # It may have unsubscribed since the target was computed.
     current = member.current
-    is_still_revoking = current.state is MemberState.UNREVOKED_PARTITIONS and _may_own(
-        owned, current.revoking
-    )
+    is_still_revoking = current.is_revoking and _may_own(owned, current.revoking)
     if is_still_revoking or current.has_reached(group.assignment_epoch):
         return _drop_unsubscribed(current, topic_ids, owned)
 
@@ -38,14 +36,10 @@ def _next_assignment(group: ConsumerMembership, member: Member, owned: Owned) ->
     kept = {partition: epoch for partition, epoch in current.assigned.items() if partition in target}
     revoking = {partition: epoch for partition, epoch in current.assigned.items() if partition not in target}
     if _may_own(owned, revoking):
-        return CurrentAssignment(
-            current.epoch, current.epoch, MemberState.UNREVOKED_PARTITIONS, kept, revoking
-        )
+        return _revoke(current.epoch, kept, revoking)
 
     missing = target - kept.keys()
-    free = [
-        partition for partition in missing if partition not in group.held or partition in current.revoking
-    ]
+    free = [each for each in missing if each not in group.held or each in current.revoking]
     state = MemberState.STABLE if len(free) == len(missing) else MemberState.UNRELEASED_PARTITIONS
     return CurrentAssignment(
         group.assignment_epoch, current.epoch, state, kept | dict.fromkeys(free, group.assignment_epoch)
@@ -55,6 +49,11 @@ def _next_assignment(group: ConsumerMembership, member: Member, owned: Owned) ->
 def is_blocked(group: ConsumerMembership, member: Member) -> bool:
     """Whether another member still holds some of its target."""
     return any(p in group.held for p in group.target_of(member.id) - member.current.assigned.keys())
+
+
+def _revoke(epoch: int, kept: PartitionEpochs, revoking: PartitionEpochs) -> CurrentAssignment:
+    """The member stays in its epoch until it confirms."""
+    return CurrentAssignment(epoch, epoch, MemberState.UNREVOKED_PARTITIONS, kept, revoking)
 
 
 def _may_own(owned: Owned, partitions: PartitionEpochs) -> bool:
@@ -67,7 +66,5 @@ def _drop_unsubscribed(current: CurrentAssignment, topic_ids: Set[bytes], owned:
         return current
     revoking = {partition: epoch for partition, epoch in current.held.items() if partition not in kept}
     if _may_own(owned, revoking):
-        return CurrentAssignment(
-            current.epoch, current.epoch, MemberState.UNREVOKED_PARTITIONS, kept, revoking
-        )
+        return _revoke(current.epoch, kept, revoking)
     return current._replace(previous_epoch=current.epoch, assigned=kept)

@@ -26,7 +26,6 @@ from enum import StrEnum
 
 from mqhost.config.group import GroupConfig
 from mqhost.groups.group import Group, GroupStore, M
-from mqhost.groups.modern.member_timers import MemberTimers
 from mqhost.groups.modern.partitions import Partition
 from mqhost.metadata.nodes import GROUP_CONFIGS
 from mqhost.observe.events import EventKind
@@ -52,7 +51,6 @@ class ModernGroup(Group[M]):
         self.targets: dict[str, frozenset[Partition]] = {}  # By member id.
 
         # Not stored.
-        self.timers = MemberTimers(self, self.remove_members)
         self.must_review_topics = True  # The next heartbeat checks whether topics or ACLs have changed.
         self.rebalance_cause = "its members or topics changed"
 

@@ -22,7 +22,7 @@ from mqhost.protocol.schema import NO_UUID
 
 _EXPIRY = Timer("offset expiry")
 _SWEEP = Timer("sweep of unused groups")
-# Kafka's own pace. Any faster, and a group that never committed would vanish as its app looks for it.
+# As slow as Kafka's. A faster sweep would delete a group that never committed while a test still expects it.
 _SWEEP_INTERVAL_MS = 10 * MINUTE_MS
 
 
@@ -41,9 +41,8 @@ def keep_checking(store: GroupStore) -> None:
     if _EXPIRY not in store.kafka_timers:
         _schedule(store, _EXPIRY, interval_ms, _expire_offsets)
     if _SWEEP not in store.kafka_timers:
-        _schedule(
-            store, _SWEEP, max(interval_ms, min(_SWEEP_INTERVAL_MS, _retention_ms(store))), _sweep_groups
-        )
+        sweep_ms = max(interval_ms, min(_SWEEP_INTERVAL_MS, _retention_ms(store)))
+        _schedule(store, _SWEEP, sweep_ms, _sweep_groups)
 
 
 def forget_deleted_topics(store: GroupStore, names: Collection[str] = ()) -> None:
@@ -58,9 +57,7 @@ def forget_deleted_topics(store: GroupStore, names: Collection[str] = ()) -> Non
                 continue
             if store.is_full:
                 rest = Timer("deleted topics", " ".join(names))
-                store.liveness_timers.schedule(
-                    rest, store.now.liveness_ms, lambda: forget_deleted_topics(store, names)
-                )
+                _schedule(store, rest, 0, lambda store: forget_deleted_topics(store, names))
                 return
             erase_offset(store, group_id, partition)
 

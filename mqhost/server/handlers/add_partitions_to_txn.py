@@ -21,9 +21,8 @@ from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
 from mqhost.transactions import requests
-from mqhost.transactions.records import by_topic
 from mqhost.transactions.state_machine import TransactionStateMachine
-from mqhost.transactions.transaction import WITH_EPOCH_BUMP, WITHOUT_EPOCH_BUMP
+from mqhost.transactions.transaction import WITH_EPOCH_BUMP, WITHOUT_EPOCH_BUMP, by_topic
 
 T = TypeVar("T")
 Outcomes = Mapping[TopicPartition, int]

@@ -6,6 +6,7 @@ Partitions that are unknown or forbidden fail one by one, and the coordinator se
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from mqhost.bus.messages.broker import ConfirmPartition
 from mqhost.coordinator.shard import Producer, client_error
 from mqhost.groups.group import Committer, GroupStore
 from mqhost.groups.offsets.requests import NewOffset, commit_offsets
@@ -142,14 +143,10 @@ async def _store(context: Context, request: CommitRequest, offsets: list[NewOffs
             lambda machine: commit_offsets(machine, group_id, committer, offsets, retention_ms=retention_ms),
         )
     producer = Producer(request.producer_id, request.producer_epoch)
+    claim = ConfirmPartition(request.transactional_id, *producer, shard.replica.key, add=context.version >= 5)
     try:
         check = await context.broker.transactions.verify(
-            shard.replica,
-            request.transactional_id,
-            *producer,
-            add_partition=context.version >= 5,
-            header=None,
-            knows_abortable=context.version >= 4,
+            shard.replica, claim, None, knows_abortable=context.version >= 4
         )
     except ApiError as error:
         raise client_error(error) from None

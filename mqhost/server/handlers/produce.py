@@ -17,6 +17,7 @@ succeeds or fails alone. A transactional batch is first verified with its coordi
 
 import asyncio
 
+from mqhost.bus.messages.broker import ConfirmPartition
 from mqhost.metadata.nodes import INTERNAL_TOPICS, Endpoint
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
@@ -176,15 +177,12 @@ class _PendingProduce:
     ) -> None:
         assert self._request.transactional_id is not None
         header, is_kip_890 = read_header(batch), self._context.version >= _FIRST_VERSION_OF_KIP_890
+        claim = ConfirmPartition(
+            self._request.transactional_id, header.producer_id, header.producer_epoch, replica.key, is_kip_890
+        )
         try:
             check_again = await self._context.broker.transactions.verify(
-                replica,
-                self._request.transactional_id,
-                header.producer_id,
-                header.producer_epoch,
-                add_partition=is_kip_890,
-                header=header,
-                knows_abortable=self._context.version >= 11,
+                replica, claim, header, knows_abortable=self._context.version >= 11
             )
             check_again()  # The transaction may have ended while we waited for its coordinator.
             self._append(replica, batch, result, transaction_version=2 if is_kip_890 else 0)

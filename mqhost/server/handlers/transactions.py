@@ -16,8 +16,7 @@ from mqhost.protocol.messages.list_transactions import ListTransactionsRequest, 
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
-from mqhost.transactions.records import by_topic
-from mqhost.transactions.transaction import State
+from mqhost.transactions.transaction import State, by_topic
 
 # Kafka also has words for two states that no transaction rests in.
 _STATE_WORDS = {state.word for state in State} | {"Dead", "PrepareEpochFence"}

@@ -18,7 +18,7 @@ from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.handlers.add_partitions_to_txn import Outcomes
 from mqhost.server.registry import handles
-from mqhost.transactions.records import by_topic
+from mqhost.transactions.transaction import by_topic
 
 
 def _marked(marker: WritableTxnMarker) -> list[TopicPartition]:
