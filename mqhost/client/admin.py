@@ -197,7 +197,7 @@ class Admin:
         return int(self.topic_config(name)["max.message.bytes"].value or 0)
 
     def expiry_warning(self, name: str, timestamp: int) -> str | None:
-        """What to tell someone who writes a record of this time, if retention will delete it at once."""
+        """What to tell someone who writes a record of this time, if retention will soon delete it."""
         config = {key: setting.value or "" for key, setting in self.topic_config(name).items()}
         expires = "delete" in config["cleanup.policy"] and config["message.timestamp.type"] == "CreateTime"
         if expires and 0 <= int(config["retention.ms"]) < time.time() * 1000 - timestamp:

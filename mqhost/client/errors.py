@@ -21,7 +21,7 @@ _NEXT_STEPS = {
     "TOPIC_AUTHORIZATION_FAILED": "Check this user's ACLs.",
     "GROUP_AUTHORIZATION_FAILED": "Check this user's ACLs.",
     "CLUSTER_AUTHORIZATION_FAILED": "Check this user's ACLs.",
-    "_BAD_MSG": "`mqhost dump` shows the damage. Read on from a later offset, or trim it away.",
+    "_BAD_MSG": "`mqhost dump` shows the damage. Restart the leader, to mend its log from a replica.",
     "_TRANSPORT": "Check that the brokers are up, and try again.",
     "_DESTROY_BROKER": "Check that the brokers are up, and try again.",
     "_TIMED_OUT": "Check that the brokers and the controller are up.",

@@ -72,6 +72,5 @@ def _summary(group: Group[Any]) -> GroupInfo:
         for partition, commit in group.store.offsets.committed(group.id).items()
         if commit.value.offset >= 0
     )
-    return GroupInfo(
-        group.id, str(group.state), group.TYPE, group.epoch, tuple(group.member_summaries()), committed
-    )
+    members = tuple(group.member_summaries())
+    return GroupInfo(group.id, str(group.state), group.TYPE, group.epoch, members, committed, group.assignor)

@@ -179,6 +179,10 @@ class Group(ABC, Generic[M]):
     @abstractmethod
     def is_empty(self) -> bool: ...
 
+    @property
+    @abstractmethod
+    def assignor(self) -> str: ...
+
     @abstractmethod
     def is_subscribed_to(self, topic: str) -> bool: ...
 

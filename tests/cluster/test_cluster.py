@@ -134,7 +134,9 @@ def test_the_waits_follow_a_group(cluster, topic):
     assert len(cluster.wait_for_group("billing", members=1).members[0].assignment) == 2
     with pytest.raises(WaitTimeoutError, match="Stable, with 1 member"):
         cluster.wait_for_group("billing", members=2, timeout=0)
-    assert cluster.snapshot().group("billing").lag == cluster.group("billing").lag == 1  # With no commit yet.
+    described, seen = cluster.group("billing"), cluster.snapshot().group("billing")
+    assert seen.lag == described.lag == 1  # With no commit yet.
+    assert (seen.members, seen.offsets, seen.assignor) == (described.members, described.offsets, "range")
     with pytest.raises(WaitTimeoutError, match="-0 ends at 1 and has no commit"):
         cluster.wait_until_consumed("billing", timeout=0)
     member.commit(message, asynchronous=False)

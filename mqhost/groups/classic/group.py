@@ -90,13 +90,18 @@ class ClassicGroup(ClassicMembership):
     def check_fetch(self, member_id: str | None, member_epoch: int) -> None:
         """Anyone may fetch a classic group's offsets."""
 
+    @property
+    def assignor(self) -> str:
+        """Empty during a rebalance, which may choose another."""
+        return (self.protocol or "") if self.state is State.STABLE else ""
+
     def describe(self) -> DescribedGroup:
-        is_stable = self.state is State.STABLE  # Otherwise the protocol may be about to change.
+        is_stable = self.state is State.STABLE
         return DescribedGroup(
             group_id=self.id,
             group_state=self.state,
             protocol_type=self.protocol_type,
-            protocol_data=(self.protocol or "") if is_stable else "",
+            protocol_data=self.assignor,
             members=[
                 DescribedGroupMember(
                     member_id=member.id,
