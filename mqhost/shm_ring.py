@@ -1,10 +1,16 @@
 """A ring of bytes in shared memory, with one writer and one reader in different processes.
 
-Cursors count bytes since the ring was made, and are not in the shared memory: they cross on a
-socket, which also orders the memory accesses. So nothing polls, and nothing needs a barrier.
+A leader writes batches into the ring, and its follower appends them to its log from there. A *cursor*
+counts bytes since the ring was made, so its position in the memory is `cursor % capacity`.
 
-Invariant: read_cursor <= write_cursor <= read_cursor + capacity. A write is never split by the
-ring's end, so the reader can use the bytes where they lie.
+A write is never split by the end of the memory, so the reader can use the bytes where they lie. In a ring
+of 100 bytes, a write of 30 at cursor 80 skips 20 bytes, and takes the cursors 100 to 130 (positions 0 to
+30). It has to wait until the reader has released everything before cursor 30.
+
+The cursors are not in the shared memory. Each side sends its own over a socket, and a message that arrives
+also guarantees that the memory written before it is visible. So nothing polls, and nothing needs a lock.
+
+Invariant: read_cursor <= write_cursor <= read_cursor + capacity.
 """
 
 import mmap
@@ -14,13 +20,14 @@ import posix_ipc
 
 
 def create_memory(size_bytes: int) -> int:
-    """A descriptor for new shared memory. It has no name left, so no crash can leak it."""
+    """A descriptor for new shared memory. It is unlinked at once, so that no crash can leak it."""
     memory = posix_ipc.SharedMemory(f"/mqhost-{os.urandom(8).hex()}", posix_ipc.O_CREX, mode=0o600)
     memory.unlink()
     descriptor: int = memory.fd
     try:
         if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(descriptor, 0, size_bytes)  # Else a full /dev/shm is a SIGBUS, later.
+            # Reserve the pages now. Otherwise a full /dev/shm would kill the broker with SIGBUS at a write.
+            os.posix_fallocate(descriptor, 0, size_bytes)
         else:
             os.ftruncate(descriptor, size_bytes)
     except OSError:

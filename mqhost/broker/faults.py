@@ -10,11 +10,11 @@ from mqhost.disk.full_disk import FillableFiles
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.faults import DiskFull, SlowReplica, _RequestFault
-from mqhost.replication.links.table import Links
+from mqhost.replication.links.slow import SlowTransport
 
 
 class ArmedFaults:
-    def __init__(self, environment: Environment, files: FillableFiles, links: Links) -> None:
+    def __init__(self, environment: Environment, files: FillableFiles, links: SlowTransport) -> None:
         self.on_requests: dict[int, _RequestFault] = {}  # By id, oldest first: those that may still hit here.
         self._environment = environment
         self._files = files
@@ -62,6 +62,6 @@ class ArmedFaults:
         }
         self.on_requests = {id: fault for id, fault in own.items() if isinstance(fault, _RequestFault)}
         self._files.set_full(any(isinstance(fault, DiskFull) for fault in own.values()))
-        self._links.set_pull_delay(
+        self._links.set_delay(
             ceil(1000 * sum(fault.seconds for fault in own.values() if isinstance(fault, SlowReplica)))
         )

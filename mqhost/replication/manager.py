@@ -1,6 +1,21 @@
-"""The replicas that one broker holds, kept in step with the metadata."""
+"""All the replicas that one broker holds, kept in step with the metadata. Kafka's `ReplicaManager`.
 
-from collections.abc import Iterable
+The controller sends a broker no orders. It publishes each partition's replicas, leader and ISR, and this
+class makes the broker match: it creates a log, makes it lead or follow, or deletes it.
+
+One decision of the controller can touch 10,000 partitions, as when a topic is created or a broker fails.
+Making that many directories takes seconds. Done in one turn of the event loop, it would hold up every client
+and every heartbeat, and the controller would fence a healthy broker. So the metadata image changes at once,
+and the replicas follow a few in each turn. Until its turn, a replica acts on its old state, like one whose
+broker has not heard the news, which leader epochs make safe. A replica that is not made yet answers
+NOT_LEADER_OR_FOLLOWER, and clients retry.
+
+Invariant: an update brings a replica to the newest image, not to that of the change that asked for it.
+Updates may therefore run in any order, and a small change never waits behind a large one.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import islice
 
@@ -13,11 +28,13 @@ from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.replication import backlog
 from mqhost.replication.links.protocol import LinkKey, LinkTransport
 from mqhost.replication.links.table import Links
 from mqhost.replication.mending import Mender
 from mqhost.replication.replica import Replica, ReplicaHost
+
+MAX_PARTITIONS_AT_ONCE = 128  # A change up to this size is applied whole, in the turn in which it arrives.
+PARTITIONS_PER_TURN = 16  # Few, because a replicated write takes several turns on each of its brokers.
 
 
 class ReplicaManager:
@@ -34,7 +51,7 @@ class ReplicaManager:
         self._deleted: dict[TopicPartition, Replica] = {}
         self.changed = self._host.changed
         self.alarm = self._host.alarm
-        self.links = Links(self._host, self._by_link_key, transport, address)
+        self.links = Links(environment, self.alarm, self._by_link_key, transport, address)
         self.mender = Mender(self._host, self._by_link_key)
 
     def find(self, topic: str, partition: int) -> Replica:
@@ -74,7 +91,7 @@ class ReplicaManager:
         for path in delta.paths:
             if path.startswith(nodes.TOPIC_CONFIGS):
                 touched |= {r.key: None for r in self.of_topic(path.removeprefix(nodes.TOPIC_CONFIGS))}
-        return backlog.portions(touched)
+        return _portions(touched)
 
     def update(self, keys: Iterable[TopicPartition]) -> None:
         """Bring these partitions' replicas in line with the newest metadata."""
@@ -91,13 +108,13 @@ class ReplicaManager:
                 self._logs.delete_unopened(key)
 
     def on_tick(self) -> list[TopicPartition]:
-        """Look after whatever depends on time, and return the unmade replicas if there is room again."""
+        """Check ISRs, and retry what failed. If the disk has room again, return partitions to `update`."""
         now_ms = self._environment.clock.liveness.now_ms()
-        for replica in list(self._host.unsettled):
-            replica.review(now_ms)
+        for replica in list(self._host.isr_checks_due):
+            replica.check_isr(now_ms)
         self.mender.on_tick()
-        # A few show whether the disk has room again. Those that fail go to the back of the queue.
-        tried = list(islice(self._unmade, backlog.PARTITIONS_PER_TURN))
+        # Try to make only a few replicas, to see if the disk has room. Those that fail go to the back.
+        tried = list(islice(self._unmade, PARTITIONS_PER_TURN))
         if tried:
             self.update(tried)
         made = [key for key in tried if key in self.replicas]
@@ -115,9 +132,8 @@ class ReplicaManager:
 
     def _update(self, key: TopicPartition) -> Replica | None:
         self._unmade.pop(key, None)
-        if deleted := self._deleted.pop(
-            key, None
-        ):  # First: a new topic of the same name needs its directory.
+        # This comes first, because a new topic of the same name needs the directory.
+        if deleted := self._deleted.pop(key, None):
             self._remove(deleted, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         name, index = key
         image = self._environment.image
@@ -125,11 +141,11 @@ class ReplicaManager:
         if state is None or self._environment.broker_id not in state.replicas:
             if moved := self.replicas.pop(key, None):
                 self._remove(moved, ErrorCode.NOT_LEADER_OR_FOLLOWER)
-            with suppress(OSError):  # Then it is a stray, and goes at the next start.
+            with suppress(OSError):  # If this fails, `delete_strays` removes it at the next start.
                 self._logs.delete_unopened(key)
             return None
         topic_id = image.topics[name].id
-        self.mender.on_new_state(key, topic_id, state)
+        self.mender.on_metadata(key, topic_id, state)
         config = self._environment.topic_config(name)
         replica = self.replicas.get(key)
         if replica is None:
@@ -146,7 +162,7 @@ class ReplicaManager:
             self._by_link_key[replica.link_key] = replica
         elif replica.log.config is not config:
             replica.log.configure(config)
-        replica.take_state(state)
+        replica.on_metadata(state)
         self.links.route(replica)
         return replica
 
@@ -154,9 +170,20 @@ class ReplicaManager:
         del self._by_link_key[replica.link_key]
         self.links.route(replica)
         replica.resign(reason)
-        with suppress(OSError):  # Then it is a stray, and goes at the next start.
+        with suppress(OSError):  # If this fails, `delete_strays` removes it at the next start.
             self._logs.delete(replica.log)
 
     def on_log_start_moved(self, log: Log) -> None:
         if replica := self.replicas.get((log.topic, log.partition)):
             replica.announce()
+
+
+def _portions(keys: Collection[TopicPartition]) -> list[list[TopicPartition]]:
+    """The partitions to update in each turn. There is always a first portion, though it may be empty."""
+    if len(keys) <= MAX_PARTITIONS_AT_ONCE:
+        return [list(keys)]
+    # Coordinators first, then small topics, so that one huge topic does not delay their failover.
+    sizes = Counter(topic for topic, _ in keys)
+    ordered = sorted(keys, key=lambda key: 0 if key[0] in nodes.INTERNAL_TOPICS else sizes[key[0]])
+    starts = range(0, len(ordered), PARTITIONS_PER_TURN)
+    return [ordered[start : start + PARTITIONS_PER_TURN] for start in starts]

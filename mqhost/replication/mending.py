@@ -5,7 +5,7 @@ Suppose that broker 1 leads with the ISR 1,2,3 in leader epoch 7, and finds a ba
 1. It records a `log_damaged` event. It goes on serving what it can, and refuses reads of the damaged batch.
 2. It asks broker 2, and then broker 3, to read their whole replicas. Broker 2 says that its own is sound.
 3. It asks the controller to give its replica up. Epoch 8 begins, with leader 2 and the ISR 2,3.
-4. It learns of epoch 8, and empties its log before it sends a pull in that epoch.
+4. It learns of epoch 8, and empties its log before it fetches in that epoch.
 5. It copies broker 2's log like any follower that is behind, rejoins the ISR, and records `log_mended`.
 
 A damaged follower does the same, and asks only its leader. The whole log is copied, and not only the
@@ -28,7 +28,7 @@ from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.log import Log
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import PartitionState, TopicPartition
-from mqhost.observe.events import Event, EventKind
+from mqhost.observe.events import EventKind
 from mqhost.replication.links.protocol import LinkKey
 from mqhost.replication.replica import Replica, ReplicaHost
 
@@ -37,8 +37,7 @@ from mqhost.replication.replica import Replica, ReplicaHost
 class _DamagedReplica:
     topic_id: bytes
     damage: DamagedLogError
-    is_still_damaged: Callable[[], bool]
-    """Retention, truncation or the deletion of the topic may take the damage away."""
+    is_still_damaged: Callable[[], bool]  # Retention, truncation or deleting the topic may remove the damage.
     empty: Callable[[], None]
     is_asking: bool = False
     request: GiveUpReplica | None = None  # The latest. The controller may carry it out, answered or not.
@@ -54,12 +53,11 @@ class Mender:
         self._damaged: dict[TopicPartition, _DamagedReplica] = {}
         self._refilling: dict[TopicPartition, bytes] = {}  # The topic id of each replica that was emptied.
         self._scrubs: dict[Log, asyncio.Task[bool]] = {}
-        self._environment.bus.serve(CheckReplica, self._check_own_replica)
 
     def on_unopened(self, key: TopicPartition, topic_id: bytes, damage: DamagedLogError) -> None:
         """The start found damage, and left the log's files alone.
 
-        A comparison of logs may have elected a shorter replica meanwhile, so the files are kept to the end.
+        They are set aside and never deleted, because the controller may have elected a shorter replica.
         """
         logs = self._host.logs
         self._begin(
@@ -99,8 +97,8 @@ class Mender:
         for key in list(self._damaged):
             self._ask_soon(key)
 
-    def on_new_state(self, key: TopicPartition, topic_id: bytes, state: PartitionState) -> None:
-        """Call it before the replica takes up the state, so that it cannot pull with its damaged log."""
+    def on_metadata(self, key: TopicPartition, topic_id: bytes, state: PartitionState) -> None:
+        """Call it before the replica takes up the state, so that it cannot fetch with its damaged log."""
         broker_id = self._environment.broker_id
         if key in self._refilling and broker_id in state.isr and self._refilling.pop(key) == topic_id:
             self._report(EventKind.LOG_MENDED, key, "is whole again", "it was copied from a sound replica")
@@ -110,7 +108,8 @@ class Mender:
         request = damaged.request
         if request is None or state.leader_epoch == request.leader_epoch:
             return self._ask_soon(key)
-        damaged.request = None  # It is now or never: once the replica pulls, it may be counted on again.
+        # Empty the log now or not at all: once the replica fetches in this epoch, it may rejoin the ISR.
+        damaged.request = None
         if (
             state.leader != request.sound_broker_id
             or state.leader_epoch != request.leader_epoch + 1
@@ -140,8 +139,7 @@ class Mender:
                 environment.broker_id, damaged.topic_id, key[1], state.leader_epoch, sound_id
             )
             with suppress(MqhostError):
-                timeout_ms = environment.config.broker_session_timeout_ms
-                await environment.bus.call(CONTROLLER, damaged.request, timeout_ms)
+                await environment.ask(CONTROLLER, damaged.request)
         finally:
             damaged.is_asking = False
 
@@ -154,9 +152,8 @@ class Mender:
         for peer_id in state.isr if state.leader == environment.broker_id else (state.leader,):
             if peer_id in peers and (peer := environment.image.brokers.get(peer_id)):
                 with suppress(MqhostError):
-                    timeout_ms = environment.config.broker_session_timeout_ms
-                    if await environment.bus.call(peer.address, call, timeout_ms):
-                        # The replica may have pulled in a later epoch by now, and be counted on again.
+                    if await environment.ask(peer.address, call):
+                        # The replica may have fetched in a later epoch by now, and be counted on again.
                         now = environment.image.partition(*key)
                         return peer_id if now and now.leader_epoch == state.leader_epoch else None
                     damaged.unsound_peers.add(peer_id)
@@ -166,7 +163,8 @@ class Mender:
             self._report(EventKind.STORAGE_FAILED, key, "cannot be mended, and is left as it is", cause)
         return None
 
-    async def _check_own_replica(self, call: CheckReplica) -> bool:
+    async def check_replica(self, call: CheckReplica) -> bool:
+        """The other side of step 2: read our whole replica for a peer, and say whether it is sound."""
         replica = self._replicas.get((call.topic_id, call.partition))
         if replica is None or replica.state.leader_epoch != call.leader_epoch:
             raise MqhostError("The replica is not in that leader epoch.")
@@ -188,6 +186,5 @@ class Mender:
             del self._scrubs[log]
 
     def _report(self, kind: EventKind, key: TopicPartition, news: str, cause: str) -> None:
-        topic, partition = key
-        text = f"Broker {self._environment.broker_id}'s replica of {topic}-{partition} {news}"
-        self._environment.emit(Event(kind, text, cause, topic=topic, partition=partition))
+        text = f"Broker {self._environment.broker_id}'s replica of {key[0]}-{key[1]} {news}"
+        self._environment.report(kind, key, text, cause)

@@ -1,9 +1,12 @@
 """When a follower must drop its copy of a compacted log, and copy the leader's anew.
 
-A follower that stands below the leader's `Removals.end_offset` may hold a record whose tombstone or
-transaction marker it can no longer get (`disk/removals.py` has an example). Only one such follower may go on:
-one that began with an empty log, under this leader, since the last removal. Whatever that follower has copied
-still has its tombstone or marker in the leader's log.
+A follower copies key A at offset 3, and goes down. A tombstone for A is written at offset 9, and in time
+the leader's compaction removes both. If the follower now went on from offset 4, it would never get the
+tombstone, and A would come back if it were elected. A removed transaction marker does the same harm.
+
+So a follower whose fetch offset is below the leader's `Removals.end_offset` (here 10) is told to REFILL.
+It may fetch below that offset only if it began with an empty log, under this leader, after the last removal.
+Whatever it has copied since then still has its tombstone or marker in the leader's log.
 
 The leader decides alone, from its own log. So each replica may compact when it likes, a replica that is down
 holds nothing up, and an election or a restart at worst makes a follower begin again. Removals lie below the
@@ -11,12 +14,12 @@ high watermark, so no replica that could be elected is ever told to drop its log
 """
 
 from mqhost.clock import Clock
-from mqhost.replication.leader_state import LeaderState
+from mqhost.replication.isr import LeaderState
 from mqhost.replication.links.protocol import LinkKey
 from mqhost.replication.replica import Replica
 
 # While a follower refills, the leader removes no tombstone or marker, or a long refill might never end.
-# A follower that has not pulled for this long is not waited for.
+# A follower that has not fetched for this long is not waited for. This is Kafka time, like compaction's.
 HOLD_MS = 30_000
 
 
@@ -35,7 +38,7 @@ class Refills:
         """Whether the follower may be sent the records from this offset. A refill renews its hold."""
         log, key = replica.log, replica.link_key
         removals = log.removals
-        if offset >= removals.end_offset or _has_all_committed(replica, leader, follower_id, offset):
+        if offset >= removals.end_offset or _is_in_sync(replica, leader, follower_id, offset):
             if key in self._began:
                 del self._began[key]
                 removals.held_until_ms.pop(follower_id, None)
@@ -46,7 +49,6 @@ class Refills:
         return True
 
 
-def _has_all_committed(replica: Replica, leader: LeaderState, follower_id: int, offset: int) -> bool:
-    """`Removals.end_offset` can be too high, as after an unclean election. That must not empty the ISR."""
-    is_electable = follower_id in leader.maximal_isr + leader.state.eligible_leaders
-    return is_electable and offset >= replica.log.high_watermark
+def _is_in_sync(replica: Replica, leader: LeaderState, follower_id: int, offset: int) -> bool:
+    """`Removals.end_offset` can be too high, as after an unclean election. Never empty an electable log."""
+    return leader.is_electable(follower_id) and offset >= replica.log.high_watermark

@@ -1,4 +1,20 @@
-"""One broker's copy of a partition: its log, its role, and whoever waits on either."""
+"""One broker's copy of a partition: its log, whether it leads, and who waits on it. Kafka's `Partition`.
+
+The controller names one replica as the leader, and raises the *leader epoch* each time it names another.
+Only the leader takes writes. An acks=all write of offsets 5 to 7 goes through it like this:
+
+1. `append` refuses the batch if the ISR is smaller than `min.insync.replicas`. Otherwise it writes the batch
+   to the log, stamped with the leader epoch, and hands it to the links on which followers wait.
+2. `wait_until_committed(8)` holds the producer's response back.
+3. Each follower appends the batch and fetches from 8, which reaches `on_follower_fetch`.
+4. The last of those fetches moves the high watermark to 8. That releases the response, and wakes the
+   consumers that wait for records.
+
+The decisions are made in `high_watermark.py` and `isr.py`. This file calls them at the right moments.
+
+Invariant: a write is acknowledged to acks=all only if this broker has led without a break from the append
+to the commit. After a break, the same offsets may hold another leader's records.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -8,26 +24,27 @@ from mqhost.disk.log import Appended, Log
 from mqhost.disk.log_manager import LogManager
 from mqhost.environment import Environment
 from mqhost.metadata.nodes import PartitionState, TopicPartition
-from mqhost.observe.events import Event, EventKind
+from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.replication import high_watermark
+from mqhost.replication.alter_partition import AlterPartitionSender
 from mqhost.replication.commit_waiters import CommitWaiters
-from mqhost.replication.isr_proposer import IsrProposer
-from mqhost.replication.leader_state import LeaderState, Rules
+from mqhost.replication.isr import IsrRules, LeaderState
 from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
 
 # A batch that the disk refused leaves a gap before the producer's other batches in flight. Kafka never
-# reports that gap, since it gives the disk up. Nor may we: told of a gap, librdkafka takes a new producer
-# epoch, under which its retries to other partitions are stored twice. So for this long after a refusal, a gap
-# is a storage error too.
+# reports that gap, since it takes the disk offline. Nor may we: told of a gap, librdkafka takes a new
+# producer epoch, under which its retries to other partitions are stored twice. So for this long after a
+# refusal, a gap is reported as a storage error too.
 _BLAME_DISK_MS = 5000
 
 
-class FollowerFeed(Protocol):
-    """A link on which a follower pulls from this replica."""
+class LinkToFollower(Protocol):
+    """What a leader tells each link on which a follower fetches. `links/leader.py` implements it."""
 
     def on_append(self, replica: "Replica", base_offset: int, batch: memoryview) -> None: ...
-    def on_progress(self, replica: "Replica") -> None: ...
+    def on_offsets_moved(self, replica: "Replica") -> None: ...
 
 
 class ReplicaHost:
@@ -36,43 +53,40 @@ class ReplicaHost:
     def __init__(self, environment: Environment, logs: LogManager) -> None:
         self.environment = environment
         self.logs = logs
-        self.proposer = IsrProposer(environment)
+        self.alter_partition = AlterPartitionSender(environment)
         self.alarm = StorageAlarm(environment)
-        self.changed: set[TopicPartition] = set()  # Offsets moved. Whoever reports them empties it.
-        self.unsettled: dict[Replica, None] = {}  # Leaders whose ISR may change as time passes.
+        self.changed: set[TopicPartition] = set()  # Whose offsets moved since monitoring last reported.
+        self.isr_checks_due: dict[Replica, None] = {}  # The leaders whose ISR the next tick must check.
 
 
 class Replica:
     def __init__(self, host: ReplicaHost, log: Log, state: PartitionState) -> None:
         self.key = (log.topic, log.partition)
         self.link_key = (log.topic_id, log.partition)
+        self.name = f"{log.topic}-{log.partition}"
         self.log = log
         self.state = state
-        self.leader: LeaderState | None = None
-        self.feeds: dict[int, FollowerFeed] = {}  # By follower.
-        # Called with this replica when what a reader may see, or the replica's role, has changed.
+        self.leader: LeaderState | None = None  # None on a follower.
+        # Each is called when what a reader may see, or the replica's role, has changed.
         self.watchers: dict[Callable[[Replica], None], None] = {}
         self.records_in = self.bytes_in = self.bytes_out = 0
         self._host = host
         self._clock = host.environment.clock
+        self._links: dict[int, LinkToFollower] = {}  # By the follower's broker id.
         self._leading_since_epoch = 0
-        self._commit_waiters = CommitWaiters()
+        self._commit_waiters = CommitWaiters(self._clock.liveness)
         self._flushing: asyncio.Task[None] | None = None
         self._blame_disk_until_ms = 0
 
-    @property
-    def name(self) -> str:
-        return f"{self.log.topic}-{self.log.partition}"
+    # Becoming the leader or a follower
 
-    # Following the metadata
-
-    def take_state(self, state: PartitionState) -> None:
+    def on_metadata(self, state: PartitionState) -> None:
+        """Take up the role, and the ISR, that the controller has published."""
         environment, now_ms = self._host.environment, self._clock.liveness.now_ms()
         self.state = state
         if state.leader != environment.broker_id:
-            self.resign(ErrorCode.NOT_LEADER_OR_FOLLOWER)
-            return
-        rules = Rules(
+            return self.resign(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        rules = IsrRules(
             self.log.config.min_insync_replicas,
             environment.config.replica_lag_time_max_ms,
             environment.config.replica_lag_max_messages,
@@ -81,27 +95,28 @@ class Replica:
         if self.leader is None:
             self._leading_since_epoch = state.leader_epoch
         if self.leader is None or self.leader.state.leader_epoch != state.leader_epoch:
-            # The whole log is kept, and where followers stood under another epoch means nothing.
+            # A new leader keeps its whole log, since any of it may be committed. It forgets the followers'
+            # offsets, since they may have truncated under another leader.
             self.log.begin_epoch(state.leader_epoch)
             self.leader = LeaderState(state, rules, self.log.log_end_offset, now_ms)
-            self.feeds.clear()
+            self._links.clear()
         else:
-            self.leader.rules = rules
-            self.leader.update(state, now_ms)
-        self._host.unsettled[self] = None
+            self.leader.on_metadata(state, rules, now_ms)
+        self._host.isr_checks_due[self] = None
         self.flush_if_due()
-        self.review(now_ms)
+        self.check_isr(now_ms)
         self.announce()
 
     def resign(self, reason: ErrorCode) -> None:
-        """Stop leading, if it did. The writes that were waiting may survive all the same."""
+        """Stop leading. The waiting writes fail, though the next leader may have their records."""
         self.leader = None
-        self.feeds.clear()
-        self._host.unsettled.pop(self, None)
+        self._links.clear()
+        self._host.isr_checks_due.pop(self, None)
         self._commit_waiters.fail_all(reason)
         self.announce()
 
     def check_leader_epoch(self, claimed_epoch: int) -> None:
+        """Refuse a client whose metadata is older or newer than ours (KIP-320). -1 claims nothing."""
         if claimed_epoch != self.state.leader_epoch and claimed_epoch != -1:
             is_old = claimed_epoch < self.state.leader_epoch
             raise ApiError(ErrorCode.FENCED_LEADER_EPOCH if is_old else ErrorCode.UNKNOWN_LEADER_EPOCH)
@@ -144,21 +159,21 @@ class Replica:
             self.records_in += appended.last_offset - appended.base_offset + 1
             self.bytes_in += len(batch)
             self._host.changed.add(self.key)
-            self._host.unsettled[self] = None
+            self._host.isr_checks_due[self] = None
             leader.on_append(appended.base_offset, now_ms)
-            for feed in self.feeds.values():
-                feed.on_append(self, appended.base_offset, batch)
+            for link in self._links.values():
+                link.on_append(self, appended.base_offset, batch)
             self.flush_if_due()
-            self._advance_high_watermark(leader, now_ms)
+            self._advance_high_watermark(leader, now_ms)  # At once, if the leader is the whole ISR.
         return appended
 
     async def wait_until_committed(self, end_offset: int, leader_epoch: int, timeout_ms: int) -> None:
-        """Wait for the high watermark to reach the end of something appended in this epoch."""
+        """Wait for the high watermark to reach the end of a batch that was appended in this leader epoch."""
         if self.leader is None or leader_epoch < self._leading_since_epoch:
             raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
-        if self.log.high_watermark >= end_offset:
-            return
-        if code := await self._commit_waiters.add(end_offset, timeout_ms):
+        if self.log.high_watermark < end_offset and (
+            code := await self._commit_waiters.add(end_offset, timeout_ms)
+        ):
             raise ApiError(code)
 
     def delete_records_before(self, offset: int) -> None:
@@ -168,17 +183,54 @@ class Replica:
             raise self._host.alarm.refusal(self.key, error) from None
         self.announce()
 
-    # Flushing
+    # The high watermark and the ISR, as the leader
+
+    def on_follower_fetch(
+        self, link: LinkToFollower, broker_id: int, broker_epoch: int, offset: int, log_start_offset: int
+    ) -> None:
+        """A follower has every record before this offset, and waits on this link for more."""
+        leader, now_ms = self.require_leader(), self._clock.liveness.now_ms()
+        follower = leader.followers[broker_id]
+        has_moved_log_start = log_start_offset != follower.log_start_offset
+        self._links[broker_id] = link
+        leader.on_fetch(follower, broker_epoch, offset, log_start_offset, self.log.log_end_offset, now_ms)
+        if broker_id not in self.state.isr:
+            self._host.isr_checks_due[self] = None
+            self._expand_isr(leader, now_ms)
+        self._advance_high_watermark(leader, now_ms)
+        if has_moved_log_start:
+            self._wake_watchers()  # DeleteRecords waits until the followers have deleted too.
+
+    def check_isr(self, now_ms: int) -> None:
+        """Act on what time or new metadata has changed: a follower may have to leave the ISR, or may join."""
+        leader, end_offset = self.require_leader(), self.log.log_end_offset
+        if proposal := leader.propose_shrink(end_offset, now_ms):
+            self._host.alter_partition.submit(self.link_key, leader, proposal)
+        self._expand_isr(leader, now_ms)
+        self._advance_high_watermark(leader, now_ms)
+        if not leader.needs_periodic_check(end_offset):
+            self._host.isr_checks_due.pop(self, None)
+
+    def _expand_isr(self, leader: LeaderState, now_ms: int) -> None:
+        if proposal := leader.propose_expand(self.log.high_watermark, self.log.log_end_offset, now_ms):
+            self._host.alter_partition.submit(self.link_key, leader, proposal)
+
+    def _advance_high_watermark(self, leader: LeaderState, now_ms: int) -> None:
+        if high_watermark.advance_on_leader(self.log, leader, now_ms):
+            self._commit_waiters.on_high_watermark(self.log.high_watermark)
+            self.announce()
+
+    # Flushing, which only `flush.messages` makes a write wait for
 
     def flush_if_due(self) -> asyncio.Task[None] | None:
-        """Start the flush that `flush.messages` asks for, if any, and return it."""
+        """Start a flush if one is called for, and return the flush that is under way."""
         if self._flushing is None and self.log.needs_flush:
             self._flushing = self._host.environment.tasks.spawn(self._flush())
         return self._flushing
 
     async def wait_until_flushed(self, end_offset: int) -> None:
-        """Wait for the flush that `flush.messages` asks for, as a write with acks=1 must."""
-        for _ in range(2):  # The one under way may have begun before the write.
+        """For acks=1. With acks=all there is no need, because the high watermark waits for the flush."""
+        for _ in range(2):  # The flush under way may have begun before this write.
             if self.log.recovery_point < end_offset and (flushing := self.flush_if_due()):
                 await asyncio.wait([flushing])
         if self.log.recovery_point < end_offset and self.log.needs_flush:
@@ -189,63 +241,26 @@ class Replica:
             await self._host.logs.flush(self.log)
         except OSError as error:
             self._host.alarm.sound(self.key, error)
-            await asyncio.sleep(RETRY_MS / 1000)
+            await self._clock.liveness.sleep(RETRY_MS)
         self._flushing = None
         if self.leader is not None:
             self.flush_if_due()
             self._advance_high_watermark(self.leader, self._clock.liveness.now_ms())
 
-    # The high watermark and the ISR, as the leader
-
-    def on_pull(self, broker_id: int, broker_epoch: int, offset: int, log_start_offset: int) -> None:
-        leader, now_ms = self.require_leader(), self._clock.liveness.now_ms()
-        trimmed = log_start_offset != leader.followers[broker_id].log_start_offset
-        leader.on_pull(broker_id, broker_epoch, offset, log_start_offset, self.log.log_end_offset, now_ms)
-        if broker_id not in self.state.isr:
-            self._host.unsettled[self] = None
-            self._grow_isr(leader, now_ms)
-        self._advance_high_watermark(leader, now_ms)
-        if trimmed:
-            self._wake_watchers()
-
-    def review(self, now_ms: int) -> None:
-        """Act on whatever time or the metadata has changed."""
-        leader, end_offset = self.require_leader(), self.log.log_end_offset
-        if leader.propose_shrinking(end_offset, now_ms):
-            self._host.proposer.submit(self.log, leader)
-        self._grow_isr(leader, now_ms)
-        self._advance_high_watermark(leader, now_ms)
-        if leader.is_settled(end_offset) and not leader.proposal:
-            self._host.unsettled.pop(self, None)
-
-    def _grow_isr(self, leader: LeaderState, now_ms: int) -> None:
-        if leader.propose_growth(self.log.high_watermark, self.log.log_end_offset, now_ms):
-            self._host.proposer.submit(self.log, leader)
-
-    def _advance_high_watermark(self, leader: LeaderState, now_ms: int) -> None:
-        log = self.log
-        own_offset = log.recovery_point if log.needs_flush else log.log_end_offset
-        offset = leader.committed_offset(own_offset, log.log_end_offset, now_ms)
-        if offset > log.high_watermark:
-            log.set_high_watermark(offset)
-            self._commit_waiters.on_high_watermark(offset)
-            self.announce()
-
     # Telling others
 
     def announce(self) -> None:
-        """The log's bounds or the replica's role changed."""
+        """Tell monitoring, followers and waiting requests that the log's offsets or our role changed."""
         self._host.changed.add(self.key)
-        for feed in self.feeds.values():
-            feed.on_progress(self)
+        for link in self._links.values():
+            link.on_offsets_moved(self)
         self._wake_watchers()
 
     def _wake_watchers(self) -> None:
         for watcher in self.watchers:
             watcher(self)
 
-    def report(self, kind: EventKind, text: str, cause: str) -> None:
-        topic, partition = self.key
-        self._host.environment.emit(
-            Event(kind, f"{self.name}: {text}", cause, topic=topic, partition=partition)
-        )
+    def report_truncation(self, dropped: str, reason: str) -> None:
+        text = f"{self.name}: a follower dropped {dropped}"
+        cause = f"its leader, broker {self.state.leader}, {reason}"
+        self._host.environment.report(EventKind.LOG_TRUNCATED, self.key, text, cause)

@@ -1,8 +1,8 @@
-"""A disk that fails does so for every write, so one event stands for a run of failures."""
+"""Reports a broker's storage errors. A failing disk fails every write, so one event stands for many."""
 
 from mqhost.environment import Environment
 from mqhost.metadata.nodes import TopicPartition
-from mqhost.observe.events import Event, EventKind
+from mqhost.observe.events import EventKind
 from mqhost.observe.repeats import Repeats
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -18,12 +18,9 @@ class StorageAlarm:
 
     def sound(self, key: TopicPartition, error: Exception, doing: str = "write") -> None:
         if self._repeats.is_news(now=self._environment.clock.liveness.now_ms()):
-            topic, partition = key
-            text = f"Broker {self._environment.broker_id} cannot {doing} {topic}-{partition}"
+            text = f"Broker {self._environment.broker_id} cannot {doing} {key[0]}-{key[1]}"
             cause = f"of an error: {getattr(error, 'strerror', None) or error}"
-            self._environment.emit(
-                Event(EventKind.STORAGE_FAILED, text, cause, topic=topic, partition=partition)
-            )
+            self._environment.report(EventKind.STORAGE_FAILED, key, text, cause)
 
     def refusal(self, key: TopicPartition, error: OSError, doing: str = "write") -> ApiError:
         self.sound(key, error, doing)

@@ -10,7 +10,14 @@ from dataclasses import dataclass
 from mqhost.broker.broker import Broker
 from mqhost.broker.faults import ArmedFaults
 from mqhost.bus.bus import Bus, Transport
-from mqhost.bus.messages.broker import CatchUp, ConfirmPartition, GetLogEnds, MetadataChanged, WriteMarkers
+from mqhost.bus.messages.broker import (
+    CatchUp,
+    CheckReplica,
+    ConfirmPartition,
+    GetLogEnds,
+    MetadataChanged,
+    WriteMarkers,
+)
 from mqhost.bus.messages.broker_control import DropConnections, GetReport, ListenAnew, SetIsolated
 from mqhost.bus.messages.faults import SetFaults
 from mqhost.bus.messages.observer import ForgetObservations
@@ -24,6 +31,7 @@ from mqhost.disk.full_disk import FillableFiles
 from mqhost.environment import Environment
 from mqhost.metadata.nodes import Endpoint
 from mqhost.replication.links.protocol import LinkTransport
+from mqhost.replication.links.slow import SlowTransport
 from mqhost.server.connection import Connections
 from mqhost.server.dispatcher import Dispatcher
 from mqhost.server.monitoring.monitor import Monitor
@@ -65,6 +73,7 @@ def wire_broker(
     bus = Bus(bus_transport, clock, tasks)
     environment = Environment(launch.broker_id, clock, tasks, chance, bus, BrokerConfig.resolve())
     files = FillableFiles(files)
+    links = SlowTransport(links, clock.liveness)
     broker = Broker(
         environment,
         files,
@@ -73,7 +82,7 @@ def wire_broker(
         storage_dir=launch.storage_dir,
         durable=launch.durable,
     )
-    faults = ArmedFaults(environment, files, broker.replicas.links)
+    faults = ArmedFaults(environment, files, links)
     monitor = Monitor(broker)
     dispatcher = Dispatcher(faults, monitor)
     connections = Connections(broker, dispatcher)
@@ -85,6 +94,7 @@ def wire_broker(
     bus.serve(CatchUp, lambda call: broker.session.catch_up(call.version))
     bus.serve(GetLogEnds, broker.log_ends)
     # From other brokers:
+    bus.serve(CheckReplica, broker.replicas.mender.check_replica)
     bus.serve(WriteMarkers, broker.transactions.marker_writer.write)
     bus.serve(ConfirmPartition, broker.transactions.confirm_partition)
     # From the supervisor:

@@ -4,6 +4,7 @@ import asyncio
 
 import uvloop
 
+from mqhost.clock import Clock
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.replication.commit_waiters import CommitWaiters
 
@@ -11,7 +12,7 @@ HOUR_MS = 3_600_000
 
 
 def run(story):
-    uvloop.run(asyncio.wait_for(story(CommitWaiters()), 30))
+    uvloop.run(asyncio.wait_for(story(CommitWaiters(Clock().liveness)), 30))
 
 
 def test_the_high_watermark_releases_just_the_writes_below_it():

@@ -105,6 +105,7 @@ def test_damage_is_not_copied_and_holds_up_no_other_partition(story):
     damage(story, orders, 1)
     orders.move([1, 2])
     story.until(lambda: story.events_of("log_damaged"))
+    story.advance(LAG_MS)
     assert orders.stored_on(2) == [b"first"]
     for number in range(5):  # Each is larger than the ring, so it must be served in turn.
         assert payments.send(bytes([number]) * 5000).is_acknowledged

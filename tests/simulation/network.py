@@ -88,8 +88,8 @@ class BusTransport:
 
 class Channel:
     def __init__(self, network, process, peer_process):
-        self.on_message = lambda payload: None
-        self.on_close = lambda: None
+        self._on_message = lambda payload: None
+        self._on_close = lambda: None
         self.process = process
         self.peer = self._memory = None
         self._network = network
@@ -98,6 +98,9 @@ class Channel:
         network.channels[self] = None
         process.on_death.append(self._hang_up)
 
+    def open(self, on_message, on_close):
+        self._on_message, self._on_close = on_message, on_close
+
     def send(self, payload):
         if not self._is_closed and not self.process.is_dead:
             self._wire.carry(self.peer._receive, payload)
@@ -105,7 +108,7 @@ class Channel:
     def close(self):
         if not self._is_closed:
             self._hang_up()
-            self.on_close()
+            self._on_close()
 
     def create_memory(self, size_bytes):
         """Far smaller than asked, so that rings wrap, fill up and carry batches in pieces."""
@@ -125,7 +128,7 @@ class Channel:
 
     def _receive(self, payload):
         if not self._is_closed:
-            self.on_message(payload)
+            self._on_message(payload)
 
 
 class LinkTransport:

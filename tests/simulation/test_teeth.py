@@ -3,9 +3,9 @@
 import pytest
 
 from mqhost.controller import isr
-from mqhost.disk.duplicate_detection import Producer
-from mqhost.replication.following import take_answer
-from mqhost.replication.leader_state import LeaderState
+from mqhost.disk.producer_state import Producers
+from mqhost.replication import truncation
+from mqhost.replication.isr import LeaderState
 from mqhost.replication.links import follower
 from mqhost.replication.links.protocol import DIVERGED
 from mqhost.replication.refills import Refills
@@ -28,22 +28,24 @@ def ignore_broker_epochs(patch):
 
 
 def truncate_to_the_high_watermark_for_each_new_leader(patch):
-    follow = follower.FollowerLink.follow
+    follow = follower.FollowerEnd.follow
 
     def truncate_and_follow(link, replica):
         replica.log.truncate_to(replica.log.high_watermark)
         follow(link, replica)
 
-    patch.setattr(follower.FollowerLink, "follow", truncate_and_follow)
+    patch.setattr(follower.FollowerEnd, "follow", truncate_and_follow)
 
 
 def truncate_to_the_high_watermark_on_divergence(patch):
-    def take(replica, answer, *rest):
-        if answer.kind == DIVERGED:
-            replica.log.truncate_to(replica.log.high_watermark)
-        take_answer(replica, answer, *rest)
+    truncate = truncation.truncate_to_match_leader
 
-    patch.setattr(follower, "take_answer", take)
+    def truncate_too_far(replica, response):
+        if response.kind == DIVERGED:
+            replica.log.truncate_to(replica.log.high_watermark)
+        truncate(replica, response)
+
+    patch.setattr(truncation, "truncate_to_match_leader", truncate_too_far)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,7 @@ def test_the_simulation_catches(sabotage, faults):
 
 
 def test_the_simulation_catches_a_leader_that_takes_a_retry_for_a_gap(monkeypatch):
-    monkeypatch.setattr(Producer, "find_duplicate", lambda producer, header: None)
+    monkeypatch.setattr(Producers, "find_duplicate", lambda producers, header: None)
     outcomes = (simulate(seed, promise=Promise.ONE_DISK) for seed in range(50))
     failure = next((outcome.failure for outcome in outcomes if outcome.failure), "no seed noticed")
     assert "was told OUT_OF_ORDER_SEQUENCE_NUMBER" in failure

@@ -1,60 +1,44 @@
-"""The follower's end of a link: it pulls from one life of one leader, for every partition led there."""
+"""The follower's end of a link: fetch, append, and fetch again. Kafka's `ReplicaFetcherThread`.
 
-import asyncio
+One link fetches every partition that this broker follows on one leader. If it breaks, it connects again and
+fetches from where each log ends, so a link keeps nothing that could be lost.
+"""
 
+from mqhost.environment import Environment
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.codec import Buffer
-from mqhost.replication.following import take_answer
-from mqhost.replication.links.protocol import (
-    ANSWER,
-    PIECE,
-    PROGRESS,
-    PULL,
-    STANDING,
-    WITHDRAWN,
-    Answer,
-    Channel,
-    LinkKey,
-    LinkTransport,
-)
-from mqhost.replication.replica import Replica, ReplicaHost
-from mqhost.replication.storage_alarm import RETRY_MS
+from mqhost.replication import high_watermark, truncation
+from mqhost.replication.links import protocol
+from mqhost.replication.links.protocol import OFFSETS_ONLY, PIECE, RECORDS, LinkKey, Response
+from mqhost.replication.replica import Replica
+from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
 from mqhost.shm_ring import RingReader
 
 
-class FollowerLink:
-    def __init__(self, host: ReplicaHost, transport: LinkTransport, address: str) -> None:
-        self.address = address
+class FollowerEnd:
+    def __init__(
+        self, environment: Environment, alarm: StorageAlarm, transport: protocol.LinkTransport, address: str
+    ) -> None:
+        self._address = address
         self.replicas: dict[LinkKey, Replica] = {}
-        self.delay_ms = 0  # An injected fault: how long each pull is held back.
-        self._host = host
-        self._environment = host.environment
+        self._environment = environment
+        self._call_later = environment.clock.liveness.call_later
+        self._alarm = alarm
         self._transport = transport
-        self._loop = asyncio.get_running_loop()
-        self._channel: Channel | None = None
+        self._channel: protocol.Channel | None = None
         self._ring: RingReader | None = None
-        self._pieces = bytearray()
-        self._due: dict[LinkKey, None] = {}  # Partitions whose next pull has not been sent.
-        self._scheduled_send: asyncio.TimerHandle | None = None
+        self._pieces = bytearray()  # What has arrived of a batch that is larger than the ring.
+        self._to_fetch: dict[LinkKey, None] = {}  # The partitions whose next fetch has not been sent.
         self._is_closed = False
         self._connect()
 
     def follow(self, replica: Replica) -> None:
-        """Start to pull a partition, or pull it anew under a new leader epoch."""
         self.replicas[replica.link_key] = replica
-        self._pull_soon(replica.link_key)
+        self._fetch_soon(replica.link_key)
 
     def unfollow(self, replica: Replica) -> None:
         del self.replicas[replica.link_key]
-        self._pull_soon(replica.link_key)
-
-    def set_delay(self, delay_ms: int) -> None:
-        """A pull that is being held back waits only for the new delay."""
-        earlier_ms, self.delay_ms = self.delay_ms, delay_ms
-        if self._scheduled_send and delay_ms < earlier_ms:
-            self._scheduled_send.cancel()
-            self._scheduled_send = None
-            self._send_soon()
+        self._fetch_soon(replica.link_key)  # To tell the leader that the partition is FORGOTTEN.
 
     def close(self) -> None:
         self._is_closed = True
@@ -65,91 +49,107 @@ class FollowerLink:
         if self._is_closed:
             return
         try:
-            self._channel = self._transport.connect(self.address)
+            self._channel = self._transport.connect(self._address)
         except OSError:
             return self._on_close()
-        self._channel.on_message = self._on_message
-        self._channel.on_close = self._on_close
+        self._channel.open(self._on_message, self._on_close)
         for key in self.replicas:
-            self._pull_soon(key)
+            self._fetch_soon(key)
 
     def _on_close(self) -> None:
         self._channel = self._ring = None
-        self._pieces = bytearray()
-        self._loop.call_later(RETRY_MS / 1000, self._connect)
+        self._pieces, self._to_fetch = bytearray(), {}
+        self._call_later(RETRY_MS, self._connect)
+
+    # Responses
 
     def _on_message(self, payload: bytes) -> None:
-        has_read = False
-        for fields in ANSWER.iter_unpack(payload):
-            answer = tuple.__new__(Answer, fields)
+        has_read_ring = False
+        for fields in protocol.RESPONSE.iter_unpack(payload):
+            response = tuple.__new__(Response, fields)  # `Response(*fields)`, without a Python call.
             records: Buffer = b""
-            if answer.size_bytes:
-                has_read = True
-                records = self._read_ring(answer)
-            if answer.kind != PIECE:
-                self._on_answer(answer, records)
-        if has_read or self._due:
-            self._send_soon() if self.delay_ms else self._send()
+            if response.size_bytes:
+                has_read_ring = True
+                records = self._read_ring(response)
+            if response.kind != PIECE:
+                self._on_response(response, records)
+        # Even with nothing to fetch, the leader must hear that its ring has room again.
+        if has_read_ring or self._to_fetch:
+            self._send_fetches()
 
-    def _read_ring(self, answer: Answer) -> Buffer:
+    def _read_ring(self, response: Response) -> Buffer:
         if self._ring is None:
             assert self._channel is not None
             self._ring = RingReader(self._channel.received_memory())
-        data = self._ring.read(answer.cursor, answer.size_bytes)
-        if answer.kind != PIECE and not self._pieces:
+        data = self._ring.read(response.cursor, response.size_bytes)
+        if response.kind != PIECE and not self._pieces:
             return data
         whole = self._pieces
         whole += data
-        if answer.kind != PIECE:
+        if response.kind != PIECE:
             self._pieces = bytearray()
         return whole
 
-    def _on_answer(self, answer: Answer, records: Buffer) -> None:
-        key = (answer.topic_id, answer.partition)
+    def _on_response(self, response: Response, records: Buffer) -> None:
+        key = (response.topic_id, response.partition)
         replica = self.replicas.get(key)
         if replica is None:
             return
-        log = replica.log
-        if answer.leader_epoch != replica.state.leader_epoch or answer.offset != log.log_end_offset:
-            return  # It answers an earlier pull, and the present one is on its way.
-        log_start_offset = log.log_start_offset
+        log, log_start_offset = replica.log, replica.log.log_start_offset
+        if response.leader_epoch != replica.state.leader_epoch or response.fetch_offset != log.log_end_offset:
+            return  # This answers an older fetch. The current fetch will get its own response.
         try:
-            take_answer(replica, answer, records, self._environment.clock.kafka.now_ms())
+            if response.kind in (RECORDS, OFFSETS_ONLY):
+                self._append(replica, response, records)
+            else:
+                truncation.truncate_to_match_leader(replica, response)
+            replica.announce()
         except (OSError, ApiError) as error:
             doing = "write" if isinstance(error, OSError) else f"copy broker {replica.state.leader}'s"
-            self._host.alarm.sound(replica.key, error, doing)
-            self._loop.call_later(RETRY_MS / 1000, self._pull_soon, key)
+            self._alarm.sound(replica.key, error, doing)
+            self._call_later(RETRY_MS, self._fetch_soon, key)
             return
-        if answer.kind != PROGRESS or log.log_start_offset != log_start_offset:
-            self._due[key] = None
+        # OFFSETS_ONLY leaves the fetch open. But DeleteRecords waits to hear of our new log start offset.
+        if response.kind != OFFSETS_ONLY or log.log_start_offset != log_start_offset:
+            self._to_fetch[key] = None
 
-    def _pull_soon(self, key: LinkKey) -> None:
-        self._due[key] = None
-        self._send_soon()
+    def _append(self, replica: Replica, response: Response, records: Buffer) -> None:
+        log = replica.log
+        if response.kind == RECORDS:
+            offset = response.removals_end_offset
+            if offset > log.log_end_offset and not log.removals.is_saved(offset):
+                # Our copy will lack the tombstones and markers that the leader's compaction removed.
+                # Save that first, for if we come to lead, our own followers depend on it (`refills.py`).
+                log.removals.write(offset)
+                log.removals.flush()
+            log.append_as_follower(records, self._environment.clock.kafka.now_ms())
+        high_watermark.advance_on_follower(log, response.high_watermark)
+        if response.log_start_offset > log.log_start_offset:
+            log.advance_log_start_offset(min(response.log_start_offset, log.high_watermark))
 
-    def _send_soon(self) -> None:
-        if self._scheduled_send is None:
-            self._scheduled_send = self._loop.call_later(self.delay_ms / 1000, self._send_scheduled)
+    # Fetches
 
-    def _send_scheduled(self) -> None:
-        self._scheduled_send = None
-        self._send()
+    def _fetch_soon(self, key: LinkKey) -> None:
+        """After this turn of the event loop, so that one message carries all the fetches of the turn."""
+        if not self._to_fetch:
+            self._call_later(0, self._send_fetches)
+        self._to_fetch[key] = None
 
-    def _send(self) -> None:
-        due, self._due = self._due, {}
+    def _send_fetches(self) -> None:
+        keys, self._to_fetch = self._to_fetch, {}
         if self._channel is not None:
-            read_cursor = self._ring.read_cursor if self._ring else 0
-            standing = STANDING.pack(self._environment.broker_id, self._environment.broker_epoch, read_cursor)
-            self._channel.send(standing + b"".join(map(self._pull_for, due)))
+            environment, cursor = self._environment, self._ring.read_cursor if self._ring else 0
+            header = protocol.FETCH_HEADER.pack(environment.broker_id, environment.broker_epoch, cursor)
+            self._channel.send(header + b"".join(map(self._encode_fetch, keys)))
 
-    def _pull_for(self, key: LinkKey) -> bytes:
+    def _encode_fetch(self, key: LinkKey) -> bytes:
         replica = self.replicas.get(key)
         if replica is None:
-            return PULL.pack(*key, WITHDRAWN, -1, -1, -1, -1)
+            return protocol.FETCH.pack(*key, protocol.FORGOTTEN, -1, -1, -1, -1)
         log = replica.log
         if log.needs_flush and (flushing := replica.flush_if_due()):
-            # A pull acknowledges, so it waits for the flush that `flush.messages` asks for.
-            flushing.add_done_callback(lambda _: self._pull_soon(key))
+            # A fetch acknowledges the records before it, so it waits for the flush of `flush.messages`.
+            flushing.add_done_callback(lambda _: self._fetch_soon(key))
             return b""
-        bounds = log.log_start_offset, log.high_watermark
-        return PULL.pack(*key, replica.state.leader_epoch, log.log_end_offset, log.latest_epoch, *bounds)
+        offsets = log.log_end_offset, log.latest_epoch, log.log_start_offset, log.high_watermark
+        return protocol.FETCH.pack(*key, replica.state.leader_epoch, *offsets)

@@ -1,269 +1,256 @@
-"""The leader's end of a link: it answers one follower's pulls, for every partition that they share."""
+"""The leader's end of a link: it answers one follower's fetches, for every partition that the two share.
+
+A fetch is first checked against the leader epoch and the log (`truncation.py`). If it passes, the replica
+counts it towards the high watermark and the ISR, and the fetch stays open until there are records for it:
+
+- A follower that is caught up gets each new batch straight from the produce request's buffer.
+- A follower that is behind gets batches from the segments, a partition at a time (`fair_queue.py`).
+
+A full ring pauses this link alone, until the follower says that it has read some more.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from mqhost.disk.damage import DamagedLogError
-from mqhost.replication.leader_state import LeaderState
+from mqhost.disk.leader_epochs import NO_EPOCH
+from mqhost.environment import Environment
+from mqhost.replication.isr import LeaderState
+from mqhost.replication.links import protocol
 from mqhost.replication.links.fair_queue import FairQueue
-from mqhost.replication.links.protocol import (
-    ANSWER,
-    DIVERGED,
-    OUT_OF_RANGE,
-    PIECE,
-    PROGRESS,
-    PULL,
-    RECORDS,
-    REFILL,
-    STANDING,
-    WITHDRAWN,
-    Channel,
-    LinkKey,
-    Pull,
-)
+from mqhost.replication.links.protocol import FORGOTTEN, PIECE, RECORDS, Channel, Fetch, LinkKey
 from mqhost.replication.refills import Refills
-from mqhost.replication.replica import Replica, ReplicaHost
-from mqhost.replication.storage_alarm import RETRY_MS
+from mqhost.replication.replica import Replica
+from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
+from mqhost.replication.truncation import find_mismatch
 from mqhost.shm_ring import RingWriter
 
 MAX_RING_BYTES = 1024 * 1024
 ALL_RINGS_BYTES = 32 * 1024 * 1024  # Rings shrink in a large cluster, to fit a container's /dev/shm.
 _PAGE_BYTES = 16 * 1024
-# A new high watermark travels with the next records. Only if none come is the follower woken for it.
-_PROGRESS_DELAY_S = 0.02
+# A new high watermark travels with the next records. The follower is woken for it only if none come by then.
+_OFFSETS_ONLY_DELAY_MS = 20
 
 
-class _OpenPull(NamedTuple):
+class _OpenFetch(NamedTuple):
     replica: Replica
-    leader: LeaderState  # The pull lapses with the leader epoch that it was checked against.
+    leader: LeaderState  # Of the leader epoch in which the fetch was checked. It is void in any other.
     offset: int
 
 
-class LeaderLink:
+class LeaderEnd:
     def __init__(
         self,
-        host: ReplicaHost,
+        environment: Environment,
+        alarm: StorageAlarm,
         replicas: Mapping[LinkKey, Replica],
         channel: Channel,
-        admit: Callable[["LeaderLink"], bool],
+        admit: Callable[["LeaderEnd"], bool],
     ) -> None:
         self.follower_id = -1
         self.channel = channel
-        self.ring: RingWriter | None = None
-        self._host = host
+        self.ring: RingWriter | None = None  # Made when there are first records to send.
+        self._environment = environment
+        self._call_later = environment.clock.liveness.call_later
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self._alarm = alarm
         self._replicas = replicas
         self._admit = admit  # Asked once the follower has said who it is.
-        self._loop = asyncio.get_running_loop()
-        self._follower_epoch = -1
-        self._early: dict[LinkKey, Pull] = {}  # From a follower whose metadata is newer than ours.
-        self._open: dict[LinkKey, _OpenPull] = {}
-        self._behind = FairQueue()
-        self._unreadable: set[LinkKey] = set()  # Behind, but stopped by damage until their retry.
-        self._uninformed: dict[LinkKey, None] = {}
-        self._sending: tuple[_OpenPull, memoryview] | None = None  # Waiting for room in the ring.
-        self._refills = Refills(host.environment.clock)
-        self._answers = bytearray()
-        self._is_progress_scheduled = self._is_retry_scheduled = False
-        channel.on_message = self._on_message
+        self._follower_broker_epoch = -1
+        self._ahead_of_metadata: dict[LinkKey, Fetch] = {}  # For a leader epoch that we have not heard of.
+        self._open: dict[LinkKey, _OpenFetch] = {}
+        self._behind = FairQueue()  # The open fetches for which the log has records.
+        self._damaged: set[LinkKey] = set()  # Behind too, but unreadable, and waiting for a retry.
+        self._offsets_moved: dict[LinkKey, None] = {}  # The follower has not heard their newest offsets.
+        self._sending: tuple[_OpenFetch, memoryview] | None = None  # Records that wait for room in the ring.
+        self._refills = Refills(environment.clock)
+        self._responses = bytearray()
+        self._are_offsets_scheduled = self._is_backing_off = False
 
-    def forget_pulls(self) -> None:
-        """The channel has closed."""
-        self._early.clear()
+    # What the channel, the replicas and the table of links tell us
+
+    def on_message(self, payload: bytes) -> None:
+        is_first = self.follower_id < 0
+        self.follower_id, self._follower_broker_epoch, cursor = protocol.FETCH_HEADER.unpack_from(payload)
+        if is_first and not self._admit(self):
+            return
+        if self.ring is not None:
+            self.ring.release(cursor)
+        for fields in protocol.FETCH.iter_unpack(payload[protocol.FETCH_HEADER.size :]):
+            self._on_fetch(tuple.__new__(Fetch, fields))  # `Fetch(*fields)`, without a Python call.
+        self._fill_ring()
+
+    def on_close(self) -> None:
+        self._ahead_of_metadata.clear()
         self._open.clear()
         self.ring = self._sending = None
 
     def on_replicas_updated(self, keys: Iterable[LinkKey]) -> None:
         for key in keys:
-            if pull := self._early.get(key):
-                self._on_pull(pull)
-        self._serve()
+            if fetch := self._ahead_of_metadata.get(key):
+                self._on_fetch(fetch)
+        self._fill_ring()
 
     def on_append(self, replica: Replica, base_offset: int, batch: memoryview) -> None:
-        pull = self._open.get(replica.link_key)
-        if pull is None:
+        fetch, ring = self._open.get(replica.link_key), self.ring
+        if fetch is None:
             return
-        ring = self.ring
-        if pull.offset != base_offset or self._behind or self._sending or ring is None:
+        if fetch.offset != base_offset or self._behind or self._sending or ring is None:
             self._behind.add(replica.link_key)
-            return self._serve()
-        # Straight from the produce request's buffer.
-        self._close(replica.link_key)
+            return self._fill_ring()
+        self._close_fetch(replica.link_key)
         if len(batch) <= ring.room:
-            self._answer(pull, RECORDS, ring.write(batch), len(batch))
+            self._respond(fetch, RECORDS, -1, -1, ring.write(batch), len(batch))
         else:
-            self._sending = pull, batch
-            self._serve()
+            self._sending = fetch, batch
+            self._fill_ring()
 
-    def on_progress(self, replica: Replica) -> None:
-        self._uninformed[replica.link_key] = None
-        if not self._is_progress_scheduled:
-            self._is_progress_scheduled = True
-            self._loop.call_later(_PROGRESS_DELAY_S, self._send_progress)
+    def on_offsets_moved(self, replica: Replica) -> None:
+        self._offsets_moved[replica.link_key] = None
+        if not self._are_offsets_scheduled:
+            self._are_offsets_scheduled = True
+            self._call_later(_OFFSETS_ONLY_DELAY_MS, self._send_offsets)
 
-    def _on_message(self, payload: bytes) -> None:
-        is_first = self.follower_id < 0
-        self.follower_id, self._follower_epoch, read_cursor = STANDING.unpack_from(payload)
-        if is_first and not self._admit(self):
-            return
-        if self.ring is not None:
-            self.ring.release(read_cursor)
-        for fields in PULL.iter_unpack(payload[STANDING.size :]):
-            self._on_pull(tuple.__new__(Pull, fields))
-        self._serve()
+    # Checking a fetch
 
-    def _on_pull(self, pull: Pull) -> None:
-        topic_id, partition, leader_epoch, offset, last_epoch, log_start_offset, _ = pull
+    def _on_fetch(self, fetch: Fetch) -> None:
+        topic_id, partition, leader_epoch, offset, last_fetched_epoch, log_start_offset, _ = fetch
         key = (topic_id, partition)
-        self._early.pop(key, None)
-        self._close(key)
+        self._ahead_of_metadata.pop(key, None)
+        self._close_fetch(key)
         replica = self._replicas.get(key)
-        own_epoch = replica.state.leader_epoch if replica else WITHDRAWN
-        if leader_epoch == WITHDRAWN or leader_epoch < own_epoch:
-            return
+        own_epoch = replica.state.leader_epoch if replica else FORGOTTEN
+        if leader_epoch == FORGOTTEN or leader_epoch < own_epoch:
+            return  # A follower with older metadata fetches again when it gets the new.
         leader = replica.leader if replica and leader_epoch == own_epoch else None
         if replica is None or leader is None or self.follower_id not in leader.followers:
-            self._early[key] = pull
+            self._ahead_of_metadata[key] = fetch
             return
-        log, opened = replica.log, tuple.__new__(_OpenPull, (replica, leader, offset))
-        if last_epoch >= 0 and offset >= log.log_start_offset:
-            epoch, end_offset = log.end_offset_for_epoch(last_epoch)
-            if epoch < last_epoch or end_offset < offset:
-                # Its offset counts records that are not ours, so it acknowledges nothing.
-                return self._answer(opened, DIVERGED, epoch=epoch, end_offset=end_offset)
-        if not log.log_start_offset <= offset <= log.log_end_offset or self._is_in_doubt(pull, opened):
-            return self._answer(opened, OUT_OF_RANGE, end_offset=log.log_end_offset)
-        if last_epoch < 0 and offset == log.log_start_offset:
+        log, opened = replica.log, tuple.__new__(_OpenFetch, (replica, leader, offset))
+        if mismatch := find_mismatch(log, leader, self.follower_id, fetch):
+            # The fetch offset counts records that are not ours, so the replica must not hear of it.
+            return self._respond(opened, *mismatch)
+        if last_fetched_epoch == NO_EPOCH and offset == log.log_start_offset:
             self._refills.on_empty_follower(replica)
         if not self._refills.may_continue(replica, leader, self.follower_id, offset):
-            return self._answer(opened, REFILL)
+            return self._respond(opened, protocol.REFILL)
         self._open[key] = opened
         if offset < log.log_end_offset:
             self._behind.add(key)
         elif log.log_end_offset:
-            self.on_progress(replica)
-        replica.feeds[self.follower_id] = self
-        replica.on_pull(self.follower_id, self._follower_epoch, offset, log_start_offset)
-
-    def _is_in_doubt(self, pull: Pull, opened: _OpenPull) -> bool:
-        """Whether the follower's log ends in records that may have diverged, and that ours has deleted.
-
-        It must then start afresh: a producer's retry would otherwise be taken for one of those records.
-        """
-        log = opened.replica.log
-        return (
-            pull.high_watermark < pull.offset == log.log_start_offset
-            and pull.last_epoch != log.epoch_at(pull.offset)
-            and self.follower_id not in opened.leader.maximal_isr + opened.leader.state.eligible_leaders
+            self.on_offsets_moved(replica)
+        replica.on_follower_fetch(
+            self, self.follower_id, self._follower_broker_epoch, offset, log_start_offset
         )
 
-    def _close(self, key: LinkKey) -> None:
+    def _close_fetch(self, key: LinkKey) -> None:
         self._open.pop(key, None)
         self._behind.discard(key)
-        self._uninformed.pop(key, None)
+        self._offsets_moved.pop(key, None)
 
-    def _serve(self) -> None:
-        """Fill the ring from the segments, until it is full or no follower is behind."""
-        while (self._sending or self._behind) and not self._is_retry_scheduled:
+    # Sending records from the segments
+
+    def _fill_ring(self) -> None:
+        """Send records until the ring is full, or the follower is behind on no partition."""
+        while (self._sending or self._behind) and not self._is_backing_off:
             if self._sending is None:
-                self._read_next()
+                self._read_segments(self._behind.pop())
                 continue
             assert self.ring is not None
-            pull, data = self._sending
-            piece = data[: self.ring.capacity]
+            fetch, data = self._sending
+            piece, rest = data[: self.ring.capacity], data[self.ring.capacity :]
             if len(piece) > self.ring.room:
                 return
-            rest = data[len(piece) :]
-            self._answer(pull, PIECE if rest else RECORDS, self.ring.write(piece), len(piece))
-            self._sending = (pull, rest) if rest else None
+            self._respond(fetch, PIECE if rest else RECORDS, -1, -1, self.ring.write(piece), len(piece))
+            self._sending = (fetch, rest) if rest else None
 
-    def _read_next(self) -> None:
-        key = self._behind.pop()
-        pull = self._open.get(key)
-        if pull is None or pull.leader is not pull.replica.leader:
-            return self._close(key)
-        log = pull.replica.log
-        if pull.offset < log.log_start_offset:
-            self._close(key)
-            return self._answer(pull, OUT_OF_RANGE, end_offset=log.log_end_offset)
-        # Compaction may have run while this pull waited for its turn.
-        if not self._refills.may_continue(pull.replica, pull.leader, self.follower_id, pull.offset):
-            self._close(key)
-            return self._answer(pull, REFILL)
-        try:
-            if self.ring is None:
-                self.ring = RingWriter(self.channel.create_memory(self._ring_bytes()))
-            data = log.read(
-                pull.offset, self.ring.capacity, end_offset=log.log_end_offset, at_least_one_batch=True
-            )
-        except DamagedLogError:
-            # It is reported already, and may last long. The link's other partitions must not wait for it.
-            if key not in self._unreadable:
-                self._unreadable.add(key)
-                self._loop.call_later(RETRY_MS / 1000, self._retry_unreadable, key)
-            return
-        except OSError as error:
-            doing = "read" if self.ring else "get shared memory to replicate"
-            self._host.alarm.sound(pull.replica.key, error, doing)
-            self._behind.add(key)
-            self._is_retry_scheduled = True
-            self._loop.call_later(RETRY_MS / 1000, self._retry)
-            return
-        self._close(key)
-        self._sending = pull, memoryview(data)
-
-    def _retry(self) -> None:
-        self._is_retry_scheduled = False
-        self._serve()
-
-    def _retry_unreadable(self, key: LinkKey) -> None:
-        self._unreadable.remove(key)
-        if (pull := self._open.get(key)) and pull.offset < pull.replica.log.log_end_offset:
-            self._behind.add(key)
-            self._serve()
+    def _read_segments(self, key: LinkKey) -> None:
+        fetch = self._open.get(key)
+        if fetch is None or fetch.leader is not fetch.replica.leader:
+            return self._close_fetch(key)
+        replica, leader, offset = fetch
+        log = replica.log
+        # Retention or compaction may have run while this fetch waited for its turn.
+        if offset < log.log_start_offset:
+            self._respond(fetch, protocol.OUT_OF_RANGE, end_offset=log.log_end_offset)
+        elif not self._refills.may_continue(replica, leader, self.follower_id, offset):
+            self._respond(fetch, protocol.REFILL)
+        else:
+            try:
+                self.ring = ring = self.ring or RingWriter(self.channel.create_memory(self._ring_bytes()))
+                data = log.read(offset, ring.capacity, end_offset=log.log_end_offset, at_least_one_batch=True)
+            except OSError as error:
+                return self._retry_later(replica, error)
+            self._sending = fetch, memoryview(data)
+        self._close_fetch(key)
 
     def _ring_bytes(self) -> int:
-        brokers = max(len(self._host.environment.image.brokers), 2)
+        brokers = max(len(self._environment.image.brokers), 2)
         share_bytes = ALL_RINGS_BYTES // (brokers * (brokers - 1))
         return max(_PAGE_BYTES, min(MAX_RING_BYTES, share_bytes - share_bytes % _PAGE_BYTES))
 
-    def _send_progress(self) -> None:
-        self._is_progress_scheduled = False
-        for key in self._uninformed:
-            if (pull := self._open.get(key)) and pull.leader is pull.replica.leader:
-                self._answer(pull, PROGRESS)
-        self._uninformed.clear()
+    def _retry_later(self, replica: Replica, error: OSError) -> None:
+        key = replica.link_key
+        if not isinstance(error, DamagedLogError):
+            self._alarm.sound(replica.key, error, "read" if self.ring else "get shared memory to replicate")
+            self._behind.add(key)
+            self._is_backing_off = True
+            self._call_later(RETRY_MS, self._end_backoff)
+        elif key not in self._damaged:
+            # Damage is reported by the log, and can last long. The other partitions must not wait for it.
+            self._damaged.add(key)
+            self._call_later(RETRY_MS, self._retry_damaged, key)
 
-    def _answer(
+    def _end_backoff(self) -> None:
+        self._is_backing_off = False
+        self._fill_ring()
+
+    def _retry_damaged(self, key: LinkKey) -> None:
+        self._damaged.remove(key)
+        if (fetch := self._open.get(key)) and fetch.offset < fetch.replica.log.log_end_offset:
+            self._behind.add(key)
+            self._fill_ring()
+
+    # Responding
+
+    def _send_offsets(self) -> None:
+        self._are_offsets_scheduled = False
+        for key in self._offsets_moved:
+            if (fetch := self._open.get(key)) and fetch.leader is fetch.replica.leader:
+                self._respond(fetch, protocol.OFFSETS_ONLY)
+        self._offsets_moved.clear()
+
+    def _respond(
         self,
-        pull: _OpenPull,
+        fetch: _OpenFetch,
         kind: int,
-        cursor: int = 0,
-        size_bytes: int = 0,
         epoch: int = -1,
         end_offset: int = -1,
+        cursor: int = 0,
+        size_bytes: int = 0,
     ) -> None:
-        if not self._answers:
-            self._loop.call_soon(self._send_answers)  # One wake-up for all that this turn of the loop brings.
-        replica, leader, offset = pull
+        if not self._responses:
+            self._call_soon(self._send_responses)  # Wake the follower once for all that this turn brings.
+        replica, leader, offset = fetch
         log = replica.log
-        # Records can wait for room until after a resignation, when the high watermark counts other ones.
-        high_watermark = log.high_watermark if leader is replica.leader else 0
-        self._answers += ANSWER.pack(
+        self._responses += protocol.RESPONSE.pack(
             log.topic_id,
             log.partition,
             leader.state.leader_epoch,
             offset,
-            kind,
-            high_watermark,
+            # If we lost the leadership while this batch waited for the ring, our high watermark refers to
+            # the new leader's log, and says nothing of this batch. Send 0.
+            log.high_watermark if leader is replica.leader else 0,
             log.log_start_offset,
             log.removals.end_offset,
             cursor,
             size_bytes,
+            kind,
             epoch,
             end_offset,
         )
 
-    def _send_answers(self) -> None:
-        answers, self._answers = self._answers, bytearray()
-        self.channel.send(bytes(answers))
+    def _send_responses(self) -> None:
+        responses, self._responses = self._responses, bytearray()
+        self.channel.send(bytes(responses))

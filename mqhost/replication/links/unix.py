@@ -1,4 +1,7 @@
-"""Links between broker processes: a Unix socket, over which the ring's descriptor is passed once."""
+"""Links between broker processes: a Unix socket that carries messages, each with its size before it.
+
+The leader passes the file descriptor of the ring's memory over the same socket, once.
+"""
 
 import asyncio
 import os
@@ -15,8 +18,7 @@ _READ_BYTES = 64 * 1024
 
 class UnixChannel:
     def __init__(self, connection: socket.socket) -> None:
-        self.on_message: Callable[[bytes], None] = lambda payload: None
-        self.on_close: Callable[[], None] = lambda: None
+        self._on_close: Callable[[], None] = lambda: None
         self._socket = connection
         self._loop = asyncio.get_running_loop()
         self._received = b""
@@ -25,7 +27,10 @@ class UnixChannel:
         self._unsent_descriptors: list[int] = []
         self._is_closed = False
         connection.setblocking(False)
-        self._loop.add_reader(connection.fileno(), self._read)
+
+    def open(self, on_message: Callable[[bytes], None], on_close: Callable[[], None]) -> None:
+        self._on_message, self._on_close = on_message, on_close
+        self._loop.add_reader(self._socket.fileno(), self._read)
 
     def create_memory(self, size_bytes: int) -> memoryview:
         descriptor = shm_ring.create_memory(size_bytes)
@@ -59,7 +64,7 @@ class UnixChannel:
             self._socket.close()
             self._close_descriptors()
             self._memory = None
-            self.on_close()
+            self._on_close()
 
     def _close_descriptors(self) -> None:
         while self._unsent_descriptors:
@@ -81,7 +86,7 @@ class UnixChannel:
             return
         except OSError:
             sent_bytes = len(self._unsent)
-            self._loop.call_soon(self.close)  # Later, since the sender is in the middle of something.
+            self._loop.call_soon(self.close)  # Not now: `on_close` would run inside the caller of `send`.
         del self._unsent[:sent_bytes]
 
     def _read(self) -> None:
@@ -99,9 +104,9 @@ class UnixChannel:
             if end > len(data):
                 break
             try:
-                self.on_message(data[position + _SIZE.size : end])
+                self._on_message(data[position + _SIZE.size : end])
             except Exception:
-                self.close()  # The two ends no longer agree, and a new link starts from the logs.
+                self.close()  # A message is half handled. A new link starts cleanly, from the logs.
                 raise
             position = end
         self._received = data[position:]

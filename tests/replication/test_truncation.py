@@ -136,7 +136,7 @@ def test_a_follower_in_sync_still_knows_retries_of_deleted_batches_after_a_failo
     assert orders.produce(b"paid", **producer) == 0
 
 
-def test_a_late_pull_on_a_broken_link_does_not_starve_the_link_that_replaced_it(story):
+def test_a_late_fetch_on_a_broken_link_does_not_starve_the_link_that_replaced_it(story):
     orders = story.create_partition([1, 2], {"min.insync.replicas": 2})
     story.stall(2, 1, LAG_MS // 2)
     orders.send(b"first")
