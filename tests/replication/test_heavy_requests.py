@@ -3,6 +3,7 @@
 Work is counted as lines of Python, each of which takes about 30 ns. Nothing here is timed.
 """
 
+import asyncio
 import sys
 from collections import Counter
 from contextlib import contextmanager
@@ -37,6 +38,8 @@ def in_short_turns(story, most_lines=MOST_LINES_IN_A_TURN):
         return count
 
     def enter(frame, event, argument):
+        if asyncio._get_running_loop() is story.outside:  # The client, decoding the response.
+            return None
         return count if frame.f_globals.get("__name__", "").startswith("mqhost.") else None
 
     process = story.process(1)

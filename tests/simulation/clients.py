@@ -21,7 +21,7 @@ TRANSACTION_TIMEOUT_MS = 2500
 _COORDINATOR = (TRANSACTIONS_TOPIC, 0)
 _TIMEOUT_MS = 1200
 _BACKOFF_S = 0.15
-_RETRIABLE = (
+RETRIABLE = (
     ErrorCode.NETWORK_EXCEPTION,
     ErrorCode.REQUEST_TIMED_OUT,
     ErrorCode.NOT_LEADER_OR_FOLLOWER,
@@ -89,29 +89,33 @@ class Client:
     def _choose_broker(self, state):
         return state.leader
 
-    async def _attempt(self, key, request, version, result_of):
+    def _route(self, key):
         """Go where some broker, however stale, says that the partition is, and stay until that fails."""
         cluster = self._cluster
         if key not in self._routes:
             running = [p for p in cluster.run.brokers.values() if p.is_listening and not p.is_paused]
             state = running and self._random.choice(running).broker.environment.image.partition(*key)
             self._routes[key] = self._choose_broker(state) if state else -1
-        is_out_of_date = cluster.is_out_of_date(self._routes[key], key)
-        response = await cluster.request(self._routes[key], request, version, _TIMEOUT_MS)
+        return self._routes[key]
+
+    async def _attempt(self, key, request, version, result_of):
+        cluster, broker_id = self._cluster, self._route(key)
+        is_out_of_date = cluster.is_out_of_date(broker_id, key)
+        response = await cluster.request(broker_id, request, version, _TIMEOUT_MS)
         result = response and result_of(response)
         code = ErrorCode(result.error_code) if result else ErrorCode.NETWORK_EXCEPTION
         # A stale leader lacks what its successor took, so it rightly sees a gap. The true leader must not.
         if is_out_of_date and code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
             code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         if code:
-            del self._routes[key]
+            self._routes.pop(key, None)
             await asyncio.sleep(_BACKOFF_S)
         return code, result
 
     async def _insist(self, key, new_request, version, result_of=lambda response: response):
         while True:
             code, result = await self._attempt(key, new_request(), version, result_of)
-            if code not in _RETRIABLE:
+            if code not in RETRIABLE:
                 return code, result
 
     async def _write(self, key, values, batch, version=12, transactional_id=None):

@@ -18,14 +18,18 @@ from mqhost.bus.messages.controller import (
 from mqhost.config.cluster import ClusterSpec
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
+from mqhost.protocol import codec
+from mqhost.protocol.framing import body_position
 from mqhost.tasks import Tasks
 from tests.simulation.checker import Checker
 from tests.simulation.network import BusTransport
 from tests.simulation.processes import STORAGE_DIR, ControllerProcess, Disk, MemoryStore
 from tests.simulation.world import Process, SimulatedClock, Violation, World
+from tests.support.wire import request_header
 
 HEARTBEAT_MS, SESSION_MS, LAG_MS = 400, 1500, 1000
 PATIENCE_MS = 40_000  # Above the longest back-off before a restart.
+_RESPONSE_HEAD_BYTES = 8  # A size and a correlation id.
 _SETTINGS = {
     "broker.heartbeat.interval.ms": HEARTBEAT_MS,
     "broker.session.timeout.ms": SESSION_MS,
@@ -43,8 +47,13 @@ def _as_text(settings):
     return {name: str(value) for name, value in settings.items()}
 
 
+def _decode(layout, version, frame):
+    view = memoryview(frame)
+    return codec.decode(layout, version, view, body_position(view, _RESPONSE_HEAD_BYTES, layout, version))
+
+
 class _FailOnError(logging.Handler):
-    """The bus logs a handler's exception and carries on."""
+    """The bus and the dispatcher log a handler's exception and carry on."""
 
     def __init__(self, world):
         super().__init__(logging.ERROR)
@@ -214,16 +223,21 @@ class SimulatedCluster:
         """A future for the response, or for None if the connection fails or the time runs out."""
         world, reply, process = self.world, self.outside.create_future(), self.process(broker_id)
 
-        def settle(response=None):
+        header = request_header(
+            request.API_KEY, version, 0, "simulated", version in request.FLEXIBLE_VERSIONS
+        )
+        frame = header + codec.encode(request, version)
+
+        def settle(response=b""):
             if not reply.done():
                 timer.cancel()
-                reply.set_result(response)
+                reply.set_result(_decode(request.RESPONSE, version, response) if response else None)
 
-        def send_back(response=None):
+        def send_back(response=b""):
             world.schedule(world.now_ms + self.network.delay_ms(), self.outside, settle, response)
 
         async def serve():
-            response = await process.handle(request, version) if process.is_listening else None
+            response = await process.serve(frame) if process.is_listening else b""
             if not process.is_dead:
                 process.on_death.remove(send_back)
                 send_back(response)

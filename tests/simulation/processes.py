@@ -1,4 +1,4 @@
-"""What `broker_proc` and `controller_proc` do, with simulated parts in place of the real ones."""
+"""Brokers and the controller, wired by the same functions as the real processes, over simulated seams."""
 
 import asyncio
 import errno
@@ -16,10 +16,9 @@ from mqhost.bus.locator import Location
 from mqhost.bus.messages.supervisor import BrokerLaunch
 from mqhost.config.listeners import Listener
 from mqhost.errors import MqhostError
-from mqhost.protocol.api_error import ApiError
 from mqhost.security.login import Login
 from mqhost.server.context import Context
-from mqhost.server.registry import served_apis
+from mqhost.server.registry import CloseConnection
 from mqhost.server.wiring import wire_broker
 from mqhost.supervisor.cluster_plan import plan_cluster
 from mqhost.supervisor.ports import Ports
@@ -128,14 +127,13 @@ class BrokerProcess(Process):
         self._disk.kill()
         self.is_listening = False
 
-    async def handle(self, request, version):
-        api = served_apis()[request.API_KEY]
-        context = Context(self.broker, "PLAINTEXT", "127.0.0.1", Login())
-        context.version = version
-        try:
-            return await api.handler(context, request)
-        except ApiError as error:
-            return api.error_reply(request, error.code)
+    async def serve(self, frame):
+        """The reply's frame, or nothing if there is none. Each request has a connection of its own."""
+        context, chunks = Context(self.broker, "PLAINTEXT", "127.0.0.1", Login()), []
+        with suppress(CloseConnection):
+            await self.server.dispatcher.dispatch(context, memoryview(bytearray(frame)), chunks.extend)
+        context.hang_up()
+        return b"".join(chunks)
 
     async def _live(self):
         chance = random.Random(self.world.random.random())

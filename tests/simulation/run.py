@@ -4,7 +4,7 @@ import random
 import traceback
 from typing import NamedTuple
 
-from tests.simulation import compacted
+from tests.simulation import compacted, groups
 from tests.simulation.checker import read_log
 from tests.simulation.clients import CarelessProducer, Consumer, IdempotentProducer, TransactionalProducer
 from tests.simulation.cluster import PATIENCE_MS, SimulatedCluster
@@ -30,13 +30,13 @@ class Outcome(NamedTuple):
         return f"Seed {self.seed} {verdict}\nReplay it with: python -m tests.simulation --seed {self.seed}"
 
 
-def simulate(seed, *, promise=None, faults=None, has_ledger=False):
+def simulate(seed, *, promise=None, faults=None, has_ledger=False, member_class=None):
     chance = random.Random(f"shape {seed}")
     promise = promise or chance.choices(list(Promise), (3, 4, 3, 1))[0]
     with _shape_cluster(seed, chance, promise) as cluster:
         failure = ""
         try:
-            _play(cluster, chance, promise, faults, has_ledger)
+            _play(cluster, chance, promise, faults, has_ledger, member_class)
         except Violation as violation:
             failure = str(violation)
         except Exception:
@@ -62,13 +62,13 @@ def _shape_cluster(seed, chance, promise):
         "timings": chance.choice(("fast", "fast", "fast", "kafka")),
         "ring_bytes": chance.choice((256, 1024, 16384)),
     }
-    cluster = SimulatedCluster(seed, settings=settings, **shape)
+    cluster = SimulatedCluster(seed, settings=settings | groups.SETTINGS, **shape)
     cluster.checker.is_strict = promise is not Promise.NOTHING
     cluster.world.note(f"{promise.value}; {shape}; {settings}")
     return cluster
 
 
-def _play(cluster, chance, promise, faults, has_ledger):
+def _play(cluster, chance, promise, faults, has_ledger, member_class):
     cluster.wait(cluster.up())
     settings = chance.choice(({}, {"internal.segment.bytes": 1000}))
     if settings and chance.random() < 0.6:
@@ -105,11 +105,19 @@ def _play(cluster, chance, promise, faults, has_ledger):
         cluster.wait(cluster.create_topic(LEDGER[0], assignments[:1], compacted.SETTINGS))
         ledger_writer = LedgerWriter(cluster)
         writing.append(start(ledger_writer.run([LEDGER])))
+    group = None
+    if member_class or (cluster.checker.is_strict and chance.random() < 0.6):
+        member_class = member_class or chance.choice((groups.ClassicMember, groups.ConsumerMember))
+        group = groups.Group(cluster, member_class, size=chance.choice((2, 2, 3)))
+        writing += [start(member.run()) for member in group.members]
 
     nemesis = Nemesis(cluster, promise, faults)
     nemesis.run(_FAULTS_MS)
     nemesis.heal()
 
+    if group:
+        group.is_calm, healed_step = True, cluster.world.steps
+        _await(cluster, lambda: group.unsettled(healed_step))
     _await(cluster, lambda: _unsettled(cluster))
     before = {producer: len(producer.acknowledged) for producer in producers.values()}
     _await(cluster, lambda: [f"{p.name} cannot write" for p in before if len(p.acknowledged) == before[p]])
@@ -125,6 +133,8 @@ def _play(cluster, chance, promise, faults, has_ledger):
         _check_atomic(cluster, transactor.transactions)
     if _COMPACTED in producers and cluster.checker.is_strict:
         _check_latest_values(cluster, producers[_COMPACTED])
+    if group:
+        cluster.wait(start(group.check_final_offsets()))
 
 
 def _await(cluster, complaints):

@@ -1,16 +1,31 @@
-"""The simulation must notice when a rule of replication is broken on purpose."""
+"""The simulation must notice when a rule is broken on purpose.
+
+Each case names a seed that finds its fault. A change in the order of events can make that seed miss. The
+search then goes on through later seeds, so the test gets slow but stays right: `--durations` shows it, and
+`-s` prints the seed to write here.
+"""
+
+import asyncio
 
 import pytest
 
 from mqhost.controller import isr
-from mqhost.disk.producer_state import Producers
+from mqhost.disk.duplicate_detection import Producer
+from mqhost.groups.classic.group import ClassicGroup
+from mqhost.groups.consumer.group import ConsumerGroup
+from mqhost.groups.offsets.table import OffsetTable
+from mqhost.metadata.nodes import OFFSETS_TOPIC
 from mqhost.replication import truncation
 from mqhost.replication.isr import LeaderState
-from mqhost.replication.links import follower
+from mqhost.replication.links.follower import FollowerEnd
 from mqhost.replication.links.protocol import DIVERGED
 from mqhost.replication.refills import Refills
+from mqhost.replication.replica import Replica
+from tests.simulation.groups import ClassicMember, ConsumerMember
 from tests.simulation.nemesis import Promise
 from tests.simulation.run import simulate
+
+LOST = "lacks the committed record"
 
 
 def ignore_proposed_additions(patch):
@@ -28,13 +43,13 @@ def ignore_broker_epochs(patch):
 
 
 def truncate_to_the_high_watermark_for_each_new_leader(patch):
-    follow = follower.FollowerEnd.follow
+    follow = FollowerEnd.follow
 
     def truncate_and_follow(link, replica):
         replica.log.truncate_to(replica.log.high_watermark)
         follow(link, replica)
 
-    patch.setattr(follower.FollowerEnd, "follow", truncate_and_follow)
+    patch.setattr(FollowerEnd, "follow", truncate_and_follow)
 
 
 def truncate_to_the_high_watermark_on_divergence(patch):
@@ -48,44 +63,94 @@ def truncate_to_the_high_watermark_on_divergence(patch):
     patch.setattr(truncation, "truncate_to_match_leader", truncate_too_far)
 
 
+def take_a_retry_for_a_gap(patch):
+    patch.setattr(Producer, "find_duplicate", lambda producer, header: None)
+
+
+def go_on_past_a_removed_marker_or_tombstone(patch):
+    patch.setattr(Refills, "may_continue", lambda *arguments: True)
+
+
+def acknowledge_offsets_before_they_are_replicated(patch):
+    wait = Replica.wait_until_committed
+
+    async def wait_unless_offsets(replica, *arguments):
+        if replica.log.topic != OFFSETS_TOPIC:
+            await wait(replica, *arguments)
+
+    patch.setattr(Replica, "wait_until_committed", wait_unless_offsets)
+
+
+def forget_offsets_when_the_coordinator_moves(patch):
+    """Only the first coordinator keeps what is committed."""
+    put, tables = OffsetTable.put, {}
+
+    def put_in_first_table(table, group_id, *arguments, **options):
+        if tables.setdefault(asyncio.get_running_loop().world, table) is table:
+            put(table, group_id, *arguments, **options)
+
+    patch.setattr(OffsetTable, "put", put_in_first_table)
+
+
+def rebalance_within_one_generation(patch):
+    start = ClassicGroup.start_generation
+
+    def start_the_same_generation(group, *arguments):
+        start(group, *arguments)
+        group.generation = 1
+
+    patch.setattr(ClassicGroup, "start_generation", start_the_same_generation)
+
+
+def give_every_member_the_whole_target(patch):
+    """And give it at once, without waiting for the partitions' owners to revoke them."""
+    target_of = ConsumerGroup.target_of
+
+    def whole_target(group, member):
+        group.held.clear()
+        return frozenset().union(*(target_of(group, each) for each in group.members.values()))
+
+    patch.setattr(ConsumerGroup, "target_of", whole_target)
+
+
+def let_zombies_commit(patch):
+    for kind in (ClassicGroup, ConsumerGroup):
+        patch.setattr(kind, "check_commit", lambda *arguments: None)
+
+
+JOINER, LEADER = {"faults": ["ambush_joiner"]}, {"faults": ["ambush_leader"]}
+LEDGER = {"promise": Promise.PROCESSES, "faults": ["ambush_transaction"], "has_ledger": True}
+CLASSIC, CONSUMER = {"member_class": ClassicMember}, {"member_class": ConsumerMember}
+CASES = [
+    (ignore_proposed_additions, JOINER, LOST, 0),
+    (trust_proposed_removals, {"faults": ["pause", "isolate"]}, LOST, 0),
+    (ignore_broker_epochs, JOINER, LOST, 0),
+    (truncate_to_the_high_watermark_for_each_new_leader, LEADER, LOST, 0),
+    (truncate_to_the_high_watermark_on_divergence, LEADER, LOST, 0),
+    (take_a_retry_for_a_gap, {}, "was told OUT_OF_ORDER_SEQUENCE_NUMBER", 0),
+    (go_on_past_a_removed_marker_or_tombstone, LEDGER, "which was aborted", 0),
+    (go_on_past_a_removed_marker_or_tombstone, LEDGER, "which was deleted", 0),
+    (acknowledge_offsets_before_they_are_replicated, CONSUMER, "before it was replicated", 0),
+    (forget_offsets_when_the_coordinator_moves, CLASSIC, "lost the acknowledged commit", 0),
+    (rebalance_within_one_generation, CLASSIC, "has two owners", 0),
+    (give_every_member_the_whole_target, CONSUMER, "has two owners", 0),
+    (let_zombies_commit, CLASSIC, "a former owner", 0),
+    (let_zombies_commit, CONSUMER, "a former owner", 0),
+]
+
+
 @pytest.mark.parametrize(
-    ("sabotage", "faults"),
-    [
-        (ignore_proposed_additions, ["ambush_joiner"]),
-        (trust_proposed_removals, ["pause", "isolate"]),
-        (ignore_broker_epochs, ["ambush_joiner"]),
-        (truncate_to_the_high_watermark_for_each_new_leader, ["ambush_leader"]),
-        (truncate_to_the_high_watermark_on_divergence, ["ambush_leader"]),
-    ],
+    ("sabotage", "options", "complaint", "seed"), CASES, ids=[case[0].__name__ for case in CASES]
 )
-def test_the_simulation_catches(sabotage, faults):
+def test_the_simulation_catches(sabotage, options, complaint, seed):
     def run(seed):
-        return simulate(seed, promise=Promise.ONE_DISK, faults=faults)
+        return simulate(seed, **{"promise": Promise.ONE_DISK} | options)
 
     with pytest.MonkeyPatch.context() as patch:
         sabotage(patch)
-        caught = next((outcome for outcome in map(run, range(300)) if outcome.failure), None)
+        caught = next((each for each in map(run, range(seed, seed + 300)) if complaint in each.failure), None)
         assert caught, "no seed noticed"
-        assert "lacks the committed record" in caught.failure
+        print(f"seed {caught.seed}")
         assert f"--seed {caught.seed}" in str(caught)
         assert run(caught.seed) == caught
-    assert not run(caught.seed).failure
-
-
-def test_the_simulation_catches_a_leader_that_takes_a_retry_for_a_gap(monkeypatch):
-    monkeypatch.setattr(Producers, "find_duplicate", lambda producers, header: None)
-    outcomes = (simulate(seed, promise=Promise.ONE_DISK) for seed in range(50))
-    failure = next((outcome.failure for outcome in outcomes if outcome.failure), "no seed noticed")
-    assert "was told OUT_OF_ORDER_SEQUENCE_NUMBER" in failure
-
-
-@pytest.mark.parametrize("complaint", ["which was aborted", "which was deleted"])
-def test_the_simulation_catches_a_follower_that_goes_on_past_a_removed_marker_or_tombstone(complaint):
-    def run(seed):
-        return simulate(seed, promise=Promise.PROCESSES, faults=["ambush_transaction"], has_ledger=True)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Refills, "may_continue", lambda *arguments: True)
-        caught = next((outcome for outcome in map(run, range(50)) if complaint in outcome.failure), None)
-        assert caught, "no seed noticed"
     assert not run(caught.seed).failure
