@@ -82,6 +82,7 @@ async def _decode(exchange: Exchange) -> bool:
             next(steps)
             await let_others_run()
     except StopIteration as end:
+        await let_others_run()  # The handler of a large request needs a whole turn for its first step.
         exchange.request = end.value
         return True
 
