@@ -18,6 +18,7 @@ from mqhost.disk.flushing import Flusher
 from mqhost.disk.log import Log
 from mqhost.disk.retention import find_expired
 from mqhost.observe.events import Event, EventKind
+from mqhost.observe.repeats import Repeats
 from mqhost.pacing import StaleWorkError
 from mqhost.tasks import Tasks, let_others_run
 
@@ -80,7 +81,7 @@ class Upkeep:
         )
         self._by_log: dict[Log, _LogUpkeep] = {}
         self._flush_timers: dict[Log, asyncio.Task[None]] = {}
-        self._failing: defaultdict[Log, set[str]] = defaultdict(set)  # The verbs already reported.
+        self._failing: defaultdict[Log, Repeats] = defaultdict(Repeats)
         self._running: list[asyncio.Task[None]] = []
         self._started_ms = 0
         self._is_closed = False
@@ -168,13 +169,12 @@ class Upkeep:
         except StaleWorkError:
             return _NEXT_TIME
         except OSError as error:
-            if verb not in self._failing[log]:
-                self._failing[log].add(verb)
+            if self._failing[log].is_news(verb):
                 cause = error.strerror or str(error)
                 self._report(EventKind.STORAGE_FAILED, log, f"Could not {verb} {log.name}", cause)
             return _NEXT_TIME
         if log in self._failing:
-            self._failing[log].discard(verb)
+            self._failing[log].solved(verb)
         return due_ms
 
     def _report(self, kind: EventKind, log: Log, text: str, cause: str) -> None:
