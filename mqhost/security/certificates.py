@@ -25,7 +25,7 @@ _RULE = re.compile(rf"\s*(?:DEFAULT|RULE:({_PART})/({_PART})/([LU]?))\s*(?:,\s*|
 
 
 def prepare_tls(directory: SecurityDirectory, config: BrokerConfig, hosts: Sequence[str]) -> None:
-    """Issue what was not brought, and try the result, so that a bad file stops the start."""
+    """Issue the certificates that the user did not supply, and load them, so a bad file stops the start."""
     needs_client_identity = config.ssl_client_auth != "none" and not config.ssl_truststore_location
     if needs_client_identity or not config.ssl_keystore_location:
         _issue(directory, hosts, with_client=needs_client_identity)
@@ -33,7 +33,7 @@ def prepare_tls(directory: SecurityDirectory, config: BrokerConfig, hosts: Seque
 
 
 def _issue(directory: SecurityDirectory, hosts: Sequence[str], *, with_client: bool) -> None:
-    """The CA lasts, as clients trust it. The brokers' certificate is new at each start: names change."""
+    """Keep the CA, which clients trust. Issue the brokers' certificate anew, since their hosts may change."""
     import trustme
     from cryptography.hazmat.primitives import serialization
 
@@ -73,7 +73,7 @@ class BrokerTls:
         self._rules = PrincipalRules(config.ssl_principal_mapping_rules)
 
     def on_failed_handshake(self, report: Callable[[str], None]) -> None:
-        """Say why to the cluster's owner, and to the client. Event loops would close without a word."""
+        """Tell the cluster's owner and the client why a handshake failed. The event loop would just close."""
 
         class Session(ssl.SSLObject):
             failure: ssl.SSLError | None = None
@@ -89,7 +89,7 @@ class BrokerTls:
                     report(_why_refused(error))
                     if error.reason in _NOT_TLS:
                         raise
-                    # Seeming to wait makes the loop send the alert, on which a client hangs up.
+                    # Pretend to need more bytes, so that the loop sends our TLS alert before it closes.
                     self.failure = error
                     raise ssl.SSLWantReadError from None
 

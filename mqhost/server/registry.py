@@ -42,7 +42,8 @@ def handles(
     """Register a handler for these versions, both ends included.
 
     `error_reply` refuses a whole request with any code. It answers an `ApiError` that the handler
-    lets out, and an injected fault. It fills in the fields of every version: the codec picks.
+    lets out, and an injected fault. It may fill in the fields of every version, since the codec writes only
+    those of the version that was asked for.
     """
 
     def register(handler: Handler[Q]) -> Handler[Q]:

@@ -63,7 +63,7 @@ class Faults:
         """Delays add up. Of the others only the oldest hits, as a request can end in only one way."""
         granted, has_ending = [], False
         for armed in (self._armed[id] for id in call.ids if id in self._armed):
-            is_ending = armed.fault.kind != "delay"
+            is_ending = armed.fault.ends_request
             if armed.is_spent or (is_ending and has_ending):
                 continue
             if armed.id in self._dice and self._dice[armed.id].random() >= armed.fault.arguments["rate"]:

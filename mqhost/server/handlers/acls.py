@@ -7,7 +7,12 @@ from mqhost.observe.events import Event, EventKind
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.create_acls import AclCreationResult, CreateAclsRequest, CreateAclsResponse
+from mqhost.protocol.messages.create_acls import (
+    AclCreation,
+    AclCreationResult,
+    CreateAclsRequest,
+    CreateAclsResponse,
+)
 from mqhost.protocol.messages.delete_acls import (
     DeleteAclsFilter,
     DeleteAclsFilterResult,
@@ -34,29 +39,26 @@ def _check_access(context: Context, operation: Operation) -> None:
         raise ApiError(ErrorCode.SECURITY_DISABLED)
 
 
-def _numbers(wanted: AclFilter) -> tuple[int, ...]:
+def _enumerated_fields(wanted: AclFilter) -> tuple[int, ...]:
     return wanted.resource_type, wanted.pattern_type, wanted.operation, wanted.permission
 
 
-def _well_formed(wanted: AclFilter) -> AclFilter:
-    """0 stands for "unknown" on the wire, and to Kafka a request that says so is malformed."""
-    if 0 in _numbers(wanted):
+def _checked_filter(*fields: Any) -> AclFilter:
+    """0 stands for "unknown" on the wire, and Kafka treats a request that holds it as malformed."""
+    if 0 in _enumerated_fields(wanted := AclFilter(*fields)):
         raise CloseConnection("an ACL has an unknown resource type, pattern type, operation or permission")
     return wanted
 
 
 def _filter_of(source: DescribeAclsRequest | DeleteAclsFilter) -> AclFilter:
-    return _well_formed(
-        AclFilter(
-            source.resource_type_filter,
-            source.resource_name_filter,
-            source.pattern_type_filter,
-            source.principal_filter,
-            source.host_filter,
-            source.operation,
-            source.permission_type,
-        )
-    )
+    pattern = source.resource_type_filter, source.resource_name_filter, source.pattern_type_filter
+    entry = source.principal_filter, source.host_filter, source.operation, source.permission_type
+    return _checked_filter(*pattern, *entry)
+
+
+def _acl_fields(source: AclCreation) -> AclFilter:
+    pattern = source.resource_type, source.resource_name, source.resource_pattern_type
+    return _checked_filter(*pattern, source.principal, source.host, source.operation, source.permission_type)
 
 
 def _pattern_fields(acl: Acl) -> dict[str, Any]:
@@ -91,21 +93,9 @@ def _create_refused(request: CreateAclsRequest, code: int) -> CreateAclsResponse
 
 @handles(CreateAclsRequest, versions=(1, 3), error_reply=_create_refused)
 async def create_acls(context: Context, request: CreateAclsRequest) -> CreateAclsResponse:
-    wanted = [
-        (
-            c.resource_type,
-            c.resource_name,
-            c.resource_pattern_type,
-            c.principal,
-            c.host,
-            c.operation,
-            c.permission_type,
-        )
-        for c in request.creations
-    ]
-    as_filters = [_well_formed(AclFilter(*fields)) async for fields in paced(wanted)]
+    wanted: list[Any] = [_acl_fields(creation) async for creation in paced(request.creations)]
     _check_access(context, Operation.ALTER)
-    if any(ANY in _numbers(each) or each.pattern_type == MATCH for each in as_filters):
+    if any(ANY in _enumerated_fields(each) or each.pattern_type == MATCH for each in wanted):
         raise ApiError(ErrorCode.INVALID_REQUEST, "Only a filter may say 'any' or 'match'.")
 
     async def decide(update: NodeUpdate) -> list[AclCreationResult]:

@@ -17,8 +17,7 @@ from mqhost.observe.events import Event, EventKind
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages import alter_configs as whole
-from mqhost.protocol.messages import incremental_alter_configs as incremental
+from mqhost.protocol.messages.alter_configs import AlterConfigsRequest
 from mqhost.protocol.messages.describe_configs import (
     DescribeConfigsRequest,
     DescribeConfigsResource,
@@ -27,6 +26,8 @@ from mqhost.protocol.messages.describe_configs import (
     DescribeConfigsResult,
     DescribeConfigsSynonym,
 )
+from mqhost.protocol.messages.incremental_alter_configs import IncrementalAlterConfigsRequest
+from mqhost.protocol.schema import Message
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.node_updates import NodeUpdate, update_nodes
@@ -45,7 +46,7 @@ class Kind(IntEnum):
 
 _DESCRIBED_PER_TURN = 16  # Each has dozens of settings.
 
-AnyAlterRequest = whole.AlterConfigsRequest | incremental.IncrementalAlterConfigsRequest
+AnyAlterRequest = AlterConfigsRequest | IncrementalAlterConfigsRequest
 
 
 def _outcome(resource: Any, error: ApiError | None) -> dict[str, Any]:
@@ -155,46 +156,28 @@ def _entry(described: describe.Described, *, with_synonyms: bool) -> DescribeCon
     )
 
 
-def _whole_reply(request: AnyAlterRequest, errors: Sequence[ApiError | None]) -> whole.AlterConfigsResponse:
-    outcomes = map(_outcome, request.resources, errors)
-    return whole.AlterConfigsResponse(responses=[whole.AlterConfigsResourceResponse(**o) for o in outcomes])
+def _alter_reply(request: AnyAlterRequest, errors: Sequence[ApiError | None]) -> Message:
+    layout: Any = request.RESPONSE.FIELDS["responses"].kind  # The two replies have the same shape.
+    fields: Any = {"responses": [layout(**each) for each in map(_outcome, request.resources, errors)]}
+    return request.RESPONSE(**fields)
 
 
-def _incremental_reply(
-    request: AnyAlterRequest, errors: Sequence[ApiError | None]
-) -> incremental.IncrementalAlterConfigsResponse:
-    outcomes = map(_outcome, request.resources, errors)
-    return incremental.IncrementalAlterConfigsResponse(
-        responses=[incremental.AlterConfigsResourceResponse(**outcome) for outcome in outcomes]
-    )
+def _alter_refused(request: AnyAlterRequest, code: int) -> Message:
+    return _alter_reply(request, [ApiError(ErrorCode(code))] * len(request.resources))
 
 
-def _all_refused(request: AnyAlterRequest, code: int) -> list[ApiError]:
-    return [ApiError(ErrorCode(code))] * len(request.resources)
-
-
-@handles(
-    whole.AlterConfigsRequest,
-    versions=(0, 2),
-    error_reply=lambda request, code: _whole_reply(request, _all_refused(request, code)),
-)
-async def alter_configs(context: Context, request: whole.AlterConfigsRequest) -> whole.AlterConfigsResponse:
+@handles(AlterConfigsRequest, versions=(0, 2), error_reply=_alter_refused)
+async def alter_configs(context: Context, request: AlterConfigsRequest) -> Message:
     """Replace all of a resource's own settings: those left out go back to their defaults."""
     edits = [[Edit(c.name, EditKind.SET, c.value) for c in each.configs] for each in request.resources]
-    return _whole_reply(request, await _alter(context, request, edits, replace=True))
+    return _alter_reply(request, await _alter(context, request, edits, replace=True))
 
 
-@handles(
-    incremental.IncrementalAlterConfigsRequest,
-    versions=(0, 1),
-    error_reply=lambda request, code: _incremental_reply(request, _all_refused(request, code)),
-)
-async def incremental_alter_configs(
-    context: Context, request: incremental.IncrementalAlterConfigsRequest
-) -> incremental.IncrementalAlterConfigsResponse:
+@handles(IncrementalAlterConfigsRequest, versions=(0, 1), error_reply=_alter_refused)
+async def incremental_alter_configs(context: Context, request: IncrementalAlterConfigsRequest) -> Message:
     """Set, delete, append to or subtract from single settings (KIP-339)."""
     edits = [[Edit(c.name, c.config_operation, c.value) for c in each.configs] for each in request.resources]
-    return _incremental_reply(request, await _alter(context, request, edits, replace=False))
+    return _alter_reply(request, await _alter(context, request, edits, replace=False))
 
 
 async def _alter(
@@ -264,7 +247,7 @@ def _edited(
     if kind is Kind.GROUP:
         return edit_group(settings, edits, config)
     settings = edit_topic(settings, edits)
-    # Reading the topic's node also keeps these settings from landing on a namesake made meanwhile.
+    # Reading the node also keeps these settings off a topic that was deleted and created again meanwhile.
     if not update.read(nodes.TOPICS + name):
         raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"The topic {quoted(name)} does not exist.")
     return settings

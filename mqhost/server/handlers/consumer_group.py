@@ -70,11 +70,9 @@ def _find_mistake(request: ConsumerGroupHeartbeatRequest, version: int) -> str |
             return "A member that joins must give topics or a pattern."
     if request.member_epoch == STATIC_LEAVING_EPOCH and request.instance_id is None:
         return "Only a member with an instance id can leave for a while."
-    return (
-        f"{request.member_epoch} is not a member epoch."
-        if request.member_epoch < STATIC_LEAVING_EPOCH
-        else None
-    )
+    if request.member_epoch < STATIC_LEAVING_EPOCH:
+        return f"{request.member_epoch} is not a member epoch."
+    return None
 
 
 _DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED

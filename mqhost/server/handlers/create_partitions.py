@@ -7,11 +7,7 @@ from mqhost.bus.messages.controller import NewPartitions
 from mqhost.metadata.nodes import MAX_PARTITIONS
 from mqhost.pacing import paced
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.create_partitions import (
-    CreatePartitionsRequest,
-    CreatePartitionsResponse,
-    CreatePartitionsTopicResult,
-)
+from mqhost.protocol.messages import create_partitions as api
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.handlers.topics import NAMED_TWICE, TOO_MANY
@@ -19,22 +15,24 @@ from mqhost.server.registry import handles
 
 
 def _refuse(
-    request: CreatePartitionsRequest, code: int, message: str | None = None
-) -> CreatePartitionsResponse:
-    return CreatePartitionsResponse(
+    request: api.CreatePartitionsRequest, code: int, message: str | None = None
+) -> api.CreatePartitionsResponse:
+    return api.CreatePartitionsResponse(
         results=[
-            CreatePartitionsTopicResult(name=topic.name, error_code=code, error_message=message)
+            api.CreatePartitionsTopicResult(name=topic.name, error_code=code, error_message=message)
             for topic in request.topics
         ]
     )
 
 
-@handles(CreatePartitionsRequest, versions=(0, 3), error_reply=_refuse)
-async def create_partitions(context: Context, request: CreatePartitionsRequest) -> CreatePartitionsResponse:
+@handles(api.CreatePartitionsRequest, versions=(0, 3), error_reply=_refuse)
+async def create_partitions(
+    context: Context, request: api.CreatePartitionsRequest
+) -> api.CreatePartitionsResponse:
     if len(request.topics) > MAX_PARTITIONS:
         return _refuse(request, ErrorCode.POLICY_VIOLATION, TOO_MANY)
     counts = Counter(topic.name for topic in request.topics)
-    results = {name: CreatePartitionsTopicResult(name=name) for name in counts}
+    results = {name: api.CreatePartitionsTopicResult(name=name) for name in counts}
     accepted = []
     async for topic in paced(request.topics):
         result = results[topic.name]
@@ -51,4 +49,4 @@ async def create_partitions(context: Context, request: CreatePartitionsRequest) 
             accepted, await context.ask_controller(call, request.timeout_ms), strict=True
         ):
             results[new.topic].error_code, results[new.topic].error_message = outcome
-    return CreatePartitionsResponse(results=list(results.values()))
+    return api.CreatePartitionsResponse(results=list(results.values()))

@@ -6,13 +6,7 @@ from contextlib import suppress
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.delete_records import (
-    DeleteRecordsPartition,
-    DeleteRecordsPartitionResult,
-    DeleteRecordsRequest,
-    DeleteRecordsResponse,
-    DeleteRecordsTopicResult,
-)
+from mqhost.protocol.messages import delete_records as api
 from mqhost.replication.replica import Replica
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
@@ -21,13 +15,13 @@ from mqhost.server.registry import handles
 _HIGH_WATERMARK = -1
 
 
-def _refuse(request: DeleteRecordsRequest, code: int) -> DeleteRecordsResponse:
-    return DeleteRecordsResponse(
+def _refuse(request: api.DeleteRecordsRequest, code: int) -> api.DeleteRecordsResponse:
+    return api.DeleteRecordsResponse(
         topics=[
-            DeleteRecordsTopicResult(
+            api.DeleteRecordsTopicResult(
                 name=topic.name,
                 partitions=[
-                    DeleteRecordsPartitionResult(
+                    api.DeleteRecordsPartitionResult(
                         partition_index=p.partition_index, low_watermark=-1, error_code=code
                     )
                     for p in topic.partitions
@@ -38,8 +32,8 @@ def _refuse(request: DeleteRecordsRequest, code: int) -> DeleteRecordsResponse:
     )
 
 
-@handles(DeleteRecordsRequest, versions=(0, 2), error_reply=_refuse)
-async def delete_records(context: Context, request: DeleteRecordsRequest) -> DeleteRecordsResponse:
+@handles(api.DeleteRecordsRequest, versions=(0, 2), error_reply=_refuse)
+async def delete_records(context: Context, request: api.DeleteRecordsRequest) -> api.DeleteRecordsResponse:
     """Answered once every live follower has moved its log start too, so that no election undoes it."""
     response = _refuse(request, ErrorCode.REQUEST_TIMED_OUT)
     trimmed = []
@@ -65,7 +59,7 @@ async def delete_records(context: Context, request: DeleteRecordsRequest) -> Del
     return response
 
 
-def _trim(context: Context, topic: str, asked: DeleteRecordsPartition) -> tuple[Replica, int]:
+def _trim(context: Context, topic: str, asked: api.DeleteRecordsPartition) -> tuple[Replica, int]:
     context.require(Operation.DELETE, ResourceType.TOPIC, topic)
     if topic in context.image.topics and context.image.topics[topic].is_internal:
         raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION)
@@ -81,6 +75,7 @@ def _trim(context: Context, topic: str, asked: DeleteRecordsPartition) -> tuple[
 
 
 def _low_watermark(context: Context, replica: Replica) -> int:
+    """The lowest log start offset among the live replicas (KIP-107)."""
     brokers = context.image.brokers
     followers = replica.require_leader().followers.items()
     live = [f.log_start_offset for id, f in followers if id in brokers and not brokers[id].fenced]

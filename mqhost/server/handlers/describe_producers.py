@@ -7,44 +7,37 @@ from mqhost.config.topic import check_topic_name
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.describe_producers import (
-    DescribeProducersRequest,
-    DescribeProducersResponse,
-    PartitionResponse,
-    ProducerState,
-    TopicRequest,
-    TopicResponse,
-)
+from mqhost.protocol.messages import describe_producers as api
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
 
 
-def _refuse_topic(topic: TopicRequest, code: int, message: str | None = None) -> TopicResponse:
+def _refuse_topic(topic: api.TopicRequest, code: int, message: str | None = None) -> api.TopicResponse:
     partitions = [
-        PartitionResponse(partition_index=index, error_code=code, error_message=message)
+        api.PartitionResponse(partition_index=index, error_code=code, error_message=message)
         for index in topic.partition_indexes
     ]
-    return TopicResponse(name=topic.name, partitions=partitions)
+    return api.TopicResponse(name=topic.name, partitions=partitions)
 
 
-def _refuse(request: DescribeProducersRequest, code: int) -> DescribeProducersResponse:
-    return DescribeProducersResponse(topics=[_refuse_topic(topic, code) for topic in request.topics])
+def _refuse(request: api.DescribeProducersRequest, code: int) -> api.DescribeProducersResponse:
+    return api.DescribeProducersResponse(topics=[_refuse_topic(topic, code) for topic in request.topics])
 
 
-@handles(DescribeProducersRequest, versions=(0, 0), error_reply=_refuse)
+@handles(api.DescribeProducersRequest, versions=(0, 0), error_reply=_refuse)
 async def describe_producers(
-    context: Context, request: DescribeProducersRequest
-) -> DescribeProducersResponse:
+    context: Context, request: api.DescribeProducersRequest
+) -> api.DescribeProducersResponse:
     """Followers answer too, since they keep the same producer state."""
     look_up = cache(partial(_producers_of_partition, context))  # A partition may be named many times.
     topics = [await _producers_of_topic(context, topic, look_up) async for topic in paced(request.topics)]
-    return DescribeProducersResponse(topics=topics)
+    return api.DescribeProducersResponse(topics=topics)
 
 
 async def _producers_of_topic(
-    context: Context, topic: TopicRequest, look_up: Callable[[str, int], PartitionResponse]
-) -> TopicResponse:
+    context: Context, topic: api.TopicRequest, look_up: Callable[[str, int], api.PartitionResponse]
+) -> api.TopicResponse:
     try:
         check_topic_name(topic.name)
         context.require(Operation.READ, ResourceType.TOPIC, topic.name)
@@ -53,16 +46,16 @@ async def _producers_of_topic(
     if topic.name not in context.image.topics:
         return _refuse_topic(topic, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The topic does not exist.")
     partitions = [look_up(topic.name, index) async for index in paced(topic.partition_indexes)]
-    return TopicResponse(name=topic.name, partitions=partitions)
+    return api.TopicResponse(name=topic.name, partitions=partitions)
 
 
-def _producers_of_partition(context: Context, topic: str, index: int) -> PartitionResponse:
+def _producers_of_partition(context: Context, topic: str, index: int) -> api.PartitionResponse:
     try:
         producers = context.broker.replicas.find(topic, index).log.producers
     except ApiError as error:
-        return PartitionResponse(partition_index=index, error_code=error.code)
+        return api.PartitionResponse(partition_index=index, error_code=error.code)
     states = [
-        ProducerState(
+        api.ProducerState(
             producer_id=producer.producer_id,
             producer_epoch=producer.epoch,
             last_sequence=producer.last_sequence,
@@ -72,4 +65,4 @@ def _producers_of_partition(context: Context, topic: str, index: int) -> Partiti
         )
         for producer in producers
     ]
-    return PartitionResponse(partition_index=index, active_producers=states)
+    return api.PartitionResponse(partition_index=index, active_producers=states)

@@ -2,14 +2,7 @@
 
 from mqhost.bus.messages.controller import GetMetadataVersions
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.describe_quorum import (
-    DescribeQuorumRequest,
-    DescribeQuorumResponse,
-    Node,
-    ReplicaState,
-    ResponsePartitionData,
-    ResponseTopicData,
-)
+from mqhost.protocol.messages import describe_quorum as api
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -18,17 +11,17 @@ CONTROLLER_ID = 0  # Brokers count from 1.
 _METADATA_TOPIC = "__cluster_metadata"
 
 
-@handles(DescribeQuorumRequest, versions=(0, 2))
-async def describe_quorum(context: Context, request: DescribeQuorumRequest) -> DescribeQuorumResponse:
+@handles(api.DescribeQuorumRequest, versions=(0, 2))
+async def describe_quorum(context: Context, request: api.DescribeQuorumRequest) -> api.DescribeQuorumResponse:
     """The controller is the one voter, brokers observe, and metadata versions stand for offsets."""
     context.require_cluster(Operation.DESCRIBE)
     asked = [(t.topic_name, each.partition_index) for t in request.topics for each in t.partitions]
     if asked != [(_METADATA_TOPIC, 0)]:
         unknown = [
-            ResponseTopicData(
+            api.ResponseTopicData(
                 topic_name=topic.topic_name,
                 partitions=[
-                    ResponsePartitionData(
+                    api.ResponsePartitionData(
                         partition_index=each.partition_index, error_code=ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
                     )
                     for each in topic.partitions
@@ -36,10 +29,10 @@ async def describe_quorum(context: Context, request: DescribeQuorumRequest) -> D
             )
             for topic in request.topics
         ]
-        return DescribeQuorumResponse(topics=unknown)
+        return api.DescribeQuorumResponse(topics=unknown)
     latest, by_broker = await context.ask_controller(GetMetadataVersions())
     now_ms = context.broker.environment.clock.wall_ms()
-    quorum = ResponsePartitionData(
+    quorum = api.ResponsePartitionData(
         leader_id=CONTROLLER_ID,
         leader_epoch=1,
         high_watermark=latest,
@@ -49,14 +42,14 @@ async def describe_quorum(context: Context, request: DescribeQuorumRequest) -> D
             for broker_id, (version, silent_ms) in sorted(by_broker.items())
         ],
     )
-    return DescribeQuorumResponse(
-        topics=[ResponseTopicData(topic_name=_METADATA_TOPIC, partitions=[quorum])],
-        nodes=[Node(node_id=CONTROLLER_ID)],
+    return api.DescribeQuorumResponse(
+        topics=[api.ResponseTopicData(topic_name=_METADATA_TOPIC, partitions=[quorum])],
+        nodes=[api.Node(node_id=CONTROLLER_ID)],
     )
 
 
-def _member(node_id: int, version: int, heard_ms: int, *, is_current: bool) -> ReplicaState:
-    return ReplicaState(
+def _member(node_id: int, version: int, heard_ms: int, *, is_current: bool) -> api.ReplicaState:
+    return api.ReplicaState(
         replica_id=node_id,
         log_end_offset=version,
         last_fetch_timestamp=heard_ms,

@@ -6,28 +6,22 @@ from mqhost.config.topic import check_topic_name
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.describe_topic_partitions import (
-    DescribeTopicPartitionsRequest,
-    DescribeTopicPartitionsResponse,
-    DescribeTopicPartitionsResponsePartition,
-    DescribeTopicPartitionsResponseTopic,
-    ResponseCursor,
-)
+from mqhost.protocol.messages import describe_topic_partitions as api
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.handlers.metadata import live_brokers, placement, visible_topics
 from mqhost.server.registry import handles
 
 
-def _refuse(request: DescribeTopicPartitionsRequest, code: int) -> DescribeTopicPartitionsResponse:
-    topics = [DescribeTopicPartitionsResponseTopic(error_code=code, name=t.name) for t in request.topics]
-    return DescribeTopicPartitionsResponse(topics=topics)
+def _refuse(request: api.DescribeTopicPartitionsRequest, code: int) -> api.DescribeTopicPartitionsResponse:
+    topics = [api.DescribeTopicPartitionsResponseTopic(error_code=code, name=t.name) for t in request.topics]
+    return api.DescribeTopicPartitionsResponse(topics=topics)
 
 
-@handles(DescribeTopicPartitionsRequest, versions=(0, 0), error_reply=_refuse)
+@handles(api.DescribeTopicPartitionsRequest, versions=(0, 0), error_reply=_refuse)
 async def describe_topic_partitions(
-    context: Context, request: DescribeTopicPartitionsRequest
-) -> DescribeTopicPartitionsResponse:
+    context: Context, request: api.DescribeTopicPartitionsRequest
+) -> api.DescribeTopicPartitionsResponse:
     names = {topic.name for topic in request.topics or await visible_topics(context)}
     first_name, first_index = "", 0
     if cursor := request.cursor:
@@ -36,23 +30,23 @@ async def describe_topic_partitions(
             raise ApiError(ErrorCode.INVALID_REQUEST)
     limit = context.config.max_request_partition_size_limit
     room = max(1, min(request.response_partition_limit, limit))
-    response = DescribeTopicPartitionsResponse()
+    response = api.DescribeTopicPartitionsResponse()
     async for name in paced(sorted(name for name in names if name >= first_name)):
         if not room:
-            response.next_cursor = ResponseCursor(topic_name=name, partition_index=0)
+            response.next_cursor = api.ResponseCursor(topic_name=name, partition_index=0)
             break
         start = first_index if name == first_name else 0
         response.topics.append(page := _page(context, name, start, room))
         room -= len(page.partitions)
         end = start + len(page.partitions)
         if not page.error_code and end < len(context.image.topics[name].partitions):
-            response.next_cursor = ResponseCursor(topic_name=name, partition_index=end)
+            response.next_cursor = api.ResponseCursor(topic_name=name, partition_index=end)
             break
     return response
 
 
-def _page(context: Context, name: str, start: int, room: int) -> DescribeTopicPartitionsResponseTopic:
-    page, live = DescribeTopicPartitionsResponseTopic(name=name), live_brokers(context)
+def _page(context: Context, name: str, start: int, room: int) -> api.DescribeTopicPartitionsResponseTopic:
+    page, live = api.DescribeTopicPartitionsResponseTopic(name=name), live_brokers(context)
     try:
         context.require(Operation.DESCRIBE, ResourceType.TOPIC, name)
         page.topic_authorized_operations = context.authorized_operations(ResourceType.TOPIC, name)
@@ -65,7 +59,7 @@ def _page(context: Context, name: str, start: int, room: int) -> DescribeTopicPa
     topic = context.image.topics[name]
     page.topic_id, page.is_internal = topic.id, topic.is_internal
     page.partitions = [
-        DescribeTopicPartitionsResponsePartition(
+        api.DescribeTopicPartitionsResponsePartition(
             **placement(index, state, live),
             eligible_leader_replicas=list(state.eligible_leaders),
             last_known_elr=list(state.last_known_eligible),

@@ -3,12 +3,7 @@
 from mqhost.bus.messages.controller import ElectLeaders
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.elect_leaders import (
-    ElectLeadersRequest,
-    ElectLeadersResponse,
-    PartitionResult,
-    ReplicaElectionResult,
-)
+from mqhost.protocol.messages import elect_leaders as api
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -16,22 +11,22 @@ from mqhost.server.registry import handles
 _PREFERRED, _UNCLEAN = 0, 1
 
 
-def _refuse(request: ElectLeadersRequest, code: int) -> ElectLeadersResponse:
+def _refuse(request: api.ElectLeadersRequest, code: int) -> api.ElectLeadersResponse:
     results = [
-        ReplicaElectionResult(
+        api.ReplicaElectionResult(
             topic=topic.topic,
             partition_result=[
-                PartitionResult(partition_id=index, error_code=code, error_message=None)
+                api.PartitionResult(partition_id=index, error_code=code, error_message=None)
                 for index in topic.partitions
             ],
         )
         for topic in request.topic_partitions or ()
     ]
-    return ElectLeadersResponse(error_code=code, replica_election_results=results)
+    return api.ElectLeadersResponse(error_code=code, replica_election_results=results)
 
 
-@handles(ElectLeadersRequest, versions=(0, 2), error_reply=_refuse)
-async def elect_leaders(context: Context, request: ElectLeadersRequest) -> ElectLeadersResponse:
+@handles(api.ElectLeadersRequest, versions=(0, 2), error_reply=_refuse)
+async def elect_leaders(context: Context, request: api.ElectLeadersRequest) -> api.ElectLeadersResponse:
     """v1 adds unclean elections. With no list it means every partition, and reports those that needed one."""
     context.require_cluster(Operation.ALTER)
     if request.election_type not in (_PREFERRED, _UNCLEAN):
@@ -44,12 +39,14 @@ async def elect_leaders(context: Context, request: ElectLeadersRequest) -> Elect
     keys = [(name, index) for name, indexes in topics for index in indexes]
     call = ElectLeaders(keys, request.election_type == _UNCLEAN, context.cause)
     outcomes = iter(await context.ask_controller(call, request.timeout_ms))
-    response = ElectLeadersResponse()
+    response = api.ElectLeadersResponse()
     for name, indexes in topics:
         results = [
-            PartitionResult(partition_id=index, error_code=code, error_message=message)
+            api.PartitionResult(partition_id=index, error_code=code, error_message=message)
             for index, (code, message) in zip(indexes, outcomes, strict=False)
             if asked is not None or code != ErrorCode.ELECTION_NOT_NEEDED
         ]
-        response.replica_election_results.append(ReplicaElectionResult(topic=name, partition_result=results))
+        response.replica_election_results.append(
+            api.ReplicaElectionResult(topic=name, partition_result=results)
+        )
     return response

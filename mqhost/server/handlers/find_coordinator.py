@@ -6,11 +6,7 @@ from mqhost.coordinator.partitioning import partition_for
 from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from mqhost.pacing import paced
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.find_coordinator import (
-    Coordinator,
-    FindCoordinatorRequest,
-    FindCoordinatorResponse,
-)
+from mqhost.protocol.messages import find_coordinator as api
 from mqhost.security.resources import DENIALS, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -27,23 +23,25 @@ def _nobody(code: int) -> dict[str, Any]:
     return {"error_code": code, "node_id": -1, "port": -1}
 
 
-def _refuse(request: FindCoordinatorRequest, code: int) -> FindCoordinatorResponse:
-    coordinators = [Coordinator(key=key, **_nobody(code)) for key in request.coordinator_keys]
-    return FindCoordinatorResponse(coordinators=coordinators, **_nobody(code))
+def _refuse(request: api.FindCoordinatorRequest, code: int) -> api.FindCoordinatorResponse:
+    coordinators = [api.Coordinator(key=key, **_nobody(code)) for key in request.coordinator_keys]
+    return api.FindCoordinatorResponse(coordinators=coordinators, **_nobody(code))
 
 
-@handles(FindCoordinatorRequest, versions=(0, 6), error_reply=_refuse)
-async def find_coordinator(context: Context, request: FindCoordinatorRequest) -> FindCoordinatorResponse:
+@handles(api.FindCoordinatorRequest, versions=(0, 6), error_reply=_refuse)
+async def find_coordinator(
+    context: Context, request: api.FindCoordinatorRequest
+) -> api.FindCoordinatorResponse:
     """v4 takes many keys. v6 adds keys of share groups, which mqhost does not have."""
     if request.key_type not in _KEY_TYPES:
         return _refuse(request, ErrorCode.INVALID_REQUEST)
     if context.version < _BATCHED_VERSION:
-        return FindCoordinatorResponse(**_find(context, request.key_type, request.key))
+        return api.FindCoordinatorResponse(**_find(context, request.key_type, request.key))
     found = [
-        Coordinator(key=key, **_find(context, request.key_type, key))
+        api.Coordinator(key=key, **_find(context, request.key_type, key))
         async for key in paced(request.coordinator_keys)
     ]
-    return FindCoordinatorResponse(coordinators=found)
+    return api.FindCoordinatorResponse(coordinators=found)
 
 
 def _find(context: Context, key_type: int, key: str) -> dict[str, Any]:

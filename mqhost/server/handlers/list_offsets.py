@@ -6,13 +6,7 @@ from mqhost.disk.time_lookup import TimestampedOffset, offset_for_timestamp, off
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.list_offsets import (
-    ListOffsetsPartition,
-    ListOffsetsPartitionResponse,
-    ListOffsetsRequest,
-    ListOffsetsResponse,
-    ListOffsetsTopicResponse,
-)
+from mqhost.protocol.messages import list_offsets as api
 from mqhost.records.batch import NO_TIMESTAMP
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
@@ -32,13 +26,13 @@ _CONSUMER, _DEBUGGING_REPLICA = -1, -2
 _PARTITION_WORK = 20  # See `pacing.py`.
 
 
-def _refuse(request: ListOffsetsRequest, code: int) -> ListOffsetsResponse:
-    return ListOffsetsResponse(
+def _refuse(request: api.ListOffsetsRequest, code: int) -> api.ListOffsetsResponse:
+    return api.ListOffsetsResponse(
         topics=[
-            ListOffsetsTopicResponse(
+            api.ListOffsetsTopicResponse(
                 name=topic.name,
                 partitions=[
-                    ListOffsetsPartitionResponse(partition_index=asked.partition_index, error_code=code)
+                    api.ListOffsetsPartitionResponse(partition_index=asked.partition_index, error_code=code)
                     for asked in topic.partitions
                 ],
             )
@@ -47,18 +41,18 @@ def _refuse(request: ListOffsetsRequest, code: int) -> ListOffsetsResponse:
     )
 
 
-@handles(ListOffsetsRequest, versions=(1, 11), error_reply=_refuse)
-async def list_offsets(context: Context, request: ListOffsetsRequest) -> ListOffsetsResponse:
+@handles(api.ListOffsetsRequest, versions=(1, 11), error_reply=_refuse)
+async def list_offsets(context: Context, request: api.ListOffsetsRequest) -> api.ListOffsetsResponse:
     """v2 adds the isolation level and v4 epochs. Later versions add the special timestamps above."""
     if request.isolation_level not in (0, 1):
         raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR)
     counts = Counter((t.name, asked.partition_index) for t in request.topics for asked in t.partitions)
-    response, pacer = ListOffsetsResponse(), Pacer()
+    response, pacer = api.ListOffsetsResponse(), Pacer()
     for topic in request.topics:
-        results: dict[int, ListOffsetsPartitionResponse] = {}
+        results: dict[int, api.ListOffsetsPartitionResponse] = {}
         for asked in topic.partitions:
             index = asked.partition_index
-            result = results[index] = ListOffsetsPartitionResponse(partition_index=index)
+            result = results[index] = api.ListOffsetsPartitionResponse(partition_index=index)
             try:
                 context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic.name)
                 if counts[topic.name, index] > 1:
@@ -71,14 +65,20 @@ async def list_offsets(context: Context, request: ListOffsetsRequest) -> ListOff
                 result.error_code = ErrorCode.KAFKA_STORAGE_ERROR
             if pacer.is_due_after(_PARTITION_WORK):
                 await let_others_run()
-        response.topics.append(ListOffsetsTopicResponse(name=topic.name, partitions=list(results.values())))
+        response.topics.append(
+            api.ListOffsetsTopicResponse(name=topic.name, partitions=list(results.values()))
+        )
         if pacer.is_due_after(_PARTITION_WORK):
             await let_others_run()
     return response
 
 
 async def _look_up(
-    context: Context, request: ListOffsetsRequest, topic: str, asked: ListOffsetsPartition, pacer: Pacer
+    context: Context,
+    request: api.ListOffsetsRequest,
+    topic: str,
+    asked: api.ListOffsetsPartition,
+    pacer: Pacer,
 ) -> TimestampedOffset | None:
     timestamp = asked.timestamp
     if timestamp < 0 and (timestamp not in _FIRST_VERSIONS or context.version < _FIRST_VERSIONS[timestamp]):
@@ -106,7 +106,8 @@ async def _look_up(
         end_offset = log.last_stable_offset if request.isolation_level else log.high_watermark
     if found and found.offset < end_offset:
         return found
-    # A new leader's high watermark is stale. To tell it could make the end go backwards.
+    # A new leader's high watermark may still be behind the old leader's. Refuse until it has caught up, or a
+    # consumer could see the end of the log move backwards (KIP-207).
     if is_consumer and log.high_watermark < replica.require_leader().epoch_start_offset:
         is_known = context.version >= 5
         raise ApiError(ErrorCode.OFFSET_NOT_AVAILABLE if is_known else ErrorCode.LEADER_NOT_AVAILABLE)

@@ -11,36 +11,30 @@ from mqhost.metadata.nodes import INTERNAL_TOPICS, MAX_PARTITIONS, NO_LEADER, En
 from mqhost.pacing import ENTRY_WORK, Pacer, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.metadata import (
-    MetadataRequest,
-    MetadataResponse,
-    MetadataResponseBroker,
-    MetadataResponsePartition,
-    MetadataResponseTopic,
-)
+from mqhost.protocol.messages import metadata as api
 from mqhost.protocol.schema import NO_UUID
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import CloseConnection, handles
 
-# A paused controller holds a client up no longer than this. Then the topic is unknown, and it retries.
-_CREATION_PATIENCE_MS = 1000
+# How long to wait for a topic to be auto-created. After that it is reported unknown, and the client retries.
+_AUTO_CREATION_WAIT_MS = 1000
 
 
-def _refuse(request: MetadataRequest, code: int) -> MetadataResponse:
+def _refuse(request: api.MetadataRequest, code: int) -> api.MetadataResponse:
     topics = [
-        MetadataResponseTopic(error_code=code, name=topic.name or "", topic_id=topic.topic_id)
+        api.MetadataResponseTopic(error_code=code, name=topic.name or "", topic_id=topic.topic_id)
         for topic in request.topics or ()
     ]
-    return MetadataResponse(topics=topics, error_code=code)
+    return api.MetadataResponse(topics=topics, error_code=code)
 
 
-@handles(MetadataRequest, versions=(0, 13), error_reply=_refuse)
-async def metadata(context: Context, request: MetadataRequest) -> MetadataResponse:
+@handles(api.MetadataRequest, versions=(0, 13), error_reply=_refuse)
+async def metadata(context: Context, request: api.MetadataRequest) -> api.MetadataResponse:
     """v4 makes auto-creation optional, v7 adds leader epochs, and from v12 topics can be asked for by id."""
     image, asked = context.image, request.topics
     if asked is None or (not asked and context.version == 0):
-        found: list[Topic | MetadataResponseTopic] = list(await visible_topics(context))
+        found: list[Topic | api.MetadataResponseTopic] = list(await visible_topics(context))
     elif context.version < 12 and any(topic.name is None or topic.topic_id != NO_UUID for topic in asked):
         raise ApiError(ErrorCode.INVALID_REQUEST)
     elif topic_ids := dict.fromkeys(topic.topic_id for topic in asked if topic.topic_id != NO_UUID):
@@ -49,7 +43,7 @@ async def metadata(context: Context, request: MetadataRequest) -> MetadataRespon
         names = list(dict.fromkeys(topic.name or "" for topic in asked))
         found = await _by_name(context, names, request.allow_auto_topic_creation)
     live = live_brokers(context)
-    response = MetadataResponse(
+    response = api.MetadataResponse(
         brokers=listed_brokers(live),
         cluster_id=image.cluster_id,
         controller_id=admin_broker(context),
@@ -66,7 +60,7 @@ async def metadata(context: Context, request: MetadataRequest) -> MetadataRespon
 
 
 def live_brokers(context: Context) -> dict[int, Endpoint]:
-    """The brokers to tell a client of. With none, hang up, as a broker that is not yet or no longer there.
+    """The brokers to tell a client of. If there are none, close the connection, as a stopped broker would.
 
     A client that is told of no brokers forgets those that it knew, and may never ask again.
     """
@@ -77,12 +71,14 @@ def live_brokers(context: Context) -> dict[int, Endpoint]:
     return live
 
 
-def listed_brokers(live: dict[int, Endpoint]) -> list[MetadataResponseBroker]:
-    return [MetadataResponseBroker(node_id=id, host=each.host, port=each.port) for id, each in live.items()]
+def listed_brokers(live: dict[int, Endpoint]) -> list[api.MetadataResponseBroker]:
+    return [
+        api.MetadataResponseBroker(node_id=id, host=each.host, port=each.port) for id, each in live.items()
+    ]
 
 
 def admin_broker(context: Context) -> int:
-    """Whom clients take for the controller. Any broker passes their calls on, and this one is answering."""
+    """The broker that clients are told is the controller. Any broker forwards admin requests to it."""
     own_id = context.broker.environment.broker_id
     return own_id if context.endpoint_of(own_id) else next(iter(live_brokers(context)))
 
@@ -101,17 +97,17 @@ async def visible_topics(context: Context) -> list[Topic]:
     ]
 
 
-def _by_id(context: Context, topic_id: bytes) -> Topic | MetadataResponseTopic:
+def _by_id(context: Context, topic_id: bytes) -> Topic | api.MetadataResponseTopic:
     topic = context.image.topics_by_id.get(topic_id)
     if topic and context.allows(Operation.DESCRIBE, ResourceType.TOPIC, topic.name):
         return topic
     code = ErrorCode.TOPIC_AUTHORIZATION_FAILED if topic else ErrorCode.UNKNOWN_TOPIC_ID
-    return MetadataResponseTopic(error_code=code, name=None, topic_id=topic_id)
+    return api.MetadataResponseTopic(error_code=code, name=None, topic_id=topic_id)
 
 
 async def _by_name(
     context: Context, names: list[str], may_create: bool
-) -> list[Topic | MetadataResponseTopic]:
+) -> list[Topic | api.MetadataResponseTopic]:
     image, environment = context.image, context.broker.environment
     may_create = may_create and environment.config.auto_create_topics_enable
     errors: dict[str, ErrorCode] = {}
@@ -129,17 +125,17 @@ async def _by_name(
                     missing.append(NewTopic(name))
         except ApiError as error:
             errors[name] = error.code
-    if 0 < len(missing) <= MAX_PARTITIONS:  # The controller would refuse more, all together.
+    if 0 < len(missing) <= MAX_PARTITIONS:  # The controller would refuse a longer list as a whole.
         creation = CreateTopics(missing, f"client {context.client_id!r} used it before it existed")
         if environment.config.timings == "kafka":  # Kafka answers first, so its clients have to ask again.
             environment.bus.send(CONTROLLER, creation)
         else:
             with suppress(ApiError):
-                await context.ask_controller(creation, _CREATION_PATIENCE_MS)
+                await context.ask_controller(creation, _AUTO_CREATION_WAIT_MS)
     return [
         image.topics[name]
         if name in image.topics and name not in errors
-        else MetadataResponseTopic(
+        else api.MetadataResponseTopic(
             error_code=errors.get(name, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION), name=name
         )
         for name in names
@@ -152,7 +148,7 @@ def require_creation(context: Context, topic: str) -> None:
 
 
 def placement(index: int, state: PartitionState, live: dict[int, Endpoint]) -> dict[str, Any]:
-    """The fields that both replies have for a partition."""
+    """A partition's fields in both Metadata and DescribeTopicPartitions."""
     return {
         "partition_index": index,
         "leader_id": state.leader if state.leader in live else NO_LEADER,
@@ -163,16 +159,16 @@ def placement(index: int, state: PartitionState, live: dict[int, Endpoint]) -> d
     }
 
 
-def _describe(context: Context, topic: Topic, live: dict[int, Endpoint]) -> MetadataResponseTopic:
+def _describe(context: Context, topic: Topic, live: dict[int, Endpoint]) -> api.MetadataResponseTopic:
     partitions = []
     for index, state in topic.partitions.items():
-        partition = MetadataResponsePartition(**placement(index, state, live))
+        partition = api.MetadataResponsePartition(**placement(index, state, live))
         if partition.leader_id == NO_LEADER:
             partition.error_code = ErrorCode.LEADER_NOT_AVAILABLE
-        if context.version == 0 and partition.offline_replicas:  # It has no field for them.
+        if context.version == 0 and partition.offline_replicas:  # v0 has no field to list them.
             partition.error_code = partition.error_code or ErrorCode.REPLICA_NOT_AVAILABLE
             partition.replica_nodes = [broker_id for broker_id in state.replicas if broker_id in live]
         partitions.append(partition)
-    return MetadataResponseTopic(
+    return api.MetadataResponseTopic(
         name=topic.name, topic_id=topic.id, is_internal=topic.is_internal, partitions=partitions
     )

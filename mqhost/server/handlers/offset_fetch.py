@@ -8,17 +8,7 @@ from mqhost.groups.offsets.requests import NO_OFFSET, fetch_offsets
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.offset_fetch import (
-    OffsetFetchRequest,
-    OffsetFetchRequestGroup,
-    OffsetFetchRequestTopics,
-    OffsetFetchResponse,
-    OffsetFetchResponseGroup,
-    OffsetFetchResponsePartition,
-    OffsetFetchResponsePartitions,
-    OffsetFetchResponseTopic,
-    OffsetFetchResponseTopics,
-)
+from mqhost.protocol.messages import offset_fetch as api
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -28,60 +18,61 @@ _BATCHED_VERSION = 8
 _TOPIC_ID_VERSION = 10
 
 
-def _as_group(request: OffsetFetchRequest) -> OffsetFetchRequestGroup:
+def _as_group(request: api.OffsetFetchRequest) -> api.OffsetFetchRequestGroup:
     """The one group of a request from before they were batched."""
-    topics = [OffsetFetchRequestTopics(**vars(topic)) for topic in request.topics or ()]
-    return OffsetFetchRequestGroup(
+    topics = [api.OffsetFetchRequestTopics(**vars(topic)) for topic in request.topics or ()]
+    return api.OffsetFetchRequestGroup(
         group_id=request.group_id, topics=None if request.topics is None else topics
     )
 
 
-def _unbatched(topics: list[OffsetFetchResponseTopics]) -> list[OffsetFetchResponseTopic]:
+def _unbatched(topics: list[api.OffsetFetchResponseTopics]) -> list[api.OffsetFetchResponseTopic]:
     return [
-        OffsetFetchResponseTopic(
-            name=topic.name, partitions=[OffsetFetchResponsePartition(**vars(p)) for p in topic.partitions]
+        api.OffsetFetchResponseTopic(
+            name=topic.name,
+            partitions=[api.OffsetFetchResponsePartition(**vars(p)) for p in topic.partitions],
         )
         for topic in topics
     ]
 
 
-def _failed(topic: OffsetFetchRequestTopics, code: int) -> OffsetFetchResponseTopics:
+def _failed(topic: api.OffsetFetchRequestTopics, code: int) -> api.OffsetFetchResponseTopics:
     partitions = [
-        OffsetFetchResponsePartitions(partition_index=index, committed_offset=NO_OFFSET, error_code=code)
+        api.OffsetFetchResponsePartitions(partition_index=index, committed_offset=NO_OFFSET, error_code=code)
         for index in topic.partition_indexes
     ]
-    return OffsetFetchResponseTopics(name=topic.name, topic_id=topic.topic_id, partitions=partitions)
+    return api.OffsetFetchResponseTopics(name=topic.name, topic_id=topic.topic_id, partitions=partitions)
 
 
-def _refuse(request: OffsetFetchRequest, code: int) -> OffsetFetchResponse:
-    return OffsetFetchResponse(
+def _refuse(request: api.OffsetFetchRequest, code: int) -> api.OffsetFetchResponse:
+    return api.OffsetFetchResponse(
         error_code=code,
         topics=_unbatched([_failed(topic, code) for topic in _as_group(request).topics or ()]),
         groups=[
-            OffsetFetchResponseGroup(group_id=group.group_id, error_code=code) for group in request.groups
+            api.OffsetFetchResponseGroup(group_id=group.group_id, error_code=code) for group in request.groups
         ],
     )
 
 
-@handles(OffsetFetchRequest, versions=(1, 10), error_reply=_refuse)
-async def offset_fetch(context: Context, request: OffsetFetchRequest) -> OffsetFetchResponse:
+@handles(api.OffsetFetchRequest, versions=(1, 10), error_reply=_refuse)
+async def offset_fetch(context: Context, request: api.OffsetFetchRequest) -> api.OffsetFetchResponse:
     if context.version >= _BATCHED_VERSION:
         fetch = partial(_fetch_group, context, require_stable=request.require_stable)
-        return OffsetFetchResponse(groups=await answer_each(request.groups, fetch, _question))
+        return api.OffsetFetchResponse(groups=await answer_each(request.groups, fetch, _question))
     group = await _fetch_group(context, _as_group(request), request.require_stable)
     if group.error_code and context.version < _GROUP_ERROR_VERSION:
         return _refuse(request, group.error_code)
-    return OffsetFetchResponse(error_code=group.error_code, topics=_unbatched(group.topics))
+    return api.OffsetFetchResponse(error_code=group.error_code, topics=_unbatched(group.topics))
 
 
-def _question(group: OffsetFetchRequestGroup) -> Hashable:
-    """Only a question for all of a group's offsets has an answer much larger than itself."""
+def _question(group: api.OffsetFetchRequestGroup) -> Hashable:
+    """Repeats share an answer only if they ask for all of a group's offsets, which can be very many."""
     return (group.group_id, group.member_id, group.member_epoch) if group.topics is None else id(group)
 
 
 async def _fetch_group(
-    context: Context, request: OffsetFetchRequestGroup, require_stable: bool
-) -> OffsetFetchResponseGroup:
+    context: Context, request: api.OffsetFetchRequestGroup, require_stable: bool
+) -> api.OffsetFetchResponseGroup:
     try:
         context.require(Operation.DESCRIBE, ResourceType.GROUP, request.group_id)
         allowed, refused = await _screen(context, request.topics) if request.topics else ([], [])
@@ -91,18 +82,18 @@ async def _fetch_group(
         fetch = partial(fetch_offsets, request=request, require_stable=require_stable)
         topics = await context.broker.groups.run(request.group_id, fetch)
     except ApiError as error:
-        # Old clients do not retry on the first of these, but they do on the second.
+        # Old clients give up on COORDINATOR_NOT_AVAILABLE here, but retry on NOT_COORDINATOR.
         is_unavailable = error.code is ErrorCode.COORDINATOR_NOT_AVAILABLE
         code = ErrorCode.NOT_COORDINATOR if is_unavailable else error.code
-        return OffsetFetchResponseGroup(group_id=request.group_id, error_code=code)
+        return api.OffsetFetchResponseGroup(group_id=request.group_id, error_code=code)
     if request.topics is None:
         topics = await _visible(context, topics)
-    return OffsetFetchResponseGroup(group_id=request.group_id, topics=topics + refused)
+    return api.OffsetFetchResponseGroup(group_id=request.group_id, topics=topics + refused)
 
 
 async def _screen(
-    context: Context, topics: list[OffsetFetchRequestTopics]
-) -> tuple[list[OffsetFetchRequestTopics], list[OffsetFetchResponseTopics]]:
+    context: Context, topics: list[api.OffsetFetchRequestTopics]
+) -> tuple[list[api.OffsetFetchRequestTopics], list[api.OffsetFetchResponseTopics]]:
     allowed, refused = [], []
     async for topic in paced(topics):
         if context.version >= _TOPIC_ID_VERSION:
@@ -118,8 +109,8 @@ async def _screen(
 
 
 async def _visible(
-    context: Context, topics: list[OffsetFetchResponseTopics]
-) -> list[OffsetFetchResponseTopics]:
+    context: Context, topics: list[api.OffsetFetchResponseTopics]
+) -> list[api.OffsetFetchResponseTopics]:
     visible = []
     async for topic in paced(topics):
         known = context.image.topics.get(topic.name)

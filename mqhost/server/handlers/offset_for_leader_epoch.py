@@ -2,13 +2,7 @@
 
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
-from mqhost.protocol.messages.offset_for_leader_epoch import (
-    EpochEndOffset,
-    OffsetForLeaderEpochRequest,
-    OffsetForLeaderEpochResponse,
-    OffsetForLeaderPartition,
-    OffsetForLeaderTopicResult,
-)
+from mqhost.protocol.messages import offset_for_leader_epoch as api
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -17,26 +11,28 @@ from mqhost.tasks import let_others_run
 _PARTITION_WORK = 20  # See `pacing.py`.
 
 
-def _refuse(request: OffsetForLeaderEpochRequest, code: int) -> OffsetForLeaderEpochResponse:
-    return OffsetForLeaderEpochResponse(
+def _refuse(request: api.OffsetForLeaderEpochRequest, code: int) -> api.OffsetForLeaderEpochResponse:
+    return api.OffsetForLeaderEpochResponse(
         topics=[
-            OffsetForLeaderTopicResult(
+            api.OffsetForLeaderTopicResult(
                 topic=topic.topic,
-                partitions=[EpochEndOffset(error_code=code, partition=p.partition) for p in topic.partitions],
+                partitions=[
+                    api.EpochEndOffset(error_code=code, partition=p.partition) for p in topic.partitions
+                ],
             )
             for topic in request.topics
         ]
     )
 
 
-@handles(OffsetForLeaderEpochRequest, versions=(2, 4), error_reply=_refuse)
+@handles(api.OffsetForLeaderEpochRequest, versions=(2, 4), error_reply=_refuse)
 async def offset_for_leader_epoch(
-    context: Context, request: OffsetForLeaderEpochRequest
-) -> OffsetForLeaderEpochResponse:
+    context: Context, request: api.OffsetForLeaderEpochRequest
+) -> api.OffsetForLeaderEpochResponse:
     """How a consumer finds out that records it has read were lost in an election (KIP-320)."""
-    response, pacer = OffsetForLeaderEpochResponse(), Pacer()
+    response, pacer = api.OffsetForLeaderEpochResponse(), Pacer()
     for topic in request.topics:
-        response.topics.append(result := OffsetForLeaderTopicResult(topic=topic.topic))
+        response.topics.append(result := api.OffsetForLeaderTopicResult(topic=topic.topic))
         for asked in topic.partitions:
             result.partitions.append(_epoch_end(context, topic.topic, asked))
             if pacer.is_due_after(_PARTITION_WORK):
@@ -44,7 +40,7 @@ async def offset_for_leader_epoch(
     return response
 
 
-def _epoch_end(context: Context, topic: str, asked: OffsetForLeaderPartition) -> EpochEndOffset:
+def _epoch_end(context: Context, topic: str, asked: api.OffsetForLeaderPartition) -> api.EpochEndOffset:
     try:
         if not context.allows_on_cluster(Operation.CLUSTER_ACTION, quietly=True):
             context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic)
@@ -52,6 +48,6 @@ def _epoch_end(context: Context, topic: str, asked: OffsetForLeaderPartition) ->
         replica.check_leader_epoch(asked.current_leader_epoch)
         replica.require_leader()
     except ApiError as error:
-        return EpochEndOffset(error_code=error.code, partition=asked.partition)
+        return api.EpochEndOffset(error_code=error.code, partition=asked.partition)
     epoch, end_offset = replica.log.end_offset_for_epoch(asked.leader_epoch)
-    return EpochEndOffset(partition=asked.partition, leader_epoch=epoch, end_offset=end_offset)
+    return api.EpochEndOffset(partition=asked.partition, leader_epoch=epoch, end_offset=end_offset)

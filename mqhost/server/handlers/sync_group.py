@@ -20,6 +20,6 @@ async def sync_group(context: Context, request: SyncGroupRequest) -> SyncGroupRe
             lambda machine, ticket: machine.group_of_member(request.group_id).sync(request, ticket),
         )
     except ApiError as error:
-        if error.code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS:  # The rebalance was lost with the last one.
+        if error.code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS:  # The new coordinator starts afresh.
             raise ApiError(ErrorCode.REBALANCE_IN_PROGRESS) from None
         raise
