@@ -29,6 +29,7 @@ from mqhost.disk.log import Log
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import PartitionState, TopicPartition
 from mqhost.observe.events import EventKind
+from mqhost.observe.repeats import Repeats
 from mqhost.replication.links.protocol import LinkKey
 from mqhost.replication.replica import Replica, ReplicaHost
 
@@ -42,7 +43,7 @@ class _DamagedReplica:
     is_asking: bool = False
     request: GiveUpReplica | None = None  # The latest. The controller may carry it out, answered or not.
     unsound_peers: set[int] = field(default_factory=set)
-    is_reported_beyond_mending: bool = False
+    failures: Repeats = field(default_factory=Repeats)
 
 
 class Mender:
@@ -157,8 +158,7 @@ class Mender:
                         now = environment.image.partition(*key)
                         return peer_id if now and now.leader_epoch == state.leader_epoch else None
                     damaged.unsound_peers.add(peer_id)
-        if peers <= damaged.unsound_peers and not damaged.is_reported_beyond_mending:
-            damaged.is_reported_beyond_mending = True
+        if peers <= damaged.unsound_peers and damaged.failures.is_news():
             cause = f"no other replica is sound, and {damaged.damage}"
             self._report(EventKind.STORAGE_FAILED, key, "cannot be mended, and is left as it is", cause)
         return None
