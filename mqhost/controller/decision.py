@@ -7,7 +7,7 @@ whole failover happens entirely or not at all. Kafka calls this a `ControllerRes
 
 import random
 from collections import Counter
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from mqhost.bus.messages.controller import WriteNodes
@@ -17,6 +17,9 @@ from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage, Topic
 from mqhost.metadata.nodes import BrokerRegistration, Changes, PartitionState, TopicPartition
 from mqhost.observe.events import Event, EventKind
+
+# Nodes are replaced, never changed in place, so partitions in the same state can share one.
+_to_node = lru_cache(1024)(PartitionState.to_node)
 
 
 class Decision:
@@ -58,7 +61,7 @@ class Decision:
                 self.leaderships[old.leader] -= 1
             self.leaderships[state.leader] += 1
         self._partitions[key] = state
-        self.changes[nodes.partition_path(*key)] = state.to_node()
+        self.changes[nodes.partition_path(*key)] = _to_node(state)
 
     @cached_property
     def leaderships(self) -> Counter[int]:

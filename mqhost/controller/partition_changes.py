@@ -66,23 +66,30 @@ def record_change(
     decision: Decision, key: TopicPartition, old: PartitionState, new: PartitionState, cause: str
 ) -> None:
     """Step 5 alone. An unclean election calls this directly, as it overrides the other steps."""
-    starts_epoch = new.leader != old.leader or not set(old.replicas).issubset(new.replicas)
-    decision.set_partition(
-        key,
-        new._replace(leader_epoch=old.leader_epoch + starts_epoch, partition_epoch=old.partition_epoch + 1),
-    )
-    if new.isr and old.isr and (new_isr := set(new.isr)) != (old_isr := set(old.isr)):
-        kind = EventKind.ISR_EXPANDED if new_isr > old_isr else EventKind.ISR_SHRUNK
-        decision.report(kind, key, f"ISR {listed(old.isr)} to {listed(new.isr)}", cause)
+    new, events = _epochs_and_events(old, new, cause)
+    decision.set_partition(key, new)
+    for kind, text, why in events:
+        decision.report(kind, key, text, why)
+
+
+@lru_cache(1024)  # In a failover, thousands of partitions go through the same few changes.
+def _epochs_and_events(
+    old: PartitionState, new: PartitionState, cause: str
+) -> tuple[PartitionState, list[tuple[EventKind, str, str]]]:
+    starts_epoch = new.leader != old.leader or not set(old.replicas) <= set(new.replicas)
+    new = new._replace(leader_epoch=old.leader_epoch + starts_epoch, partition_epoch=old.partition_epoch + 1)
+    events = []
+    if new.isr and old.isr and set(new.isr) != set(old.isr):
+        kind = EventKind.ISR_EXPANDED if set(new.isr) > set(old.isr) else EventKind.ISR_SHRUNK
+        events.append((kind, f"ISR {listed(old.isr)} to {listed(new.isr)}", cause))
     if new.leader == NO_LEADER != old.leader:
-        why = f"{cause} and no in-sync replica is left"
-        decision.report(EventKind.PARTITION_OFFLINE, key, "no leader", why)
+        events.append((EventKind.PARTITION_OFFLINE, "no leader", f"{cause} and no in-sync replica is left"))
     elif new.leader != old.leader:
         previous = "none" if old.leader == NO_LEADER else old.leader
-        decision.report(EventKind.LEADER_CHANGED, key, f"leader {previous} to {new.leader}", cause)
+        events.append((EventKind.LEADER_CHANGED, f"leader {previous} to {new.leader}", cause))
     if old.is_moving and not new.is_moving:
-        text = f"the replicas are now {listed(new.replicas)}"
-        decision.report(EventKind.REASSIGNMENT_ENDED, key, text, cause)
+        events.append((EventKind.REASSIGNMENT_ENDED, f"the replicas are now {listed(new.replicas)}", cause))
+    return new, events
 
 
 def follow_settings(decision: Decision) -> None:
@@ -94,7 +101,6 @@ def follow_settings(decision: Decision) -> None:
                 change_partition(decision, (topic.name, index), state, "its settings changed")
 
 
-@lru_cache  # A failover spells out the same few lists for every partition.
 def listed(broker_ids: BrokerIds) -> str:
     return ",".join(map(str, broker_ids))
 

@@ -81,21 +81,11 @@ class PartitionState(NamedTuple):
         return tuple(b for b in self.replicas if b not in self.removing_replicas)
 
     def to_node(self) -> dict[str, Any]:
-        # Both directions are spelt out, which is three times quicker. A failover converts every partition.
-        return {
-            "replicas": list(self.replicas),
-            "isr": list(self.isr),
-            "leader": self.leader,
-            "leader_epoch": self.leader_epoch,
-            "partition_epoch": self.partition_epoch,
-            "eligible_leaders": list(self.eligible_leaders),
-            "last_known_eligible": list(self.last_known_eligible),
-            "adding_replicas": list(self.adding_replicas),
-            "removing_replicas": list(self.removing_replicas),
-        }
+        return {name: list(v) if type(v) is tuple else v for name, v in zip(self._fields, self, strict=True)}
 
     @classmethod
     def from_node(cls, node: dict[str, Any]) -> "PartitionState":
+        # Spelt out, which is three times quicker: a failover reads every partition in one turn of the loop.
         return cls(
             tuple(node["replicas"]),
             tuple(node["isr"]),

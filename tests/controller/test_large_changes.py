@@ -54,7 +54,7 @@ def test_a_reset_ends_the_batches_that_are_left(controller):
 
 def test_creation_and_failover_take_few_calls_for_each_partition(controller):
     assert calls_per_partition(create_in_batches(controller, REQUEST)) < 100
-    assert calls_per_partition(controller.decide(fence, [1], "it died")) < 80
+    assert calls_per_partition(controller.decide(fence, [1], "it died")) < 65
     assert not any(1 in state.isr for _, state in controller.image.partitions())
 
 
