@@ -153,11 +153,13 @@ class BrokerSessions:
                 controller.note_running(call.address)
                 register(decision, call)
 
+        # As in Kafka, a new incarnation waits until the previous one's session has ended.
         await controller.wait_until(has_no_other_session)
         await controller.decide(register_if_running, wait_for_brokers=False)
         return controller.full_copy()
 
     async def heartbeat(self, call: BrokerHeartbeat) -> int:
+        """Renew the session, and unfence the broker if it has caught up. Return the metadata version."""
         controller, broker_id = self._controller, call.broker_id
         broker = controller.image.brokers.get(broker_id)
         if broker is not None and broker.epoch == call.broker_epoch:
@@ -172,7 +174,7 @@ class BrokerSessions:
                 self._bus.send(broker.address, CatchUp(controller.image.version))
             if broker.fenced and call.metadata_version >= self._changed_at_version.get(broker_id, 0):
                 self._caught_up.add(broker_id)
-                if self._caught_up >= self._starting_together:
+                if self._caught_up.issuperset(self._starting_together):
                     await controller.decide(self._unfence_caught_up, wait_for_brokers=False)
         return controller.image.version
 

@@ -1,4 +1,14 @@
-"""Which brokers hold a partition's replicas."""
+"""Which brokers hold a partition's replicas.
+
+A partition's replicas must be on different brokers, and its first replica is its preferred leader. So both
+the replicas and the first replicas should spread evenly. Dealing them out in turn does that.
+
+Example: with brokers 1, 2 and 3 and two replicas, partitions 0, 1 and 2 get 1,2 and 2,3 and 3,1. The next
+topic goes on where this one stopped, or every topic of one partition would be led by broker 1. Kafka starts
+at a random broker for the same reason. Counting on instead gives a test the same placement in every run.
+
+These functions only compute. `topics.py` and `reassignments.py` carry the result out.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,14 @@
-"""Creating, growing and deleting topics."""
+"""Creating, growing and deleting topics.
+
+To the controller, a topic is only metadata: a name, an id, settings, and the state of each partition. The
+brokers make or delete the logs when they apply the change.
+
+A topic's id (KIP-516) tells it from an earlier topic of the same name. Example: broker 3 is down while
+`orders`, with offsets 0 to 99, is deleted and made again. When broker 3 returns, its directory `orders-0`
+has the old id, so it does not serve those records as the new topic's.
+
+Invariant: each topic of a request succeeds or fails by itself, and a refused one changes nothing.
+"""
 
 from dataclasses import replace
 
