@@ -78,7 +78,7 @@ class Fault:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class _RequestFault(Fault):
+class RequestFault(Fault):
     """A request is hit, as a whole, if it passes every filter. mqhost's own clients are exempt."""
 
     ENDS_REQUEST: ClassVar[bool] = True  # It decides how a request ends, so only one such fault can hit it.
@@ -109,7 +109,7 @@ class _RequestFault(Fault):
 
 
 @dataclass(frozen=True, repr=False)
-class ErrorReply(_RequestFault):
+class ErrorReply(RequestFault):
     """Answer with an error, and do not carry the request out."""
 
     EXAMPLE = "NOT_ENOUGH_REPLICAS --api Produce --times 3"
@@ -125,7 +125,7 @@ class ErrorReply(_RequestFault):
 
 
 @dataclass(frozen=True, repr=False)
-class Delay(_RequestFault):
+class Delay(RequestFault):
     """Carry the request out, and hold its reply. Clearing the fault lets held replies go."""
 
     EXAMPLE = "0.5 --api Fetch --topic orders"
@@ -134,14 +134,14 @@ class Delay(_RequestFault):
 
 
 @dataclass(frozen=True, repr=False)
-class LostReply(_RequestFault):
+class LostReply(RequestFault):
     """Carry the request out, then close the connection unanswered."""
 
     EXAMPLE = "--api Produce --times 1"
 
 
 @dataclass(frozen=True, repr=False)
-class Disconnect(_RequestFault):
+class Disconnect(RequestFault):
     """Close the connection before carrying the request out."""
 
     EXAMPLE = "--rate 0.1 --seed 7"

@@ -1,4 +1,7 @@
-"""One broker's copy of the armed faults. It applies those of its disk and links; `server.faults` the rest."""
+"""One broker's copy of the armed faults.
+
+It switches the wrappers around this broker's disk and links. `server/request_faults.py` applies the rest.
+"""
 
 import asyncio
 from contextlib import suppress
@@ -9,18 +12,18 @@ from mqhost.bus.messages.faults import ClaimHits, FaultList, GetFaults
 from mqhost.disk.full_disk import FillableFiles
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
-from mqhost.faults import DiskFull, SlowReplica, _RequestFault
+from mqhost.faults import DiskFull, RequestFault, SlowReplica
 from mqhost.replication.links.slow import SlowTransport
 
 
 class ArmedFaults:
     def __init__(self, environment: Environment, files: FillableFiles, links: SlowTransport) -> None:
-        self.on_requests: dict[int, _RequestFault] = {}  # By id, oldest first: those that may still hit here.
+        self.on_requests: dict[int, RequestFault] = {}  # Those that may still hit here, oldest first.
         self._environment = environment
         self._files = files
         self._links = links
         self._version = 0
-        self._cleared: dict[int, asyncio.Event] = {}  # For every armed fault, spent or not.
+        self._cleared: dict[int, asyncio.Event] = {}  # By the id of every armed fault, spent or not.
 
     async def fetch(self) -> None:
         """Ask for the faults that were armed before this broker started."""
@@ -29,18 +32,17 @@ class ArmedFaults:
             with suppress(MqhostError):
                 return self.replace(await bus.call(CONTROLLER, GetFaults(), self._timeout_ms))
 
-    async def claim(self, ids: list[int], api: str, client_id: str) -> list[int]:
-        """Which of these faults hit a request that passes their filters."""
+    async def claim_hits(self, ids: list[int], api: str, client_id: str) -> list[int]:
+        """Which of these faults hit a request. The supervisor decides, so `times` holds across brokers."""
         call = ClaimHits(ids, self._environment.broker_id, api, client_id)
-        with suppress(MqhostError):  # The controller's process hangs, which must stop no client.
+        with suppress(MqhostError):  # If the supervisor does not answer, serve the client unharmed.
             return await self._environment.bus.call(CONTROLLER, call, self._timeout_ms)
         return []
 
-    async def hold(self, fault_id: int, seconds: float) -> None:
-        """Wait that long, or until the fault is cleared."""
+    async def wait_unless_cleared(self, fault_id: int, seconds: float) -> None:
         if fault_id in self._cleared:
             with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
+                async with self._environment.clock.liveness.timeout(seconds * 1000):
                     await self._cleared[fault_id].wait()
 
     @property
@@ -58,9 +60,9 @@ class ArmedFaults:
         own = {
             each.id: each.fault.load()
             for each in armed.faults
-            if each.fault.arguments["broker"] in (None, self._environment.broker_id) and not each.is_spent
+            if each.fault.arguments.get("broker") in (None, self._environment.broker_id) and not each.is_spent
         }
-        self.on_requests = {id: fault for id, fault in own.items() if isinstance(fault, _RequestFault)}
+        self.on_requests = {id: fault for id, fault in own.items() if isinstance(fault, RequestFault)}
         self._files.set_full(any(isinstance(fault, DiskFull) for fault in own.values()))
         self._links.set_delay(
             ceil(1000 * sum(fault.seconds for fault in own.values() if isinstance(fault, SlowReplica)))

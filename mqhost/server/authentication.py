@@ -11,8 +11,6 @@ from mqhost.server.registry import CloseConnection, served_apis
 def authenticate(exchange: Exchange) -> bool:
     """Whether the request may go on. If not, it was answered here, or `CloseConnection` is raised."""
     login, frame = exchange.context.login, exchange.frame
-    if login.is_open:
-        return True
     if login.wants_raw_token:
         try:
             token = login.answer(bytes(frame))

@@ -52,7 +52,7 @@ class Dispatcher:
     async def dispatch(self, context: Context, frame: memoryview, send: Send) -> None:
         """Carry out one request. A step that returns False has answered the client itself."""
         exchange = Exchange(context, frame, send)
-        if not authenticate(exchange):
+        if not context.login.is_open and not authenticate(exchange):
             return
         if not await _decode(exchange):
             return
@@ -77,12 +77,15 @@ async def _decode(exchange: Exchange) -> bool:
         exchange.request = decode(api.request, version, frame, position)
         return True
     steps = decode_in_steps(api.request, version, frame, position)
+    is_wide = False  # A Produce with one large batch is not: it is decoded in one step, and never waits here.
     try:
         while True:
             next(steps)
+            is_wide = True
             await let_others_run()
     except StopIteration as end:
-        await let_others_run()  # The handler of a large request needs a whole turn for its first step.
+        if is_wide:
+            await let_others_run()  # The handler of a wide request needs a whole turn for its first step.
         exchange.request = end.value
         return True
 

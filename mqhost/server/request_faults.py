@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from copy import copy
 
 from mqhost.broker.faults import ArmedFaults
-from mqhost.faults import Delay, Disconnect, ErrorReply, LostReply, _RequestFault
+from mqhost.faults import Delay, Disconnect, ErrorReply, LostReply, RequestFault
 from mqhost.observe.reports import OWN_CLIENT_PREFIX
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.fetch import FetchRequest, FetchTopic
@@ -33,7 +33,7 @@ def inject_faults(exchange: Exchange, faults: ArmedFaults, around: Step) -> Awai
 async def _handle_under_faults(exchange: Exchange, faults: ArmedFaults, handle: Step) -> None:
     matching = {id: fault for id, fault in faults.on_requests.items() if _matches(fault, exchange)}
     api, client_id = exchange.request.API_NAME, exchange.context.client_id
-    granted = await faults.claim(list(matching), api, client_id) if matching else []
+    granted = await faults.claim_hits(list(matching), api, client_id) if matching else []
     hits = {id: matching[id] for id in granted}
     must_disconnect = False
     match next((fault for fault in hits.values() if fault.ENDS_REQUEST), None):
@@ -49,13 +49,13 @@ async def _handle_under_faults(exchange: Exchange, faults: ArmedFaults, handle: 
     response, exchange.response = exchange.response, None  # The monitor must not see a reply that is lost.
     for fault_id, fault in hits.items():
         if isinstance(fault, Delay):
-            await faults.hold(fault_id, fault.seconds)
+            await faults.wait_unless_cleared(fault_id, fault.seconds)
     if must_disconnect:
         raise CloseConnection("a fault hit it")
     exchange.response = response
 
 
-def _matches(fault: _RequestFault, exchange: Exchange) -> bool:
+def _matches(fault: RequestFault, exchange: Exchange) -> bool:
     context, request = exchange.context, exchange.request
     if fault.api not in (None, request.API_NAME) or fault.client_id not in (None, context.client_id):
         return False

@@ -14,7 +14,6 @@ from mqhost.metadata.image import Topic
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages import offset_commit, offset_delete, txn_offset_commit
 from mqhost.protocol.messages.offset_commit import OffsetCommitRequest, OffsetCommitResponse
 from mqhost.protocol.messages.offset_delete import OffsetDeleteRequest
 from mqhost.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest, TxnOffsetCommitResponse
@@ -25,22 +24,6 @@ from mqhost.server.registry import handles
 
 CommitRequest = OffsetCommitRequest | TxnOffsetCommitRequest
 OffsetRequest = CommitRequest | OffsetDeleteRequest
-
-# The layouts of a topic and of a partition in each reply.
-_REPLY_LAYOUTS: dict[type[OffsetRequest], tuple[Any, Any]] = {
-    OffsetCommitRequest: (
-        offset_commit.OffsetCommitResponseTopic,
-        offset_commit.OffsetCommitResponsePartition,
-    ),
-    TxnOffsetCommitRequest: (
-        txn_offset_commit.TxnOffsetCommitResponseTopic,
-        txn_offset_commit.TxnOffsetCommitResponsePartition,
-    ),
-    OffsetDeleteRequest: (
-        offset_delete.OffsetDeleteResponseTopic,
-        offset_delete.OffsetDeleteResponsePartition,
-    ),
-}
 
 
 class _Entry(NamedTuple):
@@ -61,7 +44,8 @@ def _entries(request: OffsetRequest) -> Iterator[_Entry]:
 
 
 def reply_topics(request: OffsetRequest, outcomes: Iterable[_Outcome]) -> list[Any]:
-    topic_layout, partition_layout = _REPLY_LAYOUTS[type(request)]
+    topic_layout: Any = request.RESPONSE.FIELDS["topics"].kind  # The three replies have the same shape.
+    partition_layout = topic_layout.FIELDS["partitions"].kind
     topics = {}
     for (name, topic_id, partition), code in outcomes:
         if (name, topic_id) not in topics:
@@ -79,13 +63,13 @@ def _refuse_commit(request: CommitRequest, code: int) -> Any:
 async def screen(
     context: Context, request: OffsetRequest, *, by_id: bool = False
 ) -> tuple[list[tuple[_Entry, Topic]], list[_Outcome]]:
+    """Split a request's partitions into those that go to the coordinator, and those that are refused."""
+    image = context.image
     accepted: list[tuple[_Entry, Topic]] = []
     refused: list[_Outcome] = []
     may_read: dict[str, bool] = {}
     async for entry in paced(_entries(request)):
-        topic = (
-            context.image.topics_by_id.get(entry.topic_id) if by_id else context.image.topics.get(entry.name)
-        )
+        topic = image.topics_by_id.get(entry.topic_id) if by_id else image.topics.get(entry.name)
         if by_id and topic is None:
             refused.append((entry, ErrorCode.UNKNOWN_TOPIC_ID))
             continue
@@ -159,7 +143,7 @@ async def _store(context: Context, request: CommitRequest, offsets: list[NewOffs
 
 
 def _as_known_to(request: CommitRequest, version: int, code: ErrorCode) -> ErrorCode:
-    """Older versions have older words for the same refusals."""
+    """Older clients know the same errors by other codes."""
     is_transactional = isinstance(request, TxnOffsetCommitRequest)
     if code in (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.STALE_MEMBER_EPOCH):
         return code if version >= (6 if is_transactional else 9) else ErrorCode.ILLEGAL_GENERATION
@@ -169,13 +153,13 @@ def _as_known_to(request: CommitRequest, version: int, code: ErrorCode) -> Error
 
 
 @handles(OffsetCommitRequest, versions=(2, 10), error_reply=_refuse_commit)
-async def commit(context: Context, request: OffsetCommitRequest) -> OffsetCommitResponse:
+async def offset_commit(context: Context, request: OffsetCommitRequest) -> OffsetCommitResponse:
     """Up to v4 a commit may set its own retention. KIP-848 members need v9, and v10 has topic ids."""
     return OffsetCommitResponse(topics=await _commit(context, request, by_id=context.version >= 10))
 
 
 @handles(TxnOffsetCommitRequest, versions=(0, 6), error_reply=_refuse_commit)
-async def commit_in_transaction(context: Context, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse:
+async def txn_offset_commit(context: Context, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse:
     """v3 fences by membership (KIP-447), v5 adds itself to the transaction, and v6 has topic ids."""
     context.require(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
     return TxnOffsetCommitResponse(topics=await _commit(context, request, by_id=context.version >= 6))
