@@ -11,7 +11,7 @@ from tests.disk.support import ROOT, TOPIC_ID, all_bytes, all_records, batch, co
 from tests.groups.desk import Desk
 from tests.simulation.world import Process, SimulatedClock, World
 from tests.support.memory_files import MemoryFiles
-from tests.transactions.test_machine import Story
+from tests.transactions.test_state_machine import Story
 
 
 class Disk:
