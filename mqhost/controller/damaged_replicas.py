@@ -12,9 +12,17 @@ def give_up_replica(decision: Decision, call: GiveUpReplica) -> None:
     key = (topic.name, call.partition)
     old = decision.partition(key)
     # Under another leader epoch, the replica that was found sound may have been given up itself.
-    if old is None or old.leader_epoch != call.leader_epoch or call.sound_broker_id not in old.isr:
+    if old is None or old.leader_epoch != call.leader_epoch:
         return
     wanted = old._replace(leader=call.sound_broker_id)
+    if (
+        call.has_whole_log
+        and old.isr == (call.broker_id,)
+        and call.sound_broker_id in decision.active_brokers
+    ):
+        wanted = wanted._replace(isr=(call.sound_broker_id,))
+    if call.sound_broker_id not in wanted.isr:
+        return
     change_partition(
         decision, key, wanted, f"broker {call.broker_id}'s replica is damaged", distrusted=call.broker_id
     )

@@ -1,10 +1,12 @@
 """What one replica's files hold that another's log lacks. It only reads, so their broker may be running."""
 
+from mqhost.disk.checkpoints import read_checkpoint
 from mqhost.disk.files import Files
 from mqhost.disk.leader_epochs import NO_EPOCH, LeaderEpochs
 from mqhost.disk.recovery import valid_batches
 from mqhost.disk.segment import Segment
 from mqhost.layout import offsets_named
+from mqhost.records.batch import HEADER_BYTES, BatchHeader, read_header
 
 
 def unshared_offsets(
@@ -24,3 +26,19 @@ def unshared_offsets(
         if start_offset > base_offset:
             break
     return range(start_offset, end_offset)
+
+
+def last_batch_of_damaged_log(files: Files, directory: str) -> BatchHeader | None:
+    """Follow the batches' lengths, ignoring their checksums. None if the damage hides where the log ends."""
+    checkpoint = read_checkpoint(files, directory)
+    for base_offset in reversed(offsets_named(files.names(directory), ".log")):
+        path, position, header = Segment(files, directory, base_offset).path, 0, None
+        file_bytes = files.size(path)
+        while position + HEADER_BYTES <= file_bytes:
+            header = read_header(files.read(path, position, HEADER_BYTES), 0)
+            position += max(header.size_bytes, HEADER_BYTES)
+        if position != file_bytes or checkpoint is None:
+            return None
+        if header:
+            return header if header.last_offset + 1 >= checkpoint.recovery_point else None
+    return None

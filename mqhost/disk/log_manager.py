@@ -11,6 +11,7 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.config.topic import TopicConfig
 from mqhost.disk.checkpoints import decode_numbers, encode_numbers, is_same_topic_id, read_topic_id
 from mqhost.disk.damage import DamagedLogError
+from mqhost.disk.divergence import last_batch_of_damaged_log
 from mqhost.disk.files import Files
 from mqhost.disk.flushing import sync_all
 from mqhost.disk.log import Log, LogHooks, LogId
@@ -22,6 +23,7 @@ from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.observe.events import Event, EventKind
 from mqhost.pacing import StaleWorkError
+from mqhost.records.batch import BatchHeader
 from mqhost.tasks import Tasks
 
 _DELETE_SUFFIX = "-delete"
@@ -166,6 +168,14 @@ class LogManager:
             await scrub(log, log.pacer())
             return True
         return False
+
+    async def last_batch_of_unopened(self, key: TopicPartition) -> BatchHeader | None:
+        path = f"{self.directory}/{key[0]}-{key[1]}"
+        with suppress(OSError):
+            return await asyncio.get_running_loop().run_in_executor(
+                None, last_batch_of_damaged_log, self._files, path
+            )
+        return None
 
     def set_aside(self, key: TopicPartition) -> None:
         """Keep the files of an unopened log under another name, so that `create` makes an empty log."""

@@ -12,6 +12,9 @@ A damaged follower does the same, and asks only its leader. The whole log is cop
 damaged batch, because each replica compacts at its own pace: a piece of another's log could bring back a
 key whose tombstone this one has already dropped.
 
+If the last in-sync replica cannot even be opened, it asks the replicas outside the ISR too, and gives way to
+one that has its last batch, and so its whole log.
+
 Invariant: a replica is emptied only when no election can choose it, and its leader's log was read in full
 and found sound. With no such leader nothing is deleted, and step 2 is repeated until there is one.
 """
@@ -22,9 +25,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from mqhost.bus.bus import CONTROLLER
-from mqhost.bus.messages.broker import CheckReplica
+from mqhost.bus.messages.broker import CheckReplica, GetLogEnds
 from mqhost.bus.messages.controller import GiveUpReplica
 from mqhost.disk.damage import DamagedLogError
+from mqhost.disk.leader_epochs import EpochStart, LeaderEpochs
 from mqhost.disk.log import Log
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import PartitionState, TopicPartition
@@ -32,6 +36,12 @@ from mqhost.observe.events import EventKind
 from mqhost.observe.repeats import Repeats
 from mqhost.replication.links.protocol import LinkKey
 from mqhost.replication.replica import Replica, ReplicaHost
+
+_NO_SOUND_PEER = "no other replica is sound, and {}"
+_ONLY_SHORTER_PEERS = (
+    "the sound replicas may lack its newest records, and {}. To go on without those records, "
+    "stop this broker, run `mqhost partition elect TOPIC PARTITION --unclean`, and start it again"
+)
 
 
 @dataclass
@@ -43,6 +53,7 @@ class _DamagedReplica:
     is_asking: bool = False
     request: GiveUpReplica | None = None  # The latest. The controller may carry it out, answered or not.
     unsound_peers: set[int] = field(default_factory=set)
+    shorter_peers: set[int] = field(default_factory=set)  # Sound, but not known to have our whole log.
     failures: Repeats = field(default_factory=Repeats)
 
 
@@ -106,6 +117,8 @@ class Mender:
         damaged = self._find(key)
         if damaged is None:
             return
+        if state.leader != broker_id:
+            damaged.shorter_peers.clear()
         request = damaged.request
         if request is None or state.leader_epoch == request.leader_epoch:
             return self._ask_soon(key)
@@ -131,37 +144,68 @@ class Mender:
 
     async def _ask(self, key: TopicPartition, damaged: _DamagedReplica) -> None:
         """Look for a sound replica, and ask to give this one up. If that fails, the next tick tries again."""
-        environment = self._environment
+        environment, own_id = self._environment, self._environment.broker_id
         try:
             state = environment.image.partition(*key)
-            if state is None or (sound_id := await self._find_sound_peer(key, damaged, state)) is None:
+            if state is None:
                 return
-            damaged.request = GiveUpReplica(
-                environment.broker_id, damaged.topic_id, key[1], state.leader_epoch, sound_id
+            # Followers cannot fetch from a log that is not open, so they would never rejoin its ISR.
+            is_stuck = state.isr == (own_id,) and key in self._host.logs.unopened
+            candidates = (
+                state.replicas if is_stuck else state.isr if state.leader == own_id else (state.leader,)
             )
-            with suppress(MqhostError):
-                await environment.ask(CONTROLLER, damaged.request)
+            for peer_id in candidates:
+                with suppress(MqhostError):
+                    if await self._can_take_over(peer_id, key, damaged, state, is_stuck):
+                        damaged.request = GiveUpReplica(
+                            own_id, damaged.topic_id, key[1], state.leader_epoch, peer_id, is_stuck
+                        )
+                        return await environment.ask(CONTROLLER, damaged.request)
+            useless = damaged.unsound_peers | damaged.shorter_peers | {own_id}
+            if useless.issuperset(state.replicas) and damaged.failures.is_news():
+                cause = (_ONLY_SHORTER_PEERS if damaged.shorter_peers else _NO_SOUND_PEER).format(
+                    damaged.damage
+                )
+                self._report(EventKind.STORAGE_FAILED, key, "cannot be mended, and is left as it is", cause)
         finally:
             damaged.is_asking = False
 
-    async def _find_sound_peer(
-        self, key: TopicPartition, damaged: _DamagedReplica, state: PartitionState
-    ) -> int | None:
+    async def _can_take_over(
+        self,
+        peer_id: int,
+        key: TopicPartition,
+        damaged: _DamagedReplica,
+        state: PartitionState,
+        is_stuck: bool,
+    ) -> bool:
         environment = self._environment
-        peers = set(state.replicas) - {environment.broker_id}
-        call = CheckReplica(damaged.topic_id, key[1], state.leader_epoch)
-        for peer_id in state.isr if state.leader == environment.broker_id else (state.leader,):
-            if peer_id in peers and (peer := environment.image.brokers.get(peer_id)):
-                with suppress(MqhostError):
-                    if await environment.ask(peer.address, call):
-                        # The replica may have fetched in a later epoch by now, and be counted on again.
-                        now = environment.image.partition(*key)
-                        return peer_id if now and now.leader_epoch == state.leader_epoch else None
-                    damaged.unsound_peers.add(peer_id)
-        if peers <= damaged.unsound_peers and damaged.failures.is_news():
-            cause = f"no other replica is sound, and {damaged.damage}"
-            self._report(EventKind.STORAGE_FAILED, key, "cannot be mended, and is left as it is", cause)
-        return None
+        peer = environment.image.brokers.get(peer_id)
+        if (
+            peer is None
+            or peer_id == environment.broker_id
+            or (is_stuck and peer_id in damaged.shorter_peers)
+        ):
+            return False  # A shorter peer cannot grow while we lead, so it is not read again.
+        if not await environment.ask(
+            peer.address, CheckReplica(damaged.topic_id, key[1], state.leader_epoch)
+        ):
+            damaged.unsound_peers.add(peer_id)
+            return False
+        if is_stuck:
+            (end,) = await environment.ask(peer.address, GetLogEnds([key]))
+            last = await self._host.logs.last_batch_of_unopened(key)
+            epochs = LeaderEpochs([EpochStart(*start) for start in end.epoch_starts])
+            # Two logs with the same epoch at an offset are equal up to there (see `truncation.py`).
+            if not (
+                last
+                and last.last_offset < end.offset
+                and epochs.epoch_at(last.last_offset) == last.leader_epoch
+            ):
+                damaged.shorter_peers.add(peer_id)
+                return False
+        # While we waited, our replica may have fetched in a later epoch, and so be counted on again.
+        now = environment.image.partition(*key)
+        return now is not None and now.leader_epoch == state.leader_epoch
 
     async def check_replica(self, call: CheckReplica) -> bool:
         """The other side of step 2: read our whole replica for a peer, and say whether it is sound."""

@@ -125,3 +125,36 @@ def test_a_log_that_cannot_be_opened_is_set_aside_once_a_sound_replica_leads(sto
     story.until(lambda: story.events_of("log_mended"))
     assert orders.stored_on(1) == VALUES
     assert before in [data for path, data in story.disks[1].contents.items() if "-stray/" in path]
+
+
+def damage_the_last_in_sync_replica(story, *values_that_only_it_has):
+    orders = filled_partition(story, [3, 1, 2])
+    story.do("stop", 1, 2)
+    for value in values_that_only_it_has:
+        orders.produce(value, acks=1)
+    file = story.disks[3].contents[orders.log(3).segments[0].path]
+    directory = orders.log(3).segments[0].path.rpartition("/")[0]
+    story.do("stop", 3)
+    file[file.index(b"second")] ^= 1
+    story.disks[3].remove(f"{directory}/epochs.checkpoint")  # So that the start reads the batches.
+    story.do("start", 3, 1, 2)
+    return orders
+
+
+def test_the_last_in_sync_replica_gives_way_to_a_sound_one_that_has_its_whole_log(story):
+    orders = damage_the_last_in_sync_replica(story)
+    orders.wait_for_isr(1, 2, 3)
+    assert brokers_with(story, "log_set_aside") == brokers_with(story, "log_mended") == [3]
+    assert orders.stored_on(3) == orders.consume() == VALUES
+
+
+def test_the_last_in_sync_replica_gives_way_to_a_shorter_one_only_by_an_unclean_election(story):
+    orders = damage_the_last_in_sync_replica(story, b"newest")
+    story.advance(3 * LAG_MS)
+    assert orders.leader == 3 and not story.events_of("log_set_aside")
+    assert "partition elect TOPIC PARTITION --unclean" in story.events_of("storage_failed")[-1].cause
+    story.do("stop", 3)
+    story.wait(story.elect([orders.key], unclean=True))
+    story.do("start", 3)
+    orders.wait_for_isr(1, 2, 3)
+    assert orders.stored_on(3) == orders.consume() == VALUES

@@ -157,3 +157,4 @@ class GiveUpReplica(Call[None]):
     partition: int
     leader_epoch: int
     sound_broker_id: int
+    has_whole_log: bool = False  # The sound replica is outside the ISR, but has all that the sender had.
