@@ -31,13 +31,15 @@ from mqhost.disk.log import Log
 from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
 from mqhost.pacing import Pacer
 from mqhost.records import rewrite
-from mqhost.records.batch import BatchHeader, iter_batches, read_header
+from mqhost.records.batch import HEADER_BYTES, BatchHeader, iter_batches, read_header
 from mqhost.records.compression import Bytes
 from mqhost.records.paced_compression import Inflated
 from mqhost.records.record import RecordSpan, record_spans
 
 _BATCH_WORK = 125  # More than a batch costs, so that the loop gets a turn about every millisecond.
 _READ_BYTES = 1024 * 1024
+
+_Visit = Callable[[BatchHeader, memoryview, Bytes], Awaitable[None]]  # A batch, and its records decompressed.
 
 
 class Plan(NamedTuple):
@@ -87,9 +89,8 @@ async def compact(log: Log, end_offset: int, wall_ms: int, pacer: Pacer) -> int:
     with contextlib.closing(KeyMap(end_offset - dirty_offset)) as keys:
         cleaner = _Cleaner(log, keys, dirty_offset, end_offset, wall_ms, pacer)
         await cleaner.map_keys(segments)
-        for group in _groups(
-            log, [segment for segment in segments if segment.base_offset < cleaner.end_offset]
-        ):
+        mapped = [segment for segment in segments if segment.base_offset < cleaner.end_offset]
+        for group in _groups(log, mapped):
             await cleaner.clean(group)
     log.mark_compacted(cleaner.end_offset)
     return cleaner.removed_records
@@ -158,9 +159,7 @@ class _Cleaner:
         self._aborts = _Aborts(log)
         self._producers_with_data: set[int] = set()  # Those whose current transaction still has a batch.
 
-    async def _scan(
-        self, segment: Segment, position: int, visit: Callable[[BatchHeader, memoryview], Awaitable[None]]
-    ) -> None:
+    async def _scan(self, segment: Segment, position: int, visit: _Visit) -> None:
         checker = segment.checker_at(position)
         while (position := checker.position) < segment.size_bytes:
             size_bytes = max(_READ_BYTES, next(segment.headers(position))[1].size_bytes)
@@ -168,7 +167,11 @@ class _Cleaner:
             for header, batch in iter_batches(chunk):
                 checker.check_header(header)
                 checker.check_contents(header, batch)
-                await visit(header, batch)
+                if header.codec:
+                    async with Inflated(header, batch, self._pacer) as data:
+                        await visit(header, batch, data)
+                else:
+                    await visit(header, batch, batch[HEADER_BYTES:])
                 if self._pacer.is_due_after(_BATCH_WORK):
                     await self._pacer.give_way()
             if checker.position == position:
@@ -180,23 +183,18 @@ class _Cleaner:
                 await self._scan(segment, segment.position_of(self._dirty_offset), self._map_batch)
         self._aborts = _Aborts(self._log)  # Cleaning goes over the log from its start again.
 
-    async def _map_batch(self, header: BatchHeader, batch: memoryview) -> None:
+    async def _map_batch(self, header: BatchHeader, batch: memoryview, data: Bytes) -> None:
         if header.base_offset >= self.end_offset or header.is_control or not header.record_count:
             return
         if header.is_transactional and self._aborts.covering(header):
             return  # An aborted value must never displace a committed one.
-        async with Inflated(header, batch, self._pacer) as data:
-            for span in record_spans(data, header.record_count):
-                offset = header.base_offset + span.offset_delta
-                if (
-                    span.key is not None
-                    and offset >= self._dirty_offset
-                    and not self._keys.put(span.key, offset)
-                ):
-                    self.end_offset = offset  # The map is full. The next pass goes on from here.
-                    return
-                if self._pacer.is_due_after(rewrite.work_of(span)):
-                    await self._pacer.give_way()
+        for span in record_spans(data, header.record_count):
+            offset = header.base_offset + span.offset_delta
+            if span.key is not None and offset >= self._dirty_offset and not self._keys.put(span.key, offset):
+                self.end_offset = offset  # The map is full. The next pass goes on from here.
+                return
+            if self._pacer.is_due_after(rewrite.work_of(span)):
+                await self._pacer.give_way()
 
     async def clean(self, group: list[Segment]) -> None:
         log = self._log
@@ -220,7 +218,7 @@ class _Cleaner:
         log.replace_segments(group, cleaned)
 
     async def _copy_batch(
-        self, cleaned: Segment, group_end_offset: int, header: BatchHeader, batch: memoryview
+        self, cleaned: Segment, group_end_offset: int, header: BatchHeader, batch: memoryview, data: Bytes
     ) -> None:
         aborted = self._aborts.covering(header) if header.is_transactional else None
         kept: Bytes | None
@@ -230,16 +228,16 @@ class _Cleaner:
             self._producers_with_data.discard(header.producer_id)
             if aborted and is_needed:
                 cleaned.abort_index.append(*aborted)
-            kept = batch if is_needed else (await self._filter(header, batch))
+            kept = batch if is_needed else await self._filter(header, batch, data)
         else:
             if header.is_transactional:
                 self._producers_with_data.add(header.producer_id)
-            kept = None if aborted else (await self._filter(header, batch))
+            kept = None if aborted else await self._filter(header, batch, data)
         if kept is None and (header.last_offset + 1 == group_end_offset or self._is_producers_last(header)):
             kept = rewrite.without_records(header)  # It shows where the group ends, or the producer's state.
         self.removed_records += header.record_count
         if kept is not None:
-            header = read_header(kept)
+            header = header if kept is batch else read_header(kept)
             self.removed_records -= header.record_count
             cleaned.append(header, kept, self._log.config.index_interval_bytes)
 
@@ -252,30 +250,27 @@ class _Cleaner:
             return producer.batches[-1].last_offset == header.last_offset
         return header.is_control and header.producer_epoch == producer.epoch
 
-    async def _filter(self, header: BatchHeader, batch: memoryview) -> Bytes | None:
+    async def _filter(self, header: BatchHeader, batch: memoryview, data: Bytes) -> Bytes | None:
         """The batch without its obsolete records, or None if that leaves none."""
         if not header.record_count:
             return None
         if header.base_offset >= self.end_offset:
             return batch
-        async with Inflated(header, batch, self._pacer) as data:
-            kept = await rewrite.select(header, data, self._should_keep, self._pacer)
-            if not kept.record_count:
-                return None
-            needs_horizon = (
-                (kept.has_tombstone or header.is_control)
-                and header.delete_horizon_ms is None
-                and header.last_offset < self.end_offset
-            )
-            if kept.record_count == header.record_count and not needs_horizon:
-                return batch
-            header = header._replace(record_count=kept.record_count, max_timestamp=kept.max_timestamp)
-            data = kept.data
-            if needs_horizon:
-                header, data = await rewrite.set_delete_horizon(
-                    header, data, self._new_horizon_ms, self._pacer
-                )
-            return await rewrite.assemble(header, data, self._pacer)
+        kept = await rewrite.select(header, data, self._should_keep, self._pacer)
+        if not kept.record_count:
+            return None
+        needs_horizon = (
+            (kept.has_tombstone or header.is_control)
+            and header.delete_horizon_ms is None
+            and header.last_offset < self.end_offset
+        )
+        if kept.record_count == header.record_count and not needs_horizon:
+            return batch
+        header = header._replace(record_count=kept.record_count, max_timestamp=kept.max_timestamp)
+        data = kept.data
+        if needs_horizon:
+            header, data = await rewrite.set_delete_horizon(header, data, self._new_horizon_ms, self._pacer)
+        return await rewrite.assemble(header, data, self._pacer)
 
     def _should_keep(self, header: BatchHeader, span: RecordSpan) -> bool:
         offset, is_marker = header.base_offset + span.offset_delta, header.is_control
