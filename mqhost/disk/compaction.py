@@ -16,13 +16,14 @@ A tombstone or transaction marker must stay long enough for a slow consumer to s
 meets it stamps the batch with a *delete horizon*, and only a pass after that time removes it (KIP-534).
 
 Invariant: a consumer that reads from the start, within `delete.retention.ms`, ends with the same table as if
-nothing had been removed. A crash leaves either the old segments or their whole replacement (`_swap`).
+nothing had been removed. A crash leaves either the old segments or their whole replacement.
 """
 
 import contextlib
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from mqhost.disk.index import AbortEntry
@@ -36,7 +37,7 @@ from mqhost.records.compression import Bytes
 from mqhost.records.paced_compression import Inflated
 from mqhost.records.record import RecordSpan, record_spans
 
-_BATCH_WORK = 125  # More than a batch costs, so that the loop gets a turn about every millisecond.
+_BATCHES_PER_TURN = 64  # About a millisecond's work, if the batches are small.
 _READ_BYTES = 1024 * 1024
 
 _Visit = Callable[[BatchHeader, memoryview, Bytes], Awaitable[None]]  # A batch, and its records decompressed.
@@ -164,16 +165,18 @@ class _Cleaner:
         while (position := checker.position) < segment.size_bytes:
             size_bytes = max(_READ_BYTES, next(segment.headers(position))[1].size_bytes)
             chunk = await self._pacer.in_thread(segment.read, position, size_bytes)
-            for header, batch in iter_batches(chunk):
-                checker.check_header(header)
-                checker.check_contents(header, batch)
-                if header.codec:
-                    async with Inflated(header, batch, self._pacer) as data:
-                        await visit(header, batch, data)
-                else:
-                    await visit(header, batch, batch[HEADER_BYTES:])
-                if self._pacer.is_due_after(_BATCH_WORK):
-                    await self._pacer.give_way()
+            batches, unchecked = iter_batches(chunk), memoryview(chunk)
+            while run := list(islice(batches, _BATCHES_PER_TURN)):
+                run_bytes = sum(len(batch) for _, batch in run)
+                checker.check_all(unchecked[:run_bytes])  # Damage must not be copied, or remove good records.
+                unchecked = unchecked[run_bytes:]
+                for header, batch in run:
+                    if header.codec:
+                        async with Inflated(header, batch, self._pacer) as data:
+                            await visit(header, batch, data)
+                    else:
+                        await visit(header, batch, batch[HEADER_BYTES:])
+                await self._pacer.give_way()
             if checker.position == position:
                 raise checker.damage("the file ends too soon")
 

@@ -372,6 +372,8 @@ class _EncoderSource(_Source):
     def length(self, code: str, size: str, out: str) -> None:
         if not self.flexible:
             return self.fixed(code, size, out)
+        if size in ("-1", "0"):
+            return self.line(f"{out}.append({int(size) + 1})")
         self.line(f"size = {size} + 1")
         self.line(f"{out}.append(size) if size < 0x80 else write_unsigned_varint({out}, size)")
 

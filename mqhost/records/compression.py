@@ -40,7 +40,7 @@ class DecompressedTooLargeError(DecompressionError):
 
 
 def compress(codec: int, data: Bytes, level: int | None = None) -> Bytes:
-    if codec == Codec.NONE:
+    if not codec:
         return data
     import cramjam
 
@@ -66,7 +66,7 @@ def compress(codec: int, data: Bytes, level: int | None = None) -> Bytes:
 
 
 def decompress(codec: int, data: Bytes, max_bytes: int = MAX_DECOMPRESSED_BYTES) -> Bytes:
-    if codec == Codec.NONE:
+    if not codec:
         return data
     import cramjam
 

@@ -9,7 +9,7 @@ import asyncio
 from weakref import WeakKeyDictionary
 
 from mqhost.pacing import Pacer
-from mqhost.records.batch import HEADER_BYTES, BatchHeader
+from mqhost.records.batch import CODEC_MASK, HEADER_BYTES, BatchHeader
 from mqhost.records.compression import (
     MAX_DECOMPRESSED_BYTES,
     Bytes,
@@ -21,7 +21,7 @@ from mqhost.records.compression import (
 ORDINARY_BATCH_BYTES = 2 * 1024 * 1024
 LARGE_BATCHES_AT_ONCE = 4  # Each may take 100 MiB. Further ones wait, and ordinary batches pass them.
 
-_INLINE_GZIP_BYTES = 64 * 1024  # gzip is ten times slower than the other codecs.
+_INLINE_BYTES: dict[int, int] = {Codec.GZIP: 64 * 1024}  # gzip is ten times slower than the other codecs.
 
 _places_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
@@ -35,7 +35,7 @@ class Inflated:
     __slots__ = ("_body", "_codec", "_pacer", "_places")
 
     def __init__(self, header: BatchHeader, batch: memoryview, pacer: Pacer) -> None:
-        self._codec, self._body, self._pacer = header.codec, batch[HEADER_BYTES:], pacer
+        self._codec, self._body, self._pacer = header.attributes & CODEC_MASK, batch[HEADER_BYTES:], pacer
         self._places: asyncio.Semaphore | None = None
 
     async def __aenter__(self) -> Bytes:
@@ -43,7 +43,7 @@ class Inflated:
         if not codec:
             return body
         try:
-            if len(body) <= (_INLINE_GZIP_BYTES if codec == Codec.GZIP else ORDINARY_BATCH_BYTES // 2):
+            if len(body) <= _INLINE_BYTES.get(codec, ORDINARY_BATCH_BYTES // 2):
                 data = decompress(codec, body, ORDINARY_BATCH_BYTES)
             else:
                 data = await pacer.in_thread(decompress, codec, body, ORDINARY_BATCH_BYTES)

@@ -4,6 +4,7 @@ Work is counted as lines of Python, each of which takes about 30 ns. Nothing her
 """
 
 import asyncio
+import gc
 import sys
 from collections import Counter
 from contextlib import contextmanager
@@ -45,11 +46,13 @@ def in_short_turns(story, most_lines=MOST_LINES_IN_A_TURN):
     process = story.process(1)
     checker, process.after_step = process.after_step, None  # It would read every record within the turn.
     earlier = sys.gettrace()
+    gc.disable()  # It would close the coroutines that earlier tests left, and their lines would count too.
     sys.settrace(enter)
     try:
         yield
     finally:
         sys.settrace(earlier)
+        gc.enable()
         process.after_step = checker
     assert lines.total() > 1.5 * most_lines, "the request is too light to show anything"
     assert max(lines.values()) < most_lines

@@ -84,6 +84,10 @@ class EvidenceCollector:
         if type(request) is FetchRequest:
             return self._on_fetch(client_id, request, response if type(response) is FetchResponse else None)
         match request, response:
+            case _, MetadataResponse(topics=topics):
+                for topic in topics:
+                    if topic.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and topic.name:
+                        self._note_refusal(client_id, topic.name, topic.error_code)
             case ListOffsetsRequest() as asked, ListOffsetsResponse() as listed:
                 self._on_list_offsets(client_id, asked, listed)
             case OffsetFetchRequest(group_id=group), OffsetFetchResponse() as offsets:
@@ -97,10 +101,6 @@ class EvidenceCollector:
                 ConsumerGroupHeartbeatResponse(error_code=0) as member,
             ):  # Under this protocol a member keeps its id when it comes back.
                 self._note_join(client_id, group, f"{member.member_id}/{member.member_epoch}")
-            case _, MetadataResponse(topics=topics):
-                for topic in topics:
-                    if topic.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and topic.name:
-                        self._note_refusal(client_id, topic.name, topic.error_code)
 
     def evidence(self) -> Evidence:
         existing = self._image.topics_by_id
