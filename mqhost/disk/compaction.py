@@ -34,7 +34,7 @@ from mqhost.pacing import Pacer
 from mqhost.records import rewrite
 from mqhost.records.batch import HEADER_BYTES, BatchHeader, iter_batches, read_header
 from mqhost.records.compression import Bytes
-from mqhost.records.paced_compression import Inflated
+from mqhost.records.paced_compression import with_inflated
 from mqhost.records.record import RecordSpan, record_spans
 
 _BATCHES_PER_TURN = 64  # About a millisecond's work, if the batches are small.
@@ -118,15 +118,14 @@ def _groups(log: Log, segments: list[Segment]) -> Iterator[list[Segment]]:
 
 
 class _Aborts:
-    """Follows the abort indexes alongside a scan of the log, holding only the transactions in reach."""
+    """Tells which batches were aborted, when asked in the order of the log.
+
+    It reads the abort indexes only as far as needed, so memory does not grow with the number of transactions.
+    """
 
     def __init__(self, log: Log) -> None:
-        self._segments = list(log.segments)
-        self._entries = (
-            segment.abort_index[number]
-            for segment in self._segments
-            for number in range(segment.abort_index.count)
-        )
+        indexes = [segment.abort_index for segment in log.segments]
+        self._entries = (index[number] for index in indexes for number in range(index.count))
         self._known_below = -1  # Every aborted transaction that began below this has been read.
         self._by_producer: dict[int, deque[AbortEntry]] = {}
 
@@ -161,6 +160,7 @@ class _Cleaner:
         self._producers_with_data: set[int] = set()  # Those whose current transaction still has a batch.
 
     async def _scan(self, segment: Segment, position: int, visit: _Visit) -> None:
+        """Visit each batch of a segment, from a position on."""
         checker = segment.checker_at(position)
         while (position := checker.position) < segment.size_bytes:
             size_bytes = max(_READ_BYTES, next(segment.headers(position))[1].size_bytes)
@@ -172,8 +172,7 @@ class _Cleaner:
                 unchecked = unchecked[run_bytes:]
                 for header, batch in run:
                     if header.codec:
-                        async with Inflated(header, batch, self._pacer) as data:
-                            await visit(header, batch, data)
+                        await with_inflated(header, batch, self._pacer, partial(visit, header, batch))
                     else:
                         await visit(header, batch, batch[HEADER_BYTES:])
                 await self._pacer.give_way()
@@ -200,6 +199,7 @@ class _Cleaner:
                 await self._pacer.give_way()
 
     async def clean(self, group: list[Segment]) -> None:
+        """Write what is left of some segments to one new segment, flush it, and put it in their place."""
         log = self._log
         cleaned = log.begin_rewrite(group)
         self._removed_end_offset = 0
@@ -236,8 +236,9 @@ class _Cleaner:
             if header.is_transactional:
                 self._producers_with_data.add(header.producer_id)
             kept = None if aborted else await self._filter(header, batch, data)
+        # An emptied batch stays if it ends the group, so that a reader there learns which offset comes next.
         if kept is None and (header.last_offset + 1 == group_end_offset or self._is_producers_last(header)):
-            kept = rewrite.without_records(header)  # It shows where the group ends, or the producer's state.
+            kept = rewrite.without_records(header)
         self.removed_records += header.record_count
         if kept is not None:
             header = header if kept is batch else read_header(kept)

@@ -9,6 +9,7 @@ Retention and compaction replace segments while a look-up waits for its next tur
 offset between turns, and finds that offset's segment again.
 """
 
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from mqhost.pacing import WORK_PER_TURN, Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import BatchHeader
-from mqhost.records.paced_compression import Inflated
+from mqhost.records.compression import Bytes
+from mqhost.records.paced_compression import with_inflated
 from mqhost.records.record import record_spans
 
 _RECORD_WORK = 2  # See `pacing.py`.
@@ -58,9 +60,12 @@ async def _search(log: Log, timestamp_ms: int, offset: int, pacer: Pacer) -> Tim
         next_offset, work = segment.next_offset, 0
         for header, batch in segment.checked_batches(start):
             work += _BATCH_WORK + (len(batch) >> 10)
-            if header.max_timestamp >= timestamp_ms or work >= WORK_PER_TURN:
-                if found := await _first_in_batch(header, batch, timestamp_ms, offset, pacer):
+            if is_candidate := header.record_count and header.max_timestamp >= timestamp_ms:
+                search = partial(_first_in_batch, header, timestamp_ms, offset, pacer)
+                await pacer.spend(len(batch) >> 10)  # For its checksum, since a find returns at once.
+                if found := await with_inflated(header, batch, pacer, search):
                     return found
+            if is_candidate or work >= WORK_PER_TURN:  # After any wait, find the segment again.
                 next_offset = header.last_offset + 1
                 break
         await pacer.spend(work)
@@ -68,18 +73,12 @@ async def _search(log: Log, timestamp_ms: int, offset: int, pacer: Pacer) -> Tim
 
 
 async def _first_in_batch(
-    header: BatchHeader, batch: memoryview, timestamp_ms: int, offset: int, pacer: Pacer
+    header: BatchHeader, timestamp_ms: int, first_offset: int, pacer: Pacer, data: Bytes
 ) -> TimestampedOffset | None:
-    if not header.record_count or header.max_timestamp < timestamp_ms:
-        return None
-    await pacer.spend(len(batch) >> 10)
-    async with Inflated(header, batch, pacer) as data:
-        for span in record_spans(data, header.record_count):
-            record_ms = header.timestamp_of(span.timestamp_delta)
-            if record_ms >= timestamp_ms and header.base_offset + span.offset_delta >= offset:
-                return TimestampedOffset(
-                    record_ms, header.base_offset + span.offset_delta, header.leader_epoch
-                )
-            if pacer.is_due_after(_RECORD_WORK):
-                await pacer.give_way()
+    for span in record_spans(data, header.record_count):
+        record_ms, offset = header.timestamp_of(span.timestamp_delta), header.base_offset + span.offset_delta
+        if record_ms >= timestamp_ms and offset >= first_offset:
+            return TimestampedOffset(record_ms, offset, header.leader_epoch)
+        if pacer.is_due_after(_RECORD_WORK):
+            await pacer.give_way()
     return None

@@ -96,17 +96,15 @@ def encode_chunks(
 
     Give up, and return no chunks, if an array takes a chunk past `max_bytes`.
     """
-    chunks: list[Buffer] = _compiled(_EncoderSource, type(message), version, False)(
-        message, head, [], max_bytes
-    )
+    write = _compiled(_EncoderSource, type(message), version, False)
+    chunks: list[Buffer] = write(message, head, [], max_bytes)
     return chunks
 
 
 def encode_in_steps(message: Message, version: int, head: bytearray, chunks: list[Buffer]) -> Iterator[int]:
     """Like `encode_chunks`, adding to `chunks`. Yield the last chunk's size each time it has grown a step."""
-    steps: Iterator[int] = _compiled(_EncoderSource, type(message), version, True)(
-        message, head, chunks, STEP_BYTES
-    )
+    write = _compiled(_EncoderSource, type(message), version, True)
+    steps: Iterator[int] = write(message, head, chunks, STEP_BYTES)
     return steps
 
 
@@ -163,6 +161,9 @@ class _Source:
         name = self.variable()
         self._scope[name] = value
         return name
+
+    def default(self, field: Field) -> str:
+        return field.default_source(self.constant(field.kind))
 
     def refuse_if(self, condition: str, reason: str) -> None:
         self.line(f"if {condition}: raise MalformedMessageError({reason!r})")
@@ -228,14 +229,12 @@ class _DecoderSource(_Source):
         built = self.variable()
         self.line(f"{built} = new({self.constant(layout)})")
         for name, field in layout.FIELDS.items():
-            self.line(
-                f"{built}.{name} = {values.get(name) or field.default_source(self.constant(field.kind))}"
-            )
+            self.line(f"{built}.{name} = {values.get(name) or self.default(field)}")
         return built
 
     def tagged_fields(self, layout: type[Struct], values: dict[str, str]) -> None:
         for name, field in self.tagged(layout):
-            self.line(f"{values[name]} = {field.default_source(self.constant(field.kind))}")
+            self.line(f"{values[name]} = {self.default(field)}")
         self.line("if not data[position]: position += 1")
         with self.block("else:"):
             spans, after = self.variable(), self.variable()
@@ -338,7 +337,7 @@ class _EncoderSource(_Source):
         written = self.variable()
         self.line(f"{written} = []")
         for name, field in self.tagged(layout):
-            with self.block(f"if {value}.{name} != {field.default_source(self.constant(field.kind))}:"):
+            with self.block(f"if {value}.{name} != {self.default(field)}:"):
                 scratch = self.variable()
                 self.line(f"{scratch} = bytearray()")
                 self.value(field, f"{value}.{name}", scratch)

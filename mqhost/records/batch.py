@@ -50,19 +50,19 @@ _LENGTH = struct.Struct(">8xI")
 
 
 class BatchHeader(NamedTuple):
-    base_offset: int
-    length: int
-    leader_epoch: int
-    magic: int
-    crc: int
-    attributes: int
-    last_offset_delta: int
-    base_timestamp: int
-    max_timestamp: int
-    producer_id: int
-    producer_epoch: int
-    base_sequence: int
-    record_count: int
+    base_offset: int = 0
+    length: int = 0
+    leader_epoch: int = -1
+    magic: int = MAGIC
+    crc: int = 0
+    attributes: int = 0
+    last_offset_delta: int = 0  # Stays when compaction removes the last record, so no offset is used twice.
+    base_timestamp: int = NO_TIMESTAMP
+    max_timestamp: int = NO_TIMESTAMP
+    producer_id: int = NO_PRODUCER_ID
+    producer_epoch: int = -1
+    base_sequence: int = -1
+    record_count: int = 0
 
     @property
     def last_offset(self) -> int:
@@ -177,11 +177,6 @@ def build_batch(
 ) -> bytearray:
     """A batch of (key, value) pairs, not yet stamped with offsets."""
     header = BatchHeader(
-        base_offset=0,
-        length=0,
-        leader_epoch=-1,
-        magic=MAGIC,
-        crc=0,
         attributes=codec | (TRANSACTIONAL_FLAG if transactional else 0),
         last_offset_delta=len(records) - 1,
         base_timestamp=timestamp_ms,

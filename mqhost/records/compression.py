@@ -79,10 +79,8 @@ def decompress(codec: int, data: Bytes, max_bytes: int = MAX_DECOMPRESSED_BYTES)
             case Codec.SNAPPY:  # librdkafka and the Go clients send one bare block.
                 return memoryview(cramjam.snappy.decompress_raw(data, max_output_size=max_bytes))
             case Codec.LZ4:
-                if (
-                    len(data) <= _LZ4_FLAGS_POSITION
-                    or not data[_LZ4_FLAGS_POSITION] & _LZ4_INDEPENDENT_BLOCKS
-                ):
+                flags = data[_LZ4_FLAGS_POSITION] if len(data) > _LZ4_FLAGS_POSITION else 0
+                if not flags & _LZ4_INDEPENDENT_BLOCKS:
                     raise DecompressionError("Java clients read only lz4 frames of independent blocks")
                 return memoryview(cramjam.lz4.decompress(data, max_output_size=max_bytes))
             case Codec.ZSTD:

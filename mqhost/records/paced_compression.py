@@ -6,10 +6,12 @@ in memory, and is then inflated in a thread.
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from mqhost.pacing import Pacer
-from mqhost.records.batch import CODEC_MASK, HEADER_BYTES, BatchHeader
+from mqhost.records.batch import HEADER_BYTES, BatchHeader
 from mqhost.records.compression import (
     MAX_DECOMPRESSED_BYTES,
     Bytes,
@@ -17,6 +19,8 @@ from mqhost.records.compression import (
     DecompressedTooLargeError,
     decompress,
 )
+
+R = TypeVar("R")
 
 ORDINARY_BATCH_BYTES = 2 * 1024 * 1024
 LARGE_BATCHES_AT_ONCE = 4  # Each may take 100 MiB. Further ones wait, and ordinary batches pass them.
@@ -26,45 +30,25 @@ _INLINE_BYTES: dict[int, int] = {Codec.GZIP: 64 * 1024}  # gzip is ten times slo
 _places_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
-class Inflated:
-    """`async with Inflated(header, batch, pacer) as data` gives a batch's records, decompressed.
+async def with_inflated(
+    header: BatchHeader, batch: memoryview, pacer: Pacer, use: Callable[[Bytes], Awaitable[R]]
+) -> R:
+    """Call `use` with a batch's records, decompressed. Raises DecompressionError.
 
-    A large batch keeps its place in memory until the block ends. Raises DecompressionError.
+    A large batch keeps its place in memory until `use` returns.
     """
-
-    __slots__ = ("_body", "_codec", "_pacer", "_places")
-
-    def __init__(self, header: BatchHeader, batch: memoryview, pacer: Pacer) -> None:
-        self._codec, self._body, self._pacer = header.attributes & CODEC_MASK, batch[HEADER_BYTES:], pacer
-        self._places: asyncio.Semaphore | None = None
-
-    async def __aenter__(self) -> Bytes:
-        codec, body, pacer = self._codec, self._body, self._pacer
-        if not codec:
-            return body
-        try:
-            if len(body) <= _INLINE_BYTES.get(codec, ORDINARY_BATCH_BYTES // 2):
-                data = decompress(codec, body, ORDINARY_BATCH_BYTES)
-            else:
-                data = await pacer.in_thread(decompress, codec, body, ORDINARY_BATCH_BYTES)
-        except DecompressedTooLargeError:
-            return await self._inflate_large()
+    codec, body = header.codec, batch[HEADER_BYTES:]
+    try:
+        if not codec or len(body) <= _INLINE_BYTES.get(codec, ORDINARY_BATCH_BYTES // 2):
+            data = decompress(codec, body, ORDINARY_BATCH_BYTES)
+        else:
+            data = await pacer.in_thread(decompress, codec, body, ORDINARY_BATCH_BYTES)
+    except DecompressedTooLargeError:
+        pass
+    else:
         if pacer.is_due_after(len(data) >> 10):
             await pacer.give_way()
-        return data
-
-    async def _inflate_large(self) -> Bytes:
-        loop = asyncio.get_running_loop()
-        places = _places_by_loop.setdefault(loop, asyncio.Semaphore(LARGE_BATCHES_AT_ONCE))
-        await places.acquire()
-        try:
-            data = await self._pacer.in_thread(decompress, self._codec, self._body, MAX_DECOMPRESSED_BYTES)
-        except BaseException:
-            places.release()
-            raise
-        self._places = places
-        return data
-
-    async def __aexit__(self, *exception: object) -> None:
-        if self._places:
-            self._places.release()
+        return await use(data)
+    loop = asyncio.get_running_loop()
+    async with _places_by_loop.setdefault(loop, asyncio.Semaphore(LARGE_BATCHES_AT_ONCE)):
+        return await use(await pacer.in_thread(decompress, codec, body, MAX_DECOMPRESSED_BYTES))

@@ -43,22 +43,6 @@ _EVEN_CONTINUED_BYTES = bytes(range(0x80, 0x100, 2))
 class Scan:
     """Checks that the data is exactly `count` records. Call `step` until `is_done`, then read the results."""
 
-    __slots__ = (
-        "count",
-        "data",
-        "has_null_key",
-        "header_fields",
-        "highest_delta",
-        "index",
-        "is_done",
-        "is_numbered",
-        "last_start",
-        "lowest_delta",
-        "position",
-        "stride",
-        "unchecked_headers",
-    )
-
     def __init__(self, data: Bytes, count: int) -> None:
         self.data, self.count = data, count
         self.is_done = False

@@ -15,6 +15,8 @@ Invariant: in a batch that passes, the offset deltas are 0, 1, 2 and so on, and 
 the highest of its records. The log relies on both, and so needs to read only headers.
 """
 
+from functools import partial
+
 from mqhost.config.topic import TopicConfig
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
@@ -35,7 +37,7 @@ from mqhost.records.batch import (
     set_max_timestamp,
 )
 from mqhost.records.compression import Bytes, Codec, DecompressedTooLargeError, DecompressionError
-from mqhost.records.paced_compression import Inflated
+from mqhost.records.paced_compression import with_inflated
 from mqhost.records.record import MalformedRecordError, record_spans
 from mqhost.records.rewrite import assemble, renumber
 from mqhost.records.scan import Scan
@@ -67,9 +69,9 @@ async def validate_produced(
     _check_header(header, batch, config, produce_version)
     try:
         if not header.attributes & CODEC_MASK:
-            return await _check_records(header, batch, batch[HEADER_BYTES:], config, wall_ms, pacer)
-        async with Inflated(header, batch, pacer) as data:
-            return await _check_records(header, batch, data, config, wall_ms, pacer)
+            return await _check_records(header, batch, config, wall_ms, pacer, batch[HEADER_BYTES:])
+        check = partial(_check_records, header, batch, config, wall_ms, pacer)
+        return await with_inflated(header, batch, pacer, check)
     except DecompressedTooLargeError as error:
         raise ApiError(ErrorCode.MESSAGE_TOO_LARGE, f"The batch is too large: {error}.") from None
     except (DecompressionError, MalformedRecordError) as error:
@@ -77,7 +79,7 @@ async def validate_produced(
 
 
 async def _check_records(
-    header: BatchHeader, batch: memoryview, data: Bytes, config: TopicConfig, wall_ms: int, pacer: Pacer
+    header: BatchHeader, batch: memoryview, config: TopicConfig, wall_ms: int, pacer: Pacer, data: Bytes
 ) -> memoryview:
     scan = Scan(data, header.record_count)
     while not scan.is_done:
@@ -143,9 +145,8 @@ def _batch_size(data: memoryview) -> int:
     if len(data) < LOG_OVERHEAD_BYTES:
         return 0
     length = int.from_bytes(data[8:LOG_OVERHEAD_BYTES], "big", signed=True)
-    if length < _SMALLEST_LEGACY_RECORD_BYTES or (
-        len(data) > MAGIC_POSITION and data[MAGIC_POSITION] > MAGIC
-    ):
+    is_future_format = len(data) > MAGIC_POSITION and data[MAGIC_POSITION] > MAGIC
+    if length < _SMALLEST_LEGACY_RECORD_BYTES or is_future_format:
         raise ApiError(ErrorCode.CORRUPT_MESSAGE, "The batch has an impossible length or format version.")
     return LOG_OVERHEAD_BYTES + length if LOG_OVERHEAD_BYTES + length <= len(data) else 0
 

@@ -54,11 +54,13 @@ def test_only_a_few_large_batches_are_in_memory_and_ordinary_ones_pass_them():
     data = memoryview(inflating_to(3_000_000))
 
     async def large(number):
-        async with paced_compression.Inflated(read_header(data), data, InlinePacer()):
+        async def use(_):
             entered.append(number)
             await may_finish.wait()
             if number % 2:
                 raise ValueError
+
+        await paced_compression.with_inflated(read_header(data), data, InlinePacer(), use)
 
     async def story():
         tasks = [asyncio.ensure_future(large(number)) for number in range(12)]
