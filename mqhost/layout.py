@@ -35,6 +35,12 @@ TOPIC_ID_FILE = "partition.metadata"
 CHECKPOINT_FILE = "offsets.checkpoint"
 EPOCHS_FILE = "epochs.checkpoint"
 
+# After the name of a segment's file:
+CLEANED_SUFFIX = ".cleaned"  # Compaction is writing it.
+SWAP_SUFFIX = ".swap"  # Compaction has finished it, and it is replacing the originals.
+DELETED_SUFFIX = ".deleted"  # It has left the log, and waits to be removed.
+CUT_SUFFIX = ".log.cut"  # Recovery cut it off the end of the log.
+
 _OFFSET_DIGITS = 20
 _STORE_FILES = [STORE_FILE + suffix for suffix in ("", "-wal", "-shm", "-journal")]
 
@@ -68,8 +74,8 @@ def parse_partition_name(name: str) -> tuple[str, int] | None:
     return (topic, int(number)) if topic and _is_number(number) else None
 
 
-def offset_name(offset: int, suffix: str) -> str:
-    return f"{offset:0{_OFFSET_DIGITS}d}{suffix}"
+def offset_path(directory: str, offset: int, suffix: str) -> str:
+    return f"{directory}/{offset:0{_OFFSET_DIGITS}d}{suffix}"
 
 
 def offsets_named(names: list[str], suffix: str) -> list[int]:

@@ -19,6 +19,7 @@ mistake damage for the end of a log, or forget to report it. `replication/mendin
 import errno
 import struct
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from mqhost.disk.leader_epochs import NO_EPOCH, LeaderEpochs
@@ -57,59 +58,51 @@ class LogChecks(NamedTuple):
     on_damage: Callable[[DamagedLogError], None] = lambda damage: None
 
 
+@dataclass(slots=True)
 class BatchChecker:
     """Checks the batches of one segment in order, from a batch whose position and base offset are known."""
 
-    def __init__(
-        self,
-        position: int,
-        base_offset: int,
-        *,
-        end_position: int,
-        end_offset: int,
-        gaps: Iterator[tuple[int, int]] | None,
-        epochs: LeaderEpochs,
-        damage_at: Callable[[int, str], DamagedLogError],
-    ) -> None:
-        """`gaps` has the position and base offset of each batch ahead that does not follow the one before.
+    position: int
+    next_offset: int
+    end_position: int
+    end_offset: int
+    # The position and base offset of each batch ahead that does not follow the one before. This is None for
+    # a segment that was compacted before gaps were recorded, whose offsets need only rise.
+    gaps: Iterator[tuple[int, int]] | None
+    epochs: LeaderEpochs
+    damage_at: Callable[[int, str], DamagedLogError]
+    _next_gap: tuple[int, int] = _NO_GAP
 
-        It is None for a segment that was compacted before gaps were recorded. Its offsets need only rise.
-        """
-        self.position = position
-        self._next_offset = base_offset
-        self.end_position = end_position
-        self._end_offset = end_offset
-        self._gaps = gaps
-        self._next_gap = next(gaps, _NO_GAP) if gaps else _NO_GAP
-        self._epochs = epochs
-        self._damage_at = damage_at
+    def __post_init__(self) -> None:
+        self._next_gap = next(self.gaps, _NO_GAP) if self.gaps else _NO_GAP
 
     def check_header(self, header: BatchHeader) -> None:
         """Check the fields of the next batch that its checksum leaves out, and stay at that batch."""
         gap_position, offset_after_gap = self._next_gap
-        base_offset = offset_after_gap if gap_position == self.position else self._next_offset
-        if header.base_offset != base_offset and (self._gaps is not None or header.base_offset < base_offset):
-            raise self.damage(f"the batch at offset {base_offset} claims offset {header.base_offset}")
-        if not HEADER_BYTES <= header.size_bytes <= self.end_position - self.position:
-            raise self.damage(f"the batch at offset {base_offset} has an impossible length")
-        if header.magic != MAGIC:
-            raise self.damage(f"the batch at offset {base_offset} has magic {header.magic}")
-        if not base_offset <= header.last_offset < self._end_offset:
-            raise self.damage(f"the batch at offset {base_offset} ends outside its segment")
+        base_offset = offset_after_gap if gap_position == self.position else self.next_offset
+        if header.base_offset != base_offset and (self.gaps is not None or header.base_offset < base_offset):
+            flaw = f"claims offset {header.base_offset}"
+        elif not HEADER_BYTES <= header.size_bytes <= self.end_position - self.position:
+            flaw = "has an impossible length"
+        elif header.magic != MAGIC:
+            flaw = f"has magic {header.magic}"
+        elif not base_offset <= header.last_offset < self.end_offset:
+            flaw = "ends outside its segment"
         # The table forgets the epochs of records below the log start offset.
-        if (epoch := self._epochs.epoch_at(header.last_offset)) not in (header.leader_epoch, NO_EPOCH):
-            raise self.damage(
-                f"the batch at offset {base_offset} claims leader epoch {header.leader_epoch}, not {epoch}"
-            )
+        elif (epoch := self.epochs.epoch_at(header.last_offset)) not in (header.leader_epoch, NO_EPOCH):
+            flaw = f"claims leader epoch {header.leader_epoch}, not {epoch}"
+        else:
+            return
+        raise self.damage(f"the batch at offset {base_offset} {flaw}")
 
     def check_contents(self, header: BatchHeader, batch: Bytes) -> None:
         """Check the rest of the batch whose header has just passed, and move on to the next batch."""
         if len(batch) != header.size_bytes or checksum(batch) != header.crc:
             raise self.damage(f"the batch at offset {header.base_offset} fails its checksum")
-        if self._gaps and self._next_gap[0] == self.position:
-            self._next_gap = next(self._gaps, _NO_GAP)
+        if self.gaps and self._next_gap[0] == self.position:
+            self._next_gap = next(self.gaps, _NO_GAP)
         self.position += len(batch)
-        self._next_offset = header.last_offset + 1
+        self.next_offset = header.last_offset + 1
 
     def check_all(self, batches: Bytes) -> None:
         """Check bytes that should be whole batches. After an error, `position` is at the damage."""
@@ -124,15 +117,13 @@ class BatchChecker:
             # The batches that follow, up to the next gap or epoch, need only the quick check.
             gap_start = self._next_gap[0] - self.position + start
             run = view[start:gap_start] if gap_start >= start else view[start:]
-            epoch_end_offset = self._epochs.end_offset_for(header.leader_epoch, self._end_offset)[1]
-            size_bytes, self._next_offset = sound_run(
-                run, self._next_offset, header.leader_epoch, epoch_end_offset
-            )
+            epoch_end = self.epochs.end_offset_for(header.leader_epoch, self.end_offset)[1]
+            size_bytes, self.next_offset = sound_run(run, self.next_offset, header.leader_epoch, epoch_end)
             start, self.position = start + size_bytes, self.position + size_bytes
 
     def damage(self, flaw: str) -> DamagedLogError:
         """Report a flaw in the next batch, and return the error to raise."""
-        return self._damage_at(self.position, flaw)
+        return self.damage_at(self.position, flaw)
 
 
 def sound_run(view: memoryview, next_offset: int, leader_epoch: int, end_offset: int) -> tuple[int, int]:

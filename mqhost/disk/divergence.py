@@ -4,8 +4,7 @@ from mqhost.disk.checkpoints import read_checkpoint
 from mqhost.disk.files import Files
 from mqhost.disk.leader_epochs import NO_EPOCH, LeaderEpochs
 from mqhost.disk.recovery import valid_batches
-from mqhost.disk.segment import Segment
-from mqhost.layout import offsets_named
+from mqhost.layout import offset_path, offsets_named
 from mqhost.records.batch import HEADER_BYTES, BatchHeader, read_header
 
 
@@ -17,7 +16,7 @@ def unshared_offsets(
     for base_offset in reversed(offsets_named(files.names(directory), ".log")):
         start_offset = base_offset
         end_offset = max(end_offset, base_offset)
-        for header, _ in valid_batches(files, Segment(files, directory, base_offset).path, base_offset):
+        for header, _ in valid_batches(files, offset_path(directory, base_offset, ".log"), base_offset):
             end_offset = max(end_offset, header.last_offset + 1)
             # What lies below the other's log start has no epoch there, and was deleted on purpose.
             other_epoch = other_epochs.epoch_at(header.last_offset)
@@ -32,7 +31,7 @@ def last_batch_of_damaged_log(files: Files, directory: str) -> BatchHeader | Non
     """Follow the batches' lengths, ignoring their checksums. None if the damage hides where the log ends."""
     checkpoint = read_checkpoint(files, directory)
     for base_offset in reversed(offsets_named(files.names(directory), ".log")):
-        path, position, header = Segment(files, directory, base_offset).path, 0, None
+        path, position, header = offset_path(directory, base_offset, ".log"), 0, None
         file_bytes = files.size(path)
         while position + HEADER_BYTES <= file_bytes:
             header = read_header(files.read(path, position, HEADER_BYTES), 0)

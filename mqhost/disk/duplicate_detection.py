@@ -21,11 +21,12 @@ A producer that is idle for `producer.id.expiration.ms` is forgotten (`producer_
 Invariant: while a producer is remembered, the log has its sequences of one epoch in order, each once.
 """
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.records.batch import SEQUENCE_MASK, BatchHeader
+from mqhost.records.batch import CONTROL_FLAG, SEQUENCE_MASK, BatchHeader
 
 REMEMBERED_BATCHES = 5
 
@@ -37,30 +38,19 @@ class WrittenBatch(NamedTuple):
     timestamp: int
 
 
+@dataclass(slots=True)
 class Producer:
     """What one partition remembers of one producer id."""
 
-    __slots__ = (
-        "batches",
-        "coordinator_epoch",
-        "epoch",
-        "last_marker_offset",
-        "last_timestamp",
-        "producer_id",
-        "stored_ms",
-        "transaction_first_offset",
-    )
-
-    def __init__(self, producer_id: int, epoch: int) -> None:
-        self.producer_id = producer_id
-        self.epoch = epoch
-        self.batches: list[WrittenBatch] = []  # The latest of this epoch, oldest first.
-        # The rest is for expiry and transactions, in `producer_state.py`.
-        self.last_timestamp = -1
-        self.stored_ms: int | None = None  # When this broker appended the last batch. No snapshot has it.
-        self.coordinator_epoch = -1
-        self.transaction_first_offset = -1  # Of the open transaction, if there is one.
-        self.last_marker_offset = -1
+    producer_id: int
+    epoch: int
+    batches: list[WrittenBatch] = field(default_factory=list)  # The latest of this epoch, oldest first.
+    # The rest is for expiry and transactions, in `producer_state.py`.
+    last_timestamp: int = -1
+    stored_ms: int | None = None  # When this broker appended the last batch. No snapshot has it.
+    coordinator_epoch: int = -1
+    transaction_first_offset: int = -1  # Of the open transaction, if there is one.
+    last_marker_offset: int = -1
 
     @property
     def last_sequence(self) -> int:
@@ -71,11 +61,11 @@ class Producer:
         if header.producer_epoch != self.epoch:
             self.epoch, self.batches = header.producer_epoch, []
         self.last_timestamp = timestamp = header.max_timestamp
-        if not header.is_control:  # A marker has no sequence.
-            written = WrittenBatch(
-                header.last_sequence, header.last_offset, header.last_offset_delta, timestamp
+        if not header.attributes & CONTROL_FLAG:  # A marker has no sequence.
+            delta = header.last_offset_delta
+            self.batches.append(
+                WrittenBatch(header.last_sequence, header.base_offset + delta, delta, timestamp)
             )
-            self.batches.append(written)
             del self.batches[:-REMEMBERED_BATCHES]
 
     def find_duplicate(self, header: BatchHeader) -> WrittenBatch | None:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import io
 import os
 import resource
 import stat
@@ -70,34 +71,30 @@ class DiskFiles:
     def read(self, path: str, position: int, size_bytes: int) -> bytes:
         if threading.get_ident() == self._owner:
             return os.pread(self._kept_open(path, os.O_RDWR), size_bytes, position)
-        descriptor = self._open(path, os.O_RDONLY)
-        try:
-            return os.pread(descriptor, size_bytes, position)
-        finally:
-            os.close(descriptor)
+        with self._briefly_open(path, os.O_RDONLY) as file:
+            return os.pread(file.fileno(), size_bytes, position)
 
     def write(self, path: str, position: int, data: Bytes) -> None:
         if threading.get_ident() == self._owner:
             write_whole(self._kept_open(path, os.O_RDWR | os.O_CREAT), position, data)
         else:
-            self._write_once(path, 0, position, data)
+            with self._briefly_open(path, os.O_WRONLY | os.O_CREAT) as file:
+                write_whole(file.fileno(), position, data)
 
     def read_all(self, path: str) -> bytes:
-        try:
-            descriptor = self._open(path, os.O_RDONLY)
-        except FileNotFoundError:
-            return b""
-        with open(descriptor, "rb", buffering=0) as file:
+        with contextlib.suppress(FileNotFoundError), self._briefly_open(path, os.O_RDONLY) as file:
             return file.readall()
+        return b""
 
     def write_all(self, path: str, data: Bytes) -> None:
-        self._write_once(path, os.O_TRUNC, 0, data)
+        with self._briefly_open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
+            write_whole(file.fileno(), 0, data)
 
     def size(self, path: str) -> int:
         return os.stat(path).st_size
 
     def truncate(self, path: str, size_bytes: int) -> None:
-        os.truncate(path, size_bytes)
+        os.truncate(self._reach(path), size_bytes)
 
     def sync(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -108,24 +105,22 @@ class DiskFiles:
                 os.close(descriptor)
 
     def rename(self, path: str, new_path: str) -> None:
-        os.rename(path, new_path)
-        self._close(new_path)
-        self._close(path)
-        for inside in list(self._open_paths_by_directory.get(path, ())):
-            self._close(inside)
+        os.rename(self._reach(path), new_path)
+        for stale_path in (new_path, path, *self._open_paths_by_directory.get(path, ())):
+            self._close(stale_path)
 
     def remove(self, path: str) -> None:
+        self._close(path)
         with contextlib.suppress(FileNotFoundError):
-            if stat.S_ISDIR(os.lstat(path).st_mode):
+            if stat.S_ISDIR(os.lstat(self._reach(path)).st_mode):
                 for name in os.listdir(path):
                     self.remove(f"{path}/{name}")
                 os.rmdir(path)
             else:
-                self._close(path)
                 os.unlink(path)
 
     def make_directory(self, path: str) -> None:
-        os.makedirs(path, exist_ok=True)
+        os.makedirs(self._reach(path), exist_ok=True)
 
     def names(self, directory: str) -> list[str]:
         return sorted(os.listdir(directory))
@@ -150,9 +145,13 @@ class DiskFiles:
         for path in list(self._descriptors):
             self._close(path)
 
+    def _reach(self, path: str) -> str:
+        """Every path that is opened or changed passes through here, so that `GuardedFiles` can refuse it."""
+        return path
+
     def _open(self, path: str, flags: int) -> int:
         try:
-            return os.open(path, flags, 0o644)
+            return os.open(self._reach(path), flags, 0o644)
         except OSError as error:
             if error.errno != errno.EMFILE or threading.get_ident() != self._owner:
                 raise
@@ -171,12 +170,8 @@ class DiskFiles:
         self._open_paths_by_directory.setdefault(os.path.dirname(path), set()).add(path)
         return descriptor
 
-    def _write_once(self, path: str, flags: int, position: int, data: Bytes) -> None:
-        descriptor = self._open(path, os.O_WRONLY | os.O_CREAT | flags)
-        try:
-            write_whole(descriptor, position, data)
-        finally:
-            os.close(descriptor)
+    def _briefly_open(self, path: str, flags: int) -> io.FileIO:
+        return io.FileIO(self._open(path, flags))
 
     def _close(self, path: str) -> None:
         if threading.get_ident() == self._owner and path in self._descriptors:

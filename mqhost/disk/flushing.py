@@ -31,7 +31,7 @@ class Flusher:
         self._log = log
         self._durable = durable
         self._one_at_a_time = asyncio.Lock()
-        self._flushed_active: Segment | None = None  # The active segment at the latest flush.
+        self._flushed_small_files: tuple[Segment, int] | None = None
 
     async def flush(self, pacer: Pacer) -> None:
         """Flush what the log holds now. Callers that wait together share one fsync."""
@@ -79,27 +79,20 @@ class Flusher:
 
     async def _sync(self, segments: list[Segment], active: Segment, pacer: Pacer) -> None:
         log = self._log
-        changed = {each.stamps: each.stamps.version for each in segments if not each.stamps.is_flushed}
-        paths = [stamps.path for stamps in changed] + [segment.path for segment in segments]
-        if active is not self._flushed_active:
-            base_offsets = sorted({segment.base_offset for segment in (*segments, active)} - {0})
-            paths += map(log.snapshots.path, base_offsets)
-        if self._flushed_active is None:
-            paths += [f"{log.directory}/{TOPIC_ID_FILE}", os.path.dirname(log.directory)]
-        if changed or active is not self._flushed_active:
+        paths, small_files = [segment.path for segment in segments], (active, active.stamps.version)
+        if small_files != self._flushed_small_files:  # The log has rolled, or has begun a new leader epoch.
+            for segment in dict.fromkeys((*segments, active)):
+                paths += segment.stamps.path, log.snapshots.path(segment.base_offset)
             paths.append(log.directory)  # A new file's name is safe only once its directory is flushed.
+        if self._flushed_small_files is None:
+            paths += f"{log.directory}/{TOPIC_ID_FILE}", os.path.dirname(log.directory)
         await pacer.in_thread(sync_all, log.files, paths)
-        self._flushed_active = active
-        for stamps, version in changed.items():
-            stamps.mark_flushed(version)
+        self._flushed_small_files = small_files
 
     async def _save_epochs(self, pacer: Pacer, sync: bool) -> None:
         """Needed only before a summary is written: recovery takes later epochs from the batches."""
-        files, epochs, path = (
-            self._log.files,
-            self._log.epochs.encode(),
-            f"{self._log.directory}/{EPOCHS_FILE}",
-        )
+        files, epochs = self._log.files, self._log.epochs.encode()
+        path = f"{self._log.directory}/{EPOCHS_FILE}"
         if epochs != files.read_all(path):
             files.write_all(f"{path}.tmp", epochs)
             if sync:

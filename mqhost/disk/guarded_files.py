@@ -41,26 +41,7 @@ class GuardedFiles(DiskFiles):
         if status.st_nlink == 0 and not leads_to(path, status):
             self._on_lost(path)
 
-    def truncate(self, path: str, size_bytes: int) -> None:
-        self._require_directory()
-        super().truncate(path, size_bytes)
-
-    def rename(self, path: str, new_path: str) -> None:
-        self._require_directory()
-        super().rename(path, new_path)
-
-    def remove(self, path: str) -> None:
-        self._require_directory()
-        super().remove(path)
-
-    def make_directory(self, path: str) -> None:
-        self._require_directory()
-        super().make_directory(path)
-
-    def _open(self, path: str, flags: int) -> int:
-        self._require_directory()
-        return super()._open(path, flags)
-
-    def _require_directory(self) -> None:
+    def _reach(self, path: str) -> str:
         if not self._directory.is_in_place():
             self._on_lost(self._directory.path)
+        return path

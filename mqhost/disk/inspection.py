@@ -1,8 +1,7 @@
 """Reading one of a log's files by itself, trusting nothing in it and changing nothing."""
 
 import os
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -36,17 +35,13 @@ class Damage(NamedTuple):
 def inspect(path: Path) -> Iterator[Batch | Entry | Damage]:
     """What a file with one of `SUFFIXES` holds. Reading goes on after damage wherever it can."""
     with path.open("rb") as file:
-        match path.suffix:
-            case ".log":
-                yield from _batches(file)
-            case ".index":
-                yield from _offset_entries(file, path)
-            case ".timeindex":
-                yield from _time_entries(file, _base_offset(path))
-            case ".txnindex":
-                yield from _index(file, AbortEntry, _describe_abort)
-            case _:
-                yield from _producers(file)
+        if path.suffix in _INDEXES:
+            entries, entry_bytes = _INDEXES[path.suffix]
+            yield from entries(file, path)
+            if spare_bytes := file.tell() % entry_bytes:
+                yield Damage(file.tell() - spare_bytes, "the last entry is cut short")
+        else:
+            yield from _batches(file) if path.suffix == ".log" else _producers(file)
 
 
 def _batches(file: BinaryIO) -> Iterator[Batch | Damage]:
@@ -72,53 +67,48 @@ def _header_at(file: BinaryIO, position: int) -> BatchHeader | None:
     return read_header(data) if len(data) == HEADER_BYTES else None
 
 
-def _index(
-    file: BinaryIO, kind: type[E], describe: Callable[[E], tuple[Entry, str]]
-) -> Iterator[Entry | Damage]:
-    """`describe` gives what to show of an entry, and what is wrong with it, if anything."""
+def _entries(file: BinaryIO, kind: type[E]) -> Iterator[tuple[int, E]]:
+    """The position of each whole entry of an index, and the entry."""
     layout = LAYOUTS[kind]
-    for position, data in zip(
-        count(step=layout.size), iter(lambda: file.read(layout.size), b""), strict=False
-    ):
-        if len(data) < layout.size:
-            yield Damage(position, "the last entry is cut short")
-            return
-        entry, problem = describe(kind._make(layout.unpack(data)))
-        yield entry
-        if problem:
-            yield Damage(position, problem)
+    while len(data := file.read(layout.size)) == layout.size:
+        yield file.tell() - layout.size, kind._make(layout.unpack(data))
 
 
 def _offset_entries(file: BinaryIO, path: Path) -> Iterator[Entry | Damage]:
-    def describe(entry: OffsetEntry) -> tuple[Entry, str]:
-        offset, header = base_offset + entry.relative_offset, _header_at(segment, entry.position)
-        problem = f"no batch at position {entry.position} of the segment ends with offset {offset}"
-        shown = Entry("offset_index", {"offset": offset, "position": entry.position})
-        return shown, "" if header and header.last_offset == offset else problem
-
     base_offset = _base_offset(path)
     with path.with_suffix(".log").open("rb") as segment:
-        yield from _index(file, OffsetEntry, describe)
+        for place, (relative_offset, position) in _entries(file, OffsetEntry):
+            offset = base_offset + relative_offset
+            yield Entry("offset_index", {"offset": offset, "position": position})
+            header = _header_at(segment, position)
+            if header is None or header.last_offset != offset:
+                yield Damage(
+                    place, f"no batch at position {position} of the segment ends with offset {offset}"
+                )
 
 
-def _time_entries(file: BinaryIO, base_offset: int) -> Iterator[Entry | Damage]:
-    previous = TimeEntry(-1, -1)
-
-    def describe(entry: TimeEntry) -> tuple[Entry, str]:
-        nonlocal previous
-        rises = entry.timestamp > previous.timestamp and entry.relative_offset > previous.relative_offset
-        previous = entry
-        shown = Entry(
+def _time_entries(file: BinaryIO, path: Path) -> Iterator[Entry | Damage]:
+    base_offset, previous = _base_offset(path), TimeEntry(-1, -1)
+    for place, entry in _entries(file, TimeEntry):
+        yield Entry(
             "time_index", {"timestamp": entry.timestamp, "offset": base_offset + entry.relative_offset}
         )
-        return shown, "" if rises else "the timestamp and offset do not both rise"
+        if entry.timestamp <= previous.timestamp or entry.relative_offset <= previous.relative_offset:
+            yield Damage(place, "the timestamp and offset do not both rise")
+        previous = entry
 
-    return _index(file, TimeEntry, describe)
 
-
-def _describe_abort(entry: AbortEntry) -> tuple[Entry, str]:
+def _abort_entries(file: BinaryIO, path: Path) -> Iterator[Entry | Damage]:
     names = "producer_id", "first_offset", "last_offset", "last_stable_offset"  # As Kafka's tool calls them.
-    return Entry("aborted", dict(zip(names, entry[1:], strict=True))), ""
+    for _, entry in _entries(file, AbortEntry):
+        yield Entry("aborted", dict(zip(names, entry[1:], strict=True)))
+
+
+_INDEXES = {
+    ".index": (_offset_entries, LAYOUTS[OffsetEntry].size),
+    ".timeindex": (_time_entries, LAYOUTS[TimeEntry].size),
+    ".txnindex": (_abort_entries, LAYOUTS[AbortEntry].size),
+}
 
 
 def _producers(file: BinaryIO) -> Iterator[Entry | Damage]:

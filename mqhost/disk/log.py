@@ -33,8 +33,8 @@ from mqhost.disk.index import LAYOUTS, OffsetEntry, TimeEntry
 from mqhost.disk.producer_snapshots import ProducerSnapshots
 from mqhost.disk.producer_state import ProducerState
 from mqhost.disk.removals import Removals
-from mqhost.disk.segment import CLEANED_SUFFIX, CUT_SUFFIX, MAX_RELATIVE_OFFSET, Segment
-from mqhost.layout import CHECKPOINT_FILE, offset_name, offsets_named
+from mqhost.disk.segment import MAX_RELATIVE_OFFSET, Segment
+from mqhost.layout import CHECKPOINT_FILE, CLEANED_SUFFIX, CUT_SUFFIX, offset_path, offsets_named
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -95,6 +95,7 @@ class Log:
         checkpoint: Checkpoint,
     ) -> None:
         self.topic, self.partition, self.topic_id = log_id
+        self.name = f"{self.topic}-{self.partition}"
         self.files = files
         self.directory = directory
         self.segments = segments  # In order, and never empty. The last is the active segment.
@@ -115,28 +116,18 @@ class Log:
         self._on_change = hooks.on_change
         self._remove_later = hooks.remove_later
         self._batches_since_snapshot = 0
-        self._take_config(_DEFAULT_CONFIG)
+        self.config = _DEFAULT_CONFIG
+        self.segment_bytes, self._segment_ms = self.config.segment_bytes, self.config.segment_ms
         self.epochs.truncate_from_start(self.log_start_offset)
         producers.on_high_watermark(self.high_watermark)
 
-    def __repr__(self) -> str:
-        return f"<Log {self.name} {self.log_start_offset}..{self.log_end_offset}>"
-
-    @property
-    def name(self) -> str:
-        return f"{self.topic}-{self.partition}"
-
     def configure(self, config: TopicConfig) -> None:
-        self._take_config(config)
-        self.is_configured = True
-        self._on_change(self)
-
-    def _take_config(self, config: TopicConfig) -> None:
-        self.config = config
+        self.config, self.is_configured = config, True
         self.segment_bytes = config.internal_segment_bytes or config.segment_bytes
         self._segment_ms = config.segment_ms
         if "compact" in config.cleanup_policy:
             self._segment_ms = min(config.segment_ms, config.max_compaction_lag_ms)
+        self._on_change(self)
 
     @property
     def last_stable_offset(self) -> int:
@@ -201,13 +192,11 @@ class Log:
         size_bytes = 0
         for header, batch in parsed:
             if header.base_offset < offset or header.last_offset_delta < 0 or checksum(batch) != header.crc:
-                raise ApiError(
-                    ErrorCode.CORRUPT_MESSAGE, f"The batch after offset {offset - 1} is not valid."
-                )
+                break
             offset = header.base_offset + header.last_offset_delta + 1
             size_bytes += len(batch)
         if size_bytes != len(batches):
-            raise ApiError(ErrorCode.CORRUPT_MESSAGE, f"The batch after offset {offset - 1} is cut short.")
+            raise ApiError(ErrorCode.CORRUPT_MESSAGE, f"The batch after offset {offset - 1} is not valid.")
         log_start_offset = self.log_start_offset
         if start_offset < self.log_end_offset:
             self.restart_at(start_offset)
@@ -236,7 +225,8 @@ class Log:
         if header.producer_id >= 0 and (aborted := self.producers.apply(header, batch, wall_ms)):
             segment.abort_index.append(*aborted)
         self._batches_since_snapshot += 1
-        if self._batches_since_snapshot >= BATCHES_PER_SNAPSHOT + 4 * len(self.producers):
+        overdue = self._batches_since_snapshot - BATCHES_PER_SNAPSHOT
+        if overdue >= 0 and overdue >= 4 * len(self.producers):  # A larger snapshot is saved less often.
             self._batches_since_snapshot = 0
             with contextlib.suppress(OSError):  # This snapshot only makes a later truncation quicker.
                 self.snapshots.save_recent(self.producers, segment)
@@ -297,13 +287,10 @@ class Log:
             )
         if offset >= end_offset:
             return b""
-        segment, start = self.segments[self.segment_number(offset)], 0
-        try:
-            start, end = segment.position_of(offset), segment.position_of(end_offset)
-            if end - start > max(max_bytes, 0):
-                end = segment.end_of_batches(start, max_bytes, at_least_one=at_least_one_batch)
-        except OSError as error:  # An index may be unreadable too.
-            raise segment.as_damage(error, start) from None
+        segment = self.segments[self.segment_number(offset)]
+        start, end = segment.position_of(offset), segment.position_of(end_offset)
+        if end - start > max(max_bytes, 0):
+            end = segment.end_of_batches(start, max_bytes, at_least_one=at_least_one_batch)
         if end <= start:
             return b""
         if for_consumer:
@@ -321,11 +308,7 @@ class Log:
             return 0
         segments, first, last = self.segments, self.segment_number(offset), self.segment_number(end_offset)
         whole_bytes = sum(segment.size_bytes for segment in segments[first:last]) if first < last else 0
-        try:
-            start = segments[first].position_of(offset)
-        except OSError as error:
-            raise segments[first].as_damage(error, 0) from None
-        return whole_bytes + segments[last].position_of(end_offset) - start
+        return whole_bytes + segments[last].position_of(end_offset) - segments[first].position_of(offset)
 
     def aborted_transactions(self, start_offset: int, end_offset: int) -> list[tuple[int, int]]:
         """The producer id and first offset of each aborted transaction that overlaps a range of offsets."""
@@ -382,7 +365,7 @@ class Log:
             self.log_start_offset = max(self.log_start_offset, segment.next_offset)
         for offset in offsets_named(self.files.names(self.directory), CUT_SUFFIX):
             if offset < self.log_start_offset:  # What recovery cut off is kept no longer than the records.
-                self.files.remove(f"{self.directory}/{offset_name(offset, CUT_SUFFIX)}")
+                self.files.remove(offset_path(self.directory, offset, CUT_SUFFIX))
         self.epochs.truncate_from_start(self.log_start_offset)
         self.snapshots.remove_unneeded(self.segments)
         self._on_change(self)
@@ -431,13 +414,11 @@ class Log:
 
     def _lower_checkpoint(self, offset: int) -> None:
         """Call it before a truncation, or after a crash the new records would seem flushed and committed."""
-        lowered = Checkpoint(*(min(saved, offset) for saved in self.saved_checkpoint))
-        if lowered != self.saved_checkpoint:
-            lowered.write(self.files, self.directory)
-            if lowered.recovery_point < self.saved_checkpoint.recovery_point:
-                # If a power cut brought the old recovery point back, a torn write would pass for damage.
-                self.files.sync(f"{self.directory}/{CHECKPOINT_FILE}")
-            self.saved_checkpoint = lowered
+        saved = self.saved_checkpoint
+        self.save_checkpoint(**{name: min(value, offset) for name, value in saved._asdict().items()})
+        if offset < saved.recovery_point:
+            # If a power cut brought the old recovery point back, a torn write would pass for damage.
+            self.files.sync(f"{self.directory}/{CHECKPOINT_FILE}")
 
     def _end_at(self, offset: int, producers: ProducerState) -> None:
         self.log_end_offset = offset
@@ -488,10 +469,8 @@ class Log:
             self.recovery_point = offset
 
     def save_checkpoint(self, **changes: int) -> None:
-        checkpoint = Checkpoint(
-            self.log_start_offset, self.recovery_point, self.high_watermark, self.first_dirty_offset
-        )._replace(**changes)
-        if checkpoint != self.saved_checkpoint:
+        offsets = self.log_start_offset, self.recovery_point, self.high_watermark, self.first_dirty_offset
+        if (checkpoint := Checkpoint(*offsets)._replace(**changes)) != self.saved_checkpoint:
             checkpoint.write(self.files, self.directory)
             self.saved_checkpoint = checkpoint
 

@@ -1,6 +1,7 @@
 """What a power cut does to a killed broker's files, for `broker kill --lose-unflushed`."""
 
 import os
+from contextlib import closing
 
 from mqhost.disk.checkpoints import read_checkpoint
 from mqhost.disk.files import DiskFiles, Files
@@ -12,11 +13,8 @@ from mqhost.layout import offsets_named, parse_partition_name
 def drop_unflushed(log_directory: str | os.PathLike[str], files: Files | None = None) -> int:
     """Cut each log at its recovery point, which every flush saves. Return the bytes lost."""
     if files is None:
-        disk = DiskFiles()
-        try:
+        with closing(DiskFiles()) as disk:
             return drop_unflushed(log_directory, disk) if os.path.isdir(log_directory) else 0
-        finally:
-            disk.close()
     root = os.fspath(log_directory)
     return sum(_cut(files, f"{root}/{name}") for name in files.names(root) if parse_partition_name(name))
 

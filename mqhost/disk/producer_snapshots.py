@@ -19,7 +19,7 @@ from mqhost.disk.duplicate_detection import Producer, WrittenBatch
 from mqhost.disk.files import Files
 from mqhost.disk.producer_state import ProducerState
 from mqhost.disk.segment import Segment
-from mqhost.layout import offset_name
+from mqhost.layout import offset_path
 from mqhost.records.batch import crc32c
 
 SNAPSHOT_SUFFIX = ".snapshot"
@@ -38,7 +38,7 @@ class ProducerSnapshots:
         self._directory = directory
 
     def path(self, offset: int) -> str:
-        return f"{self._directory}/{offset_name(offset, SNAPSHOT_SUFFIX)}"
+        return offset_path(self._directory, offset, SNAPSHOT_SUFFIX)
 
     def save(self, producers: ProducerState, offset: int) -> None:
         try:

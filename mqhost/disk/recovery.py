@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from mqhost import layout
 from mqhost.config.topic import TopicConfig
 from mqhost.disk.checkpoints import Checkpoint, read_checkpoint, write_topic_id
 from mqhost.disk.damage import DamagedLogError, LogChecks
@@ -27,16 +28,8 @@ from mqhost.disk.leader_epochs import LeaderEpochs, decode_epochs
 from mqhost.disk.log import BATCHES_PER_SNAPSHOT, Log, LogHooks, LogId
 from mqhost.disk.producer_snapshots import SNAPSHOT_SUFFIX, ProducerSnapshots
 from mqhost.disk.producer_state import ProducerState
-from mqhost.disk.segment import (
-    CLEANED_SUFFIX,
-    CUT_SUFFIX,
-    DELETED_SUFFIX,
-    MAX_RELATIVE_OFFSET,
-    SUFFIXES,
-    SWAP_SUFFIX,
-    Segment,
-)
-from mqhost.layout import CHECKPOINT_FILE, EPOCHS_FILE, offset_name, offsets_named
+from mqhost.disk.segment import MAX_RELATIVE_OFFSET, SUFFIXES, Segment
+from mqhost.layout import offset_path, offsets_named
 from mqhost.records.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, iter_batches, read_header
 
 KEPT_EARLIER_CUTS = 4  # A recovery that cuts a log keeps this many of the `.log.cut` files that it finds.
@@ -70,15 +63,15 @@ def load_log(
     """`was_closed` says that the broker shut down cleanly."""
     checkpoint = read_checkpoint(files, directory)
     if checkpoint is None:  # Without its log start offset, the log would serve deleted records again.
-        raise DamagedLogError(f"{directory}/{CHECKPOINT_FILE}", 0, "it fails its checksum")
+        raise DamagedLogError(f"{directory}/{layout.CHECKPOINT_FILE}", 0, "it fails its checksum")
     names = _finish_compaction(files, directory)
     _require_first_segment(directory, names, checkpoint, was_closed)
     _remove_leftovers(files, directory, names)
     base_offsets = offsets_named(names, ".log")
     if not base_offsets:
         base_offsets = [checkpoint.log_start_offset]
-        files.write_all(f"{directory}/{offset_name(base_offsets[0], '.log')}", b"")
-    saved_epochs = decode_epochs(files.read_all(f"{directory}/{EPOCHS_FILE}"))
+        files.write_all(offset_path(directory, base_offsets[0], ".log"), b"")
+    saved_epochs = decode_epochs(files.read_all(f"{directory}/{layout.EPOCHS_FILE}"))
     checks = LogChecks(saved_epochs or LeaderEpochs(), partial(hooks.on_damage, log_id))
     snapshots = ProducerSnapshots(files, directory, offsets_named(names, SNAPSHOT_SUFFIX))
 
@@ -148,11 +141,11 @@ def _replay(
 
 def _cut(files: Files, directory: str, last_sound: Segment, later: list[Segment]) -> None:
     """Keep what is cut off: if a flipped bit caused it, it may be the only copy of the later records."""
-    for offset in offsets_named(files.names(directory), CUT_SUFFIX)[:-KEPT_EARLIER_CUTS]:
-        files.remove(f"{directory}/{offset_name(offset, CUT_SUFFIX)}")
+    for offset in offsets_named(files.names(directory), layout.CUT_SUFFIX)[:-KEPT_EARLIER_CUTS]:
+        files.remove(offset_path(directory, offset, layout.CUT_SUFFIX))
     end, file_bytes = last_sound.size_bytes, files.size(last_sound.path)
     if end < file_bytes:
-        path = f"{directory}/{offset_name(last_sound.next_offset, CUT_SUFFIX)}"
+        path = offset_path(directory, last_sound.next_offset, layout.CUT_SUFFIX)
         with suppress(OSError):  # A full disk must not keep the broker from starting.
             files.remove(path)
             for position in range(end, file_bytes, _SCAN_BYTES):
@@ -160,7 +153,7 @@ def _cut(files: Files, directory: str, last_sound: Segment, later: list[Segment]
         files.truncate(last_sound.path, end)
     for segment in later:
         if files.size(segment.path):
-            files.rename(segment.path, f"{directory}/{offset_name(segment.base_offset, CUT_SUFFIX)}")
+            files.rename(segment.path, offset_path(directory, segment.base_offset, layout.CUT_SUFFIX))
 
 
 def _require_first_segment(
@@ -174,23 +167,23 @@ def _require_first_segment(
     first_offset = min(offsets_named(names, ".log"), default=0)
     if checkpoint.has_flushed_records and checkpoint.log_start_offset < first_offset:
         summarized = {offset for offset in offsets_named(names, ".summary") if offset < first_offset}
-        if was_closed or summarized.difference(offsets_named(names, f".log{DELETED_SUFFIX}")):
+        if was_closed or summarized.difference(offsets_named(names, f".log{layout.DELETED_SUFFIX}")):
             flaw = f"the flushed segment before it, with offset {first_offset - 1}, is missing"
-            raise DamagedLogError(f"{directory}/{offset_name(first_offset, '.log')}", 0, flaw)
+            raise DamagedLogError(offset_path(directory, first_offset, ".log"), 0, flaw)
 
 
 def _finish_compaction(files: Files, directory: str) -> list[str]:
     """Complete any swap of segments that a crash interrupted. Return the directory's names after that."""
     names = files.names(directory)
-    for base_offset in offsets_named(names, f".log{SWAP_SUFFIX}"):
+    for base_offset in offsets_named(names, f".log{layout.SWAP_SUFFIX}"):
         # A swap file is whole and flushed, and ends where the last segment that it replaces ended.
-        swap_path, end_offset = f"{directory}/{offset_name(base_offset, '.log')}{SWAP_SUFFIX}", base_offset
+        swap_path, end_offset = offset_path(directory, base_offset, ".log") + layout.SWAP_SUFFIX, base_offset
         for header, _ in valid_batches(files, swap_path, base_offset):
             end_offset = header.last_offset + 1
         replaced = [offset for offset in offsets_named(names, ".log") if base_offset < offset < end_offset]
         for offset in (base_offset, *replaced):
             Segment(files, directory, offset).remove()
-        files.rename(swap_path, swap_path.removesuffix(SWAP_SUFFIX))
+        files.rename(swap_path, swap_path.removesuffix(layout.SWAP_SUFFIX))
         names = files.names(directory)
     return names
 
@@ -200,19 +193,21 @@ def _remove_leftovers(files: Files, directory: str, names: list[str]) -> None:
     base_offsets = set(offsets_named(names, ".log"))
     for suffix in SUFFIXES:
         for offset in sorted(set(offsets_named(names, suffix)) - base_offsets):
-            files.remove(f"{directory}/{offset_name(offset, suffix)}")
+            files.remove(offset_path(directory, offset, suffix))
     for name in names:
-        if name.endswith((CLEANED_SUFFIX, DELETED_SUFFIX, ".tmp")):
+        if name.endswith((layout.CLEANED_SUFFIX, layout.DELETED_SUFFIX, ".tmp")):
             files.remove(f"{directory}/{name}")
 
 
 def valid_batches(files: Files, path: str, base_offset: int) -> Iterator[tuple[BatchHeader, memoryview]]:
     """The batches of a segment file, up to the first that is torn, damaged or out of order."""
     file_bytes = files.size(path)
-    position, next_offset, wanted_bytes = 0, base_offset, _SCAN_BYTES
+    position, next_offset = 0, base_offset
     while position + HEADER_BYTES <= file_bytes:
-        chunk, chunk_position = files.read(path, position, wanted_bytes), position
-        for header, batch in iter_batches(chunk):
+        size_bytes = read_header(files.read(path, position, HEADER_BYTES)).size_bytes
+        if not HEADER_BYTES <= size_bytes <= file_bytes - position:
+            return
+        for header, batch in iter_batches(files.read(path, position, max(size_bytes, _SCAN_BYTES))):
             last_offset = header.base_offset + header.last_offset_delta
             if (
                 not next_offset <= header.base_offset <= last_offset <= base_offset + MAX_RELATIVE_OFFSET
@@ -223,9 +218,3 @@ def valid_batches(files: Files, path: str, base_offset: int) -> Iterator[tuple[B
             yield header, batch
             position += len(batch)
             next_offset = last_offset + 1
-        wanted_bytes = _SCAN_BYTES
-        if position + HEADER_BYTES <= chunk_position + len(chunk):
-            size_bytes = read_header(chunk, position - chunk_position).size_bytes
-            if not HEADER_BYTES <= size_bytes <= file_bytes - position:
-                return
-            wanted_bytes = max(_SCAN_BYTES, size_bytes + HEADER_BYTES)

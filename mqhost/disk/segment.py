@@ -26,16 +26,12 @@ from mqhost.disk.files import Files
 from mqhost.disk.index import AbortEntry, GapEntry, IndexFile, OffsetEntry, TimeEntry
 from mqhost.disk.leader_epochs import LeaderEpochs
 from mqhost.disk.stamps import STAMPS_SUFFIX, Stamps
-from mqhost.layout import offset_name
+from mqhost.layout import CLEANED_SUFFIX, DELETED_SUFFIX, SWAP_SUFFIX, offset_path
 from mqhost.records.batch import HEADER_BYTES, LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, read_header
 from mqhost.records.compression import Bytes
 
 MAX_RELATIVE_OFFSET = 2**31 - 1
 SUFFIXES = (".log", ".index", ".timeindex", ".txnindex", ".gapindex", ".summary", STAMPS_SUFFIX)
-CLEANED_SUFFIX = ".cleaned"  # Compaction is writing it.
-SWAP_SUFFIX = ".swap"  # Compaction has finished it, and it is replacing the originals.
-DELETED_SUFFIX = ".deleted"  # It has left the log, and waits to be removed.
-CUT_SUFFIX = ".log.cut"  # Recovery cut it off the end of the log.
 
 _HEADER_SCAN_BYTES = 8192
 _REMEMBERED_POSITIONS = 8
@@ -49,6 +45,7 @@ _SUMMARY_FIELDS = (
     "max_timestamp_offset",
     "last_append_ms",
 )
+_Indexes = tuple[IndexFile[Any], ...]
 
 
 class Segment:
@@ -60,13 +57,14 @@ class Segment:
         suffix: str = "",
         checks: LogChecks | None = None,
     ) -> None:
-        stem = f"{directory}/{offset_name(base_offset, '')}"
+        stem = offset_path(directory, base_offset, "")
         self.path = f"{stem}.log{suffix}"
         self.summary_path = f"{stem}.summary{suffix}"
         self.offset_index = IndexFile(files, f"{stem}.index{suffix}", OffsetEntry)
         self.time_index = IndexFile(files, f"{stem}.timeindex{suffix}", TimeEntry)
         self.abort_index = IndexFile(files, f"{stem}.txnindex{suffix}", AbortEntry)
         self.gap_index = IndexFile(files, f"{stem}.gapindex{suffix}", GapEntry)
+        self.indexes: _Indexes = self.offset_index, self.time_index, self.abort_index, self.gap_index
         self.checks = checks or LogChecks(LeaderEpochs())
         self.stamps = Stamps(files, stem + STAMPS_SUFFIX)
         self._is_rewrite = bool(suffix)
@@ -82,12 +80,8 @@ class Segment:
         self._indexed_position = 0
         self._indexed_timestamp = NO_TIMESTAMP
         self._positions: dict[int, int] = {}  # Of the batches last appended or looked for, by base offset.
-        self._unchecked = range(0)  # The positions that this process has neither written nor found sound.
+        self._unchecked = range(0)  # The positions that a consumer's read must still check.
         self._predates_gap_index = False
-
-    @property
-    def indexes(self) -> tuple[IndexFile[Any], ...]:
-        return self.offset_index, self.time_index, self.abort_index, self.gap_index
 
     @property
     def is_summarized(self) -> bool:
@@ -134,6 +128,7 @@ class Segment:
     def on_rolled(self) -> None:
         self.index_max_timestamp()
         self._summarized_bytes = -1  # That entry outdates any summary.
+        self._unchecked = range(self.size_bytes)  # From now on it is read from the disk, perhaps much later.
 
     def write_indexes(self) -> None:
         for index in self.indexes:
@@ -155,13 +150,12 @@ class Segment:
         try:
             return self._files.read(self.path, position, size_bytes)
         except OSError as error:
-            raise self.as_damage(error, position) from None
+            raise self._as_damage(error, position) from None
 
-    def as_damage(self, error: OSError, position: int) -> OSError:
+    def _as_damage(self, error: OSError, position: int) -> OSError:
         """A file that is gone, or that the disk cannot read, needs mending as much as a flipped bit does."""
-        if error.errno in (errno.ENOENT, errno.EIO) and not isinstance(error, DamagedLogError):
-            return self._damage_at(position, f"it cannot be read ({error.strerror})")
-        return error
+        is_damage = error.errno in (errno.ENOENT, errno.EIO)
+        return self._damage_at(position, f"it cannot be read ({error.strerror})") if is_damage else error
 
     def read_checked(self, start: int, end: int, *, may_stop_early: bool = False) -> bytes:
         """The batches between two positions. With `may_stop_early`, those before any damage will do."""
@@ -182,18 +176,13 @@ class Segment:
 
     def _is_plainly_sound(self, data: bytes, start: int, end: int) -> bool:
         """The quick check for what followers mostly read: recent batches of the latest epoch, with no gap."""
-        offset, epochs = self._remembered_offset(start), self.checks.epochs
-        if (
-            offset is None
-            or self.gap_index.count
-            or not epochs.starts
-            or offset < epochs.starts[-1].start_offset
-        ):
+        offset, starts = self._remembered_offset(start), self.checks.epochs.starts
+        if offset is None or self.gap_index.count or not starts or offset < starts[-1].start_offset:
             return False
-        return sound_run(memoryview(data), offset, epochs.latest, self.next_offset)[0] == end - start
+        return sound_run(memoryview(data), offset, starts[-1].epoch, self.next_offset)[0] == end - start
 
     def read_for_consumer(self, start: int, end: int) -> bytes:
-        """Kafka passes batches on unread, and is fast for it. We check what an earlier run left, once."""
+        """Kafka passes batches on unread. We check all but the active segment's new batches, once."""
         if self._unchecked and start < self._unchecked.stop and end > self._unchecked.start:
             if end - start > _MAX_CHECKED_FETCH_BYTES:
                 end = self.end_of_batches(start, _MAX_CHECKED_FETCH_BYTES, at_least_one=True)
@@ -203,19 +192,14 @@ class Segment:
 
     def checked_batches(self, position: int) -> Iterator[tuple[BatchHeader, memoryview]]:
         """Each batch from a position on, checked in full before it is handed out."""
-        checker, chunk, chunk_position = self.checker_at(position), memoryview(b""), position
-        while (position := checker.position) < checker.end_position:
-            if position + HEADER_BYTES > chunk_position + len(chunk):
-                chunk, chunk_position = self._read_from_header(position), position
-            header = read_header(chunk, position - chunk_position)
-            checker.check_header(header)
-            yield header, self._pass_batch(checker, header, chunk[position - chunk_position :])
+        checker = self.checker_at(position)
+        return ((header, self._pass_batch(checker, header, rest)) for header, rest in self._scan(checker))
 
     def checker_at(self, position: int) -> BatchChecker:
         """A checker for the batches from a position on. It gets there from a place whose offset is known."""
         if (base_offset := self._remembered_offset(position)) is not None:
             return self._checker(position, base_offset)
-        checker = self._checker_at_entry(self.offset_index.floor("position", position))
+        checker = self._checker_before("position", position)
         for reached, _ in self._walk(checker):
             if reached >= position:
                 break
@@ -223,7 +207,12 @@ class Segment:
             raise self._damage_at(position, "no batch begins there")
         return checker
 
-    def _checker_at_entry(self, entry: OffsetEntry | None) -> BatchChecker:
+    def _checker_before(self, field: str, limit: int) -> BatchChecker:
+        """A checker at the offset index's last entry that has this field at or below the limit."""
+        try:
+            entry = self.offset_index.floor(field, limit)
+        except OSError as error:
+            raise self._as_damage(error, 0) from None
         if entry is None:
             return self._checker(0, self.base_offset)
         relative_last_offset, position = entry
@@ -233,15 +222,8 @@ class Segment:
     def _checker(self, position: int, base_offset: int) -> BatchChecker:
         entries = self.gap_index.entries_from(self.gap_index.count_up_to("position", position - 1))
         gaps = ((gap_position, self.base_offset + relative) for gap_position, relative in entries)
-        return BatchChecker(
-            position,
-            base_offset,
-            end_position=self.size_bytes,
-            end_offset=self.next_offset,
-            gaps=gaps if self._knows_gaps() else None,
-            epochs=self.checks.epochs,
-            damage_at=self._damage_at,
-        )
+        known_gaps, ends = gaps if self._knows_gaps() else None, (self.size_bytes, self.next_offset)
+        return BatchChecker(position, base_offset, *ends, known_gaps, self.checks.epochs, self._damage_at)
 
     def _knows_gaps(self) -> bool:
         """The first release kept no gap index, but its stamps say when a segment has no gap at all."""
@@ -250,14 +232,18 @@ class Segment:
         return not self._predates_gap_index
 
     def _walk(self, checker: BatchChecker) -> Iterator[tuple[int, BatchHeader]]:
+        for header, rest in self._scan(checker):
+            yield checker.position, header
+            self._pass_batch(checker, header, rest)
+
+    def _scan(self, checker: BatchChecker) -> Iterator[tuple[BatchHeader, memoryview]]:
+        """Each checked header, with the bytes already read from there. The caller must `_pass_batch`."""
         chunk, chunk_position = memoryview(b""), checker.position
         while (position := checker.position) < checker.end_position:
             if position + HEADER_BYTES > chunk_position + len(chunk):
                 chunk, chunk_position = self._read_from_header(position), position
-            header = read_header(chunk, position - chunk_position)
-            checker.check_header(header)
-            yield position, header
-            self._pass_batch(checker, header, chunk[position - chunk_position :])
+            checker.check_header(header := read_header(chunk, position - chunk_position))
+            yield header, chunk[position - chunk_position :]
 
     def _read_from_header(self, position: int, size_bytes: int = _HEADER_SCAN_BYTES) -> memoryview:
         data = self._read_or_report(position, size_bytes)
@@ -286,9 +272,7 @@ class Segment:
             return 0
         if offset in self._positions:
             return self._positions[offset]
-        checker = self._checker_at_entry(
-            self.offset_index.floor("relative_offset", offset - self.base_offset)
-        )
+        checker = self._checker_before("relative_offset", offset - self.base_offset)
         for position, header in self._walk(checker):
             if header.last_offset >= offset:
                 if header.base_offset < offset:  # Only its checksum can confirm that it reaches so far.
@@ -300,9 +284,7 @@ class Segment:
     def boundary_at_or_before(self, limit: int) -> int:
         """The start of the batch that a position within the file falls in."""
         if limit < self.size_bytes:
-            for position, header in self._walk(
-                self._checker_at_entry(self.offset_index.floor("position", limit))
-            ):
+            for position, header in self._walk(self._checker_before("position", limit)):
                 if position + header.size_bytes > limit:
                     self._remember(header.base_offset, position)
                     return position
@@ -393,7 +375,7 @@ class Segment:
         for index in self.indexes:
             index.path = self._drop_suffix(index.path) if index.count else index.path.rpartition(".")[0]
         self.summary_path = self._drop_suffix(self.summary_path)
-        self._is_rewrite = False
+        self._is_rewrite, self._unchecked = False, range(self.size_bytes)
 
     def _drop_suffix(self, path: str) -> str:
         self._files.rename(path, final_path := path.rpartition(".")[0])
@@ -411,9 +393,9 @@ class Segment:
 
     def discard(self) -> str:
         """Leave the log at once, and return the path of the large file, which is slow to remove."""
-        self._files.rename(self.path, self.path + DELETED_SUFFIX)
-        self.remove_derived_files()
-        self._files.remove(self.stamps.path)
+        with contextlib.suppress(FileNotFoundError):  # It may be discarded because someone deleted it.
+            self._files.rename(self.path, self.path + DELETED_SUFFIX)
+        self.remove()
         return self.path + DELETED_SUFFIX
 
     def _remembered_offset(self, position: int) -> int | None:

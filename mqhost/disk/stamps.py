@@ -15,20 +15,18 @@ STAMPS_SUFFIX = ".stamps"
 
 
 class Stamps:
-    __slots__ = ("_files", "_flushed_version", "_latest_epoch", "path", "version")
+    __slots__ = ("_files", "_latest_epoch", "path", "version")
 
     def __init__(self, files: Files, path: str) -> None:
         self.path = path
-        self.version = (
-            1  # Counts writes. It starts ahead, as an earlier run may have left the file unflushed.
-        )
-        self._flushed_version = 0
+        self.version = 0  # Counts writes, so that a flush can tell whether the file has changed.
         self._files = files
         self._latest_epoch: int | None = None
 
     def before_append(self, header: BatchHeader, next_offset: int, *, is_first: bool) -> None:
         """Record a new epoch. A batch that leaves a gap empties the file, for the rest of the segment."""
-        if header.leader_epoch == self._latest_epoch and header.base_offset == next_offset:
+        leaves_gap = header.base_offset != next_offset
+        if header.leader_epoch == self._latest_epoch and not leaves_gap:
             return
         self._latest_epoch = None
         epochs = {} if is_first else self._read()
@@ -37,17 +35,8 @@ class Stamps:
             if [header.leader_epoch] != list(epochs.values())[-1:]:
                 epochs[str(next_offset)] = header.leader_epoch
             self.version += 1
-            self._files.write_all(
-                self.path, encode_numbers(epochs) if header.base_offset == next_offset else b""
-            )
+            self._files.write_all(self.path, b"" if leaves_gap else encode_numbers(epochs))
         self._latest_epoch = header.leader_epoch
-
-    @property
-    def is_flushed(self) -> bool:
-        return self._flushed_version == self.version
-
-    def mark_flushed(self, version: int) -> None:
-        self._flushed_version = version
 
     def on_truncation(self) -> None:
         self._latest_epoch = None

@@ -5,7 +5,6 @@ back. So idle partitions cost nothing, however many there are.
 """
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -53,6 +52,7 @@ class _LogUpkeep:
     flusher: Flusher
     cleaning: asyncio.Lock = field(default_factory=asyncio.Lock)  # Retention and compaction take turns.
     compaction_due_ms: int = _NEVER_MS  # The end of its grace, if it is waiting for that.
+    failing: Repeats = field(default_factory=Repeats)  # So that a job's failure is reported once.
 
 
 class Upkeep:
@@ -81,7 +81,6 @@ class Upkeep:
         )
         self._by_log: dict[Log, _LogUpkeep] = {}
         self._flush_timers: dict[Log, asyncio.Task[None]] = {}
-        self._failing: defaultdict[Log, Repeats] = defaultdict(Repeats)
         self._running: list[asyncio.Task[None]] = []
         self._started_ms = 0
         self._is_closed = False
@@ -97,7 +96,6 @@ class Upkeep:
         for job in self._jobs:
             job.forget(log)
         self._by_log.pop(log, None)
-        self._failing.pop(log, None)
         if timer := self._flush_timers.pop(log, None):
             timer.cancel()
 
@@ -122,7 +120,7 @@ class Upkeep:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         for log in self._logs.values():
-            log.interrupt_jobs()
+            log.interrupt_jobs()  # Those that a request began, such as a forced cleanup.
         closings = [self._of(log).flusher.close(log.pacer()) for log in self._logs.values()]
         for error in await asyncio.gather(*closings, return_exceptions=True):
             if error and not isinstance(error, StaleWorkError):
@@ -169,12 +167,11 @@ class Upkeep:
         except StaleWorkError:
             return _NEXT_TIME
         except OSError as error:
-            if self._failing[log].is_news(verb):
+            if self._of(log).failing.is_news(verb):
                 cause = error.strerror or str(error)
                 self._report(EventKind.STORAGE_FAILED, log, f"Could not {verb} {log.name}", cause)
             return _NEXT_TIME
-        if log in self._failing:
-            self._failing[log].solved(verb)
+        self._of(log).failing.solved(verb)
         return due_ms
 
     def _report(self, kind: EventKind, log: Log, text: str, cause: str) -> None:
@@ -187,8 +184,7 @@ class Upkeep:
         log.segments[-1].write_indexes()
 
     async def _flush_rolled(self, log: Log) -> None:
-        if len(log.segments) > 1:
-            await self._of(log).flusher.flush_rolled(log.pacer())
+        await self._of(log).flusher.flush_rolled(log.pacer())
 
     async def _flush_on_time(self, log: Log) -> None:
         time = self._clock.liveness
@@ -204,7 +200,7 @@ class Upkeep:
     # Retention and compaction. Each waits out a grace first: see `config/short_timers.py`.
 
     async def _trim(self, log: Log) -> int | None:
-        if log in self._by_log and self._by_log[log].cleaning.locked():
+        if self._of(log).cleaning.locked():
             return _NEXT_TIME
         timer = BrokerConfig.log_retention_check_interval_ms
         return self._apply_retention(log, grace_ms(self._config(), timer, log.config.retention_ms))
@@ -221,11 +217,10 @@ class Upkeep:
         return due_ms
 
     async def _compact(self, log: Log, force: bool = False) -> int | None:
-        if "compact" not in log.config.cleanup_policy:
-            if log in self._by_log:
-                self._by_log[log].compaction_due_ms = _NEVER_MS
-            return None
         upkeep, now_ms = self._of(log), self._clock.kafka.now_ms
+        if "compact" not in log.config.cleanup_policy:
+            upkeep.compaction_due_ms = _NEVER_MS
+            return None
         async with upkeep.cleaning:
             while (plan := compaction.plan(log, now_ms(), force=force)).cause:
                 # Kafka's cleaner may sleep for 15 s after a log gets dirty, so a test can read every value.

@@ -270,6 +270,19 @@ def test_a_segment_deleted_under_a_running_broker_is_reported_as_damage(for_cons
     log = reopen(written_log(random.Random(5), "plain"))
     log.segments[0].remove()
     assert outcome(lambda log: read_from(log, offset, 10**6, for_consumer=for_consumer), log) is None
+    log.restart_at(log.log_start_offset)  # As mending does.
+    assert (log.log_end_offset, log.size_bytes, reopen(log).size_bytes) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("kind", ["plain", "compacted"])
+def test_a_consumer_is_not_served_damage_from_a_segment_that_rolled_in_this_run(kind):
+    for seed in range(10):
+        log = new_log(cleanup_policy=("compact",))
+        write_at_random(log, rng := random.Random(seed), 12)
+        log.roll() if kind == "plain" else compact(log)
+        ((path, position, bit),) = flips(log, rng, 1)
+        log.files.contents[path][position] ^= bit
+        assert outcome(lambda log: read_from(log, 0, 10**6, for_consumer=True), log) is None
 
 
 def test_a_flipped_bit_in_the_checkpoint_brings_no_deleted_record_back():
