@@ -26,7 +26,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mqhost.config.broker import BrokerConfig
 from mqhost.metadata.nodes import BrokerRegistration, PartitionState
+from mqhost.replication.links.protocol import Fetch
 
 UNKNOWN = -1
 _NEVER_MS = -(2**62)
@@ -34,8 +36,7 @@ _NEVER_MS = -(2**62)
 
 class IsrRules(NamedTuple):
     min_insync_replicas: int
-    max_lag_ms: int  # replica.lag.time.max.ms
-    max_lag_messages: int  # replica.lag.max.messages, a second limit that is off (-1) by default.
+    config: BrokerConfig
     brokers: Mapping[int, BrokerRegistration]
 
 
@@ -99,25 +100,19 @@ class LeaderState:
                 follower.last_caught_up_ms = now_ms
 
     def on_fetch(
-        self,
-        follower: FollowerState,
-        broker_epoch: int,
-        fetch_offset: int,
-        log_start_offset: int,
-        leader_end_offset: int,
-        now_ms: int,
+        self, follower: FollowerState, broker_epoch: int, fetch: Fetch, leader_end_offset: int, now_ms: int
     ) -> None:
         if broker_epoch < follower.broker_epoch:
             return  # The follower sent this before a restart, in which it may have lost records.
-        if fetch_offset >= leader_end_offset:
+        if fetch.fetch_offset >= leader_end_offset:
             follower.last_caught_up_ms = now_ms
-        elif fetch_offset >= follower.leader_end_offset_at_last_fetch:
+        elif fetch.fetch_offset >= follower.leader_end_offset_at_last_fetch:
             # Under constant writes, even a quick follower is always one fetch behind. It now has all that
             # there was at its previous fetch, so it counts as caught up at that time.
             follower.last_caught_up_ms = max(follower.last_caught_up_ms, follower.last_fetch_ms)
         follower.broker_epoch = broker_epoch
-        follower.log_end_offset = fetch_offset
-        follower.log_start_offset = log_start_offset
+        follower.log_end_offset = fetch.fetch_offset
+        follower.log_start_offset = fetch.log_start_offset
         follower.last_fetch_ms = now_ms
         follower.leader_end_offset_at_last_fetch = leader_end_offset
 
@@ -141,10 +136,12 @@ class LeaderState:
     def _why_out_of_sync(self, follower: FollowerState, leader_end_offset: int, now_ms: int) -> str | None:
         if follower.log_end_offset == leader_end_offset:
             return None
-        if now_ms - follower.last_caught_up_ms > self.rules.max_lag_ms:
-            return f"had not caught up for {self.rules.max_lag_ms / 1000:g} s"
+        config = self.rules.config
+        if now_ms - follower.last_caught_up_ms > config.replica_lag_time_max_ms:
+            return f"had not caught up for {config.replica_lag_time_max_ms / 1000:g} s"
+        # A second limit, which early Kafka had. It is off (-1) by default, as a burst of writes trips it.
         records_behind = leader_end_offset - follower.log_end_offset
-        if follower.log_end_offset != UNKNOWN and 0 <= self.rules.max_lag_messages < records_behind:
+        if follower.log_end_offset != UNKNOWN and 0 <= config.replica_lag_max_messages < records_behind:
             return f"was {records_behind} records behind"
         return None
 

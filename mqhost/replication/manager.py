@@ -51,7 +51,7 @@ class ReplicaManager:
         self._deleted: dict[TopicPartition, Replica] = {}
         self.changed = self._host.changed
         self.alarm = self._host.alarm
-        self.links = Links(environment, self.alarm, self._by_link_key, transport, address)
+        self.links = Links(self._host, self._by_link_key, transport, address)
         self.mender = Mender(self._host, self._by_link_key)
 
     def find(self, topic: str, partition: int) -> Replica:
@@ -104,7 +104,7 @@ class ReplicaManager:
             if key not in self.replicas:
                 self._logs.delete(log)
         for key in list(self._logs.unopened):
-            if not self._is_assigned_here(key):
+            if self._assigned_state(key) is None:
                 self._logs.delete_unopened(key)
 
     def on_tick(self) -> list[TopicPartition]:
@@ -126,9 +126,10 @@ class ReplicaManager:
         for replica in self._by_link_key.values():
             replica.resign(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
-    def _is_assigned_here(self, key: TopicPartition) -> bool:
+    def _assigned_state(self, key: TopicPartition) -> nodes.PartitionState | None:
+        """The partition's state, if it exists and this broker is one of its replicas."""
         state = self._environment.image.partition(*key)
-        return state is not None and self._environment.broker_id in state.replicas
+        return state if state and self._environment.broker_id in state.replicas else None
 
     def _update(self, key: TopicPartition) -> Replica | None:
         self._unmade.pop(key, None)
@@ -136,15 +137,13 @@ class ReplicaManager:
         if deleted := self._deleted.pop(key, None):
             self._remove(deleted, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         name, index = key
-        image = self._environment.image
-        state = image.partition(name, index)
-        if state is None or self._environment.broker_id not in state.replicas:
+        if (state := self._assigned_state(key)) is None:
             if moved := self.replicas.pop(key, None):
                 self._remove(moved, ErrorCode.NOT_LEADER_OR_FOLLOWER)
             with suppress(OSError):  # If this fails, `delete_strays` removes it at the next start.
                 self._logs.delete_unopened(key)
             return None
-        topic_id = image.topics[name].id
+        topic_id = self._environment.image.topics[name].id
         self.mender.on_metadata(key, topic_id, state)
         config = self._environment.topic_config(name)
         replica = self.replicas.get(key)

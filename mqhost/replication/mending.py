@@ -50,7 +50,7 @@ class _DamagedReplica:
     damage: DamagedLogError
     is_still_damaged: Callable[[], bool]  # Retention, truncation or deleting the topic may remove the damage.
     empty: Callable[[], None]
-    is_asking: bool = False
+    asking: asyncio.Task[None] | None = None
     request: GiveUpReplica | None = None  # The latest. The controller may carry it out, answered or not.
     unsound_peers: set[int] = field(default_factory=set)
     shorter_peers: set[int] = field(default_factory=set)  # Sound, but not known to have our whole log.
@@ -83,11 +83,11 @@ class Mender:
         def is_still_damaged() -> bool:
             return not log.is_deleted and log.truncations == truncations and segment in log.segments
 
+        def empty() -> None:
+            log.restart_at(log.log_start_offset)
+
         self._begin(
-            (log.topic, log.partition),
-            _DamagedReplica(
-                log.topic_id, damage, is_still_damaged, lambda: log.restart_at(log.log_start_offset)
-            ),
+            (log.topic, log.partition), _DamagedReplica(log.topic_id, damage, is_still_damaged, empty)
         )
 
     def _begin(self, key: TopicPartition, damaged: _DamagedReplica) -> None:
@@ -138,74 +138,53 @@ class Mender:
         self._refilling[key] = topic_id
 
     def _ask_soon(self, key: TopicPartition) -> None:
-        if (damaged := self._find(key)) and not damaged.is_asking:
-            damaged.is_asking = True
-            self._environment.tasks.spawn(self._ask(key, damaged))
+        if (damaged := self._find(key)) and (damaged.asking is None or damaged.asking.done()):
+            damaged.asking = self._environment.tasks.spawn(self._ask(key, damaged))
 
     async def _ask(self, key: TopicPartition, damaged: _DamagedReplica) -> None:
         """Look for a sound replica, and ask to give this one up. If that fails, the next tick tries again."""
-        environment, own_id = self._environment, self._environment.broker_id
-        try:
-            state = environment.image.partition(*key)
-            if state is None:
-                return
-            # Followers cannot fetch from a log that is not open, so they would never rejoin its ISR.
-            is_stuck = state.isr == (own_id,) and key in self._host.logs.unopened
-            candidates = (
-                state.replicas if is_stuck else state.isr if state.leader == own_id else (state.leader,)
-            )
-            for peer_id in candidates:
-                with suppress(MqhostError):
-                    if await self._can_take_over(peer_id, key, damaged, state, is_stuck):
-                        damaged.request = GiveUpReplica(
-                            own_id, damaged.topic_id, key[1], state.leader_epoch, peer_id, is_stuck
-                        )
-                        return await environment.ask(CONTROLLER, damaged.request)
-            useless = damaged.unsound_peers | damaged.shorter_peers | {own_id}
-            if useless.issuperset(state.replicas) and damaged.failures.is_news():
-                cause = (_ONLY_SHORTER_PEERS if damaged.shorter_peers else _NO_SOUND_PEER).format(
-                    damaged.damage
-                )
-                self._report(EventKind.STORAGE_FAILED, key, "cannot be mended, and is left as it is", cause)
-        finally:
-            damaged.is_asking = False
+        own_id, state = self._environment.broker_id, self._environment.image.partition(*key)
+        if state is None:
+            return
+        # Followers cannot fetch from a log that is not open, so they would never rejoin its ISR.
+        is_stuck = state.isr == (own_id,) and key in self._host.logs.unopened
+        in_sync = state.isr if state.leader == own_id else (state.leader,)
+        for peer_id in state.replicas if is_stuck else in_sync:
+            request = GiveUpReplica(own_id, damaged.topic_id, key[1], state.leader_epoch, peer_id, is_stuck)
+            with suppress(MqhostError):
+                if peer_id != own_id and await self._can_take_over(key, damaged, request):
+                    damaged.request = request
+                    return await self._environment.ask(CONTROLLER, request)
+        ruled_out = damaged.unsound_peers | damaged.shorter_peers | {own_id}
+        if ruled_out.issuperset(state.replicas) and damaged.failures.is_news():
+            template = _ONLY_SHORTER_PEERS if damaged.shorter_peers else _NO_SOUND_PEER
+            news = "cannot be mended, and is left as it is"
+            self._report(EventKind.STORAGE_FAILED, key, news, template.format(damaged.damage))
 
     async def _can_take_over(
-        self,
-        peer_id: int,
-        key: TopicPartition,
-        damaged: _DamagedReplica,
-        state: PartitionState,
-        is_stuck: bool,
+        self, key: TopicPartition, damaged: _DamagedReplica, call: GiveUpReplica
     ) -> bool:
-        environment = self._environment
-        peer = environment.image.brokers.get(peer_id)
-        if (
-            peer is None
-            or peer_id == environment.broker_id
-            or (is_stuck and peer_id in damaged.shorter_peers)
-        ):
+        environment, peer = self._environment, self._environment.image.brokers.get(call.sound_broker_id)
+        if peer is None or peer.id in damaged.shorter_peers:
             return False  # A shorter peer cannot grow while we lead, so it is not read again.
-        if not await environment.ask(
-            peer.address, CheckReplica(damaged.topic_id, key[1], state.leader_epoch)
-        ):
-            damaged.unsound_peers.add(peer_id)
+        if not await environment.ask(peer.address, CheckReplica(call.topic_id, key[1], call.leader_epoch)):
+            damaged.unsound_peers.add(peer.id)
             return False
-        if is_stuck:
-            (end,) = await environment.ask(peer.address, GetLogEnds([key]))
-            last = await self._host.logs.last_batch_of_unopened(key)
-            epochs = LeaderEpochs([EpochStart(*start) for start in end.epoch_starts])
-            # Two logs with the same epoch at an offset are equal up to there (see `truncation.py`).
-            if not (
-                last
-                and last.last_offset < end.offset
-                and epochs.epoch_at(last.last_offset) == last.leader_epoch
-            ):
-                damaged.shorter_peers.add(peer_id)
-                return False
+        if call.has_whole_log and not await self._has_our_last_batch(peer.address, key):
+            damaged.shorter_peers.add(peer.id)
+            return False
         # While we waited, our replica may have fetched in a later epoch, and so be counted on again.
         now = environment.image.partition(*key)
-        return now is not None and now.leader_epoch == state.leader_epoch
+        return now is not None and now.leader_epoch == call.leader_epoch
+
+    async def _has_our_last_batch(self, address: str, key: TopicPartition) -> bool:
+        """Then it has them all, as logs with the same epoch at an offset are equal up to there."""
+        (end,) = await self._environment.ask(address, GetLogEnds([key]))
+        last = await self._host.logs.last_batch_of_unopened(key)
+        if last is None or last.last_offset >= end.offset:
+            return False
+        epochs = LeaderEpochs([EpochStart(*start) for start in end.epoch_starts])
+        return epochs.epoch_at(last.last_offset) == last.leader_epoch
 
     async def check_replica(self, call: CheckReplica) -> bool:
         """The other side of step 2: read our whole replica for a peer, and say whether it is sound."""

@@ -31,6 +31,7 @@ from mqhost.replication import high_watermark
 from mqhost.replication.alter_partition import AlterPartitionSender
 from mqhost.replication.commit_waiters import CommitWaiters
 from mqhost.replication.isr import IsrRules, LeaderState
+from mqhost.replication.links.protocol import Fetch
 from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
 
 # A batch that the disk refused leaves a gap before the producer's other batches in flight. Kafka never
@@ -86,12 +87,7 @@ class Replica:
         self.state = state
         if state.leader != environment.broker_id:
             return self.resign(ErrorCode.NOT_LEADER_OR_FOLLOWER)
-        rules = IsrRules(
-            self.log.config.min_insync_replicas,
-            environment.config.replica_lag_time_max_ms,
-            environment.config.replica_lag_max_messages,
-            environment.image.brokers,
-        )
+        rules = IsrRules(self.log.config.min_insync_replicas, environment.config, environment.image.brokers)
         if self.leader is None:
             self._leading_since_epoch = state.leader_epoch
         if self.leader is None or self.leader.state.leader_epoch != state.leader_epoch:
@@ -186,14 +182,14 @@ class Replica:
     # The high watermark and the ISR, as the leader
 
     def on_follower_fetch(
-        self, link: LinkToFollower, broker_id: int, broker_epoch: int, offset: int, log_start_offset: int
+        self, link: LinkToFollower, broker_id: int, broker_epoch: int, fetch: Fetch
     ) -> None:
-        """A follower has every record before this offset, and waits on this link for more."""
+        """A follower has every record before its fetch offset, and waits on this link for more."""
         leader, now_ms = self.require_leader(), self._clock.liveness.now_ms()
         follower = leader.followers[broker_id]
-        has_moved_log_start = log_start_offset != follower.log_start_offset
+        has_moved_log_start = fetch.log_start_offset != follower.log_start_offset
         self._links[broker_id] = link
-        leader.on_fetch(follower, broker_epoch, offset, log_start_offset, self.log.log_end_offset, now_ms)
+        leader.on_fetch(follower, broker_epoch, fetch, self.log.log_end_offset, now_ms)
         if broker_id not in self.state.isr:
             self._host.isr_checks_due[self] = None
             self._expand_isr(leader, now_ms)

@@ -4,26 +4,22 @@ One link fetches every partition that this broker follows on one leader. If it b
 fetches from where each log ends, so a link keeps nothing that could be lost.
 """
 
-from mqhost.environment import Environment
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.codec import Buffer
 from mqhost.replication import high_watermark, truncation
 from mqhost.replication.links import protocol
 from mqhost.replication.links.protocol import OFFSETS_ONLY, PIECE, RECORDS, LinkKey, Response
-from mqhost.replication.replica import Replica
-from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
+from mqhost.replication.replica import Replica, ReplicaHost
+from mqhost.replication.storage_alarm import RETRY_MS
 from mqhost.shm_ring import RingReader
 
 
 class FollowerEnd:
-    def __init__(
-        self, environment: Environment, alarm: StorageAlarm, transport: protocol.LinkTransport, address: str
-    ) -> None:
+    def __init__(self, host: ReplicaHost, transport: protocol.LinkTransport, address: str) -> None:
         self._address = address
         self.replicas: dict[LinkKey, Replica] = {}
-        self._environment = environment
-        self._call_later = environment.clock.liveness.call_later
-        self._alarm = alarm
+        self._environment, self._alarm = host.environment, host.alarm
+        self._call_later = host.environment.clock.liveness.call_later
         self._transport = transport
         self._channel: protocol.Channel | None = None
         self._ring: RingReader | None = None

@@ -15,14 +15,13 @@ from typing import NamedTuple
 
 from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.leader_epochs import NO_EPOCH
-from mqhost.environment import Environment
 from mqhost.replication.isr import LeaderState
 from mqhost.replication.links import protocol
 from mqhost.replication.links.fair_queue import FairQueue
 from mqhost.replication.links.protocol import FORGOTTEN, PIECE, RECORDS, Channel, Fetch, LinkKey
 from mqhost.replication.refills import Refills
-from mqhost.replication.replica import Replica
-from mqhost.replication.storage_alarm import RETRY_MS, StorageAlarm
+from mqhost.replication.replica import Replica, ReplicaHost
+from mqhost.replication.storage_alarm import RETRY_MS
 from mqhost.replication.truncation import find_mismatch
 from mqhost.shm_ring import RingWriter
 
@@ -42,8 +41,7 @@ class _OpenFetch(NamedTuple):
 class LeaderEnd:
     def __init__(
         self,
-        environment: Environment,
-        alarm: StorageAlarm,
+        host: ReplicaHost,
         replicas: Mapping[LinkKey, Replica],
         channel: Channel,
         admit: Callable[["LeaderEnd"], bool],
@@ -51,10 +49,9 @@ class LeaderEnd:
         self.follower_id = -1
         self.channel = channel
         self.ring: RingWriter | None = None  # Made when there are first records to send.
-        self._environment = environment
-        self._call_later = environment.clock.liveness.call_later
+        self._host = host
+        self._call_later = host.environment.clock.liveness.call_later
         self._call_soon = asyncio.get_running_loop().call_soon
-        self._alarm = alarm
         self._replicas = replicas
         self._admit = admit  # Asked once the follower has said who it is.
         self._follower_broker_epoch = -1
@@ -64,7 +61,7 @@ class LeaderEnd:
         self._damaged: set[LinkKey] = set()  # Behind too, but unreadable, and waiting for a retry.
         self._offsets_moved: dict[LinkKey, None] = {}  # The follower has not heard their newest offsets.
         self._sending: tuple[_OpenFetch, memoryview] | None = None  # Records that wait for room in the ring.
-        self._refills = Refills(environment.clock)
+        self._refills = Refills(host.environment.clock)
         self._responses = bytearray()
         self._are_offsets_scheduled = self._is_backing_off = False
 
@@ -115,7 +112,7 @@ class LeaderEnd:
     # Checking a fetch
 
     def _on_fetch(self, fetch: Fetch) -> None:
-        topic_id, partition, leader_epoch, offset, last_fetched_epoch, log_start_offset, _ = fetch
+        topic_id, partition, leader_epoch, offset, last_fetched_epoch, _, _ = fetch
         key = (topic_id, partition)
         self._ahead_of_metadata.pop(key, None)
         self._close_fetch(key)
@@ -140,9 +137,7 @@ class LeaderEnd:
             self._behind.add(key)
         elif log.log_end_offset:
             self.on_offsets_moved(replica)
-        replica.on_follower_fetch(
-            self, self.follower_id, self._follower_broker_epoch, offset, log_start_offset
-        )
+        replica.on_follower_fetch(self, self.follower_id, self._follower_broker_epoch, fetch)
 
     def _close_fetch(self, key: LinkKey) -> None:
         self._open.pop(key, None)
@@ -186,14 +181,16 @@ class LeaderEnd:
         self._close_fetch(key)
 
     def _ring_bytes(self) -> int:
-        brokers = max(len(self._environment.image.brokers), 2)
+        brokers = max(len(self._host.environment.image.brokers), 2)
         share_bytes = ALL_RINGS_BYTES // (brokers * (brokers - 1))
         return max(_PAGE_BYTES, min(MAX_RING_BYTES, share_bytes - share_bytes % _PAGE_BYTES))
 
     def _retry_later(self, replica: Replica, error: OSError) -> None:
         key = replica.link_key
         if not isinstance(error, DamagedLogError):
-            self._alarm.sound(replica.key, error, "read" if self.ring else "get shared memory to replicate")
+            self._host.alarm.sound(
+                replica.key, error, "read" if self.ring else "get shared memory to replicate"
+            )
             self._behind.add(key)
             self._is_backing_off = True
             self._call_later(RETRY_MS, self._end_backoff)

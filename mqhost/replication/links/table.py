@@ -2,40 +2,30 @@
 
 from collections.abc import Collection, Mapping
 
-from mqhost.environment import Environment
 from mqhost.replication.links.follower import FollowerEnd
 from mqhost.replication.links.leader import LeaderEnd
 from mqhost.replication.links.protocol import Channel, LinkKey, LinkTransport
-from mqhost.replication.replica import Replica
-from mqhost.replication.storage_alarm import StorageAlarm
+from mqhost.replication.replica import Replica, ReplicaHost
 
 
 class Links:
     def __init__(
-        self,
-        environment: Environment,
-        alarm: StorageAlarm,
-        replicas: Mapping[LinkKey, Replica],
-        transport: LinkTransport,
-        address: str,
+        self, host: ReplicaHost, replicas: Mapping[LinkKey, Replica], transport: LinkTransport, address: str
     ) -> None:
-        self._environment = environment
-        self._alarm = alarm
+        self._host = host
         self._replicas = replicas
         self._transport = transport
         self._to_leaders: dict[str, FollowerEnd] = {}  # By address, which changes when a broker restarts.
         self._from_followers: list[LeaderEnd] = []
-        self._routes: dict[
-            Replica, tuple[str, int]
-        ] = {}  # The address and leader epoch that each fetches at.
+        self._routes: dict[Replica, tuple[str, int]] = {}  # The address and leader epoch of each fetch.
         self._is_cut = False
         transport.listen(address, self._accept)
 
     def route(self, replica: Replica) -> None:
         """Fetch a partition from its current leader. A leader, or a removed replica, fetches nothing."""
-        leader, route = self._environment.image.brokers.get(replica.state.leader), None
+        leader, route = self._host.environment.image.brokers.get(replica.state.leader), None
         may_fetch = replica.link_key in self._replicas and not self._is_cut
-        if may_fetch and leader and leader.id != self._environment.broker_id:
+        if may_fetch and leader and leader.id != self._host.environment.broker_id:
             route = leader.address, replica.state.leader_epoch
         if route == self._routes.get(replica):
             return
@@ -44,9 +34,7 @@ class Links:
         if route:
             address, _ = self._routes[replica] = route
             if address not in self._to_leaders:
-                self._to_leaders[address] = FollowerEnd(
-                    self._environment, self._alarm, self._transport, address
-                )
+                self._to_leaders[address] = FollowerEnd(self._host, self._transport, address)
             self._to_leaders[address].follow(replica)
 
     def on_replicas_updated(self, keys: Collection[LinkKey]) -> None:
@@ -72,7 +60,7 @@ class Links:
     def _accept(self, channel: Channel) -> None:
         if self._is_cut:
             return channel.close()
-        link = LeaderEnd(self._environment, self._alarm, self._replicas, channel, self._admit)
+        link = LeaderEnd(self._host, self._replicas, channel, self._admit)
         self._from_followers.append(link)
 
         def on_close() -> None:
