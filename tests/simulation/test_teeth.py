@@ -97,7 +97,7 @@ def rebalance_within_one_generation(patch):
 
     def start_the_same_generation(group, *arguments):
         start(group, *arguments)
-        group.generation = 1
+        group.epoch = 1
 
     patch.setattr(ClassicGroup, "start_generation", start_the_same_generation)
 
@@ -106,9 +106,9 @@ def give_every_member_the_whole_target(patch):
     """And give it at once, without waiting for the partitions' owners to revoke them."""
     target_of = ConsumerGroup.target_of
 
-    def whole_target(group, member):
+    def whole_target(group, member_id):
         group.held.clear()
-        return frozenset().union(*(target_of(group, each) for each in group.members.values()))
+        return frozenset().union(*(target_of(group, each) for each in group.members))
 
     patch.setattr(ConsumerGroup, "target_of", whole_target)
 
