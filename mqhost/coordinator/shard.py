@@ -234,7 +234,8 @@ class Shard(Generic[S]):
             except OSError as error:
                 # A state built from part of the log would give wrong answers, so keep clients retrying.
                 if failures.is_news():
-                    self.replica.report(EventKind.STORAGE_FAILED, "its coordinator cannot load", str(error))
+                    text = f"{self.replica.name}: its coordinator cannot load"
+                    self._environment.report(EventKind.STORAGE_FAILED, self.replica.key, text, str(error))
                 await self._environment.clock.liveness.sleep(_UNREADABLE_BACKOFF_MS)
         self.is_loaded = True
         self.run_in_background(lambda state: state.on_loaded())
