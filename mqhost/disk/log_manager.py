@@ -1,6 +1,5 @@
 """One broker's log directory: it opens the logs that it finds there, and creates, deletes and closes them."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -22,7 +21,7 @@ from mqhost.disk.upkeep import Upkeep
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.observe.events import Event, EventKind
-from mqhost.pacing import StaleWorkError
+from mqhost.pacing import Pacer, StaleWorkError
 from mqhost.records.batch import BatchHeader
 from mqhost.tasks import Tasks
 
@@ -64,8 +63,7 @@ class LogManager:
         self._files.make_directory(self.directory)
         if not self._files.lock(f"{self.directory}/{layout.BROKER_LOCK_FILE}"):
             raise MqhostError(f"Another broker is using {self.directory}. Stop it, or use another directory.")
-        loop = asyncio.get_running_loop()
-        broker_epoch, logs, losses = await loop.run_in_executor(None, self._load, self._clock.kafka.now_ms())
+        broker_epoch, logs, losses = await Pacer().in_thread(self._load, self._clock.kafka.now_ms())
         self.logs.update({(log.topic, log.partition): log for log in logs})
         for event in losses:
             self._emit(event)
@@ -114,7 +112,7 @@ class LogManager:
             self._files.write_all(self._clean_shutdown_path, encode_numbers({"broker_epoch": broker_epoch}))
             if self._durable:
                 paths = [self._clean_shutdown_path, self.directory]
-                await asyncio.get_running_loop().run_in_executor(None, sync_all, self._files, paths)
+                await Pacer().in_thread(sync_all, self._files, paths)
         finally:
             self._files.unlock(f"{self.directory}/{layout.BROKER_LOCK_FILE}")
 
@@ -170,11 +168,9 @@ class LogManager:
         return False
 
     async def last_batch_of_unopened(self, key: TopicPartition) -> BatchHeader | None:
-        path = f"{self.directory}/{key[0]}-{key[1]}"
+        path = layout.partition_directory(self.directory, *key)
         with suppress(OSError):
-            return await asyncio.get_running_loop().run_in_executor(
-                None, last_batch_of_damaged_log, self._files, path
-            )
+            return await Pacer().in_thread(last_batch_of_damaged_log, self._files, path)
         return None
 
     def set_aside(self, key: TopicPartition) -> None:
