@@ -64,8 +64,7 @@ def live_brokers(context: Context) -> dict[int, Endpoint]:
 
     A client that is told of no brokers forgets those that it knew, and may never ask again.
     """
-    endpoints = ((broker_id, context.endpoint_of(broker_id)) for broker_id in sorted(context.image.brokers))
-    live = {broker_id: endpoint for broker_id, endpoint in endpoints if endpoint}
+    live = {id: endpoint for id in sorted(context.image.brokers) if (endpoint := context.endpoint_of(id))}
     if not live:
         raise CloseConnection("every broker is starting or stopping")
     return live
