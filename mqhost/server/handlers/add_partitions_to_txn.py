@@ -8,15 +8,7 @@ from mqhost.metadata.nodes import INTERNAL_TOPICS, TopicPartition
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.add_partitions_to_txn import (
-    AddPartitionsToTxnPartitionResult,
-    AddPartitionsToTxnRequest,
-    AddPartitionsToTxnResponse,
-    AddPartitionsToTxnResult,
-    AddPartitionsToTxnTopic,
-    AddPartitionsToTxnTopicResult,
-    AddPartitionsToTxnTransaction,
-)
+from mqhost.protocol.messages import add_partitions_to_txn as api
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -41,16 +33,18 @@ async def run_transaction(
         raise
 
 
-def _listed(topics: list[AddPartitionsToTxnTopic]) -> list[TopicPartition]:
+def _listed(topics: list[api.AddPartitionsToTxnTopic]) -> list[TopicPartition]:
     return [(topic.name, index) for topic in topics for index in topic.partitions]
 
 
-def _add_results(outcomes: Outcomes) -> list[AddPartitionsToTxnTopicResult]:
+def _add_results(outcomes: Outcomes) -> list[api.AddPartitionsToTxnTopicResult]:
     return [
-        AddPartitionsToTxnTopicResult(
+        api.AddPartitionsToTxnTopicResult(
             name=name,
             results_by_partition=[
-                AddPartitionsToTxnPartitionResult(partition_index=i, partition_error_code=outcomes[name, i])
+                api.AddPartitionsToTxnPartitionResult(
+                    partition_index=i, partition_error_code=outcomes[name, i]
+                )
                 for i in indexes
             ],
         )
@@ -58,38 +52,38 @@ def _add_results(outcomes: Outcomes) -> list[AddPartitionsToTxnTopicResult]:
     ]
 
 
-def _refuse(request: AddPartitionsToTxnRequest, code: int) -> AddPartitionsToTxnResponse:
+def _refuse(request: api.AddPartitionsToTxnRequest, code: int) -> api.AddPartitionsToTxnResponse:
     results = _add_results(dict.fromkeys(_listed(request.v3_and_below_topics), code))
-    return AddPartitionsToTxnResponse(error_code=code, results_by_topic_v3_and_below=results)
+    return api.AddPartitionsToTxnResponse(error_code=code, results_by_topic_v3_and_below=results)
 
 
-@handles(AddPartitionsToTxnRequest, versions=(0, 5), error_reply=_refuse)
+@handles(api.AddPartitionsToTxnRequest, versions=(0, 5), error_reply=_refuse)
 async def add_partitions_to_txn(
-    context: Context, request: AddPartitionsToTxnRequest
-) -> AddPartitionsToTxnResponse:
+    context: Context, request: api.AddPartitionsToTxnRequest
+) -> api.AddPartitionsToTxnResponse:
     """v4 takes many transactions, and can check for a partition without adding it (KIP-890)."""
     if context.version < _BROKER_VERSION:
         context.require(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.v3_and_below_transactional_id)
-        only = AddPartitionsToTxnTransaction(
+        only = api.AddPartitionsToTxnTransaction(
             transactional_id=request.v3_and_below_transactional_id,
             producer_id=request.v3_and_below_producer_id,
             producer_epoch=request.v3_and_below_producer_epoch,
             topics=request.v3_and_below_topics,
         )
-        return AddPartitionsToTxnResponse(
+        return api.AddPartitionsToTxnResponse(
             results_by_topic_v3_and_below=_add_results(await _add(context, only))
         )
     context.require_cluster(Operation.CLUSTER_ACTION)
     results = [
-        AddPartitionsToTxnResult(
+        api.AddPartitionsToTxnResult(
             transactional_id=each.transactional_id, topic_results=_add_results(await _add(context, each))
         )
         async for each in paced(request.transactions)
     ]
-    return AddPartitionsToTxnResponse(results_by_transaction=results)
+    return api.AddPartitionsToTxnResponse(results_by_transaction=results)
 
 
-async def _add(context: Context, asked: AddPartitionsToTxnTransaction) -> Outcomes:
+async def _add(context: Context, asked: api.AddPartitionsToTxnTransaction) -> Outcomes:
     """All or nothing."""
     partitions = _listed(asked.topics)
     not_attempted: Outcomes = dict.fromkeys(partitions, ErrorCode.OPERATION_NOT_ATTEMPTED)

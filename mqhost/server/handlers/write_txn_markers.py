@@ -6,14 +6,7 @@ from mqhost.bus.messages.broker import WriteMarkers
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.pacing import paced
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.write_txn_markers import (
-    WritableTxnMarker,
-    WritableTxnMarkerPartitionResult,
-    WritableTxnMarkerResult,
-    WritableTxnMarkerTopicResult,
-    WriteTxnMarkersRequest,
-    WriteTxnMarkersResponse,
-)
+from mqhost.protocol.messages import write_txn_markers as api
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.handlers.add_partitions_to_txn import Outcomes
@@ -21,20 +14,21 @@ from mqhost.server.registry import handles
 from mqhost.transactions.transaction import by_topic
 
 
-def _marked(marker: WritableTxnMarker) -> list[TopicPartition]:
+def _marked(marker: api.WritableTxnMarker) -> list[TopicPartition]:
     return list(dict.fromkeys((t.name, index) for t in marker.topics for index in t.partition_indexes))
 
 
-def _marker_results(outcomes: Mapping[int, Outcomes]) -> WriteTxnMarkersResponse:
-    def topic_result(name: str, indexes: list[int], codes: Outcomes) -> WritableTxnMarkerTopicResult:
+def _marker_results(outcomes: Mapping[int, Outcomes]) -> api.WriteTxnMarkersResponse:
+    def topic_result(name: str, indexes: list[int], codes: Outcomes) -> api.WritableTxnMarkerTopicResult:
         results = [
-            WritableTxnMarkerPartitionResult(partition_index=i, error_code=codes[name, i]) for i in indexes
+            api.WritableTxnMarkerPartitionResult(partition_index=i, error_code=codes[name, i])
+            for i in indexes
         ]
-        return WritableTxnMarkerTopicResult(name=name, partitions=results)
+        return api.WritableTxnMarkerTopicResult(name=name, partitions=results)
 
-    return WriteTxnMarkersResponse(
+    return api.WriteTxnMarkersResponse(
         markers=[
-            WritableTxnMarkerResult(
+            api.WritableTxnMarkerResult(
                 producer_id=producer_id,
                 topics=[topic_result(*topic, codes) for topic in by_topic(codes).items()],
             )
@@ -43,12 +37,14 @@ def _marker_results(outcomes: Mapping[int, Outcomes]) -> WriteTxnMarkersResponse
     )
 
 
-def _refuse(request: WriteTxnMarkersRequest, code: int) -> WriteTxnMarkersResponse:
+def _refuse(request: api.WriteTxnMarkersRequest, code: int) -> api.WriteTxnMarkersResponse:
     return _marker_results({m.producer_id: dict.fromkeys(_marked(m), code) for m in request.markers})
 
 
-@handles(WriteTxnMarkersRequest, versions=(1, 2), error_reply=_refuse)
-async def write_txn_markers(context: Context, request: WriteTxnMarkersRequest) -> WriteTxnMarkersResponse:
+@handles(api.WriteTxnMarkersRequest, versions=(1, 2), error_reply=_refuse)
+async def write_txn_markers(
+    context: Context, request: api.WriteTxnMarkersRequest
+) -> api.WriteTxnMarkersResponse:
     """How an operator aborts a hanging transaction. Coordinators send their markers over the bus."""
     if not context.allows_on_cluster(Operation.ALTER, quietly=True):
         context.require_cluster(Operation.CLUSTER_ACTION)
