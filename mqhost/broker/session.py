@@ -25,6 +25,8 @@ from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.calls import Call
 from mqhost.bus.messages.broker import MetadataChanged
 from mqhost.bus.messages.controller import BrokerHeartbeat, FullCopy, GetFullCopy, RegisterBroker
+from mqhost.config.broker import BrokerConfig
+from mqhost.config.short_timers import saved_wait_ms
 from mqhost.environment import Environment
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
@@ -51,6 +53,8 @@ class ControllerSession:
         self._copying = asyncio.Lock()
         self._last_heartbeat_ms: int | None = None
         self._has_ended = False
+        self._last_awake_ms = environment.clock.wall_ms()
+        self._check_after_pause: asyncio.Task[None] | None = None
         self._unfinished: dict[asyncio.Task[None], range] = {}  # Large changes, with their versions.
 
     async def register(self, call: RegisterBroker) -> None:
@@ -65,12 +69,31 @@ class ControllerSession:
         self._registered.set()
 
     def on_tick(self) -> None:
+        self.check_after_pause()
         environment, now_ms = self._environment, self._environment.clock.liveness.now_ms()
         # A little early, or a tick that comes a millisecond too soon would double the interval.
         interval_ms = environment.config.broker_heartbeat_interval_ms * 3 // 4
         if self._last_heartbeat_ms is None or now_ms - self._last_heartbeat_ms >= interval_ms:
             self._last_heartbeat_ms = now_ms
             environment.bus.send(CONTROLLER, self._next_heartbeat())
+
+    def check_after_pause(self) -> asyncio.Task[None] | None:
+        """If this process has just woken from a pause, return a heartbeat that shows if it still leads.
+
+        Under fast timings a pause of 5 s gets a leader replaced, where Kafka would wait for 9 s. On waking,
+        the old leader would acknowledge the acks=1 writes in its sockets and then truncate them. A short
+        timer may lose nothing that Kafka keeps, so after such a pause those writes wait for this check.
+        """
+        config, now_ms = self._environment.config, self._environment.clock.wall_ms()
+        pause_ms, self._last_awake_ms = now_ms - self._last_awake_ms, now_ms
+        timeout_ms = config.broker_session_timeout_ms
+        if pause_ms > timeout_ms // 2:
+            saved_ms = saved_wait_ms(config, BrokerConfig.broker_session_timeout_ms)
+            if saved_ms > 0 and pause_ms < timeout_ms + saved_ms:
+                self._check_after_pause = self._environment.tasks.spawn(self.heartbeat())
+        if self._check_after_pause and self._check_after_pause.done():
+            self._check_after_pause = None
+        return self._check_after_pause
 
     def end(self) -> None:
         self._has_ended = True

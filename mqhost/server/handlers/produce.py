@@ -80,6 +80,8 @@ async def produce(context: Context, request: ProduceRequest) -> ProduceResponse 
         if request.transactional_id is None:
             raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
         context.require(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
+    if request.acks != _ALL and (check := context.broker.session.check_after_pause()):
+        await asyncio.shield(check)
     pending = _PendingProduce(context, request)
     await pending.append_all()
     if pending.unverified:
