@@ -140,7 +140,7 @@ class Segment:
         A batch's checksum is checked only on the way to the next, since a large batch is slow to read. So
         of the latest header, trust only the base offset, length and leader epoch, or call `read_checked`.
         """
-        return self._walk(self.checker_at(position))
+        return ((start, header) for start, header, _ in self._walk(self.checker_at(position)))
 
     def read(self, position: int, size_bytes: int) -> bytes:
         """Bytes as they lie on disk, unchecked. Any thread may call it."""
@@ -192,15 +192,15 @@ class Segment:
 
     def checked_batches(self, position: int) -> Iterator[tuple[BatchHeader, memoryview]]:
         """Each batch from a position on, checked in full before it is handed out."""
-        checker = self.checker_at(position)
-        return ((header, self._pass_batch(checker, header, rest)) for header, rest in self._scan(checker))
+        walk = self._walk(self.checker_at(position), whole=True)
+        return ((header, batch) for _, header, batch in walk)
 
     def checker_at(self, position: int) -> BatchChecker:
         """A checker for the batches from a position on. It gets there from a place whose offset is known."""
         if (base_offset := self._remembered_offset(position)) is not None:
             return self._checker(position, base_offset)
         checker = self._checker_before("position", position)
-        for reached, _ in self._walk(checker):
+        for reached, _, _ in self._walk(checker):
             if reached >= position:
                 break
         if checker.position != position:
@@ -231,32 +231,29 @@ class Segment:
             self._predates_gap_index = False
         return not self._predates_gap_index
 
-    def _walk(self, checker: BatchChecker) -> Iterator[tuple[int, BatchHeader]]:
-        for header, rest in self._scan(checker):
-            yield checker.position, header
-            self._pass_batch(checker, header, rest)
-
-    def _scan(self, checker: BatchChecker) -> Iterator[tuple[BatchHeader, memoryview]]:
-        """Each checked header, with the bytes already read from there. The caller must `_pass_batch`."""
+    def _walk(
+        self, checker: BatchChecker, whole: bool = False
+    ) -> Iterator[tuple[int, BatchHeader, memoryview]]:
+        """Each batch's position, header and bytes. Without `whole`, the bytes are checked only afterwards."""
         chunk, chunk_position = memoryview(b""), checker.position
         while (position := checker.position) < checker.end_position:
             if position + HEADER_BYTES > chunk_position + len(chunk):
                 chunk, chunk_position = self._read_from_header(position), position
-            checker.check_header(header := read_header(chunk, position - chunk_position))
-            yield header, chunk[position - chunk_position :]
+            checker.check_header(header := read_header(chunk, start := position - chunk_position))
+            batch = chunk[start : start + (size_bytes := header.size_bytes)]
+            if not whole:
+                yield position, header, batch
+            if len(batch) < size_bytes:
+                batch = memoryview(self._read_or_report(position, size_bytes))
+            checker.check_contents(header, batch)
+            if whole:
+                yield position, header, batch
 
     def _read_from_header(self, position: int, size_bytes: int = _HEADER_SCAN_BYTES) -> memoryview:
         data = self._read_or_report(position, size_bytes)
         if len(data) < HEADER_BYTES:
             raise self._damage_at(position, "the file ends too soon")
         return memoryview(data)
-
-    def _pass_batch(self, checker: BatchChecker, header: BatchHeader, already_read: memoryview) -> memoryview:
-        batch = already_read[: header.size_bytes]
-        if len(batch) < header.size_bytes:
-            batch = memoryview(self._read_or_report(checker.position, header.size_bytes))
-        checker.check_contents(header, batch)
-        return batch
 
     def _damage_at(self, position: int, flaw: str) -> DamagedLogError:
         self._unchecked = range(self.size_bytes)
@@ -273,7 +270,7 @@ class Segment:
         if offset in self._positions:
             return self._positions[offset]
         checker = self._checker_before("relative_offset", offset - self.base_offset)
-        for position, header in self._walk(checker):
+        for position, header, _ in self._walk(checker):
             if header.last_offset >= offset:
                 if header.base_offset < offset:  # Only its checksum can confirm that it reaches so far.
                     checker.check_contents(header, self._read_or_report(position, header.size_bytes))
@@ -284,7 +281,7 @@ class Segment:
     def boundary_at_or_before(self, limit: int) -> int:
         """The start of the batch that a position within the file falls in."""
         if limit < self.size_bytes:
-            for position, header in self._walk(self._checker_before("position", limit)):
+            for position, header, _ in self._walk(self._checker_before("position", limit)):
                 if position + header.size_bytes > limit:
                     self._remember(header.base_offset, position)
                     return position
