@@ -53,7 +53,7 @@ class Group:
         self.id = member_class.__name__
         self.members = [member_class(cluster, f"member-{number}", self) for number in range(size)]
         self.commits = []  # Each commits its own place in this list as the offset, so that none is alike.
-        self.is_calm = False  # Whether members have stopped leaving and hanging.
+        self.calm_step = None  # When the members stopped leaving and hanging.
         self._owners = defaultdict(dict)  # By partition, then by epoch.
         self._cluster = cluster
         self._require = cluster.checker.require
@@ -99,10 +99,13 @@ class Group:
         while not await self.members[0].fetch_offsets():
             pass
 
-    def unsettled(self, since_step):
+    def calm_down(self):
+        self.calm_step = self._cluster.world.steps
+
+    def unsettled(self):
         """Once all is healed, each partition must get one owner, which commits to it."""
         owned = sorted(partition for member in self.members for partition in member.owned)
-        recent = (each for each in self.commits if since_step < each.sent_step < each.acknowledged_step)
+        recent = (each for each in self.commits if self.calm_step < each.sent_step)
         committed = {each.partition for each in recent if each.acknowledged_step < math.inf}
         if tuple(owned) == PARTITIONS == tuple(sorted(committed)):
             return []
@@ -129,7 +132,7 @@ class Member(Client):
             await self._keep_membership()
             await asyncio.sleep(self._random.uniform(0.5, 1) * _HEARTBEAT_MS / 1000)
             mishap = self._random.choices((None, "leave", "crash", "hang"), (30, 2, 1, 2))[0]
-            if mishap and not self._group.is_calm:
+            if mishap and self._group.calm_step is None:
                 await self._suffer(mishap)
             if self.owned:
                 await self._commit(self._random.choice(self.owned))

@@ -106,23 +106,26 @@ def _play(cluster, chance, promise, faults, has_ledger, member_class):
         ledger_writer = LedgerWriter(cluster)
         writing.append(start(ledger_writer.run([LEDGER])))
     group = None
-    if member_class or (cluster.checker.is_strict and chance.random() < 0.6):
+    if member_class or (cluster.checker.is_strict and chance.random() < 0.4):
         member_class = member_class or chance.choice((groups.ClassicMember, groups.ConsumerMember))
         group = groups.Group(cluster, member_class, size=chance.choice((2, 2, 3)))
-        writing += [start(member.run()) for member in group.members]
+        consuming = [start(member.run()) for member in group.members]
 
     nemesis = Nemesis(cluster, promise, faults)
     nemesis.run(_FAULTS_MS)
     nemesis.heal()
 
     if group:
-        group.is_calm, healed_step = True, cluster.world.steps
-        _await(cluster, lambda: group.unsettled(healed_step))
+        group.calm_down()
     _await(cluster, lambda: _unsettled(cluster))
     before = {producer: len(producer.acknowledged) for producer in producers.values()}
     _await(cluster, lambda: [f"{p.name} cannot write" for p in before if len(p.acknowledged) == before[p]])
     for task in writing:
         task.cancel()
+    if group:
+        _await(cluster, group.unsettled)
+        for task in consuming:
+            task.cancel()
     _await(cluster, lambda: _unsettled(cluster) or _unfinished(cluster) or _unread(cluster, consumers))
     if ledger_writer:
         ledger_writer.check(

@@ -93,8 +93,10 @@ class World:
             return process.held.append(callback)
         self.steps += 1
         asyncio._set_running_loop(process)
-        with suppress(Crash):
+        try:  # noqa: SIM105 - `suppress` would cost three calls in every step.
             callback.function(*callback.arguments)
+        except Crash:
+            pass
         if process.is_dead:
             process.bury()
         elif process.after_step:
