@@ -194,8 +194,9 @@ class Replica:
             self._host.isr_checks_due[self] = None
             self._expand_isr(leader, now_ms)
         self._advance_high_watermark(leader, now_ms)
-        if has_moved_log_start:
-            self._wake_watchers()  # DeleteRecords waits until the followers have deleted too.
+        if has_moved_log_start:  # DeleteRecords waits until the followers have deleted too.
+            for watcher in self.watchers:
+                watcher(self)
 
     def check_isr(self, now_ms: int) -> None:
         """Act on what time or new metadata has changed: a follower may have to leave the ISR, or may join."""
@@ -250,9 +251,6 @@ class Replica:
         self._host.changed.add(self.key)
         for link in self._links.values():
             link.on_offsets_moved(self)
-        self._wake_watchers()
-
-    def _wake_watchers(self) -> None:
         for watcher in self.watchers:
             watcher(self)
 
