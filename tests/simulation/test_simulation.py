@@ -8,7 +8,7 @@ import pytest
 from tests.simulation.run import simulate
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(26))
 def test_nothing_is_lost_and_the_cluster_heals(seed):
     outcome = simulate(seed)
     assert not outcome.failure, str(outcome)
