@@ -26,6 +26,7 @@ from mqhost.protocol.messages.describe_acls import (
     DescribeAclsResource,
     DescribeAclsResponse,
 )
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.acls import ANY, MATCH, Acl, AclFilter
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
@@ -87,11 +88,7 @@ async def describe_acls(context: Context, request: DescribeAclsRequest) -> Descr
     )
 
 
-def _create_refused(request: CreateAclsRequest, code: int) -> CreateAclsResponse:
-    return CreateAclsResponse(results=[AclCreationResult(error_code=code) for _ in request.creations])
-
-
-@handles(CreateAclsRequest, versions=(1, 3), error_reply=_create_refused)
+@handles(CreateAclsRequest, versions=(1, 3), error_reply=refuse_each)
 async def create_acls(context: Context, request: CreateAclsRequest) -> CreateAclsResponse:
     wanted: list[Any] = [_acl_fields(creation) async for creation in paced(request.creations)]
     _check_access(context, Operation.ALTER)
@@ -118,13 +115,7 @@ async def create_acls(context: Context, request: CreateAclsRequest) -> CreateAcl
     return CreateAclsResponse(results=await update_nodes(context, decide))
 
 
-def _delete_refused(request: DeleteAclsRequest, code: int) -> DeleteAclsResponse:
-    return DeleteAclsResponse(
-        filter_results=[DeleteAclsFilterResult(error_code=code) for _ in request.filters]
-    )
-
-
-@handles(DeleteAclsRequest, versions=(1, 3), error_reply=_delete_refused)
+@handles(DeleteAclsRequest, versions=(1, 3), error_reply=refuse_each)
 async def delete_acls(context: Context, request: DeleteAclsRequest) -> DeleteAclsResponse:
     filters = [_filter_of(each) async for each in paced(request.filters)]
     _check_access(context, Operation.ALTER)

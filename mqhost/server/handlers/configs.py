@@ -6,6 +6,7 @@ There are no broker loggers and no client metrics subscriptions: they list and d
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 from mqhost.config import describe
@@ -27,6 +28,7 @@ from mqhost.protocol.messages.describe_configs import (
     DescribeConfigsSynonym,
 )
 from mqhost.protocol.messages.incremental_alter_configs import IncrementalAlterConfigsRequest
+from mqhost.protocol.refusal import refuse_each
 from mqhost.protocol.schema import Message
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
@@ -78,14 +80,7 @@ def _invalid(message: str) -> ApiError:
     return ApiError(ErrorCode.INVALID_REQUEST, message)
 
 
-def _describe_refused(request: DescribeConfigsRequest, code: int) -> DescribeConfigsResponse:
-    error = ApiError(ErrorCode(code))
-    return DescribeConfigsResponse(
-        results=[DescribeConfigsResult(**_outcome(each, error)) for each in request.resources]
-    )
-
-
-@handles(DescribeConfigsRequest, versions=(1, 4), error_reply=_describe_refused)
+@handles(DescribeConfigsRequest, versions=(1, 4), error_reply=partial(refuse_each, error_message=None))
 async def describe_configs(context: Context, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
     """v3 adds each setting's type, and documentation, which mqhost leaves out."""
     if not {each.resource_type for each in request.resources} <= set(Kind):
@@ -162,18 +157,16 @@ def _alter_reply(request: AnyAlterRequest, errors: Sequence[ApiError | None]) ->
     return request.RESPONSE(**fields)
 
 
-def _alter_refused(request: AnyAlterRequest, code: int) -> Message:
-    return _alter_reply(request, [ApiError(ErrorCode(code))] * len(request.resources))
-
-
-@handles(AlterConfigsRequest, versions=(0, 2), error_reply=_alter_refused)
+@handles(AlterConfigsRequest, versions=(0, 2), error_reply=partial(refuse_each, error_message=None))
 async def alter_configs(context: Context, request: AlterConfigsRequest) -> Message:
     """Replace all of a resource's own settings: those left out go back to their defaults."""
     edits = [[Edit(c.name, EditKind.SET, c.value) for c in each.configs] for each in request.resources]
     return _alter_reply(request, await _alter(context, request, edits, replace=True))
 
 
-@handles(IncrementalAlterConfigsRequest, versions=(0, 1), error_reply=_alter_refused)
+@handles(
+    IncrementalAlterConfigsRequest, versions=(0, 1), error_reply=partial(refuse_each, error_message=None)
+)
 async def incremental_alter_configs(context: Context, request: IncrementalAlterConfigsRequest) -> Message:
     """Set, delete, append to or subtract from single settings (KIP-339)."""
     edits = [[Edit(c.name, c.config_operation, c.value) for c in each.configs] for each in request.resources]

@@ -18,6 +18,7 @@ from mqhost.protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatRequest,
     ConsumerGroupHeartbeatResponse,
 )
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -78,13 +79,7 @@ def _find_mistake(request: ConsumerGroupHeartbeatRequest, version: int) -> str |
 _DENIED = ErrorCode.GROUP_AUTHORIZATION_FAILED
 
 
-def _describe_refused(request: ConsumerGroupDescribeRequest, code: int) -> ConsumerGroupDescribeResponse:
-    return ConsumerGroupDescribeResponse(
-        groups=[DescribedGroup(group_id=group_id, error_code=code) for group_id in request.group_ids]
-    )
-
-
-@handles(ConsumerGroupDescribeRequest, versions=(0, 1), error_reply=_describe_refused)
+@handles(ConsumerGroupDescribeRequest, versions=(0, 1), error_reply=refuse_each)
 async def consumer_group_describe(
     context: Context, request: ConsumerGroupDescribeRequest
 ) -> ConsumerGroupDescribeResponse:

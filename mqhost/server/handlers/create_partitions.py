@@ -1,6 +1,7 @@
 """CreatePartitions: add partitions to topics that exist."""
 
 from collections import Counter
+from typing import cast
 
 from mqhost.bus.messages import controller
 from mqhost.bus.messages.controller import NewPartitions
@@ -8,29 +9,22 @@ from mqhost.metadata.nodes import MAX_PARTITIONS
 from mqhost.pacing import paced
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import create_partitions as api
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.handlers.topics import NAMED_TWICE, TOO_MANY
 from mqhost.server.registry import handles
 
 
-def _refuse(
-    request: api.CreatePartitionsRequest, code: int, message: str | None = None
-) -> api.CreatePartitionsResponse:
-    return api.CreatePartitionsResponse(
-        results=[
-            api.CreatePartitionsTopicResult(name=topic.name, error_code=code, error_message=message)
-            for topic in request.topics
-        ]
-    )
-
-
-@handles(api.CreatePartitionsRequest, versions=(0, 3), error_reply=_refuse)
+@handles(api.CreatePartitionsRequest, versions=(0, 3), error_reply=refuse_each)
 async def create_partitions(
     context: Context, request: api.CreatePartitionsRequest
 ) -> api.CreatePartitionsResponse:
     if len(request.topics) > MAX_PARTITIONS:
-        return _refuse(request, ErrorCode.POLICY_VIOLATION, TOO_MANY)
+        return cast(
+            api.CreatePartitionsResponse,
+            refuse_each(request, ErrorCode.POLICY_VIOLATION, error_message=TOO_MANY),
+        )
     counts = Counter(topic.name for topic in request.topics)
     results = {name: api.CreatePartitionsTopicResult(name=name) for name in counts}
     accepted = []

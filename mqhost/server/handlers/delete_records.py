@@ -2,11 +2,13 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import delete_records as api
+from mqhost.protocol.refusal import refuse_each
 from mqhost.replication.replica import Replica
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
@@ -15,27 +17,10 @@ from mqhost.server.registry import handles
 _HIGH_WATERMARK = -1
 
 
-def _refuse(request: api.DeleteRecordsRequest, code: int) -> api.DeleteRecordsResponse:
-    return api.DeleteRecordsResponse(
-        topics=[
-            api.DeleteRecordsTopicResult(
-                name=topic.name,
-                partitions=[
-                    api.DeleteRecordsPartitionResult(
-                        partition_index=p.partition_index, low_watermark=-1, error_code=code
-                    )
-                    for p in topic.partitions
-                ],
-            )
-            for topic in request.topics
-        ]
-    )
-
-
-@handles(api.DeleteRecordsRequest, versions=(0, 2), error_reply=_refuse)
+@handles(api.DeleteRecordsRequest, versions=(0, 2), error_reply=partial(refuse_each, low_watermark=-1))
 async def delete_records(context: Context, request: api.DeleteRecordsRequest) -> api.DeleteRecordsResponse:
     """Answered once every live follower has moved its log start too, so that no election undoes it."""
-    response = _refuse(request, ErrorCode.REQUEST_TIMED_OUT)
+    response: api.DeleteRecordsResponse = refuse_each(request, ErrorCode.REQUEST_TIMED_OUT, low_watermark=-1)
     trimmed = []
     entries = (
         (topic.name, asked, result)

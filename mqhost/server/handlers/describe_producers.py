@@ -8,6 +8,7 @@ from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import describe_producers as api
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -21,11 +22,7 @@ def _refuse_topic(topic: api.TopicRequest, code: int, message: str | None = None
     return api.TopicResponse(name=topic.name, partitions=partitions)
 
 
-def _refuse(request: api.DescribeProducersRequest, code: int) -> api.DescribeProducersResponse:
-    return api.DescribeProducersResponse(topics=[_refuse_topic(topic, code) for topic in request.topics])
-
-
-@handles(api.DescribeProducersRequest, versions=(0, 0), error_reply=_refuse)
+@handles(api.DescribeProducersRequest, versions=(0, 0), error_reply=refuse_each)
 async def describe_producers(
     context: Context, request: api.DescribeProducersRequest
 ) -> api.DescribeProducersResponse:

@@ -7,18 +7,14 @@ from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import describe_topic_partitions as api
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.handlers.metadata import live_brokers, placement, visible_topics
 from mqhost.server.registry import handles
 
 
-def _refuse(request: api.DescribeTopicPartitionsRequest, code: int) -> api.DescribeTopicPartitionsResponse:
-    topics = [api.DescribeTopicPartitionsResponseTopic(error_code=code, name=t.name) for t in request.topics]
-    return api.DescribeTopicPartitionsResponse(topics=topics)
-
-
-@handles(api.DescribeTopicPartitionsRequest, versions=(0, 0), error_reply=_refuse)
+@handles(api.DescribeTopicPartitionsRequest, versions=(0, 0), error_reply=refuse_each)
 async def describe_topic_partitions(
     context: Context, request: api.DescribeTopicPartitionsRequest
 ) -> api.DescribeTopicPartitionsResponse:

@@ -1,9 +1,12 @@
 """ElectLeaders: ask the controller for preferred or unclean elections."""
 
+from functools import partial
+
 from mqhost.bus.messages.controller import ElectLeaders
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import elect_leaders as api
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -11,21 +14,7 @@ from mqhost.server.registry import handles
 _PREFERRED, _UNCLEAN = 0, 1
 
 
-def _refuse(request: api.ElectLeadersRequest, code: int) -> api.ElectLeadersResponse:
-    results = [
-        api.ReplicaElectionResult(
-            topic=topic.topic,
-            partition_result=[
-                api.PartitionResult(partition_id=index, error_code=code, error_message=None)
-                for index in topic.partitions
-            ],
-        )
-        for topic in request.topic_partitions or ()
-    ]
-    return api.ElectLeadersResponse(error_code=code, replica_election_results=results)
-
-
-@handles(api.ElectLeadersRequest, versions=(0, 2), error_reply=_refuse)
+@handles(api.ElectLeadersRequest, versions=(0, 2), error_reply=partial(refuse_each, error_message=None))
 async def elect_leaders(context: Context, request: api.ElectLeadersRequest) -> api.ElectLeadersResponse:
     """v1 adds unclean elections. With no list it means every partition, and reports those that needed one."""
     context.require_cluster(Operation.ALTER)

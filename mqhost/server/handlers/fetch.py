@@ -29,6 +29,7 @@ from mqhost.protocol.messages.fetch import (
     NodeEndpoint,
     PartitionData,
 )
+from mqhost.protocol.refusal import refuse_each
 from mqhost.records.batch import offset_after
 from mqhost.replication.replica import Replica
 from mqhost.security.resources import Operation, ResourceType
@@ -67,19 +68,7 @@ _SESSION_ERRORS = (
 def _refuse(request: FetchRequest, code: int) -> FetchResponse:
     if code in _SESSION_ERRORS:
         return FetchResponse(error_code=code)
-    return FetchResponse(
-        responses=[
-            FetchableTopicResponse(
-                topic=topic.topic,
-                topic_id=topic.topic_id,
-                partitions=[
-                    PartitionData(partition_index=asked.partition, error_code=code, high_watermark=-1)
-                    for asked in topic.partitions
-                ],
-            )
-            for topic in request.topics
-        ]
-    )
+    return FetchResponse(responses=refuse_each(request, code, high_watermark=-1).responses)
 
 
 @handles(FetchRequest, versions=(4, 18), error_reply=_refuse)

@@ -18,6 +18,7 @@ from mqhost.protocol.messages.describe_groups import (
     DescribeGroupsResponse,
 )
 from mqhost.protocol.messages.list_groups import ListGroupsRequest, ListGroupsResponse
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -45,13 +46,7 @@ async def list_groups(context: Context, request: ListGroupsRequest) -> ListGroup
     )
 
 
-def _describe_refused(request: DescribeGroupsRequest, code: int) -> DescribeGroupsResponse:
-    return DescribeGroupsResponse(
-        groups=[DescribedGroup(group_id=g, error_code=code) for g in request.groups]
-    )
-
-
-@handles(DescribeGroupsRequest, versions=(0, 6), error_reply=_describe_refused)
+@handles(DescribeGroupsRequest, versions=(0, 6), error_reply=refuse_each)
 async def describe_groups(context: Context, request: DescribeGroupsRequest) -> DescribeGroupsResponse:
     """Classic groups only. Any other is "Dead", which from v6 is also an error (KIP-1043)."""
 
@@ -82,15 +77,7 @@ async def _describe(context: Context, group_id: str) -> DescribedGroup:
         )
 
 
-def _delete_refused(request: DeleteGroupsRequest, code: int) -> DeleteGroupsResponse:
-    return DeleteGroupsResponse(
-        results=[
-            DeletableGroupResult(group_id=group_id, error_code=code) for group_id in request.groups_names
-        ]
-    )
-
-
-@handles(DeleteGroupsRequest, versions=(0, 3), error_reply=_delete_refused)
+@handles(DeleteGroupsRequest, versions=(0, 3), error_reply=refuse_each)
 async def delete_groups(context: Context, request: DeleteGroupsRequest) -> DeleteGroupsResponse:
     """Only an empty group can go, and its offsets go with it."""
     results, denied = [], []

@@ -7,6 +7,7 @@ from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import list_offsets as api
+from mqhost.protocol.refusal import refuse_each
 from mqhost.records.batch import NO_TIMESTAMP
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
@@ -26,22 +27,7 @@ _CONSUMER, _DEBUGGING_REPLICA = -1, -2
 _PARTITION_WORK = 20  # See `pacing.py`.
 
 
-def _refuse(request: api.ListOffsetsRequest, code: int) -> api.ListOffsetsResponse:
-    return api.ListOffsetsResponse(
-        topics=[
-            api.ListOffsetsTopicResponse(
-                name=topic.name,
-                partitions=[
-                    api.ListOffsetsPartitionResponse(partition_index=asked.partition_index, error_code=code)
-                    for asked in topic.partitions
-                ],
-            )
-            for topic in request.topics
-        ]
-    )
-
-
-@handles(api.ListOffsetsRequest, versions=(1, 11), error_reply=_refuse)
+@handles(api.ListOffsetsRequest, versions=(1, 11), error_reply=refuse_each)
 async def list_offsets(context: Context, request: api.ListOffsetsRequest) -> api.ListOffsetsResponse:
     """v2 adds the isolation level and v4 epochs. Later versions add the special timestamps above."""
     if request.isolation_level not in (0, 1):

@@ -3,6 +3,7 @@
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.messages import offset_for_leader_epoch as api
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -11,21 +12,7 @@ from mqhost.tasks import let_others_run
 _PARTITION_WORK = 20  # See `pacing.py`.
 
 
-def _refuse(request: api.OffsetForLeaderEpochRequest, code: int) -> api.OffsetForLeaderEpochResponse:
-    return api.OffsetForLeaderEpochResponse(
-        topics=[
-            api.OffsetForLeaderTopicResult(
-                topic=topic.topic,
-                partitions=[
-                    api.EpochEndOffset(error_code=code, partition=p.partition) for p in topic.partitions
-                ],
-            )
-            for topic in request.topics
-        ]
-    )
-
-
-@handles(api.OffsetForLeaderEpochRequest, versions=(2, 4), error_reply=_refuse)
+@handles(api.OffsetForLeaderEpochRequest, versions=(2, 4), error_reply=refuse_each)
 async def offset_for_leader_epoch(
     context: Context, request: api.OffsetForLeaderEpochRequest
 ) -> api.OffsetForLeaderEpochResponse:

@@ -1,12 +1,12 @@
 """AlterPartitionReassignments and ListPartitionReassignments: moving replicas between brokers."""
 
+from functools import partial
+
 from mqhost.bus.messages.controller import Reassign, Reassignment
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.alter_partition_reassignments import (
     AlterPartitionReassignmentsRequest,
     AlterPartitionReassignmentsResponse,
-    ReassignablePartitionResponse,
-    ReassignableTopicResponse,
 )
 from mqhost.protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsRequest,
@@ -14,31 +14,18 @@ from mqhost.protocol.messages.list_partition_reassignments import (
     OngoingPartitionReassignment,
     OngoingTopicReassignment,
 )
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
 
 
-def _move_error(
-    request: AlterPartitionReassignmentsRequest, code: int
-) -> AlterPartitionReassignmentsResponse:
-    return AlterPartitionReassignmentsResponse(
-        error_code=code,
-        error_message=None,
-        responses=[
-            ReassignableTopicResponse(
-                name=topic.name,
-                partitions=[
-                    ReassignablePartitionResponse(partition_index=each.partition_index, error_code=code)
-                    for each in topic.partitions
-                ],
-            )
-            for topic in request.topics
-        ],
-    )
+def _refuse(request: AlterPartitionReassignmentsRequest, code: int) -> AlterPartitionReassignmentsResponse:
+    responses = refuse_each(request, code).responses
+    return AlterPartitionReassignmentsResponse(error_code=code, error_message=None, responses=responses)
 
 
-@handles(AlterPartitionReassignmentsRequest, versions=(0, 1), error_reply=_move_error)
+@handles(AlterPartitionReassignmentsRequest, versions=(0, 1), error_reply=_refuse)
 async def alter_partition_reassignments(
     context: Context, request: AlterPartitionReassignmentsRequest
 ) -> AlterPartitionReassignmentsResponse:
@@ -51,7 +38,7 @@ async def alter_partition_reassignments(
     ]
     call = Reassign(wanted, context.cause, request.allow_replication_factor_change)
     outcomes = await context.ask_controller(call, request.timeout_ms)
-    response = _move_error(request, ErrorCode.NONE)
+    response = _refuse(request, ErrorCode.NONE)
     response.allow_replication_factor_change = request.allow_replication_factor_change
     results = (result for topic in response.responses for result in topic.partitions)
     for result, outcome in zip(results, outcomes, strict=True):
@@ -59,20 +46,9 @@ async def alter_partition_reassignments(
     return response
 
 
-def _listing_error(
-    request: ListPartitionReassignmentsRequest, code: int
-) -> ListPartitionReassignmentsResponse:
-    topics = [
-        OngoingTopicReassignment(
-            name=topic.name,
-            partitions=[OngoingPartitionReassignment(partition_index=i) for i in topic.partition_indexes],
-        )
-        for topic in request.topics or ()
-    ]
-    return ListPartitionReassignmentsResponse(error_code=code, error_message=None, topics=topics)
-
-
-@handles(ListPartitionReassignmentsRequest, versions=(0, 0), error_reply=_listing_error)
+@handles(
+    ListPartitionReassignmentsRequest, versions=(0, 0), error_reply=partial(refuse_each, error_message=None)
+)
 async def list_partition_reassignments(
     context: Context, request: ListPartitionReassignmentsRequest
 ) -> ListPartitionReassignmentsResponse:

@@ -16,6 +16,7 @@ succeeds or fails alone. A transactional batch is first verified with its coordi
 """
 
 import asyncio
+from typing import Any
 
 from mqhost.bus.messages.broker import ConfirmPartition
 from mqhost.metadata.nodes import INTERNAL_TOPICS, Endpoint
@@ -31,6 +32,7 @@ from mqhost.protocol.messages.produce import (
     ProduceResponse,
     TopicProduceResponse,
 )
+from mqhost.protocol.refusal import refuse_each
 from mqhost.records.batch import ATTRIBUTES_POSITION, HEADER_BYTES, TRANSACTIONAL_FLAG, read_header
 from mqhost.records.validation import MAX_RECORD_ERRORS, FramingError, InvalidRecordsError, validate_produced
 from mqhost.replication.replica import Replica
@@ -55,22 +57,10 @@ _WITHOUT_LOG_START = {
 }
 
 
-def _refuse(request: ProduceRequest, code: int) -> ProduceResponse:
+def _refuse(request: ProduceRequest, code: int) -> Any:
     if request.acks == 0:
         raise CloseConnection("a write with acks=0 failed")  # The client expects no reply to read.
-    return ProduceResponse(
-        responses=[
-            TopicProduceResponse(
-                name=topic.name,
-                topic_id=topic.topic_id,
-                partition_responses=[
-                    PartitionProduceResponse(index=data.index, error_code=code, base_offset=-1)
-                    for data in topic.partition_data
-                ],
-            )
-            for topic in request.topic_data
-        ]
-    )
+    return refuse_each(request, code, base_offset=-1)
 
 
 @handles(ProduceRequest, versions=(3, 13), error_reply=_refuse)

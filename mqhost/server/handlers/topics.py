@@ -1,6 +1,8 @@
 """CreateTopics and DeleteTopics. The controller decides, and the reply waits until every broker knows."""
 
 from collections import Counter
+from functools import partial
+from typing import cast
 
 from mqhost.bus.messages import controller
 from mqhost.bus.messages.controller import CreatedTopic, NewTopic
@@ -21,6 +23,7 @@ from mqhost.protocol.messages.delete_topics import (
     DeleteTopicsRequest,
     DeleteTopicsResponse,
 )
+from mqhost.protocol.refusal import refuse_each
 from mqhost.protocol.schema import NO_UUID
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
@@ -33,21 +36,13 @@ TOO_MANY = f"A cluster holds at most {MAX_PARTITIONS} partitions."
 _Described = dict[frozenset[tuple[str, str]], list[CreatableTopicConfigs]]
 
 
-def _creation_error(
-    request: CreateTopicsRequest, code: int, message: str | None = None
-) -> CreateTopicsResponse:
-    return CreateTopicsResponse(
-        topics=[
-            CreatableTopicResult(name=t.name, error_code=code, error_message=message) for t in request.topics
-        ]
-    )
-
-
-@handles(CreateTopicsRequest, versions=(2, 7), error_reply=_creation_error)
+@handles(CreateTopicsRequest, versions=(2, 7), error_reply=partial(refuse_each, error_message=None))
 async def create_topics(context: Context, request: CreateTopicsRequest) -> CreateTopicsResponse:
     """v5 answers with the topic's settings, and v7 with its id."""
     if len(request.topics) > MAX_PARTITIONS:
-        return _creation_error(request, ErrorCode.POLICY_VIOLATION, TOO_MANY)
+        return cast(
+            CreateTopicsResponse, refuse_each(request, ErrorCode.POLICY_VIOLATION, error_message=TOO_MANY)
+        )
     counts = Counter(topic.name for topic in request.topics)
     results = {name: CreatableTopicResult(name=name) for name in counts}
     accepted = []

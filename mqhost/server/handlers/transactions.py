@@ -13,6 +13,7 @@ from mqhost.protocol.messages.describe_transactions import (
     DescribeTransactionsResponse,
 )
 from mqhost.protocol.messages.list_transactions import ListTransactionsRequest, ListTransactionsResponse
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
@@ -22,15 +23,7 @@ from mqhost.transactions.transaction import State, by_topic
 _STATE_WORDS = {state.word for state in State} | {"Dead", "PrepareEpochFence"}
 
 
-def _refuse_description(request: DescribeTransactionsRequest, code: int) -> DescribeTransactionsResponse:
-    states = [
-        described.TransactionState(transactional_id=transactional_id, error_code=code)
-        for transactional_id in request.transactional_ids
-    ]
-    return DescribeTransactionsResponse(transaction_states=states)
-
-
-@handles(DescribeTransactionsRequest, versions=(0, 0), error_reply=_refuse_description)
+@handles(DescribeTransactionsRequest, versions=(0, 0), error_reply=refuse_each)
 async def describe_transactions(
     context: Context, request: DescribeTransactionsRequest
 ) -> DescribeTransactionsResponse:

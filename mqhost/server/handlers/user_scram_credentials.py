@@ -20,6 +20,7 @@ from mqhost.protocol.messages.describe_user_scram_credentials import (
     DescribeUserScramCredentialsResponse,
     DescribeUserScramCredentialsResult,
 )
+from mqhost.protocol.refusal import refuse_each
 from mqhost.security.credentials import MAX_ITERATIONS, MIN_ITERATIONS, USERS, Credential, credentials_of
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
@@ -31,14 +32,7 @@ MECHANISM_NAMES = {1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}
 Alteration = ScramCredentialDeletion | ScramCredentialUpsertion
 
 
-def _describe_refused(
-    request: DescribeUserScramCredentialsRequest, code: int
-) -> DescribeUserScramCredentialsResponse:
-    results = [DescribeUserScramCredentialsResult(error_code=code) for _ in request.users or ()]
-    return DescribeUserScramCredentialsResponse(error_code=code, results=results)
-
-
-@handles(DescribeUserScramCredentialsRequest, versions=(0, 0), error_reply=_describe_refused)
+@handles(DescribeUserScramCredentialsRequest, versions=(0, 0), error_reply=refuse_each)
 async def describe_user_scram_credentials(
     context: Context, request: DescribeUserScramCredentialsRequest
 ) -> DescribeUserScramCredentialsResponse:
