@@ -20,8 +20,9 @@ from mqhost.protocol.messages.list_offsets import ListOffsetsRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.protocol.messages.produce import ProduceRequest
 from mqhost.records.compression import Codec
-from tests.support import dense
-from tests.support.wire import Client, Connection, batch, make, until
+from tools import dense
+from tools.waiting import until
+from tools.wire import Client, Connection, batch, make
 
 _TIMEOUT_MS = 120_000
 _WIDE_PARTITIONS = 1000

@@ -1,8 +1,10 @@
+import re
 import signal
 
 import pytest
 
 from mqhost import Cluster
+from tests.support.commands import Mqhost
 
 
 def pytest_addoption(parser):
@@ -22,3 +24,15 @@ def cluster():
     """Three brokers that a module's tests share. A test that breaks them mends them."""
     with Cluster() as started:
         yield started
+
+
+@pytest.fixture
+def mqhost(cluster):
+    """The `mqhost` command, aimed at `cluster`."""
+    return Mqhost("--data-dir", cluster.data_dir)
+
+
+@pytest.fixture
+def topic(request):
+    """A name that no other test uses."""
+    return re.sub(r"\W", "-", request.node.name.removeprefix("test_"))

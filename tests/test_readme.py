@@ -5,7 +5,7 @@ import re
 import pytest
 
 from mqhost import Cluster
-from tests.plugin.support import ROOT, outcomes, run_in
+from tests.support.projects import ROOT, outcomes, run_in
 
 README = (ROOT / "README.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mqhost.server.registry import served_apis
-from tests.interop.judge.allowed import ABSENT_APIS, ALLOWED
+from tools.allowed_differences import ABSENT_APIS, ALLOWED
 
 PAGE = Path(__file__).parent.parent / "docs" / "compatibility.md"
 

@@ -14,7 +14,7 @@ from confluent_kafka import Producer
 from kafka import KafkaProducer
 from kafka.partitioner.default import murmur2
 
-from tests.cli.support import until
+from tools.waiting import until
 
 HOSTILE = b"[bold]\x1b[2J\xc2\x9b\xff\xe2\x80\xae"
 HOSTILE_AS_TEXT = r"[bold]\x1b[2J\x9b\xff\u202e"

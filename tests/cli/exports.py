@@ -12,7 +12,7 @@ import uuid
 import pytest
 from confluent_kafka import Producer
 
-from tests.cli.support import until
+from tools.waiting import until
 
 # The real command, killed as it is about to send one record too many.
 DYING = """

@@ -3,7 +3,8 @@
 import pytest
 
 from mqhost import Cluster
-from tests.cli.support import Mqhost, until
+from tests.support.commands import Mqhost
+from tools.waiting import until
 
 
 @pytest.fixture(scope="module")

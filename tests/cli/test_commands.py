@@ -9,7 +9,7 @@ from mqhost import Cluster
 from tests.cli.data_commands import *  # noqa: F403
 from tests.cli.exports import *  # noqa: F403
 from tests.cli.exports import DYING
-from tests.cli.support import Mqhost
+from tests.support.commands import Mqhost
 
 
 @pytest.fixture

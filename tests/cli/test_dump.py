@@ -5,8 +5,8 @@ import pytest
 
 from mqhost.disk.files import DiskFiles
 from mqhost.records.record import Record
-from tests.cli.support import Mqhost
-from tests.disk.support import NOW, append, close, end_transaction, new_log
+from tests.support.commands import Mqhost
+from tests.support.logs import NOW, append, close, end_transaction, new_log
 
 HOSTILE = '\x1b[2J[bold]\u202e"\n  damage position=0'
 FIRST = "00000000000000000000"

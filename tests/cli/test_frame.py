@@ -10,7 +10,7 @@ import pytest
 from mqhost.cli.main import COMMANDS, build_parser
 from mqhost.cli.output import print_table
 from mqhost.text import safe_text
-from tests.cli.support import Mqhost
+from tests.support.commands import Mqhost
 
 mqhost = Mqhost()
 

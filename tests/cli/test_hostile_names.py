@@ -14,7 +14,8 @@ from mqhost.observe.snapshot import Finding
 from mqhost.security.acls import Operation, ResourceType
 from mqhost.security.authorizer import _denial
 from mqhost.text import shell_command
-from tests.cli.support import Mqhost, until
+from tests.support.commands import Mqhost
+from tools.waiting import until
 
 FORGERY = "\nFORGED\r\x1b[2J\x9b\u2028\u202e[red]"
 NAMES = ["plain", "-rf", "--", "--json", "a b", "it's", "$(exit 1)", "a`b", "é\n1\\!'", FORGERY]

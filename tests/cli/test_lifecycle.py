@@ -10,8 +10,9 @@ from unittest.mock import ANY
 import psutil
 import pytest
 
-from tests.cli.support import COMMAND, Mqhost, until
-from tests.cluster.support import Footprint, is_alive
+from tests.support.commands import COMMAND, Mqhost
+from tests.support.footprint import Footprint, is_alive
+from tools.waiting import until
 
 
 @pytest.fixture
@@ -106,7 +107,7 @@ def test_ctrl_c_while_starting_leaves_nothing(mqhost):
         processes = [controller, *controller.children(recursive=True)]
         process.send_signal(signal.SIGINT)
         assert b"Traceback" not in process.communicate(timeout=60)[1]
-    until(lambda: not any(map(is_alive, processes)), 10)
+    until(lambda: not any(map(is_alive, processes)), timeout_seconds=10)
 
 
 def test_up_on_a_running_cluster_adds_and_never_shrinks(mqhost):

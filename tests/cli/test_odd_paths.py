@@ -7,7 +7,7 @@ import pytest
 
 from mqhost import Cluster, ConfigError
 from mqhost.bus import runtime_directory
-from tests.cli.support import Mqhost
+from tests.support.commands import Mqhost
 
 LATIN_1 = os.fsdecode(b"caf\xe9")
 CAUSES = {

@@ -4,7 +4,7 @@ import re
 import time
 from pathlib import Path
 
-from tests.cli.support import Mqhost
+from tests.support.commands import Mqhost
 
 TOUR = Path(__file__).parents[2] / "docs/tour.md"
 # These only look, and are repeated until the cluster has got as far as a reader would find it.

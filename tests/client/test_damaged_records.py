@@ -1,7 +1,7 @@
 """A broker serves batches as they lie on disk, so it is the reader that must check them."""
 
 from mqhost import Cluster
-from tests.cli.support import Mqhost
+from tests.support.commands import Mqhost
 
 
 def test_neither_consume_nor_export_passes_on_a_damaged_record(cluster):

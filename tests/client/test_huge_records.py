@@ -7,7 +7,8 @@ from mqhost.client.positions import START
 from mqhost.client.records import NewRecord
 from mqhost.client.writer import Writer, write_records
 from mqhost.tui.tail import Query, Tail
-from tests.cli.support import Mqhost, until
+from tests.support.commands import Mqhost
+from tools.waiting import until
 
 SIZE_BYTES = 101_000_000  # Just past what librdkafka takes by default.
 

@@ -10,7 +10,7 @@ from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
 from mqhost.client.groups import Groups
 from mqhost.client.reader import read_records
-from tests.cli.support import until
+from tools.waiting import until
 
 KEYS = [("t", 0), ("t", 1), ("t", 2)]
 

@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 import mqhost
 from mqhost import Cluster, MqhostError, WaitTimeoutError, faults
 from mqhost.cluster.aio import AsyncWaits
-from tests.cli.support import until
+from tools.waiting import until
 
 MANUAL = Path(__file__).parents[2] / "docs/testing.md"
 

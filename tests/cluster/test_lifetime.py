@@ -10,8 +10,8 @@ from mqhost import Cluster, ConfigError, NotRunningError
 from mqhost.cluster import launch
 from mqhost.cluster.session import Session
 from mqhost.config.cluster import ClusterSpec, TopicSpec
-from tests.cli.support import until
-from tests.cluster.support import Footprint
+from tests.support.footprint import Footprint
+from tools.waiting import until
 
 # No `__main__` guard, started by a thread that then ends, and used inside an event loop.
 SCRIPT = """
@@ -62,7 +62,7 @@ def test_clusters_leave_nothing_behind_not_even_in_their_owner(pytestconfig, how
     before = held()
     with ThreadPoolExecutor(together) as threads:
         list(threads.map(live, [threading.Barrier(together)] * count))
-    until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)), 10)
+    until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)), timeout_seconds=10)
 
 
 @pytest.mark.parametrize("ending", ["exit", "kill"])

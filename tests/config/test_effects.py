@@ -18,12 +18,13 @@ from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
 from mqhost.protocol.messages.produce import ProduceRequest
 from mqhost.records.validation import validate_produced
-from tests.cli.support import Mqhost
-from tests.disk import support as disk
-from tests.groups.desk import Desk
-from tests.security.support import SMALL
+from tests.support import logs as disk
+from tests.support.commands import Mqhost
+from tests.support.group_desk import Desk
 from tests.support.pacing import run_paced
-from tests.support.wire import Client, batch, make, read_records, until
+from tests.support.security import SMALL
+from tools.waiting import until
+from tools.wire import Client, batch, make, read_records
 
 MIB = 1024 * 1024
 

@@ -9,9 +9,9 @@ from mqhost.config.listeners import exposure_warning, plan_listeners
 from mqhost.errors import ConfigError
 from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
-from tests.cli.support import Mqhost
-from tests.security.support import SMALL
-from tests.support.wire import Connection
+from tests.support.commands import Mqhost
+from tests.support.security import SMALL
+from tools.wire import Connection
 
 
 def planned(settings=None, **options):

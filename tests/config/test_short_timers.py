@@ -7,9 +7,9 @@ from mqhost.config.setting import DAY_MS, HOUR_MS, MINUTE_MS
 from mqhost.coordinator.state_machine import Now
 from mqhost.disk.log_manager import LogManager
 from mqhost.tasks import Tasks
-from tests.disk.support import ROOT, TOPIC_ID, all_bytes, all_records, batch, config
-from tests.groups.desk import Desk
 from tests.simulation.world import Process, SimulatedClock, World
+from tests.support.group_desk import Desk
+from tests.support.logs import ROOT, TOPIC_ID, all_bytes, all_records, batch, config
 from tests.support.memory_files import MemoryFiles
 from tests.transactions.test_state_machine import Story
 

@@ -32,8 +32,8 @@ from confluent_kafka.admin import (
 )
 
 from mqhost import Cluster
-from tests.cli.support import Mqhost
-from tests.support.wire import until
+from tests.support.commands import Mqhost
+from tools.waiting import until
 
 NEVER = 2**31 - 1
 USERS = {"alice": "secret", "root": "all"}

@@ -6,7 +6,7 @@ import pytest
 from mqhost.disk import compaction, key_map
 from mqhost.records.batch import iter_batches
 from mqhost.records.record import Record
-from tests.disk.support import (
+from tests.support.logs import (
     DIRECTORY,
     NOW,
     all_bytes,

@@ -11,7 +11,7 @@ from mqhost.disk.producer_snapshots import encode_snapshot
 from mqhost.disk.recovery import KEPT_EARLIER_CUTS
 from mqhost.disk.scrubbing import scrub
 from mqhost.records.batch import ATTRIBUTES_POSITION, HEADER_BYTES, iter_batches, offset_after
-from tests.disk.support import (
+from tests.support.logs import (
     DIRECTORY,
     NOW,
     all_bytes,

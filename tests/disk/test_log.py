@@ -5,7 +5,7 @@ import pytest
 from mqhost.disk import log as log_module
 from mqhost.disk.retention import find_expired
 from mqhost.records.batch import checksum, iter_batches, read_header
-from tests.disk.support import (
+from tests.support.logs import (
     NOW,
     all_bytes,
     all_records,

@@ -20,7 +20,7 @@ from mqhost.disk.log_manager import LogManager
 from mqhost.disk.power_cut import drop_unflushed
 from mqhost.errors import MqhostError
 from mqhost.tasks import Tasks
-from tests.disk.support import NOW, ROOT, TOPIC_ID, all_records, append, config, state, write_at_random
+from tests.support.logs import NOW, ROOT, TOPIC_ID, all_records, append, config, state, write_at_random
 from tests.support.memory_files import MemoryFiles
 
 QUICK = BrokerConfig.resolve(
@@ -68,7 +68,7 @@ async def running(files, directory=ROOT, **options):
     await upkeep
 
 
-async def until(condition):
+async def run_loop_until(condition):
     async with asyncio.timeout(20):
         while not condition():
             await asyncio.sleep(0.002)
@@ -144,10 +144,10 @@ async def test_upkeep_follows_the_clock_but_leaves_unconfigured_logs_alone(_):
             for sequence in range(4):
                 append(log, (b"key", bytes(600)), producer=1, sequence=sequence)
             log.set_high_watermark(4)
-        await until(lambda: len(all_records(compacted)) == 2 and expiring.recovery_point == 3)
+        await run_loop_until(lambda: len(all_records(compacted)) == 2 and expiring.recovery_point == 3)
         assert (moved, len(expiring.producers)) == ([], 1)
         manager.clock.time_ms += 10**10
-        await until(lambda: expiring.size_bytes == len(expiring.producers) == 0)
+        await run_loop_until(lambda: expiring.size_bytes == len(expiring.producers) == 0)
         assert moved == [expiring] and manager.logs["unclaimed", 0].log_start_offset == 0
         assert {event.kind for event in manager.events} == {"log_compacted", "segments_deleted"}
 
@@ -163,7 +163,7 @@ async def test_file_delete_delay_ms_keeps_a_dropped_segment_until_then_or_the_ne
             append(log, b"old")
             log.set_high_watermark(1)
             await manager.run_cleanup(log)
-        await until(lambda: lingering() == ["slow-0"])
+        await run_loop_until(lambda: lingering() == ["slow-0"])
     async with running(DiskFiles(), tmp_path):
         assert lingering() == []
 
@@ -190,7 +190,7 @@ async def test_flushes_are_shared_and_flush_ms_needs_no_caller(_):
         await flush
         assert log.recovery_point == 3
         log.configure(config(flush_ms=1))
-        await until(lambda: log.recovery_point == 4)
+        await run_loop_until(lambda: log.recovery_point == 4)
 
 
 @on_a_loop
@@ -205,9 +205,9 @@ async def test_a_full_disk_is_one_event_and_upkeep_resumes_with_room(tmp_path):
             with pytest.raises(OSError) as caught:
                 refused()
             assert caught.value.errno == errno.ENOSPC
-        await until(lambda: manager.events)
+        await run_loop_until(lambda: manager.events)
         files.set_full(False)
-        await until(lambda: log.saved_checkpoint.high_watermark == 1)
+        await run_loop_until(lambda: log.saved_checkpoint.high_watermark == 1)
         assert [str(event) for event in manager.events] == [
             "Could not checkpoint a-0, because No space left on device"
         ]

@@ -1,7 +1,7 @@
 import pytest
 
 from mqhost.records.batch import read_header
-from tests.disk.support import (
+from tests.support.logs import (
     NOW,
     append,
     batch,

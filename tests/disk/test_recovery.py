@@ -5,7 +5,7 @@ import pytest
 from mqhost.disk.power_cut import drop_unflushed
 from mqhost.disk.retention import find_expired
 from mqhost.records.batch import iter_batches
-from tests.disk.support import (
+from tests.support.logs import (
     DIRECTORY,
     NOW,
     ROOT,

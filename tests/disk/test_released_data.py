@@ -10,11 +10,11 @@ from confluent_kafka import KafkaError, Producer
 
 from mqhost import Cluster, ConfigError, MqhostError
 from mqhost.supervisor.directories import FORMAT_VERSION
-from tests.cli.support import Mqhost
-from tests.cluster.support import Footprint
 from tests.disk.released_data import CODECS, DESCRIPTION_FILE, describe
-from tests.integration.support import values, wait_for_equal_replicas
-from tests.transactions.support import committed_values
+from tests.support.clusters import values, wait_for_equal_replicas
+from tests.support.commands import Mqhost
+from tests.support.footprint import Footprint
+from tests.support.transactions import committed_values
 
 RELEASES = ["675ac16"]
 

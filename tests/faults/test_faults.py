@@ -18,8 +18,9 @@ from mqhost.protocol.messages.heartbeat import HeartbeatRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.protocol.named_resources import named_resources
 from mqhost.server.registry import served_apis
-from tests.cli.support import Mqhost, until
-from tests.support.wire import Client, Connection, ConnectionClosed, batch, make
+from tests.support.commands import Mqhost
+from tools.waiting import until
+from tools.wire import Client, Connection, ConnectionClosed, batch, make
 
 QUICK = {"retry.backoff.ms": 1, "reconnect.backoff.ms": 1, "linger.ms": 0, "log_level": 0}
 MARK = ErrorCode.POLICY_VIOLATION  # Which no request here earns by itself.

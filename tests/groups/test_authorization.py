@@ -22,7 +22,7 @@ from mqhost.protocol.messages.sync_group import SyncGroupRequest
 from mqhost.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest
 from mqhost.security.acls import PatternType, Permission
 from mqhost.security.resources import Operation, ResourceType
-from tests.support.wire import Connection, make
+from tools.wire import Connection, make
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,15 @@ import pytest
 
 from mqhost.groups.classic.group import ClassicGroup
 from mqhost.protocol.error_codes import ErrorCode
-from tests.groups.desk import GROUP, REBALANCE_MS, SESSION_MS, Classic, Desk, code_of, form_classic_group
+from tests.support.group_desk import (
+    GROUP,
+    REBALANCE_MS,
+    SESSION_MS,
+    Classic,
+    Desk,
+    code_of,
+    form_classic_group,
+)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from mqhost.metadata.nodes import GROUP_CONFIGS
 from mqhost.protocol.error_codes import ErrorCode
-from tests.groups.desk import (
+from tests.support.group_desk import (
     CONSUMER_SESSION_MS,
     GROUP,
     REBALANCE_MS,

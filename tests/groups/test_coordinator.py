@@ -11,7 +11,8 @@ from mqhost.protocol.messages.incremental_alter_configs import IncrementalAlterC
 from mqhost.protocol.messages.join_group import JoinGroupRequest
 from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
-from tests.support.wire import Client, make, until
+from tools.waiting import until
+from tools.wire import Client, make
 
 GROUP_RESOURCE = 32
 

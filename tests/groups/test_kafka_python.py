@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from mqhost.protocol.error_codes import ErrorCode
-from tests.groups.desk import Classic, Desk
+from tests.support.group_desk import Classic, Desk
 
 
 def joining(desk, software="kafka-python", name="app", protocols=("range",)):

@@ -3,7 +3,15 @@ import random
 import pytest
 
 from mqhost.protocol.error_codes import ErrorCode
-from tests.groups.desk import REBALANCE_MS, Classic, Consumer, Desk, code_of, form_classic_group, settle
+from tests.support.group_desk import (
+    REBALANCE_MS,
+    Classic,
+    Consumer,
+    Desk,
+    code_of,
+    form_classic_group,
+    settle,
+)
 
 EVERYTHING = {("orders", index) for index in range(4)}
 

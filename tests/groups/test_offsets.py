@@ -2,7 +2,7 @@ import pytest
 
 from mqhost.groups.offsets.requests import delete_offsets
 from mqhost.protocol.error_codes import ErrorCode
-from tests.groups.desk import GROUP, Classic, Consumer, Desk, form_classic_group
+from tests.support.group_desk import GROUP, Classic, Consumer, Desk, form_classic_group
 
 RETENTION_MS = 60_000
 

@@ -4,7 +4,8 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from tests.support.wire import Client, until
+from tools.waiting import until
+from tools.wire import Client
 
 PARTITIONS = 4
 PROTOCOLS = {

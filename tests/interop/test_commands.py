@@ -4,10 +4,11 @@ import pytest
 from confluent_kafka import Consumer
 
 from tests.cli.data_commands import *  # noqa: F403
-from tests.cli.support import COMMAND, Mqhost, until
-from tests.tui.support import line_with
+from tests.support.commands import COMMAND, Mqhost
+from tests.support.dashboard import line_with
 from tools.reference_kafka import ReferenceKafka
 from tools.virtual_terminal import VirtualTerminal
+from tools.waiting import until
 
 PLAIN_LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="secret";'
 SCRAM_LOGIN = "org.apache.kafka.common.security.scram.ScramLoginModule required;"

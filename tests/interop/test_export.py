@@ -4,7 +4,7 @@ import pytest
 
 from mqhost import Cluster
 from tests.cli.exports import *  # noqa: F403
-from tests.cli.support import Mqhost
+from tests.support.commands import Mqhost
 from tools.reference_kafka import ReferenceKafka
 
 

@@ -11,8 +11,8 @@ import pytest
 
 from mqhost import Cluster
 from mqhost.protocol.error_codes import ErrorCode
-from tests.integration.support import roles, values, wait_for_event, write
-from tests.support.wire import until
+from tests.support.clusters import roles, values, wait_for_event, write
+from tools.waiting import until
 
 LARGEST_VOLUME_BYTES = 8 << 20
 

@@ -17,10 +17,10 @@ from pathlib import Path
 import psutil
 
 from mqhost import Cluster
-from tests.cli.support import COMMAND, Mqhost
 from tests.interop.clients import CLIENTS
 from tests.interop.programs import Program
 from tests.interop.records import by_key, numbered
+from tests.support.commands import COMMAND, Mqhost
 
 NOBODY = 65534
 IS_ROOT = os.geteuid() == 0

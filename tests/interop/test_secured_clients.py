@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 from mqhost import Cluster
-from tests.cli.support import Mqhost
 from tests.interop.clients import CLIENTS, kafka_tool, kcat
 from tests.interop.records import by_key, numbered
-from tests.security.support import AUTHORIZER, MECHANISMS, new_name
+from tests.support.commands import Mqhost
+from tests.support.security import AUTHORIZER, MECHANISMS, new_name
 
 pytestmark = pytest.mark.timeout(600)  # the first use of a driver builds it
 

@@ -22,8 +22,9 @@ from mqhost.clock import Clock
 from mqhost.cluster.session import Session
 from mqhost.controller.history import History
 from mqhost.observe.events import Event
-from tests.cli.support import Mqhost, until
-from tests.tui.support import HOSTILE, SPELT_OUT, assert_nothing_acted_on, top
+from tests.support.commands import Mqhost
+from tests.support.dashboard import HOSTILE, SPELT_OUT, assert_nothing_acted_on, top
+from tools.waiting import until
 
 
 @contextmanager

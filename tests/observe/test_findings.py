@@ -15,7 +15,8 @@ from mqhost.observe.findings.consumers import Join
 from mqhost.observe.findings.doctor import Doctor
 from mqhost.observe.reports import Evidence
 from mqhost.observe.snapshot import ControllerInfo, Snapshot
-from tests.cli.support import Mqhost, until
+from tests.support.commands import Mqhost
+from tools.waiting import until
 
 
 class Scenario:

@@ -23,7 +23,7 @@ from mqhost.protocol.messages.heartbeat import HeartbeatRequest, HeartbeatRespon
 from mqhost.protocol.messages.produce import ProduceRequest
 from mqhost.protocol.schema import NO_UUID, Message, Struct, parse_versions
 from mqhost.protocol.wire import MalformedMessageError
-from tests.support.wire import make
+from tools.wire import make
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 MILLISECOND = datetime.timedelta(milliseconds=1)

@@ -14,9 +14,9 @@ from mqhost.records import paced_compression
 from mqhost.records.batch import offset_after, read_header
 from mqhost.records.compression import Codec
 from mqhost.records.validation import validate_produced
-from tests.disk.support import NOW, all_records, append, batch, close, flush, new_log, refused, reopen
-from tests.support import dense
+from tests.support.logs import NOW, all_records, append, batch, close, flush, new_log, refused, reopen
 from tests.support.pacing import InlinePacer, finish
+from tools import dense
 
 
 def validation(data):

@@ -20,7 +20,7 @@ from mqhost.records.record import (
     record_spans,
 )
 from mqhost.records.validation import validate_produced
-from tests.disk.support import NOW, batch, refused
+from tests.support.logs import NOW, batch, refused
 from tests.support.pacing import run_paced
 
 HOUR_MS = 3_600_000

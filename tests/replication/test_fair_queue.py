@@ -1,7 +1,7 @@
 from mqhost.records.batch import build_batch
 from mqhost.replication.links.fair_queue import FairQueue
-from tests.simulation.clients import produce_request
 from tests.simulation.stories import Partition, with_cluster
+from tests.support.requests import produce_request
 
 
 def test_topics_take_turns_and_so_do_their_partitions():
@@ -33,4 +33,7 @@ def test_one_record_does_not_wait_for_the_backlog_of_another_topic(story):
 
 
 def _write(story, partition, value):
-    return produce_request(partition.key, build_batch([(None, value)], story.world.wall_ms), 1, 10_000)
+    topic, index = partition.key
+    return produce_request(
+        topic, build_batch([(None, value)], story.world.wall_ms), index, acks=1, timeout_ms=10_000
+    )

@@ -16,12 +16,11 @@ from mqhost.protocol.messages.list_offsets import ListOffsetsRequest
 from mqhost.protocol.messages.produce import PartitionProduceData
 from mqhost.records.batch import build_batch, read_header
 from mqhost.records.compression import Codec
-from tests.integration.raw import fetch_request, fetched
-from tests.simulation.clients import produce_request
 from tests.simulation.cluster import PATIENCE_MS
 from tests.simulation.stories import with_cluster
-from tests.support import dense
-from tests.support.wire import make
+from tests.support.requests import fetch_request, fetched, produce_request
+from tools import dense
+from tools.wire import make
 
 MOST_LINES_IN_A_TURN = 350_000
 RECORDS = 25_000
@@ -63,7 +62,11 @@ def ask(story, request, version):
 
 
 def write(story, batch):
-    return ask(story, produce_request(KEY, batch, 1, PATIENCE_MS), 12).responses[0].partition_responses[0]
+    return (
+        ask(story, produce_request("orders", batch, acks=1, timeout_ms=PATIENCE_MS), 12)
+        .responses[0]
+        .partition_responses[0]
+    )
 
 
 def look_up(story, timestamp_ms):
@@ -137,7 +140,9 @@ def test_a_look_up_past_many_batches_of_one_time(story, orders):
 
 def test_a_produce_and_a_fetch_of_many_partitions(story, orders):
     orders()
-    request = produce_request(KEY, build_batch([(None, b"x")], story.world.wall_ms), 1, PATIENCE_MS)
+    request = produce_request(
+        "orders", build_batch([(None, b"x")], story.world.wall_ms), acks=1, timeout_ms=PATIENCE_MS
+    )
     request.topic_data[0].partition_data += [PartitionProduceData(index=i) for i in range(1, 3000)]
     with in_short_turns(story, 60_000):
         results = ask(story, request, 12).responses[0].partition_responses

@@ -3,8 +3,8 @@
 import pytest
 
 from mqhost.protocol.error_codes import ErrorCode
-from tests.simulation.clients import fetch_request
 from tests.simulation.cluster import LAG_MS, PATIENCE_MS
+from tests.support.requests import fetch_request
 
 VALUES = [b"first", b"second", b"third"]
 
@@ -35,7 +35,7 @@ def come_across_damage(story, orders, broker_id):
 
 
 def fetch_error(story, orders, offset):
-    reply = story.request(orders.leader, fetch_request(orders.key, offset), 12, PATIENCE_MS)
+    reply = story.request(orders.leader, fetch_request("orders", offset), 12, PATIENCE_MS)
     return story.wait(reply).responses[0].partitions[0].error_code
 
 

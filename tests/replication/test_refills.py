@@ -5,9 +5,9 @@ import pytest
 from mqhost.disk.removals import REMOVALS_FILE
 from mqhost.records.markers import build_marker
 from mqhost.replication.refills import HOLD_MS
-from tests.disk.support import batch, committed_records
 from tests.simulation.compacted import latest_values
 from tests.simulation.stories import MOMENT_MS, with_cluster
+from tests.support.logs import batch, committed_records
 
 
 class Table:

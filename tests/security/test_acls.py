@@ -14,18 +14,10 @@ from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.security.acls import Acl, PatternType, Permission
 from mqhost.security.authorizer import OWNER, Authorizer
 from mqhost.security.resources import Operation, ResourceType
-from tests.cli.support import Mqhost
-from tests.security.support import (
-    AUTHORIZER,
-    SMALL,
-    logged_in,
-    new_name,
-    receive,
-    send,
-    try_plain,
-    wait_for_event,
-)
-from tests.support.wire import Connection, make
+from tests.support.clusters import wait_for_event
+from tests.support.commands import Mqhost
+from tests.support.security import AUTHORIZER, SMALL, logged_in, new_name, receive, send, try_plain
+from tools.wire import Connection, make
 
 
 def authorizer(*rules, events=None, **settings):

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from mqhost import Cluster
-from tests.cli.support import Mqhost
-from tests.security.support import SMALL, send
+from tests.support.commands import Mqhost
+from tests.support.security import SMALL, send
 
 PASSWORD = 'it\'s "$(touch x)" \\ `a` #:= é🔑'
 

@@ -11,8 +11,8 @@ from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
 from mqhost.security.acls import PatternType, Permission
 from mqhost.security.resources import CLUSTER_NAME, DENIALS, Operation, ResourceType
 from mqhost.server.registry import served_apis
-from tests.security.support import AUTHORIZER, SMALL, connect, logged_in
-from tests.support.wire import ConnectionClosed, batch, make
+from tests.support.security import AUTHORIZER, SMALL, connect, logged_in
+from tools.wire import ConnectionClosed, batch, make
 
 APIS = {api.request.API_NAME: api for api in served_apis().values()}
 BEFORE_LOGIN = {"ApiVersions", "SaslHandshake", "SaslAuthenticate"}

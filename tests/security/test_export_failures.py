@@ -12,8 +12,9 @@ from mqhost import Cluster, faults
 from mqhost.client.errors import ClientError
 from mqhost.client.export import export
 from tests.cli.exports import DYING
-from tests.cli.support import Mqhost, until
-from tests.security.support import SMALL, new_name
+from tests.support.commands import Mqhost
+from tests.support.security import SMALL, new_name
+from tools.waiting import until
 
 
 @pytest.fixture(scope="module")

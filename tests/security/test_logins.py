@@ -20,19 +20,10 @@ from mqhost.protocol.messages.sasl_handshake import SaslHandshakeRequest
 from mqhost.security.credentials import Credential
 from mqhost.security.mechanisms import LoginRefused
 from mqhost.security.mechanisms.scram import Scram
-from tests.cli.support import Mqhost
-from tests.security.support import (
-    ECHOES,
-    MECHANISMS,
-    SMALL,
-    connect,
-    logged_in,
-    new_name,
-    send,
-    try_plain,
-    wait_for_event,
-)
-from tests.support.wire import ConnectionClosed, frame
+from tests.support.clusters import wait_for_event
+from tests.support.commands import Mqhost
+from tests.support.security import ECHOES, MECHANISMS, SMALL, connect, logged_in, new_name, send, try_plain
+from tools.wire import ConnectionClosed, frame
 
 USERS = {"alice": "correct horse", "b,o=b": "pässword"}
 

@@ -10,8 +10,9 @@ import psutil
 import pytest
 
 from mqhost import Cluster
-from tests.cli.support import Mqhost
-from tests.security.support import AUTHORIZER, MECHANISMS, SMALL, connect, send, try_plain, wait_for_event
+from tests.support.clusters import wait_for_event
+from tests.support.commands import Mqhost
+from tests.support.security import AUTHORIZER, MECHANISMS, SMALL, connect, send, try_plain
 
 PASSWORD, GUESS = "sesame-7c1f09e2", "guess-5b8d44a6"
 

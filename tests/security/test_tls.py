@@ -15,9 +15,10 @@ from mqhost.errors import ConfigError
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.security.certificates import PrincipalRules, prepare_tls
 from mqhost.security.directory import SecurityDirectory
-from tests.cli.support import Mqhost
-from tests.security.support import AUTHORIZER, ECHOES, SMALL, connect, send, wait_for_event
-from tests.support.wire import ConnectionClosed
+from tests.support.clusters import wait_for_event
+from tests.support.commands import Mqhost
+from tests.support.security import AUTHORIZER, ECHOES, SMALL, connect, send
+from tools.wire import ConnectionClosed
 
 
 @pytest.fixture(scope="module")

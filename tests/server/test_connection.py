@@ -11,8 +11,8 @@ from mqhost.security.login import Login
 from mqhost.server.connection import Connection, Connections
 from mqhost.tasks import let_others_run
 from tests.simulation.stories import Story
-from tests.support.dense import tiny_records
-from tests.support.wire import make, request_header
+from tools.dense import tiny_records
+from tools.wire import make, request_header
 
 RECORDS = 20_000  # So many that checking them takes several turns of the event loop.
 

@@ -21,7 +21,7 @@ from mqhost.server import dispatcher, node_updates
 from mqhost.server.context import Context
 from mqhost.server.registry import served_apis
 from tests.simulation.stories import Story
-from tests.support.wire import make, request_header
+from tools.wire import make, request_header
 
 NAMES = [f"name-{number}" for number in range(300)]
 LAYOUTS = {api.request.API_NAME: api for api in served_apis().values()}

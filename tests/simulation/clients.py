@@ -9,12 +9,11 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest
 from mqhost.protocol.messages.delete_records import DeleteRecordsRequest
 from mqhost.protocol.messages.end_txn import EndTxnRequest
-from mqhost.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest
-from mqhost.protocol.messages.produce import PartitionProduceData, ProduceRequest, TopicProduceData
 from mqhost.records.batch import build_batch, iter_batches, iter_records
 from mqhost.records.markers import read_marker
-from tests.support.wire import make
+from tests.support.requests import fetch_request, produce_request
+from tools.wire import make
 
 ALL = -1
 TRANSACTION_TIMEOUT_MS = 2500
@@ -34,26 +33,6 @@ RETRIABLE = (
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
     ErrorCode.CONCURRENT_TRANSACTIONS,
 )
-
-
-def produce_request(key, batch, acks, timeout_ms, transactional_id=None):
-    data = PartitionProduceData(index=key[1], records=memoryview(bytearray(batch)))
-    return ProduceRequest(
-        transactional_id=transactional_id,
-        acks=acks,
-        timeout_ms=timeout_ms,
-        topic_data=[TopicProduceData(name=key[0], partition_data=[data])],
-    )
-
-
-def fetch_request(key, offset, max_wait_ms=0, *, read_committed=False, max_bytes=2**20):
-    asked = FetchPartition(partition=key[1], fetch_offset=offset, partition_max_bytes=max_bytes)
-    return FetchRequest(
-        max_wait_ms=max_wait_ms,
-        min_bytes=1,
-        isolation_level=int(read_committed),
-        topics=[FetchTopic(topic=key[0], partitions=[asked])],
-    )
 
 
 def trim_request(key, offset):
@@ -121,7 +100,9 @@ class Client:
     async def _write(self, key, values, batch, version=12, transactional_id=None):
         code, result = await self._insist(
             key,
-            lambda: produce_request(key, batch, ALL, _TIMEOUT_MS - 100, transactional_id),
+            lambda: produce_request(
+                key[0], batch, key[1], timeout_ms=_TIMEOUT_MS - 100, transactional_id=transactional_id
+            ),
             version,
             lambda response: response.responses[0].partition_responses[0],
         )
@@ -154,7 +135,9 @@ class CarelessProducer(Client):
         while True:
             await self._pause()
             key = self._random.choice([key for key in keys if self._cluster.image.partition(*key)])
-            request = produce_request(key, self._batch(self._new_values()), 1, _TIMEOUT_MS)
+            request = produce_request(
+                key[0], self._batch(self._new_values()), key[1], acks=1, timeout_ms=_TIMEOUT_MS
+            )
             await self._attempt(key, request, 12, lambda reply: reply.responses[0].partition_responses[0])
 
 
@@ -258,7 +241,13 @@ class Consumer(Client):
             await self._pause()
             max_bytes = self._random.choice((300, 2**20, 2**20))
             request = fetch_request(
-                self.key, self.offset, 1000, read_committed=self._reads_committed, max_bytes=max_bytes
+                self.key[0],
+                self.offset,
+                first_partition=self.key[1],
+                partition_max_bytes=max_bytes,
+                min_bytes=1,
+                max_wait_ms=1000,
+                isolation_level=int(self._reads_committed),
             )
             code, data = await self._attempt(self.key, request, 12, lambda r: r.responses[0].partitions[0])
             if code is ErrorCode.OFFSET_OUT_OF_RANGE:

@@ -25,7 +25,7 @@ from tests.simulation.checker import Checker
 from tests.simulation.network import BusTransport
 from tests.simulation.processes import STORAGE_DIR, ControllerProcess, Disk, MemoryStore
 from tests.simulation.world import Process, SimulatedClock, Violation, World
-from tests.support.wire import request_header
+from tools.wire import request_header
 
 HEARTBEAT_MS, SESSION_MS, LAG_MS = 400, 1500, 1000
 PATIENCE_MS = 40_000  # Above the longest back-off before a restart.

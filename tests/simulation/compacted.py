@@ -4,9 +4,9 @@ Each key is written once and deleted at most once. No later value can then cover
 """
 
 from mqhost.records.batch import build_batch
-from tests.disk.support import committed_records
 from tests.simulation.clients import Transaction, TransactionalProducer
 from tests.simulation.world import Violation
+from tests.support.logs import committed_records
 
 LEDGER = ("ledger", 0)
 SETTINGS = {

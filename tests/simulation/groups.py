@@ -15,7 +15,7 @@ from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from mqhost.protocol.messages.sync_group import SyncGroupRequest
 from tests.simulation.clients import RETRIABLE, Client
-from tests.support.wire import make
+from tools.wire import make
 
 TOPIC, PARTITIONS = "orders", (0, 1)
 _COORDINATOR = (OFFSETS_TOPIC, 0)

@@ -5,9 +5,10 @@ import pytest
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import build_batch
 from tests.simulation.checker import read_log
-from tests.simulation.clients import ALL, fetch_request, produce_request, trim_request
+from tests.simulation.clients import ALL, trim_request
 from tests.simulation.cluster import PATIENCE_MS, SimulatedCluster
-from tests.support.wire import read_records
+from tests.support.requests import fetch_request, produce_request
+from tools.wire import read_records
 
 MOMENT_MS = 150  # Enough for a few messages and a flush, and far below every timeout.
 
@@ -69,7 +70,7 @@ class Partition:
         """Let a moment pass, whether or not the answer has come by then."""
         story = self._story
         batch = build_batch([(None, value) for value in values], story.world.wall_ms, **producer)
-        request = produce_request(self.key, batch, acks, PATIENCE_MS)
+        request = produce_request(self.key[0], batch, self.key[1], acks=acks, timeout_ms=PATIENCE_MS)
         write = Write(story.request(to or self.leader, request, 12, PATIENCE_MS))
         story.advance(MOMENT_MS)
         return write
@@ -81,7 +82,8 @@ class Partition:
         return write.result.base_offset
 
     def consume(self, offset=0):
-        reply = self._story.request(self.leader, fetch_request(self.key, offset), 12, PATIENCE_MS)
+        request = fetch_request(self.key[0], offset, first_partition=self.key[1])
+        reply = self._story.request(self.leader, request, 12, PATIENCE_MS)
         data = self._story.wait(reply).responses[0].partitions[0]
         assert data.error_code == ErrorCode.NONE
         return [record.value for record in read_records(data.records or b"")]

@@ -9,8 +9,8 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from tests.soak.clients import ECHOES, TRANSACTION_TIMEOUT_MS, Client
-from tests.support.wire import Connection, ConnectionClosed, make
-from tests.transactions.support import WireProducer
+from tests.support.transactions import WireProducer
+from tools.wire import Connection, ConnectionClosed, make
 
 _PATIENCE_SECONDS = 0.7
 _RETRIABLE = {

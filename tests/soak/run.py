@@ -16,7 +16,7 @@ from tests.soak.history import Anomaly, History
 from tests.soak.impatient_client import ImpatientClient
 from tests.soak.nemesis import RECOVERY_TIMEOUT_SECONDS, SESSION_TIMEOUT_MS, Nemesis
 from tests.soak.replicas import StoredLog, compare_replicas
-from tests.support.wire import until
+from tools.waiting import until
 
 BROKERS = 4
 SETTINGS = {

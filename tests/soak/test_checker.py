@@ -7,7 +7,7 @@ from mqhost.records.markers import build_marker
 from tests.soak.checker import find_anomalies
 from tests.soak.history import History, Operation, Read, Send
 from tests.soak.replicas import compare_replicas
-from tests.support.wire import batch
+from tools.wire import batch
 
 P, OUT = ("t", 0), ("out", 0)
 

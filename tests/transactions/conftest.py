@@ -1,7 +1,7 @@
 import pytest
 
 from mqhost import Cluster
-from tests.support.wire import Client
+from tools.wire import Client
 
 SETTINGS = {
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 50,

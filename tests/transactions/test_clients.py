@@ -4,8 +4,8 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from mqhost import Cluster
-from tests.support.wire import until
-from tests.transactions.support import committed_values
+from tests.support.transactions import committed_values
+from tools.waiting import until
 
 QUICK = {
     "enable.sparse.connections": False,

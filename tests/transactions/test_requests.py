@@ -12,8 +12,9 @@ from mqhost.protocol.messages.incremental_alter_configs import IncrementalAlterC
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest
 from mqhost.protocol.messages.list_transactions import ListTransactionsRequest
 from mqhost.protocol.messages.write_txn_markers import WriteTxnMarkersRequest
-from tests.support.wire import TRANSACTION, Client, make, until
-from tests.transactions.support import WireProducer, committed_values
+from tests.support.transactions import WireProducer, committed_values
+from tools.waiting import until
+from tools.wire import TRANSACTION, Client, make
 
 NONE = ErrorCode.NONE
 both_forms = pytest.mark.parametrize("bumps", [False, True])

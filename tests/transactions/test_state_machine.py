@@ -13,7 +13,7 @@ from mqhost.records.batch import build_batch, iter_records, read_header
 from mqhost.transactions import requests
 from mqhost.transactions.state_machine import TransactionStateMachine
 from mqhost.transactions.transaction import LAST_EPOCH, WITH_EPOCH_BUMP, WITHOUT_EPOCH_BUMP, State
-from tests.coordinator.timers import due_in_ms, later
+from tests.support.timers import due_in_ms, later
 
 ORDERS, AUDIT = ("orders", 0), ("audit", 3)
 TIMEOUT_MS = 60_000

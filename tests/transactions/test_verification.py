@@ -14,7 +14,7 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import TRANSACTIONAL_FLAG, read_header
 from mqhost.records.markers import build_marker
 from mqhost.transactions.verification import verify_write
-from tests.support.wire import batch
+from tools.wire import batch
 
 PRODUCER_ID, EPOCH = 7, 3
 HEADER = read_header(

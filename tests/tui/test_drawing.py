@@ -16,7 +16,7 @@ from mqhost.tui.keys import Pasted, split_keys
 from mqhost.tui.lines import shorten, text, width_of, wrap
 from mqhost.tui.payload import lay_out
 from mqhost.tui.source import Source
-from tests.tui.support import HOSTILE
+from tests.support.dashboard import HOSTILE
 
 
 class Still(Source):

@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from mqhost import Cluster
-from tests.cli.support import COMMAND, Mqhost
-from tests.tui.support import assert_restored, line_with, top
+from tests.support.commands import COMMAND, Mqhost
+from tests.support.dashboard import assert_restored, line_with, top
 from tools.virtual_terminal import VirtualTerminal
 
 

@@ -8,8 +8,8 @@ import pytest
 from confluent_kafka import Consumer, Producer
 
 from mqhost import Cluster
-from tests.cli.support import until
-from tests.tui.support import HOSTILE, SPELT_OUT, assert_nothing_acted_on, line_with, top
+from tests.support.dashboard import HOSTILE, SPELT_OUT, assert_nothing_acted_on, line_with, top
+from tools.waiting import until
 
 LONG_TOPIC = "a.payments.settlement-reconciliation." + "very-long-" * 18 + "dead-letter"
 CJK_GROUP = "請求処理グループ-とても長い名前-東京リージョン-本番環境-第二系統-予備"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests.interop.judge import scenarios
 from tests.interop.judge.session import BARRIER_TOPIC, Session, succeeded
-from tests.support.wire import GROUP, TRANSACTION
+from tools.wire import GROUP, TRANSACTION
 
 AGES = {"oldest": 0, "newest": -1}
 

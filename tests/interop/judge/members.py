@@ -6,7 +6,7 @@ from mqhost.protocol.messages.consumer_protocol import (
     ConsumerProtocolAssignment,
     ConsumerProtocolSubscription,
 )
-from tests.support.wire import make
+from tools.wire import make
 
 
 def subscription(*topics, version=0, **fields):

@@ -11,7 +11,8 @@ from mqhost.protocol.schema import Struct
 from tests.interop.judge import logins
 from tests.interop.judge.stages import PASSWORDS
 from tests.interop.judge.transcript import Transcript
-from tests.support.wire import GROUP, Connection, ConnectionClosed, make, until
+from tools.waiting import until
+from tools.wire import GROUP, Connection, ConnectionClosed, make
 
 PATIENCE_SECONDS = 20
 # "Not yet": a real client sends the same request again, and so does a session.

@@ -2,7 +2,7 @@
 
 from mqhost.records.batch import TRANSACTIONAL_FLAG
 from tests.interop.judge.session import TOPIC_RESOURCE, configs
-from tests.support import wire
+from tools import wire
 
 LATEST, EARLIEST, MAX_TIMESTAMP = -1, -2, -3
 READ_COMMITTED = 1

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 import pytest
 
 from mqhost.server.registry import served_apis
-from tests.interop.judge.allowed import ALLOWED, excuse
 from tests.interop.judge.cases import all_cases, run, warm_up
 from tests.interop.judge.stages import kafka_stage, mqhost_stage
 from tests.interop.judge.transcript import differences
+from tools.allowed_differences import ALLOWED, excuse
 
 pytestmark = [pytest.mark.timeout(900)]
 

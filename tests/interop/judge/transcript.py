@@ -8,14 +8,13 @@ import re
 import secrets
 import time
 from collections import Counter
-from typing import NamedTuple
 
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.schema import NO_UUID, Struct, parse_versions
 from mqhost.records.batch import checksum, iter_batches, iter_records
 from mqhost.records.markers import read_marker
+from tools.allowed_differences import ABSENT, Difference
 
-ABSENT = "<absent>"
 PROSE = {"error_message", "batch_index_error_message", "documentation"}
 # Values that each cluster picks for itself. Only whether there is one is compared.
 PICKED = {"controller_id", "session_id", "finalized_features_epoch", "total_bytes", "usable_bytes"}
@@ -41,15 +40,6 @@ _PREFIX = re.compile(r"j[0-9a-f]{7}-")
 _CLASSIC_MEMBER_ID = re.compile(r"(.*)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _CONSUMER_MEMBER_ID = re.compile(r"[\w-]{22}")
 _NEAR_MS = 1_000_000
-
-
-class Difference(NamedTuple):
-    path: str
-    kafka: object
-    mqhost: object
-
-    def __str__(self):
-        return f"{self.path}: Kafka {self.kafka!r}, mqhost {self.mqhost!r}"
 
 
 class Transcript:

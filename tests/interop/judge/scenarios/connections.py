@@ -5,7 +5,7 @@ from mqhost.protocol.messages.api_versions import ApiVersionsResponse
 from tests.interop.judge.cases import scenario
 from tests.interop.judge.session import layout_of
 from tests.interop.judge.steps import LATEST, batch, list_offsets, metadata, produce_fields, wanted
-from tests.support.wire import frame, make, request_header
+from tools.wire import frame, make, request_header
 
 SOFTWARE = {"client_software_name": "judge", "client_software_version": "1.0"}
 

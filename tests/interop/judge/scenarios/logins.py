@@ -4,7 +4,7 @@ from tests.interop.judge.cases import scenario
 from tests.interop.judge.logins import Scram, plain_token, salted
 from tests.interop.judge.stages import PASSWORDS
 from tests.interop.judge.steps import metadata
-from tests.support.wire import ConnectionClosed, frame
+from tools.wire import ConnectionClosed, frame
 
 SHA_256, SHA_512 = 1, 2
 SOFTWARE = {"client_software_name": "judge", "client_software_version": "1.0"}

@@ -8,8 +8,8 @@ import confluent_kafka
 import kafka
 import pytest
 
-from tests.integration.support import wait_for_equal_replicas
-from tests.support.wire import until
+from tests.support.clusters import wait_for_equal_replicas
+from tools.waiting import until
 
 RECORDS = 100_000
 CLIENTS = ("confluent", "kafka_python", "aiokafka")

@@ -6,7 +6,6 @@ import pty
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from unittest.mock import patch
@@ -102,11 +101,3 @@ class Mqhost:
                     drawn += chunk
             assert process.wait() == 0, drawn
         return drawn.decode()
-
-
-def until(condition, timeout_seconds=30):
-    deadline = time.monotonic() + timeout_seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still {value!r} after {timeout_seconds} s"
-        time.sleep(0.02)
-    return value

@@ -1,3 +1,5 @@
+"""Running pytest, or any command, in a directory that stands for a user's project."""
+
 import os
 import subprocess
 import sys

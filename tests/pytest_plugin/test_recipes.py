@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.plugin.support import ROOT, outcomes, run_in
+from tests.support.projects import ROOT, outcomes, run_in
 
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/testing.md").read_text(), re.S | re.M)
 

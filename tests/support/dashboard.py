@@ -1,7 +1,9 @@
+"""`mqhost top` on a virtual terminal, and checks of what it leaves there."""
+
 import codecs
 from contextlib import contextmanager
 
-from tests.cli.support import COMMAND
+from tests.support.commands import COMMAND
 from tools.virtual_terminal import VirtualTerminal
 
 # Markup, a colour, a new window title, a cleared screen and a change of direction.

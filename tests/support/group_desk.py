@@ -25,8 +25,8 @@ from mqhost.protocol.messages.offset_fetch import OffsetFetchRequestGroup
 from mqhost.protocol.messages.sync_group import SyncGroupRequest
 from mqhost.records.batch import build_batch, iter_batches, iter_records
 from mqhost.records.markers import Marker
-from tests.coordinator.timers import due_in_ms, later
-from tests.support.wire import make
+from tests.support.timers import due_in_ms, later
+from tools.wire import make
 
 GROUP = "billing"
 SESSION_MS = 10_000

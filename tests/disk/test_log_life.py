@@ -3,8 +3,8 @@
 import pytest
 
 from mqhost.protocol.error_codes import ErrorCode
-from tests.integration.support import roles, segments, values, wait_for_equal_replicas, write
-from tests.support.wire import until
+from tests.support.clusters import roles, segments, values, wait_for_equal_replicas, write
+from tools.waiting import until
 
 
 def start_offset(cluster, topic):

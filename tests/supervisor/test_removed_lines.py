@@ -14,8 +14,8 @@ from mqhost.metadata.image import MetadataImage
 from mqhost.security.credentials import USERS
 from mqhost.supervisor import declared_topics
 from mqhost.supervisor.cluster_plan import plan_up
-from tests.cli.support import Mqhost
 from tests.disk.test_released_data import unpack
+from tests.support.commands import Mqhost
 
 
 class Project:

@@ -15,8 +15,9 @@ from mqhost.bus.client import call_controller
 from mqhost.bus.locator import locate
 from mqhost.bus.messages.controller import CreateTopics, NewTopic
 from mqhost.bus.runtime_directory import refresh
-from tests.cli.support import Mqhost, until
-from tests.cluster.support import Footprint, is_alive
+from tests.support.commands import Mqhost
+from tests.support.footprint import Footprint, is_alive
+from tools.waiting import until
 
 
 def values(cluster):

@@ -16,6 +16,7 @@ from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.records.batch import MAGIC, BatchHeader, assemble_batch, iter_batches, iter_records
 from mqhost.records.record import Record, encode_records
+from tools.waiting import until
 
 GROUP, TRANSACTION = 0, 1  # FindCoordinator's key types
 
@@ -44,18 +45,6 @@ def request_header(api_key, version, correlation_id, client_id="wire", flexible=
         b"\xff\xff" if client_id is None else struct.pack(">h", len(client_id.encode())) + client_id.encode()
     )
     return struct.pack(">hhi", api_key, version, correlation_id) + name + bytes(flexible)
-
-
-def until(attempt, accept=bool, timeout_seconds=30):
-    """Repeat `attempt` until its result is acceptable, and return that result."""
-    deadline = time.monotonic() + timeout_seconds
-    pause_seconds = 0.002
-    while not accept(result := attempt()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"after {timeout_seconds} s the result is still {result!r}")
-        time.sleep(pause_seconds)
-        pause_seconds = min(2 * pause_seconds, 0.05)
-    return result
 
 
 class Connection:

@@ -8,15 +8,8 @@ from confluent_kafka import Consumer, TopicPartition
 from mqhost import Cluster
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
-from tests.integration.support import (
-    connect,
-    segments,
-    values,
-    wait_for_equal_replicas,
-    wait_for_event,
-    write,
-)
-from tests.support.wire import make
+from tests.support.clusters import connect, segments, values, wait_for_equal_replicas, wait_for_event, write
+from tools.wire import make
 
 OFFSETS = "__consumer_offsets"
 

@@ -21,8 +21,9 @@ from mqhost.protocol.messages.list_offsets import ListOffsetsRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.records.compression import Codec
 from mqhost.records.record import Record
-from tests.integration.raw import fetch_request, fetched, new_topic, produce_request, produced
-from tests.support.wire import Client, Connection, batch, frame, make, read_records, request_header, until
+from tests.support.requests import fetch_request, fetched, new_topic, produce_request, produced
+from tools.waiting import until
+from tools.wire import Client, Connection, batch, frame, make, read_records, request_header
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+"""Logging in, and real clients that say how a login or a permission failed."""
+
 import uuid
 from contextlib import closing
 
@@ -7,7 +9,8 @@ from kafka import KafkaConsumer, KafkaProducer
 from mqhost.config.broker import STANDARD_AUTHORIZER
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from mqhost.protocol.messages.sasl_handshake import SaslHandshakeRequest
-from tests.support.wire import Connection, until
+from tools.waiting import until
+from tools.wire import Connection
 
 AUTHORIZER = {"authorizer.class.name": STANDARD_AUTHORIZER}
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
@@ -108,8 +111,3 @@ def echo_with_kafka_python(settings, topic, value):
 
 
 ECHOES = [echo_with_confluent_kafka, echo_with_kafka_python]
-
-
-def wait_for_event(cluster, kind, words):
-    """The first event of a kind whose sentence holds these words."""
-    return until(lambda: [each for each in cluster.events() if each.kind == kind and words in str(each)])[0]

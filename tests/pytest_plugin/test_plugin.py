@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from tests.cli.support import until
-from tests.cluster.support import Footprint
-from tests.plugin.support import ENVIRONMENT, PYTEST, outcomes, run_in
+from tests.support.footprint import Footprint
+from tests.support.projects import ENVIRONMENT, PYTEST, outcomes, run_in
+from tools.waiting import until
 
 SUITE = """
 import socket
@@ -167,7 +167,7 @@ def test_nothing_is_left_when_pytest_is(pytestconfig, tmp_path, ending):
     for _ in range(10 if pytestconfig.getoption("full") else 1):
         with subprocess.Popen(PYTEST, cwd=tmp_path, env=ENVIRONMENT, stdout=subprocess.DEVNULL) as run:
             try:
-                until((tmp_path / "data_dir").exists, 60)
+                until((tmp_path / "data_dir").exists, timeout_seconds=60)
                 footprint = Footprint((tmp_path / "data_dir").read_text())
             finally:
                 run.send_signal(ending)

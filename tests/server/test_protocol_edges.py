@@ -8,8 +8,8 @@ from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.protocol.messages.produce import ProduceRequest
 from mqhost.server.registry import served_apis
-from tests.integration.raw import fetch_request, fetched, new_topic, produce_request, produced
-from tests.support.wire import Client, batch, frame, make, read_records, request_header
+from tests.support.requests import fetch_request, fetched, new_topic, produce_request, produced
+from tools.wire import Client, batch, frame, make, read_records, request_header
 
 BATCH = batch(b"even", b"odd")
 LONG_WAIT = {"min_bytes": 1, "max_wait_ms": 600_000}

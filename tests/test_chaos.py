@@ -6,7 +6,8 @@ from itertools import islice
 from confluent_kafka import Producer
 
 from mqhost.chaos import HARSH, SURVIVABLE, schedule
-from tests.cli.support import Mqhost, until
+from tests.support.commands import Mqhost
+from tools.waiting import until
 
 
 def steps(seed, count=27):

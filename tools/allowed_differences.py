@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.interop.judge.transcript import ABSENT, Difference
-
+ABSENT = "<absent>"  # Stands for a field or an element that only the other side has.
 ABSENT_APIS = {
     "Share groups": [76, 77, 78, 79, 83, 84, 85, 86, 87, 90, 91, 92],
     "Streams groups": [88, 89, 93, 94],
@@ -15,6 +14,15 @@ ABSENT_APIS = {
     "Moving a replica between log directories": [34],
 }
 _ABSENT_KEYS = "|".join(str(key) for keys in ABSENT_APIS.values() for key in keys)
+
+
+class Difference(NamedTuple):
+    path: str
+    kafka: object
+    mqhost: object
+
+    def __str__(self):
+        return f"{self.path}: Kafka {self.kafka!r}, mqhost {self.mqhost!r}"
 
 
 class Allowed(NamedTuple):

@@ -13,13 +13,10 @@ from mqhost import Cluster, ConfigError, MqhostError, faults
 from mqhost.protocol import codec
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.api_versions import ApiVersionsRequest
-from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.records.compression import MAX_DECOMPRESSED_BYTES, Codec
-from tests.integration.support import (
+from tests.support.clusters import (
     Stream,
     connect,
-    outcome,
-    produce_request,
     roles,
     values,
     wait_for_equal_replicas,
@@ -27,7 +24,9 @@ from tests.integration.support import (
     wait_for_isr,
     write,
 )
-from tests.support.wire import ConnectionClosed, batch, frame, make, request_header, until
+from tests.support.requests import fetch_request, outcome, produce_request
+from tools.waiting import until
+from tools.wire import ConnectionClosed, batch, frame, request_header
 
 MIB = 2**20
 
@@ -37,12 +36,6 @@ def is_served(connection):
         return connection.call(ApiVersionsRequest(), 0).error_code == 0
     except ConnectionClosed:
         return False
-
-
-def fetch_request(topic, max_wait_ms=0):
-    partitions = [{"partition": 0, "partition_max_bytes": 10 * MIB}]
-    topics = [{"topic": topic, "partitions": partitions}]
-    return make(FetchRequest, topics=topics, min_bytes=1, max_wait_ms=max_wait_ms)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +123,8 @@ def test_clients_that_stall_or_never_read_cost_bounded_memory(cluster, topic):
             stack.enter_context(connect(leader)).send_bytes(struct.pack(">i", 100 * MIB) + bytes(1000))
         deaf = stack.enter_context(connect(leader))
         deaf.socket.settimeout(0.5)
-        requests = frame(request_header(1, 4, 1) + codec.encode(fetch_request(topic), 4)) * 1000
+        fetch = fetch_request(topic, 0, partition_max_bytes=10 * MIB, min_bytes=1)
+        requests = frame(request_header(1, 4, 1) + codec.encode(fetch, 4)) * 1000
         with pytest.raises(TimeoutError):  # The broker has stopped reading.
             for _ in range(10_000):
                 deaf.send_bytes(requests)
@@ -142,7 +136,7 @@ def test_a_parked_fetch_goes_with_its_client(cluster, topic):
     cluster.create_topic(topic, 1, 1)
     leader = roles(cluster, topic)[0]
     with connect(leader) as connection:
-        connection.send(fetch_request(topic, max_wait_ms=2**31 - 1), 4)
+        connection.send(fetch_request(topic, 0, min_bytes=1, max_wait_ms=2**31 - 1), 4)
         port = connection.socket.getsockname()[1]
 
     def client_ports():

@@ -11,8 +11,9 @@ from mqhost.cluster.session import Session
 from mqhost.protocol.messages.alter_user_scram_credentials import AlterUserScramCredentialsRequest
 from mqhost.protocol.messages.create_acls import CreateAclsRequest
 from mqhost.protocol.messages.incremental_alter_configs import IncrementalAlterConfigsRequest
-from tests.cli.support import Mqhost, until
-from tests.support.wire import Client, make
+from tests.support.commands import Mqhost
+from tools.waiting import until
+from tools.wire import Client, make
 
 CONFIG = """
 [config]

@@ -9,7 +9,8 @@ from mqhost.protocol.messages.end_txn import EndTxnRequest
 from mqhost.protocol.messages.init_producer_id import InitProducerIdRequest
 from mqhost.protocol.messages.produce import ProduceRequest
 from mqhost.records.batch import TRANSACTIONAL_FLAG
-from tests.support.wire import TRANSACTION, batch, make, until
+from tools.waiting import until
+from tools.wire import TRANSACTION, batch, make
 
 
 class WireProducer:

@@ -6,9 +6,9 @@ from pathlib import Path
 from confluent_kafka import Producer
 
 from mqhost.cluster.session import Session
-from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.produce import ProduceRequest
-from tests.support.wire import Connection, batch, make, until
+from tests.support.requests import outcome, produce_request
+from tools.waiting import until
+from tools.wire import Connection, batch
 
 QUICK_PRODUCER = {
     "enable.idempotence": True,
@@ -77,15 +77,6 @@ def connect(broker):
     return Connection(f"{broker.host}:{broker.port}")
 
 
-def produce_request(topic, records, acks=-1, timeout_ms=30_000):
-    data = [{"name": topic, "partition_data": [{"index": 0, "records": records}]}]
-    return make(ProduceRequest, acks=acks, timeout_ms=timeout_ms, topic_data=data)
-
-
-def outcome(response):
-    return ErrorCode(response.responses[0].partition_responses[0].error_code)
-
-
 def write(broker, topic, value, **options):
     """One write to partition 0 at this very broker, with no retry. Returns its error code."""
     with connect(broker) as connection:
@@ -106,9 +97,12 @@ def wait_for_isr(cluster, topic, brokers):
     until(lambda: set(cluster.partition(topic, 0).isr), lambda isr: isr == {each.id for each in brokers})
 
 
-def wait_for_event(cluster, kind, **fields):
+def wait_for_event(cluster, kind, words="", **fields):
+    """The latest event of a kind that has these words in its sentence, and these fields."""
+
     def matches(event):
-        return event.kind == kind and all(getattr(event, name) == value for name, value in fields.items())
+        is_like = event.kind == kind and words in str(event)
+        return is_like and all(getattr(event, name) == value for name, value in fields.items())
 
     return until(lambda: list(filter(matches, cluster.events())))[-1]
 

@@ -10,12 +10,10 @@ import pytest
 
 from mqhost import Cluster
 from mqhost.protocol.error_codes import ErrorCode
-from tests.integration.support import (
+from tests.support.clusters import (
     Stream,
     connect,
     log_directory,
-    outcome,
-    produce_request,
     roles,
     values,
     wait_for_equal_replicas,
@@ -23,7 +21,9 @@ from tests.integration.support import (
     wait_for_isr,
     write,
 )
-from tests.support.wire import batch, until
+from tests.support.requests import outcome, produce_request
+from tools.waiting import until
+from tools.wire import batch
 
 
 @pytest.fixture(scope="module")

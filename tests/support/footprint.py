@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 
 from mqhost.cluster.session import Session
-from tests.cli.support import until
+from tools.waiting import until
 
 
 class Footprint:
@@ -32,7 +32,7 @@ class Footprint:
         assert not any(Path(ring).exists() for ring in self.rings)
 
     def await_exit(self):
-        until(lambda: not any(map(is_alive, self.processes)), 10)
+        until(lambda: not any(map(is_alive, self.processes)), timeout_seconds=10)
 
 
 def is_alive(process):

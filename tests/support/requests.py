@@ -2,10 +2,11 @@
 
 import itertools
 
+from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.create_topics import CreateTopicsRequest
 from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.messages.produce import ProduceRequest
-from tests.support.wire import make
+from tools.wire import make
 
 _topic_numbers = itertools.count()
 
@@ -22,9 +23,13 @@ def new_topic(client, partitions=1, replicas=1, settings=None):
     return name
 
 
-def produce_request(topic, records, partition=0, acks=-1):
+def produce_request(topic, records, partition=0, *, acks=-1, timeout_ms=30_000, **fields):
     data = [{"name": topic, "partition_data": [{"index": partition, "records": records}]}]
-    return make(ProduceRequest, acks=acks, timeout_ms=30_000, topic_data=data)
+    return make(ProduceRequest, acks=acks, timeout_ms=timeout_ms, topic_data=data, **fields)
+
+
+def outcome(response):
+    return ErrorCode(response.responses[0].partition_responses[0].error_code)
 
 
 def produced(reply):
@@ -32,11 +37,11 @@ def produced(reply):
     return result.error_code, result.base_offset
 
 
-def fetch_request(topic, *offsets, partition_max_bytes=1_000_000, **fields):
-    """A fetch of partitions 0, 1 and so on, each from its offset."""
+def fetch_request(topic, *offsets, first_partition=0, partition_max_bytes=1_000_000, **fields):
+    """A fetch of consecutive partitions, each from its offset."""
     partitions = [
         {"partition": index, "fetch_offset": offset, "partition_max_bytes": partition_max_bytes}
-        for index, offset in enumerate(offsets)
+        for index, offset in enumerate(offsets, first_partition)
     ]
     return make(FetchRequest, topics=[{"topic": topic, "partitions": partitions}], **fields)
 

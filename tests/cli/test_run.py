@@ -14,8 +14,9 @@ import pytest
 
 from mqhost import Cluster
 from mqhost.cli.run import _run_command
-from tests.cli.support import COMMAND, Mqhost, until
-from tests.cluster.support import Footprint
+from tests.support.commands import COMMAND, Mqhost
+from tests.support.footprint import Footprint
+from tools.waiting import until
 
 # Says where it is, counts SIGINTs until a SIGTERM, and shows that the cluster outlasts both.
 PATIENT = """

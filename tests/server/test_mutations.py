@@ -18,8 +18,9 @@ from mqhost.protocol import codec
 from mqhost.protocol.schema import parse_versions
 from mqhost.records.batch import HEADER_BYTES, LOG_OVERHEAD_BYTES, checksum, iter_batches, iter_records, seal
 from mqhost.server.registry import served_apis
-from tests.integration.support import Stream, produce_request, segments, wait_for_equal_replicas
-from tests.support.wire import batch, frame, request_header
+from tests.support.clusters import Stream, segments, wait_for_equal_replicas
+from tests.support.requests import produce_request
+from tools.wire import batch, frame, request_header
 
 COUNT = int(os.environ.get("MQHOST_MUTATIONS", "10000"))
 SEED = int(os.environ.get("MQHOST_SEED", "1"))
