@@ -1,4 +1,4 @@
-"""The second test fails until warehouse.py is fixed. docs/testing.md has the fix."""
+"""The second test fails until warehouse.py is fixed. docs/faults.md has the fix."""
 
 import pytest
 from confluent_kafka import KafkaException

@@ -12,7 +12,7 @@ from mqhost import Cluster, MqhostError, WaitTimeoutError, faults
 from mqhost.cluster.aio import AsyncWaits
 from tools.waiting import until
 
-MANUAL = Path(__file__).parents[2] / "docs/testing.md"
+MANUAL = Path(__file__).parents[2] / "docs/cluster.md"
 
 
 @pytest.fixture

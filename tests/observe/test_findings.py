@@ -179,7 +179,7 @@ def healthy_kafka_python(app):
     app.topic(2, records=10)
     options = {"bootstrap_servers": app.cluster.bootstrap_servers, "auto_offset_reset": "earliest"}
     with closing(kafka.KafkaConsumer(app.name, group_id=app.name, **options)) as consumer:
-        consumer.partitions_for_topic(app.name)  # Or it can stall as it joins: see docs/testing.md.
+        consumer.partitions_for_topic(app.name)  # Or it can stall as it joins: see docs/compatibility.md.
         for _ in app.ticks():
             consumer.poll(100)
 

@@ -1,4 +1,4 @@
-"""docs/testing.md, run as it is written. A block's first line names its file."""
+"""The manual's pages on testing, run as they are written. A block's first line names its file."""
 
 import re
 import shutil
@@ -7,7 +7,9 @@ import pytest
 
 from tests.support.projects import ROOT, outcomes, run_in
 
-BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/testing.md").read_text(), re.S | re.M)
+PAGES = ["testing.md", "any-language.md", "faults.md", "test-data.md", "cluster.md"]
+MANUAL = "".join((ROOT / "docs" / page).read_text() for page in PAGES)
+BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", MANUAL, re.S | re.M)
 
 
 def name_of(block):

@@ -29,7 +29,7 @@ def produce():
 def batches():
     commits = {"enable_auto_commit": not target, "auto_commit_interval_ms": 200}
     consumer = KafkaConsumer(topic, group_id=group, auto_offset_reset="earliest", **commits, **connection)
-    consumer.partitions_for_topic(topic)  # Or version 3 can stall as it joins: see docs/testing.md.
+    consumer.partitions_for_topic(topic)  # Or version 3 can stall: see docs/compatibility.md.
     while not stopping.is_set():
         for partition, records in consumer.poll(timeout_ms=100).items():
             yield consumer, partition, records
