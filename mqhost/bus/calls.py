@@ -1,7 +1,7 @@
 """What a message on the bus is, and how it becomes JSON and comes back typed.
 
 JSON forgets types: a tuple returns as a list, and bytes as text. `loader` rebuilds a value from its
-annotation, so a new message needs only a dataclass. msgspec could do this too, but importing it would add
+annotation, so a new message needs only its fields. msgspec could do this too, but importing it would add
 about 16 ms to every command.
 """
 
@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import cache
-from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Generic, TypeVar, Union, dataclass_transform, get_args, get_origin, get_type_hints
 
 import orjson
 
@@ -21,10 +21,17 @@ from mqhost.protocol.error_codes import ErrorCode
 R = TypeVar("R")
 
 
+@dataclass_transform(field_specifiers=(dataclasses.field,))
 class Call(Generic[R]):
-    """The base of every message: a dataclass whose reply is an `R`."""
+    """The base of every message. A subclass is a dataclass, and its reply is an `R`."""
 
     PASSES_ISOLATION = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # Generating `__eq__`, `__repr__` and a docstring for every message would slow each start.
+        cls.__doc__ = cls.__doc__ or cls.__name__
+        dataclasses.dataclass(cls, eq=False, repr=False)
 
 
 class ControlCall(Call[R]):

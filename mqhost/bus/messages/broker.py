@@ -1,13 +1,11 @@
 """What a broker answers as a part of Kafka: to the controller, and to other brokers."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mqhost.bus.calls import Call
 from mqhost.metadata.nodes import TopicPartition
 
 
-@dataclass(frozen=True)
 class ConfirmPartition(Call[None]):
     """From a leader, before a transaction's first write to it: will this partition get a marker?"""
 
@@ -18,7 +16,6 @@ class ConfirmPartition(Call[None]):
     add: bool  # Add it to the transaction, rather than check that the producer did.
 
 
-@dataclass(frozen=True)
 class WriteMarkers(Call[list[int]]):
     """The reply has an error code for each partition. 0 means that the marker there is replicated."""
 
@@ -30,14 +27,12 @@ class WriteMarkers(Call[list[int]]):
     partitions: list[tuple[str, int]]
 
 
-@dataclass
 class CatchUp(Call[None]):
     """To a broker whose heartbeat shows that it has missed changes."""
 
     version: int
 
 
-@dataclass
 class MetadataChanged(Call[None]):
     """Answered once the broker serves clients by this version."""
 
@@ -51,12 +46,10 @@ class LogEnd(NamedTuple):
     epoch_starts: tuple[tuple[int, int], ...] = ()  # Each leader epoch, and its first offset.
 
 
-@dataclass
 class GetLogEnds(Call[list[LogEnd]]):
     partitions: list[TopicPartition]
 
 
-@dataclass
 class CheckReplica(Call[bool]):
     """To a broker: read your whole replica, and say whether it is sound. An error means "ask again"."""
 

@@ -1,32 +1,26 @@
 """What a broker answers to the supervisor. These calls pass through an isolation."""
 
-from dataclasses import dataclass
-
 from mqhost.bus.calls import ControlCall
 from mqhost.config.listeners import Listener
 from mqhost.observe.reports import BrokerReport
 
 
-@dataclass
 class GetReport(ControlCall[BrokerReport]):
     after_number: int  # The last report that the caller got. If it missed one, the broker sends everything.
     thorough: bool  # Look at everything, not only at the replicas whose offsets moved.
 
 
-@dataclass
 class SetIsolated(ControlCall[None]):
     """When isolation ends, the broker answers only after it has caught up with the metadata."""
 
     isolated: bool
 
 
-@dataclass
 class ListenAnew(ControlCall[int]):
     """A broker closes its sockets and listens here instead. Returns how many connections it closed."""
 
     listeners: tuple[Listener, ...]
 
 
-@dataclass
 class DropConnections(ControlCall[None]):
     """A broker closes every client's connection, and forgets the requests that wait on them."""

@@ -32,14 +32,12 @@ class CreatedTopic(NamedTuple):
     replication_factor: int = -1
 
 
-@dataclass
 class CreateTopics(Call[list[CreatedTopic]]):
     topics: list[NewTopic]
     cause: str
     validate_only: bool = False
 
 
-@dataclass
 class DeleteTopics(Call[list[Outcome]]):
     topic_ids: list[bytes]
     cause: str
@@ -51,14 +49,12 @@ class NewPartitions(NamedTuple):
     assignments: list[list[int]] | None
 
 
-@dataclass
 class CreatePartitions(Call[list[Outcome]]):
     topics: list[NewPartitions]
     cause: str
     validate_only: bool = False
 
 
-@dataclass
 class ElectLeaders(Call[list[Outcome]]):
     partitions: list[TopicPartition]
     unclean: bool
@@ -71,7 +67,6 @@ class Reassignment(NamedTuple):
     replicas: list[int] | None  # None cancels the one under way.
 
 
-@dataclass
 class Reassign(Call[list[Outcome]]):
     reassignments: list[Reassignment]
     cause: str
@@ -84,7 +79,6 @@ class FullCopy:
     nodes: dict[str, Any]
 
 
-@dataclass
 class RegisterBroker(Call[FullCopy]):
     broker_id: int
     address: str
@@ -93,7 +87,6 @@ class RegisterBroker(Call[FullCopy]):
     logs: list[TopicPartition]
 
 
-@dataclass
 class BrokerHeartbeat(Call[int]):
     """The reply is the latest metadata version. Routine heartbeats ask for no reply, to save a wake-up."""
 
@@ -102,12 +95,10 @@ class BrokerHeartbeat(Call[int]):
     metadata_version: int
 
 
-@dataclass
 class GetMetadataVersions(Call[tuple[int, dict[int, tuple[int, int]]]]):
     """The latest metadata version, and by broker: the last version that it reported, and how many ms ago."""
 
 
-@dataclass
 class GetFullCopy(Call[FullCopy]):
     pass
 
@@ -121,7 +112,6 @@ class IsrProposal(NamedTuple):
     cause: str
 
 
-@dataclass
 class AlterIsr(Call[list[int]]):
     """The reply has an error code for each proposal. The new ISRs come as metadata."""
 
@@ -130,13 +120,11 @@ class AlterIsr(Call[list[int]]):
     proposals: list[IsrProposal]
 
 
-@dataclass
 class RecordEvent(Call[None]):
     PASSES_ISOLATION = True
     event: Event
 
 
-@dataclass
 class WriteNodes(Call[bool]):
     """Compare and set: apply `changes` only if each node in `expected` has that value (None: absent)."""
 
@@ -145,7 +133,6 @@ class WriteNodes(Call[bool]):
     events: list[Event] = field(default_factory=list)
 
 
-@dataclass
 class GiveUpReplica(Call[None]):
     """The sender's replica is damaged: take it out of the ISR, and let the sound replica lead.
 

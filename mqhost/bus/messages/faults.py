@@ -50,40 +50,34 @@ class FaultList:
     faults: list[ArmedFault]  # Oldest first.
 
 
-@dataclass
 class AddFault(ControlCall[ArmedFault]):
     """Answered once every broker that can answer has it. The others have it before they serve again."""
 
     fault: PlainFault
 
 
-@dataclass
 class ClearFaults(ControlCall[int]):
     """The reply is the number that were armed."""
 
     ids: list[int] | None = None  # None: all.
 
 
-@dataclass
 class GetFaults(ControlCall[FaultList]):
     pass
 
 
-@dataclass
 class GetFaultHits(ControlCall[int]):
     """Of a fault that is armed, or was."""
 
     id: int
 
 
-@dataclass
 class SetFaults(ControlCall[None]):
     """From the supervisor to a broker."""
 
     armed: FaultList
 
 
-@dataclass
 class ClaimHits(ControlCall[list[int]]):
     """A request passes the filters of these faults. The reply says which of them hit it."""
 

@@ -6,7 +6,6 @@ from mqhost.bus.calls import ControlCall
 from mqhost.observe.snapshot import Snapshot
 
 
-@dataclass
 class GetSnapshot(ControlCall[Snapshot]):
     """Ask every broker that can answer for its figures, so that offsets are as of this call."""
 
@@ -23,18 +22,15 @@ class SnapshotUpdate:
     group_names: list[str]
 
 
-@dataclass
 class GetSnapshotUpdate(ControlCall[SnapshotUpdate]):
     after_revision: int = 0
     after_event: int = 0
     wait_ms: int = 0  # How long to hold the answer, unless an event comes first.
 
 
-@dataclass
 class ForgetObservations(ControlCall[None]):
     """Drop the request counts and the evidence behind findings, in the controller and every broker."""
 
 
-@dataclass
 class RecordsFlowing(ControlCall[None]):
     """From a broker that is taking writes: sample now, so that rates and lag trends exist when asked for."""

@@ -56,60 +56,50 @@ class Applied:
     notices: list[str]
 
 
-@dataclass
 class ApplySpec(ControlCall[Applied]):
     """Change a running cluster to match a description."""
 
     spec: ClusterSpec
 
 
-@dataclass
 class Detach(ControlCall[None]):
     """Keep running after the process that started the cluster has ended."""
 
 
-@dataclass
 class ActOnBroker(ControlCall[None]):
     broker_id: int
     action: BrokerAction
 
 
-@dataclass
 class AddBroker(ControlCall[int]):
     pass
 
 
-@dataclass
 class RemoveBroker(ControlCall[None]):
     """Rebuild a broker's replicas elsewhere, then stop it and forget it."""
 
     broker_id: int
 
 
-@dataclass
 class BalancePartitions(ControlCall[int]):
     """Start to spread replicas and leaders evenly. The reply is the number of partitions that move."""
 
 
-@dataclass
 class SetControllerPaused(ControlCall[None]):
     paused: bool
 
 
-@dataclass
 class GetEvents(ControlCall[list[Event]]):
     after_number: int = 0
     wait_ms: int = 0  # How long to wait if there is none yet.
 
 
-@dataclass
 class RunCleanup(ControlCall[None]):
     """Roll, then apply retention and compaction, on each of a topic's live replicas."""
 
     topic: str
 
 
-@dataclass
 class MoveToNewPorts(ControlCall[None]):
     """Move every listener that was given a free port to another free port. All brokers must be up."""
 
@@ -122,7 +112,6 @@ class ResetReply:
     from_earlier_runs: str  # What the reset deletes of earlier runs, in words. Empty: nothing.
 
 
-@dataclass
 class Reset(ControlCall[ResetReply]):
     """Bring back the state just after start, with the declared topics empty.
 

@@ -46,7 +46,6 @@ class TracePage:
     lapsed: bool = False  # A broker had dropped the trace, so requests may be missing.
 
 
-@dataclass
 class ReadTrace(ControlCall[TracePage]):
     """Take what a trace has caught since the last call. The first call starts it."""
 
