@@ -1,6 +1,6 @@
 """Numbers for the eye: short forms, stale marks, sparklines and bars."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from math import ceil
 
 from mqhost.tui.lines import ACCENT, Line, dim, text
@@ -51,7 +51,7 @@ def chart(values: Sequence[float], width: int, height: int = 1, style: str = ACC
     """One column for each value, the latest at the right, scaled to the highest in sight."""
     values = values[max(0, len(values) - width) :]
     peak = max(values, default=0) or 1
-    top = height * 8 - 3  # Short of the line above, which may be another chart.
+    top = height * 8 - 3  # Leave a gap, or a peak would touch a chart on the line above.
     levels = [0] * (width - len(values)) + [ceil(value / peak * top) for value in values]
     lines = [
         text("".join(_LEVELS[max(0, min(8, level - 8 * row))] for level in levels), style)
@@ -76,7 +76,7 @@ def bar(fraction: float, width: int, style: str = ACCENT) -> Line:
 
 
 class Trends:
-    """The last few minutes of any figure, one value a second. What has long been zero takes no room."""
+    """The last few minutes of any figure, one value a second. A series of only zeros is dropped."""
 
     def __init__(self) -> None:
         self._series: dict[Hashable, list[float]] = {}
@@ -91,3 +91,7 @@ class Trends:
 
     def of(self, *key: Hashable) -> Sequence[float]:
         return self._series.get(key, ())
+
+    def sparkline(self, *key: Hashable) -> Callable[[int], Line]:
+        """A table cell with this figure's chart."""
+        return lambda width: chart(self.of(*key), width)[0]

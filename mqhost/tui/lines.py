@@ -77,11 +77,11 @@ def spread(left: Line, right: Line, width: int) -> Line:
     return fit(left, width - width_of(right)) + right
 
 
-def rule(title: Part, width: int, *notes: Part, focused: bool = False) -> Line:
-    """The heading of a pane, with the first of `notes` that fits at its right."""
+def rule(title: Part, width: int, *notes: Part, detail: str = "", focused: bool = False) -> Line:
+    """The heading of a pane: its title, a `detail` such as a count, and the first of `notes` that fits."""
     if isinstance(title, str):
         title = text(title, f"bold {ACCENT}" if focused else "bold")
-    left = clip(join(dim("─ "), title, " "), width)
+    left = clip(join(dim("─ "), title, detail and text(" ", "bold") + dim(detail), " "), width)
     for note in filter(None, notes):
         right = join(" ", dim(note) if isinstance(note, str) else note, dim(" ─"))
         if (spare := width - width_of(left) - width_of(right)) > 0:

@@ -1,27 +1,81 @@
 """Tables that fit any width, and a cursor that scrolls them. Only the visible rows are ever built."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
-from mqhost.tui.lines import Line, Part, dim, fit, selected, shorten, text
+from mqhost.tui.figures import figure
+from mqhost.tui.lines import Line, Part, dim, fit, selected, shorten, text, width_of
 
-REST = 1000  # As a column's `most`: whatever the others leave.
+T = TypeVar("T")
+# A cell that fills its column, such as a chart, is a function of the column's width.
+Cell = Part | Callable[[int], Part]
+
+REST = 1000  # As a column's `most`: whatever the other columns leave.
 _GAP = 2
 
 
-class Column(NamedTuple):
+class _Column(NamedTuple, Generic[T]):
     title: Part
     width: int
-    right: bool = False
-    most: int = 0  # It grows to this width if there is room.
-    spare: int = 0  # If not all columns fit, the highest number is dropped first. 0: never. -1: always.
+    cell: Callable[[T], Cell]
+    right: bool
+    most: int
+    spare: int
 
 
-class Table:
-    def __init__(self, width: int, *columns: Column) -> None:
-        self._width = width
-        self._columns = columns
-        widths = {index: column.width for index, column in enumerate(columns) if column.spare >= 0}
+class Table(Generic[T]):
+    """One row for each item. Each column is added with the function that makes its cell from an item."""
+
+    def __init__(self, items: Sequence[T], is_stale: Callable[[T], bool] = lambda item: False) -> None:
+        self._items = items
+        self._is_stale = is_stale
+        self._columns: list[_Column[T]] = []
+
+    def add(
+        self,
+        title: Part,
+        width: int,
+        cell: Callable[[T], Cell],
+        *,
+        right: bool = False,
+        most: int = 0,
+        spare: int = 0,
+    ) -> None:
+        """The column grows from `width` to `most` if there is room.
+
+        If the columns do not all fit, the one with the highest `spare` is dropped first. 0 is never dropped.
+        """
+        self._columns.append(_Column(title, width, cell, right, most, spare))
+
+    def names(self, title: str, width: int, name: Callable[[T], str], *, most: int) -> None:
+        """A column that grows no wider than its longest name."""
+        self.add(title, width, name, most=min(most, max(map(width_of, map(name, self._items)), default=0)))
+
+    def figures(
+        self, title: str, width: int, value: Callable[[T], str | int | None], style: str = "", spare: int = 0
+    ) -> None:
+        """A right-aligned column of figures, which are marked where the item is stale."""
+        self.add(
+            title,
+            width,
+            lambda item: figure(value(item), self._is_stale(item), style),
+            right=True,
+            spare=spare,
+        )
+
+    def draw(self, width: int, shown: Iterable[int] | None = None, chosen: int | None = None) -> list[Line]:
+        """The heading and the rows. `shown` and `chosen` are indexes of items; by default all are shown."""
+        columns = self._fitted(width)
+        titles = [dim(c.title) if isinstance(c.title, str) else c.title for c in columns]
+        lines = [_row(columns, titles, False)]
+        for index in range(len(self._items)) if shown is None else shown:
+            lines.append(_row(columns, [c.cell(self._items[index]) for c in columns], index == chosen))
+        return [fit(line, width) for line in lines]
+
+    def _fitted(self, width: int) -> list[_Column[T]]:
+        """The columns that fit, each with its final width."""
+        columns = self._columns
+        widths = {index: column.width for index, column in enumerate(columns)}
 
         def room() -> int:
             return width - 1 - sum(widths.values()) - _GAP * (len(widths) - 1)
@@ -34,31 +88,25 @@ class Table:
             share = max(1, room() // len(growing))
             for index in growing:
                 widths[index] += min(share, room(), columns[index].most - widths[index])
-        self._widths = widths
+        return [columns[index]._replace(width=final) for index, final in widths.items()]
 
-    def width(self, index: int) -> int:
-        return self._widths.get(index, 0)
 
-    def heading(self) -> Line:
-        return self.row(*(dim(c.title) if isinstance(c.title, str) else c.title for c in self._columns))
-
-    def row(self, *cells: Part, chosen: bool = False) -> Line:
-        """In a chosen row the first cell is marked, so that the others keep their colours."""
-        line = text(" ")
-        for index, width in self._widths.items():
-            cell = cells[index]
-            if isinstance(cell, str):
-                cell = text(shorten(cell, width))
-            line += fit(cell, width, right=self._columns[index].right)
-            if chosen and index == 0:
-                line = selected(line + text(" ")) + text(" ")
-            else:
-                line += text(" " * _GAP)
-        return fit(line[:-1], self._width)
+def _row(columns: Sequence[_Column[T]], cells: Sequence[Cell], is_chosen: bool) -> Line:
+    """A chosen row has only its first cell highlighted, so that the other cells keep their colours."""
+    line = text(" ")
+    for column, cell in zip(columns, cells, strict=True):
+        part = cell(column.width) if callable(cell) else cell
+        part = text(shorten(part, column.width)) if isinstance(part, str) else part
+        line += fit(part, column.width, right=column.right)
+        if is_chosen and column is columns[0]:
+            line = selected(line + text(" ")) + text(" ")
+        else:
+            line += text(" " * _GAP)
+    return line[:-1]
 
 
 class Cursor:
-    """A chosen row. It stays with its item when rows come and go, or with the end if it `follows`."""
+    """A chosen row. It stays on its item as rows come and go. With `follows`, it stays on the last row."""
 
     def __init__(self, *, follows: bool = False) -> None:
         self.index = 0
@@ -90,9 +138,6 @@ class Cursor:
         self._key = keys[self.index] if keys else None
         self._top = max(0, self.index - self._height + 1, min(self._top, self.index, len(keys) - height))
         return range(self._top, min(len(keys), self._top + height))
-
-    def rows(self, keys: Sequence[Hashable], height: int, row: Callable[[int, bool], Line]) -> list[Line]:
-        return [row(index, index == self.index) for index in self.place(keys, height)]
 
     def position(self) -> str:
         """`7 of 1,000`, or only the count if all are in sight."""

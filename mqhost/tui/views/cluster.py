@@ -1,6 +1,7 @@
 """The first screen: brokers, every partition's replicas by broker, and what just happened."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from mqhost.config.listeners import join_address
@@ -21,7 +22,7 @@ from mqhost.tui.lines import (
     width_of,
     wrap,
 )
-from mqhost.tui.table import Column, Cursor, Table
+from mqhost.tui.table import Cursor, Table
 from mqhost.tui.views.events import client_summary
 from mqhost.tui.views.groups import group_summary
 from mqhost.tui.views.news import events_pane, finding_summaries
@@ -54,7 +55,7 @@ class ClusterView(View):
 
     def set_filter(self, typed: str) -> None:
         super().set_filter(typed)
-        self._cursor.index = 0  # Where it goes if its partition is filtered out.
+        self._cursor.index = 0  # The cursor lands here if the filter hides the chosen partition.
 
     def press(self, key: str, scene: Scene) -> bool:
         ids = list(scene.brokers)
@@ -90,51 +91,34 @@ class ClusterView(View):
         if len(scene.brokers) + 2 > height:
             return [title, *self._cards(scene, width, height - 1)]
         addresses = {b.id: join_address(b.host, b.port) if b.host else "-" for b in scene.brokers.values()}
-        own = 0 if scene.is_mqhost else -1
-        table = Table(
-            width,
-            Column("ID", max(2, len(str(max(scene.brokers, default=0))))),
-            Column("STATE", 9),
-            Column("ADDRESS", 15, most=max(map(len, addresses.values()), default=0), spare=2),
-            Column("LEADS", 5, True),
-            Column("RECORDS/S", 9, True),
-            Column("IN/S", 9, True, spare=own),
-            Column("OUT/S", 9, True, spare=own),
-            Column("REQUESTS/S", 10, True, spare=own or 4),
-            Column("MEMORY", 9, True, spare=own),
-            Column("PID", 7, True, spare=own or 5),
-            Column("RECORDS IN", 10, most=60, spare=3),
-        )
         leads = Counter(p.leader for topic in scene.topics.values() for p in topic.partitions)
+        table = Table(list(scene.brokers.values()), scene.is_outdated)
 
-        def row(broker: BrokerInfo) -> Line:
-            stale, rates, is_down = scene.is_stale or broker.stale, broker.rates, broker.state == "down"
-            figures = (
-                count(rates.records_in_per_second),
-                size(rates.bytes_in_per_second),
-                size(rates.bytes_out_per_second),
-                count(broker.requests_per_second or 0),
-                size(broker.memory_bytes) if broker.memory_bytes else None,
-            )
-            return table.row(
-                str(broker.id),
-                broker_state(broker, scene),
-                addresses[broker.id],
-                figure(leads[broker.id], scene.is_stale),
-                *(figure(None if is_down else each, stale) for each in figures),
-                dim(str(broker.pid or "-")),
-                *chart(scene.trends.of("broker", broker.id), table.width(10)),
-                chosen=broker.id == self.focus.broker,
-            )
+        def measured(
+            title: str, width: int, value: Callable[[BrokerInfo], str | None], spare: int = 0
+        ) -> None:
+            table.figures(title, width, lambda b: None if b.state == "down" else value(b), spare=spare)
 
-        return [title, table.heading(), *map(row, scene.brokers.values())]
+        table.add("ID", max(2, len(str(max(scene.brokers)))), lambda b: str(b.id))
+        table.add("STATE", 9, lambda b: broker_state(b, scene))
+        table.add("ADDRESS", 15, lambda b: addresses[b.id], most=max(map(len, addresses.values())), spare=2)
+        table.add("LEADS", 5, lambda b: figure(leads[b.id], scene.is_stale), right=True)
+        measured("RECORDS/S", 9, lambda b: count(b.rates.records_in_per_second))
+        if scene.is_mqhost:
+            measured("IN/S", 9, lambda b: size(b.rates.bytes_in_per_second))
+            measured("OUT/S", 9, lambda b: size(b.rates.bytes_out_per_second))
+            measured("REQUESTS/S", 10, lambda b: count(b.requests_per_second or 0), spare=4)
+            measured("MEMORY", 9, lambda b: size(b.memory_bytes) if b.memory_bytes else None)
+            table.add("PID", 7, lambda b: dim(str(b.pid or "-")), right=True, spare=5)
+        table.add("RECORDS IN", 10, lambda b: scene.trends.sparkline("broker", b.id), most=60, spare=3)
+        return [title, *table.draw(width, chosen=list(scene.brokers).index(self.focus.broker or 0))]
 
     def _cards(self, scene: Scene, width: int, height: int) -> list[Line]:
         """Several brokers to a line, where a table of them would leave no room for the rest."""
         cards = []
         across = max(1, width // _CARD_WIDTH)
         for broker in scene.brokers.values():
-            label, stale = text(f" {broker.id} "), scene.is_stale or broker.stale
+            label, stale = text(f" {broker.id} "), scene.is_outdated(broker)
             card = join(
                 selected(label) if broker.id == self.focus.broker else label, " ", broker_state(broker, scene)
             )
@@ -151,7 +135,7 @@ class ClusterView(View):
         return lines[top : top + height]
 
     def _partitions(self, scene: Scene, width: int, height: int) -> list[Line]:
-        """At most this high."""
+        """The table of partitions, and a sentence on the chosen one, in at most `height` lines."""
         topics = scene.topics
         partitions = [partition for topic in topics.values() for partition in topic.partitions]
         if self.filter:
@@ -161,7 +145,7 @@ class ClusterView(View):
                 "No partition matches." if topics else "No topics yet. Try `mqhost topic create orders -p 6`."
             )
             return [rule("Partitions", width), dim(f" {advice}"), []]
-        if (self.focus.topic, self.focus.partition) != self._chosen:  # Another view has moved on.
+        if (self.focus.topic, self.focus.partition) != self._chosen:  # Chosen in another view.
             self._cursor.choose((self.focus.topic, self.focus.partition))
         keys = [(p.topic, p.partition) for p in partitions]
         shown = self._cursor.place(keys, height - 3)
@@ -177,47 +161,34 @@ class ClusterView(View):
         longest = max(width_of(topic.partitions[-1].name) for topic in topics.values() if topic.partitions)
         labels = [text(str(b), "reverse" if b == self.focus.broker else "dim") for b in ids]
         isr_width = max(len(p.replicas) for p in partitions) * (len(str(max(ids))) + 1) - 1
-        table = Table(
-            width,
-            Column("PARTITION", min(max(9, longest), 16), most=min(longest, 60)),
-            Column(join(*(fit(label, step) for label in labels)), step * len(ids)),
-            Column("ISR", min(max(3, isr_width), 9), most=isr_width),
-            Column("WATERMARK", offset_width(largest, "WATERMARK"), True),
-            Column("END", offset_width(largest, ""), True, spare=0 if scene.is_mqhost else -1),
-            Column("RECORDS/S", 9, True, spare=2),
-            Column("", 13, most=16, spare=1),
-            Column("RECORDS IN", 10, most=60, spare=3),
-        )
         elected = _lately_elected(scene)
 
-        def row(partition: PartitionInfo) -> Line:
-            stale = scene.is_stale or partition.stale
-            grid = []
+        def grid(partition: PartitionInfo) -> Line:
+            line = []
             for broker_id in ids:
                 role = role_of(partition, broker_id, scene) if broker_id in partition.replicas else None
                 style = role.style if role and not scene.is_stale else "dim"
-                grid += text((role.symbol if role else "·").ljust(step), style)
+                line += text((role.symbol if role else "·").ljust(step), style)
+            return line
+
+        def remark(partition: PartitionInfo, width: int) -> Line:
             word, style = trouble(partition, topics[partition.topic])
             if (partition.topic, partition.partition) in elected and "red" not in style:
-                word, style = "new leader", "bold cyan"
-            if len(word) > table.width(6):
-                word = word.replace("replicated", "repl.")
-            return table.row(
-                partition.name,
-                grid,
-                text(
-                    ",".join(map(str, sorted(partition.isr))) or "-", "" if partition.is_healthy else "yellow"
-                ),
-                figure(partition.high_watermark, stale),
-                figure(partition.end_offset, stale),
-                figure(count(partition.records_in_per_second), stale),
-                text(word, style),
-                *chart(scene.trends.of("partition", partition.topic, partition.partition), table.width(7)),
-                chosen=partition is chosen,
-            )
+                return text("new leader", "bold cyan")
+            return text(word.replace("replicated", "repl.") if len(word) > width else word, style)
 
-        title = join(text("Partitions ", "bold"), dim(self._cursor.position()))
-        return [rule(title, width, LEGEND), table.heading(), *(row(partitions[i]) for i in shown), *told]
+        table, trend = Table(partitions, scene.is_outdated), scene.trends.sparkline
+        table.add("PARTITION", min(max(9, longest), 16), lambda p: p.name, most=min(longest, 60))
+        table.add(join(*(fit(label, step) for label in labels)), step * len(ids), grid)
+        table.add("ISR", min(max(3, isr_width), 9), _isr, most=isr_width)
+        table.figures("WATERMARK", offset_width(largest, "WATERMARK"), lambda p: p.high_watermark)
+        if scene.is_mqhost:
+            table.figures("END", offset_width(largest, ""), lambda p: p.end_offset)
+        table.figures("RECORDS/S", 9, lambda p: count(p.records_in_per_second), spare=2)
+        table.add("", 13, lambda p: partial(remark, p), most=16, spare=1)
+        table.add("RECORDS IN", 10, lambda p: trend("partition", p.topic, p.partition), most=60, spare=3)
+        title = rule("Partitions", width, LEGEND, detail=self._cursor.position())
+        return [title, *table.draw(width, shown, self._cursor.index), *told]
 
     def _grid_brokers(self, scene: Scene, width: int) -> tuple[list[int], int]:
         """The brokers that get a column, around the chosen one if not all can, and a column's width."""
@@ -227,6 +198,10 @@ class ClusterView(View):
         most = max(1, width // step)
         first = max(0, ids.index(self.focus.broker or 0) - most + 1)
         return ids[first : first + most], step
+
+
+def _isr(partition: PartitionInfo) -> Line:
+    return text(",".join(map(str, sorted(partition.isr))) or "-", "" if partition.is_healthy else "yellow")
 
 
 def _lately_elected(scene: Scene) -> set[tuple[str | None, int | None]]:
@@ -241,9 +216,8 @@ def _lately_elected(scene: Scene) -> set[tuple[str | None, int | None]]:
 
 def _findings(scene: Scene, width: int, most: int) -> list[Line]:
     findings = scene.snapshot.findings
-    title = join(text("Findings ", "bold"), dim(str(len(findings))))
-    lines = finding_summaries(findings, width, most)
-    return [rule(title, width, "view 5 has the evidence and the fix"), *lines] if findings else []
+    title = rule("Findings", width, "view 5 has the evidence and the fix", detail=str(len(findings)))
+    return [title, *finding_summaries(findings, width, most)] if findings else []
 
 
 def _side(scene: Scene, width: int, height: int) -> list[Line]:

@@ -4,9 +4,9 @@ from itertools import groupby
 
 from mqhost.observe.reports import OWN_CLIENT_PREFIX
 from mqhost.observe.snapshot import RequestCounts
-from mqhost.tui.figures import figure, size
-from mqhost.tui.lines import ACCENT, Line, beside, block, dim, fit, join, rule, selected, text, width_of, wrap
-from mqhost.tui.table import Column, Cursor, Scroll, Table
+from mqhost.tui.figures import size
+from mqhost.tui.lines import ACCENT, Line, beside, block, dim, fit, join, rule, selected, text, wrap
+from mqhost.tui.table import Cursor, Scroll, Table
 from mqhost.tui.views.news import event_lead, event_words, finding_lines, is_shown
 from mqhost.tui.views.view import WIDE, Focus, Scene, View
 
@@ -114,36 +114,22 @@ class EventsView(View):
                 else " Kafka's protocol does not tell who asks what."
             )
             return [self._rule("Requests", scene, width, ""), dim(nothing)]
-        longest_error = max(10, *(len(each.last_error or "") for each in requests))
-        table = Table(
-            width,
-            Column("CLIENT", 12, most=min(40, max(width_of(each.client_id) for each in requests))),
-            Column("API", 15, most=max(len(each.api) for each in requests)),
-            Column("COUNT", 9, True),
-            Column("MEAN MS", 8, True, spare=1),
-            Column("SENT", 9, True, spare=2),
-            Column("RECEIVED", 9, True, spare=3),
-            Column("ERRORS", 6, True),
-            Column("LAST ERROR", min(longest_error, width // 4), most=longest_error),
+        longest = max(10, *(len(each.last_error or "") for each in requests))
+        table = Table(requests, lambda r: scene.is_stale)
+        table.names("CLIENT", 12, lambda r: r.client_id, most=40)
+        table.names("API", 15, lambda r: r.api, most=40)
+        table.figures("COUNT", 9, lambda r: r.requests)
+        table.figures("MEAN MS", 8, lambda r: f"{r.mean_latency_ms:,.1f}", spare=1)
+        table.figures("SENT", 9, lambda r: size(r.request_bytes), spare=2)
+        table.figures("RECEIVED", 9, lambda r: size(r.response_bytes), spare=3)
+        table.figures("ERRORS", 6, lambda r: r.errors, "red")
+        table.add(
+            "LAST ERROR", min(longest, width // 4), lambda r: text(r.last_error or "", "red"), most=longest
         )
-
-        def row(index: int, chosen: bool) -> Line:
-            each, stale = requests[index], scene.is_stale
-            return table.row(
-                each.client_id,
-                each.api,
-                figure(each.requests, stale),
-                figure(f"{each.mean_latency_ms:,.1f}", stale),
-                figure(size(each.request_bytes), stale),
-                figure(size(each.response_bytes), stale),
-                figure(each.errors, stale, "red"),
-                text(each.last_error or "", "red"),
-                chosen=chosen and self._pane == "Requests",
-            )
-
         cursor = self._requests_cursor
-        rows = cursor.rows([(each.client_id, each.api) for each in requests], height - 2, row)
-        return [self._rule("Requests", scene, width, cursor.position()), table.heading(), *rows]
+        shown = cursor.place([(each.client_id, each.api) for each in requests], height - 2)
+        rows = table.draw(width, shown, cursor.index if self._pane == "Requests" else None)
+        return [self._rule("Requests", scene, width, cursor.position()), *rows]
 
 
 def _requests(scene: Scene) -> list[RequestCounts]:
@@ -162,25 +148,11 @@ def client_summary(scene: Scene, width: int, height: int) -> list[Line]:
     if not clients:
         return []
     busiest = sorted(clients, key=lambda apis: -apis[0].requests)[: max(1, height - 2)]
-    table = Table(
-        width,
-        Column("CLIENT", 12, most=min(40, max(width_of(apis[0].client_id) for apis in busiest))),
-        Column("MOSTLY", 22),
-        Column("REQUESTS", 10, True),
-        Column("SENT", 9, True),
-        Column("RECEIVED", 9, True),
-        Column("ERRORS", 6, True),
-    )
-    rows = (
-        table.row(
-            apis[0].client_id,
-            apis[0].api,
-            figure(sum(each.requests for each in apis), scene.is_stale),
-            figure(size(sum(each.request_bytes for each in apis)), scene.is_stale),
-            figure(size(sum(each.response_bytes for each in apis)), scene.is_stale),
-            figure(sum(each.errors for each in apis), scene.is_stale),
-        )
-        for apis in clients
-        if apis in busiest
-    )
-    return [rule(join(text("Clients ", "bold"), dim(f"{len(clients):,}")), width), table.heading(), *rows]
+    table = Table([apis for apis in clients if apis in busiest], lambda apis: scene.is_stale)
+    table.names("CLIENT", 12, lambda apis: apis[0].client_id, most=40)
+    table.add("MOSTLY", 22, lambda apis: apis[0].api)
+    table.figures("REQUESTS", 10, lambda apis: sum(each.requests for each in apis))
+    table.figures("SENT", 9, lambda apis: size(sum(each.request_bytes for each in apis)))
+    table.figures("RECEIVED", 9, lambda apis: size(sum(each.response_bytes for each in apis)))
+    table.figures("ERRORS", 6, lambda apis: sum(each.errors for each in apis))
+    return [rule("Clients", width, detail=f"{len(clients):,}"), *table.draw(width)]

@@ -1,13 +1,14 @@
 """Consumer groups: their members, what each reads and how far behind it is. And open transactions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
+from typing import Any
 
-from mqhost.observe.snapshot import GroupInfo
+from mqhost.observe.snapshot import GroupInfo, MemberInfo
 from mqhost.tui.figures import bar, duration, figure, lag_chart, offset_width
 from mqhost.tui.lines import ACCENT, Line, beside, dim, join, rule, shorten, stack, text, width_of
-from mqhost.tui.table import REST, Column, Cursor, Table
+from mqhost.tui.table import REST, Cursor, Table
 from mqhost.tui.views.news import events_pane, finding_lines, finding_summaries
 from mqhost.tui.views.view import WIDE, Focus, Scene, View
 
@@ -27,7 +28,7 @@ class GroupsView(View):
 
     def set_filter(self, typed: str) -> None:
         super().set_filter(typed)
-        self._cursors["Groups"].index = 0  # Where it goes if its group is filtered out.
+        self._cursors["Groups"].index = 0  # The cursor lands here if the filter hides the chosen group.
 
     def press(self, key: str, scene: Scene) -> bool:
         if key in ("left", "right", "enter"):
@@ -52,7 +53,8 @@ class GroupsView(View):
         cursor = self._cursors["Groups"]
         shown = cursor.place([group.name for group in groups], max(2, height // 4 - 1))
         group = groups[cursor.index]
-        lines = [self._rule("Groups", width), *_group_rows(groups, shown, scene, width, group)]
+        table = _group_table(groups, scene, in_full=True)
+        lines = [self._rule("Groups", width), *table.draw(width, shown, cursor.index)]
         about = [finding for finding in scene.snapshot.findings if finding.group == group.name]
         findings, most = [line for each in about for line in finding_lines(each, width)], height // 8 + 1
         lines += findings if len(findings) <= most else finding_summaries(about, width, most)
@@ -75,134 +77,92 @@ class GroupsView(View):
         style = f"bold reverse {ACCENT}" if pane == self._pane != "Groups" else "bold"
         return rule(join(text(pane, style), dim(f" {self._cursors[pane].position()}")), width, note)
 
+    def _scrolled(
+        self, pane: str, table: Table[Any], keys: Sequence[Hashable], width: int, height: int
+    ) -> list[Line]:
+        cursor = self._cursors[pane]
+        return table.draw(width, cursor.place(keys, height - 2), cursor.index if pane == self._pane else None)
+
     def _members(self, group: GroupInfo, width: int, height: int) -> list[Line]:
-        members = group.members
-        table = Table(
-            width,
-            Column("CLIENT", 12, most=min(40, max((width_of(m.client_id) for m in members), default=0))),
-            Column("MEMBER", 12, most=20, spare=1),
-            Column("HOST", 11, most=15, spare=2),
-            Column("ASSIGNED", 28, most=REST),
-        )
-
-        def row(index: int, chosen: bool) -> Line:
-            member = members[index]
-            wanted = f", of {', '.join(member.subscription)}" if member.subscription else ""
-            return table.row(
-                member.client_id,
-                dim(shorten(member.instance_id or member.member_id, table.width(1))),
-                dim(member.host.removeprefix("/")),
-                _partition_list(member.assignment, table.width(3)) or text(f"nothing{wanted}", "yellow"),
-                chosen=chosen and self._pane == "Members",
-            )
-
-        rows = self._cursors["Members"].rows([member.member_id for member in members], height - 2, row)
+        table = Table(group.members)
+        table.names("CLIENT", 12, lambda m: m.client_id, most=40)
+        table.add("MEMBER", 12, lambda m: partial(_member_name, m), most=20, spare=1)
+        table.add("HOST", 11, lambda m: dim(m.host.removeprefix("/")), most=15, spare=2)
+        table.add("ASSIGNED", 28, lambda m: partial(_assigned, m), most=REST)
+        rows = self._scrolled("Members", table, [m.member_id for m in group.members], width, height)
         title = self._rule("Members", width, f"of {shorten(group.name, width // 2)}")
-        return [title, table.heading(), *rows] if members else [title, dim(" Nobody is consuming.")]
+        return [title, *(rows if group.members else [dim(" Nobody is consuming.")])]
 
     def _offsets(self, group: GroupInfo, scene: Scene, width: int, height: int) -> list[Line]:
-        offsets, stale = group.offsets, scene.is_stale or group.stale
+        offsets = group.offsets
         owners = {key: member.client_id for member in group.members for key in member.assignment}
         numbers = offset_width(max((offset.end_offset or 0 for offset in offsets), default=0), "WATERMARK")
         worst = max((offset.lag or 0 for offset in offsets), default=0) or 1
-        table = Table(
-            width,
-            Column("PARTITION", 14, most=min(50, max((width_of(o.topic) + 4 for o in offsets), default=0))),
-            Column("COMMITTED", numbers, True),
-            Column("WATERMARK", numbers, True),
-            Column("LAG", numbers, True),
-            Column("", 8, most=24, spare=2),
-            Column("CLIENT", 12, most=40, spare=1),
-        )
-
-        def row(index: int, chosen: bool) -> Line:
-            offset = offsets[index]
-            return table.row(
-                f"{offset.topic}-{offset.partition}",
-                figure(offset.committed_offset, stale),
-                figure(offset.end_offset, stale),
-                figure(offset.lag, stale, "bold"),
-                bar((offset.lag or 0) / worst, table.width(4), "yellow"),
-                owners.get((offset.topic, offset.partition), dim("-")),
-                chosen=chosen and self._pane == "Offsets",
-            )
-
-        rows = self._cursors["Offsets"].rows([(o.topic, o.partition) for o in offsets], height - 2, row)
-        title = self._rule("Offsets", width)
-        return [title, table.heading(), *rows] if offsets else [title, dim(" It has committed none.")]
+        longest = max((width_of(offset.topic) + 4 for offset in offsets), default=0)
+        table = Table(offsets, lambda o: scene.is_outdated(group))
+        table.add("PARTITION", 14, lambda o: f"{o.topic}-{o.partition}", most=min(50, longest))
+        table.figures("COMMITTED", numbers, lambda o: o.committed_offset)
+        table.figures("WATERMARK", numbers, lambda o: o.end_offset)
+        table.figures("LAG", numbers, lambda o: o.lag, "bold")
+        table.add("", 8, lambda o: partial(bar, (o.lag or 0) / worst, style="yellow"), most=24, spare=2)
+        table.add("CLIENT", 12, lambda o: owners.get((o.topic, o.partition), dim("-")), most=40, spare=1)
+        rows = self._scrolled("Offsets", table, [(o.topic, o.partition) for o in offsets], width, height)
+        return [self._rule("Offsets", width), *(rows if offsets else [dim(" It has committed none.")])]
 
     def _transactions(self, scene: Scene, width: int, height: int) -> list[Line]:
         transactions = scene.snapshot.transactions
         if not transactions:
             return [rule("Transactions", width, "none is open")] if scene.is_mqhost else []
-        table = Table(
-            width,
-            Column(
-                "TRANSACTIONAL ID", 16, most=min(50, max(width_of(t.transactional_id) for t in transactions))
-            ),
-            Column("STATE", 13),
-            Column("OPEN FOR", 8, True),
-            Column("TIMEOUT", 7, True, spare=1),
-            Column("PRODUCER", 20, spare=2),
-            Column("PARTITIONS", 20, most=REST),
+        table = Table(transactions, scene.is_outdated)
+        table.names("TRANSACTIONAL ID", 16, lambda t: t.transactional_id, most=50)
+        table.add("STATE", 13, lambda t: figure(t.state, scene.is_outdated(t)))
+        table.figures("OPEN FOR", 8, lambda t: duration(scene.now_ms - t.started_ms), "yellow")
+        table.add("TIMEOUT", 7, lambda t: dim(duration(t.timeout_ms)), right=True, spare=1)
+        table.add("PRODUCER", 20, lambda t: dim(f"{t.producer_id}, epoch {t.producer_epoch}"), spare=2)
+        table.add("PARTITIONS", 20, lambda t: partial(_partition_list, t.partitions), most=REST)
+        rows = self._scrolled(
+            "Transactions", table, [t.transactional_id for t in transactions], width, height
         )
-
-        def row(index: int, chosen: bool) -> Line:
-            each = transactions[index]
-            return table.row(
-                each.transactional_id,
-                figure(each.state, scene.is_stale or each.stale),
-                figure(duration(scene.now_ms - each.started_ms), scene.is_stale or each.stale, "yellow"),
-                dim(duration(each.timeout_ms)),
-                dim(f"{each.producer_id}, epoch {each.producer_epoch}"),
-                _partition_list(each.partitions, table.width(5)),
-                chosen=chosen and self._pane == "Transactions",
-            )
-
-        rows = self._cursors["Transactions"].rows([t.transactional_id for t in transactions], height - 2, row)
-        return [self._rule("Transactions", width), table.heading(), *rows]
+        return [self._rule("Transactions", width), *rows]
 
 
 def group_summary(groups: Sequence[GroupInfo], scene: Scene, width: int, height: int) -> list[Line]:
-    """For other views: as many as fit of those that are furthest behind."""
+    """For other views: the groups that are furthest behind, as many as fit."""
     if not groups:
         return []
     worst = sorted(range(len(groups)), key=lambda index: -groups[index].lag)[: max(1, height - 2)]
-    title = join(text("Groups ", "bold"), dim(f"{len(groups):,}"))
-    return [rule(title, width), *_group_rows(groups, sorted(worst), scene, width, None)]
+    rows = _group_table(groups, scene, in_full=False).draw(width, sorted(worst))
+    return [rule("Groups", width, detail=f"{len(groups):,}"), *rows]
 
 
-def _group_rows(
-    groups: Sequence[GroupInfo], shown: Iterable[int], scene: Scene, width: int, chosen: GroupInfo | None
-) -> list[Line]:
-    table = Table(
-        width,
-        Column("GROUP", 12, most=min(50, max(width_of(group.name) for group in groups))),
-        Column("STATE", 11, most=1 + max(len(group.state) for group in groups)),
-        Column("MEMBERS", 7, True),
-        Column("PROTOCOL", 8, spare=2 if chosen else -1),
-        Column("EPOCH", 5, True, spare=3 if chosen and scene.is_mqhost else -1),
-        Column("COORDINATOR", 11, True, spare=4 if chosen else -1),
-        Column("LAG  ", 12, True),
-        Column("TREND", 16, most=REST, spare=1),
-    )
-    lines = [table.heading()]
-    for group in (groups[index] for index in shown):
-        stale, series = scene.is_stale or group.stale, scene.trends.of("lag", group.name)
-        lines.append(
-            table.row(
-                group.name,
-                figure(group.state, stale, _STATE_STYLES.get(group.state, "yellow")),
-                figure(len(group.members), stale),
-                dim(group.type),
-                figure(group.epoch, stale),
-                figure(group.coordinator, stale),
-                figure(group.lag, stale, "bold") + _direction(series),
-                *lag_chart(series, table.width(7)),
-                chosen=group is chosen,
-            )
-        )
-    return lines
+def _group_table(groups: Sequence[GroupInfo], scene: Scene, *, in_full: bool) -> Table[GroupInfo]:
+    def state(group: GroupInfo) -> Line:
+        return figure(group.state, scene.is_outdated(group), _STATE_STYLES.get(group.state, "yellow"))
+
+    def lag(group: GroupInfo) -> Line:
+        return figure(group.lag, scene.is_outdated(group), "bold") + _direction(lags(group.name))
+
+    table, lags = Table(groups, scene.is_outdated), partial(scene.trends.of, "lag")
+    table.names("GROUP", 12, lambda g: g.name, most=50)
+    table.add("STATE", 11, state, most=1 + max(len(group.state) for group in groups))
+    table.figures("MEMBERS", 7, lambda g: len(g.members))
+    if in_full:
+        table.add("PROTOCOL", 8, lambda g: dim(g.type), spare=2)
+        if scene.is_mqhost:
+            table.figures("EPOCH", 5, lambda g: g.epoch, spare=3)
+        table.figures("COORDINATOR", 11, lambda g: g.coordinator, spare=4)
+    table.add("LAG  ", 12, lag, right=True)
+    table.add("TREND", 16, lambda g: lambda width: lag_chart(lags(g.name), width)[0], most=REST, spare=1)
+    return table
+
+
+def _member_name(member: MemberInfo, width: int) -> Line:
+    return dim(shorten(member.instance_id or member.member_id, width))
+
+
+def _assigned(member: MemberInfo, width: int) -> Line:
+    wanted = f", of {', '.join(member.subscription)}" if member.subscription else ""
+    return _partition_list(member.assignment, width) or text(f"nothing{wanted}", "yellow")
 
 
 def _direction(series: Sequence[float]) -> Line:

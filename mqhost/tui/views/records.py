@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mqhost.client.positions import END, START, Position, parse_position
@@ -14,7 +15,7 @@ from mqhost.tui.figures import offset_width, size
 from mqhost.tui.lines import Line, beside, block, dim, join, rule, text, width_of, wrap
 from mqhost.tui.payload import lay_out, preview
 from mqhost.tui.source import Source
-from mqhost.tui.table import REST, Column, Cursor, Scroll, Table
+from mqhost.tui.table import REST, Cursor, Scroll, Table
 from mqhost.tui.views.topic import topic_title
 from mqhost.tui.views.view import WIDE, Focus, Prompt, Scene, View
 
@@ -108,7 +109,7 @@ class RecordsView(View):
         chosen = tail.looking_at.record
         if self._opened is not None:
             return self._details(chosen, width, height)
-        listed = _list([held[index].record for index in shown], chosen, list_width)
+        listed = _list([held[index].record for index in shown], self._cursor.index - shown.start, list_width)
         lines = block([*top, *listed], list_height)
         if width >= WIDE:
             return beside(lines, self._details(chosen, width - list_width - 2, height), list_width)
@@ -158,7 +159,7 @@ class RecordsView(View):
 
 
 def _missing(topic: TopicInfo, only: int | None) -> list[Line]:
-    """Why records that were written are not in the list, if some will stay out of it for a while."""
+    """A warning if the list lacks records, because a partition has no leader or a transaction is open."""
     partitions = [partition for partition in topic.partitions if only in (None, partition.partition)]
     if offline := sum(partition.leader is None for partition in partitions):
         return [text(f" ✗ No leader for {counted(offline, 'partition')}, whose records are left out.", "red")]
@@ -167,32 +168,20 @@ def _missing(topic: TopicInfo, only: int | None) -> list[Line]:
     return []
 
 
-def _list(records: list[Record], chosen: Record, width: int) -> list[Line]:
-    keys = [preview(record.key, 32) for record in records]
-    table = Table(
-        width,
-        Column("OFFSET", offset_width(max(record.offset for record in records), "") - 1, True),
-        Column("#", 3, True),
-        Column("TIME", 12, spare=1),
-        Column("KEY", 6, most=min(width // 6, max(map(width_of, keys)))),
-        Column("VALUE", 24, most=REST),
-    )
-    rows = (
-        table.row(
-            f"{record.offset:,}",
-            str(record.partition),
-            dim(
-                clock_time(record.timestamp, milliseconds=True)
-                if 0 <= record.timestamp < _LAST_TIME_MS
-                else "-"
-            ),
-            key,
-            preview(record.value, table.width(4)),
-            chosen=record is chosen,
-        )
-        for record, key in zip(records, keys, strict=True)
-    )
-    return [table.heading(), *rows]
+def _list(records: list[Record], chosen: int, width: int) -> list[Line]:
+    offsets = offset_width(max(record.offset for record in records), "") - 1
+    longest_key = max(width_of(preview(record.key, 32)) for record in records)
+    table = Table(records)
+    table.add("OFFSET", offsets, lambda r: f"{r.offset:,}", right=True)
+    table.add("#", 3, lambda r: str(r.partition), right=True)
+    table.add("TIME", 12, lambda r: dim(_time_of_day(r.timestamp)), spare=1)
+    table.add("KEY", 6, lambda r: preview(r.key, 32), most=min(width // 6, longest_key))
+    table.add("VALUE", 24, lambda r: partial(preview, r.value), most=REST)
+    return table.draw(width, chosen=chosen)
+
+
+def _time_of_day(time_ms: int) -> str:
+    return clock_time(time_ms, milliseconds=True) if 0 <= time_ms < _LAST_TIME_MS else "-"
 
 
 def _record_lines(record: Record, width: int) -> list[Line]:

@@ -13,6 +13,9 @@ class Role(NamedTuple):
     word: str
     style: str
 
+    def label(self) -> Line:
+        return text(f"{self.symbol} {self.word}", self.style)
+
 
 LEADER = Role("●", "leader", "bold green")
 IN_SYNC = Role("○", "in sync", "green")

@@ -6,7 +6,7 @@ from mqhost.observe.snapshot import PartitionInfo, TopicInfo
 from mqhost.text import counted
 from mqhost.tui.figures import bar, chart, count, figure, offset_width, size
 from mqhost.tui.lines import ACCENT, Line, beside, dim, fit, join, rule, shorten, stack, text, wrap
-from mqhost.tui.table import REST, Column, Cursor, Table
+from mqhost.tui.table import REST, Cursor, Table
 from mqhost.tui.views.groups import group_summary
 from mqhost.tui.views.news import events_pane
 from mqhost.tui.views.replicas import LEGEND, explain, role_of
@@ -72,57 +72,36 @@ class TopicView(View):
         self._cursor.choose(self.focus.partition)
         shown = self._cursor.place(range(len(topic.partitions)), height - 2)
         offsets = offset_width(max(partition.end_offset for partition in topic.partitions), "")
-        own = 0 if scene.is_mqhost else -1
         each_width = len(str(max(scene.brokers))) + (10 if scene.is_mqhost else 3)
         replicas_width = each_width * max(len(partition.replicas) for partition in topic.partitions)
-        table = Table(
-            width,
-            Column("#", max(2, len(str(len(topic.partitions) - 1))), True),
-            Column(
-                "REPLICAS AND THEIR LAG" if scene.is_mqhost else "REPLICAS",
-                min(max(replicas_width, 22), 33),
-                most=replicas_width,
-            ),
-            Column("EPOCH", 5, True, spare=own or 5),
-            Column("START", offsets, True, spare=2),
-            Column("STABLE", offsets, True, spare=own or 4),
-            Column("WATERMARK", max(9, offsets), True),
-            Column("END", offsets, True, spare=own),
-            Column("SIZE", 9, True, spare=own or 1),
-            Column("RECORDS/S", 9, True, spare=3),
-            Column("RECORDS IN", 10, most=REST, spare=6),
-        )
 
-        def row(partition: PartitionInfo) -> Line:
-            stale = scene.is_stale or partition.stale
-            replicas = []
+        def replicas(partition: PartitionInfo) -> Line:
+            line = []
             for log in partition.logs:
                 role = role_of(partition, log.broker, scene)
-                lag = figure(f"-{count(log.lag)}", stale, "yellow") if log.lag else []
-                replicas += fit(
-                    join(text(role.symbol, role.style), str(log.broker), lag, gap=" "), each_width
-                )
-            size_bytes = max((log.size_bytes or 0 for log in partition.logs), default=0)
-            return table.row(
-                str(partition.partition),
-                replicas,
-                figure(partition.leader_epoch, scene.is_stale),
-                figure(partition.start_offset, stale),
-                figure(partition.last_stable_offset, stale),
-                figure(partition.high_watermark, stale),
-                figure(partition.end_offset, stale),
-                figure(size(size_bytes), stale),
-                figure(count(partition.records_in_per_second), stale),
-                *chart(scene.trends.of("partition", topic.name, partition.partition), table.width(9)),
-                chosen=partition.partition == self.focus.partition,
-            )
+                lag = figure(f"-{count(log.lag)}", scene.is_outdated(partition), "yellow") if log.lag else []
+                line += fit(join(text(role.symbol, role.style), str(log.broker), lag, gap=" "), each_width)
+            return line
 
-        title = join(text("Partitions ", "bold"), dim(self._cursor.position()))
-        return [
-            rule(title, width, LEGEND),
-            table.heading(),
-            *(row(topic.partitions[index]) for index in shown),
-        ]
+        table, trend = Table(topic.partitions, scene.is_outdated), scene.trends.sparkline
+        table.add("#", max(2, len(str(len(topic.partitions) - 1))), lambda p: str(p.partition), right=True)
+        heading = "REPLICAS AND THEIR LAG" if scene.is_mqhost else "REPLICAS"
+        table.add(heading, min(max(replicas_width, 22), 33), replicas, most=replicas_width)
+        if scene.is_mqhost:
+            table.add("EPOCH", 5, lambda p: figure(p.leader_epoch, scene.is_stale), right=True, spare=5)
+        table.figures("START", offsets, lambda p: p.start_offset, spare=2)
+        if scene.is_mqhost:
+            table.figures("STABLE", offsets, lambda p: p.last_stable_offset, spare=4)
+        table.figures("WATERMARK", max(9, offsets), lambda p: p.high_watermark)
+        if scene.is_mqhost:
+            table.figures("END", offsets, lambda p: p.end_offset)
+            table.figures(
+                "SIZE", 9, lambda p: size(max((r.size_bytes or 0 for r in p.logs), default=0)), spare=1
+            )
+        table.figures("RECORDS/S", 9, lambda p: count(p.records_in_per_second), spare=3)
+        table.add("RECORDS IN", 10, lambda p: trend("partition", p.topic, p.partition), most=REST, spare=6)
+        title = rule("Partitions", width, LEGEND, detail=self._cursor.position())
+        return [title, *table.draw(width, shown, self.focus.partition)]
 
 
 def topic_title(topic: TopicInfo, topics: list[TopicInfo], width: int) -> Line:
@@ -157,37 +136,23 @@ def replica_table(partition: PartitionInfo, scene: Scene, width: int) -> list[Li
         return []
     title = rule(f"Replicas of {shorten(partition.name, width // 2)}", width)
     offsets = offset_width(partition.end_offset, "")
-    table = Table(
-        width,
-        Column("BROKER", 6),
-        Column("ROLE", 9),
-        Column("END", offsets, True),
-        Column("LAG", offsets, True),
-        Column("SIZE", 9, True, spare=2),
-        Column("SEGMENTS", 8, True, spare=3),
-        Column("RING FILL", 12, most=26, spare=1),
-    )
     rings = scene.brokers[partition.leader].ring_fill if partition.leader in scene.brokers else {}
-    lines = [title, table.heading()]
-    for log in partition.logs:
-        role, stale = role_of(partition, log.broker, scene), scene.is_stale or log.stale
-        fill = rings.get(log.broker)
-        ring = dim("   -")
-        if fill is not None:
-            share = figure(f"{fill:.0%}", scene.is_stale or partition.stale)
-            ring = join(fit(share, 4, right=True), " ", bar(fill, table.width(6) - 5))
-        lines.append(
-            table.row(
-                str(log.broker),
-                text(f"{role.symbol} {role.word}", role.style),
-                figure(log.end_offset, stale),
-                figure(log.lag, scene.is_stale or partition.stale, "yellow"),
-                figure(None if log.size_bytes is None else size(log.size_bytes), stale),
-                figure(log.segments, stale),
-                ring,
-            )
-        )
-    return lines
+    is_leader_stale = scene.is_outdated(partition)
+
+    def ring(broker_id: int, width: int) -> Line:
+        if (fill := rings.get(broker_id)) is None:
+            return dim("   -")
+        return join(fit(figure(f"{fill:.0%}", is_leader_stale), 4, right=True), " ", bar(fill, width - 5))
+
+    table = Table(partition.logs, scene.is_outdated)
+    table.add("BROKER", 6, lambda log: str(log.broker))
+    table.add("ROLE", 9, lambda log: role_of(partition, log.broker, scene).label())
+    table.figures("END", offsets, lambda log: log.end_offset)
+    table.add("LAG", offsets, lambda log: figure(log.lag, is_leader_stale, "yellow"), right=True)
+    table.figures("SIZE", 9, lambda log: None if log.size_bytes is None else size(log.size_bytes), spare=2)
+    table.figures("SEGMENTS", 8, lambda log: log.segments, spare=3)
+    table.add("RING FILL", 12, lambda log: partial(ring, log.broker), most=26, spare=1)
+    return [title, *table.draw(width)]
 
 
 def _settings(topic: TopicInfo, width: int, height: int) -> list[Line]:

@@ -5,12 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 from mqhost.observe.snapshot import BrokerInfo, Snapshot, TopicInfo
 from mqhost.tui.figures import Trends
 from mqhost.tui.lines import Line
 
 WIDE = 150  # From this many columns on, panes stand side by side.
+
+
+class _Reported(Protocol):
+    @property
+    def stale(self) -> bool: ...
 
 
 @dataclass
@@ -22,6 +28,10 @@ class Scene:
     is_mqhost: bool
     is_stale: bool  # The source has stopped answering, so the whole snapshot is out of date.
     shows_internal: bool
+
+    def is_outdated(self, part: _Reported) -> bool:
+        """Whether its figures are old, because its broker or the whole source has stopped answering."""
+        return self.is_stale or part.stale
 
     @cached_property
     def now_ms(self) -> int:
@@ -37,7 +47,7 @@ class Scene:
 
     @cached_property
     def topics(self) -> dict[str, TopicInfo]:
-        """Those to show, with any internal ones last."""
+        """The topics to show, with any internal ones last."""
         ordered = sorted(self.snapshot.topics, key=lambda topic: topic.internal)
         return {topic.name: topic for topic in ordered if self.shows_internal or not topic.internal}
 
@@ -68,7 +78,7 @@ class Prompt:
     accept: Callable[[str], None]
     hint: str = ""
     typed: str = ""
-    is_live: bool = False  # It is accepted after every key, and Escape accepts it empty.
+    is_live: bool = False  # Call `accept` after every key, and with empty text on Escape.
 
 
 class View(ABC):
@@ -86,7 +96,7 @@ class View(ABC):
 
     @abstractmethod
     def press(self, key: str, scene: Scene) -> Prompt | bool:
-        """Whether the key meant anything here, or a question that it raises."""
+        """Handle a key. Return False to leave it to the dashboard, or a Prompt to ask for text."""
 
     def set_filter(self, typed: str) -> None:
         self.filter = typed.strip()
