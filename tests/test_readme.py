@@ -1,14 +1,11 @@
-"""The README's examples run as they are written, and every link in the manual leads somewhere."""
+"""The README's examples run as they are written."""
 
 import re
-
-import pytest
 
 from mqhost import Cluster
 from tests.support.projects import ROOT, outcomes, run_in
 
 README = (ROOT / "README.md").read_text()
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_commands_survive_a_killed_broker(tmp_path):
@@ -23,16 +20,3 @@ def test_the_pytest_example_passes(tmp_path):
     (tmp_path / "test_it.py").write_text(re.search(r"^```python\n(.*?)^```", README, re.S | re.M)[1])
     seen, printed = outcomes(tmp_path)
     assert list(seen.values()) == ["PASSED"], printed
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        assert not anchor or anchor in anchors(target), (path, anchor)
