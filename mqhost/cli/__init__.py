@@ -9,7 +9,7 @@ for. The module has one entry, `define`:
 or, for a family of actions:
 
     def define(parser: Parser) -> None:
-        delete = parser.action("delete", delete_topic, "Delete a topic", example="mqhost topic delete a")
+        delete = parser.action("delete", delete_topic, "Delete a topic", "orders")
         delete.add_argument("name")
 
     def delete_topic(arguments: Namespace) -> None:

@@ -4,7 +4,6 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
-from typing import Any
 
 from mqhost.cli.output import note, print_rows
 from mqhost.cli.parser import Parser, UsageError
@@ -31,47 +30,37 @@ ROLES = {
 
 def define(parser: Parser) -> None:
     action = partial(parser.action, json=True, kafka=True)
-    example = (
-        "mqhost acl create --allow-principal User:billing --consumer --topic orders --group billing\n"
-        "mqhost acl create --allow-principal User:shop --operation write --topic shop. --prefixed"
-    )
-    create = action("create", create_acls, "Allow or deny operations on resources", example=example)
+    billing = "--allow-principal User:billing --consumer --topic orders --group billing"
+    shop = "--allow-principal User:shop --operation write --topic shop. --prefixed"
+    create = action("create", create_acls, "Allow or deny operations on resources", billing, shop)
     _add_options(create, pattern_types=["literal", "prefixed"])
-    example = "mqhost acl list\nmqhost acl list --topic orders --resource-pattern-type match"
-    listing = action("list", list_acls, "List the ACLs that match, or all", example=example)
+    example = "--topic orders --resource-pattern-type match"
+    listing = action("list", list_acls, "List the ACLs that match, or all", "", example)
     _add_options(listing, pattern_types=list(PATTERN_TYPES))
-    example = "mqhost acl delete --allow-principal User:billing --topic orders"
-    delete = action("delete", delete_acls, "Delete the ACLs that match", example=example)
+    example = "--allow-principal User:billing --topic orders"
+    delete = action("delete", delete_acls, "Delete the ACLs that match", example)
     _add_options(delete, pattern_types=list(PATTERN_TYPES))
-    delete.add_argument("--all", action="store_true", help="delete every ACL")
+    delete.add_switch("--all", help="delete every ACL")
 
 
 def _add_options(parser: Parser, *, pattern_types: Sequence[str]) -> None:
-    def repeated(flag: str, metavar: str, help: str, **options: Any) -> None:
-        parser.add_repeated(flag, metavar=metavar, help=help, **options)
-
-    repeated("--allow-principal", "USER", "who is allowed: User:NAME, or User:* for all", type=_principal)
-    repeated("--deny-principal", "USER", "who is denied, whatever else allows it", type=_principal)
+    repeated = parser.add_repeated
+    principal = partial(repeated, metavar="USER", type=_principal)
+    principal("--allow-principal", help="who is allowed: User:NAME, or User:* for all")
+    principal("--deny-principal", help="who is denied, whatever else allows it")
     if "match" in pattern_types:
-        repeated("--principal", "USER", "who is allowed or denied", type=_principal)
-    repeated("--host", "ADDRESS", "only from this IP address or network")
-    repeated("--operation", "NAME", ", ".join(OPERATIONS), type=_operation)
-    parser.add_argument("--producer", action="store_true", help="the operations that a producer needs")
-    parser.add_argument("--consumer", action="store_true", help="the operations that a consumer needs")
-    repeated("--topic", "NAME", "a topic, or * for all")
-    repeated("--group", "NAME", "a group, or * for all")
-    repeated("--transactional-id", "NAME", "a transactional id, or * for all")
-    parser.add_argument("--cluster", action="store_true", help="the cluster itself")
-    parser.add_argument(
-        "--resource-pattern-type",
-        dest="pattern",
-        type=str.lower,
-        choices=pattern_types,
-        help="how names match",
-    )
-    parser.add_argument(
-        "--prefixed", dest="pattern", action="store_const", const="prefixed", help="the names are prefixes"
-    )
+        principal("--principal", help="who is allowed or denied")
+    repeated("--host", metavar="ADDRESS", help="only from this IP address or network")
+    repeated("--operation", metavar="NAME", help=", ".join(OPERATIONS), type=_operation)
+    parser.add_switch("--producer", help="the operations that a producer needs")
+    parser.add_switch("--consumer", help="the operations that a consumer needs")
+    repeated("--topic", metavar="NAME", help="a topic, or * for all")
+    repeated("--group", metavar="NAME", help="a group, or * for all")
+    repeated("--transactional-id", metavar="NAME", help="a transactional id, or * for all")
+    parser.add_switch("--cluster", help="the cluster itself")
+    pattern = partial(parser.add_argument, dest="pattern")
+    pattern("--resource-pattern-type", type=str.lower, choices=pattern_types, help="how names match")
+    pattern("--prefixed", action="store_const", const="prefixed", help="the names are prefixes")
 
 
 def _principal(text: str) -> str:

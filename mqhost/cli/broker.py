@@ -34,26 +34,23 @@ _ACTIONS = {
 
 
 def define(parser: Parser) -> None:
-    summary = "List brokers, with how many partitions they lead and hold"
-    parser.action("list", list_brokers, summary, example="mqhost broker list", json=True)
+    parser.action(
+        "list", list_brokers, "List brokers, with how many partitions they lead and hold", json=True
+    )
     for name, (summary, _) in _ACTIONS.items():
-        action = parser.action(name, act, summary, example=f"mqhost broker {name} 2")
+        action = parser.action(name, act, summary, "2")
         action.add_argument("ids", nargs="+", type=integer(1), metavar="ID")
         action.set_defaults(action=name)
-    parser.children["kill"].add_argument(
-        "--lose-unflushed", action="store_true", help="drop what was not fsynced, as a power cut would"
+    parser.children["kill"].add_switch(
+        "--lose-unflushed", help="drop what was not fsynced, as a power cut would"
     )
-    action = parser.action(
-        "add", add, "Start one more broker", example="mqhost broker add --balance", json=True
-    )
-    action.add_argument("--balance", action="store_true", help="then start to spread partitions onto it")
+    action = parser.action("add", add, "Start one more broker", "--balance", json=True)
+    action.add_switch("--balance", help="then start to spread partitions onto it")
 
-    action = parser.action(
-        "logs", logs, "Show what a broker printed", example="mqhost broker logs 2 --follow"
-    )
+    action = parser.action("logs", logs, "Show what a broker printed", "2 --follow")
     action.add_argument("id", metavar="ID", type=_process, help="a broker's id, or `controller`")
     action.add_argument("-n", "--lines", type=integer(0), metavar="N", help="only the last N lines")
-    action.add_argument("-f", "--follow", action="store_true", help="go on printing new lines")
+    action.add_switch("-f", "--follow", help="go on printing new lines")
 
 
 def _process(text: str) -> str:

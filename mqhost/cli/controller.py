@@ -9,9 +9,8 @@ from mqhost.cli.target import session
 
 
 def define(parser: Parser) -> None:
-    summary = "Stop elections and every other change of metadata"
-    parser.action("pause", pause, summary, example="mqhost controller pause")
-    parser.action("resume", resume, "Let the controller decide again", example="mqhost controller resume")
+    parser.action("pause", pause, "Stop elections and every other change of metadata")
+    parser.action("resume", resume, "Let the controller decide again")
 
 
 def pause(arguments: Namespace) -> None:

@@ -10,7 +10,7 @@ from mqhost.cli.target import session
 
 def define(parser: Parser) -> None:
     parser.runs(doctor, example="mqhost doctor\nmqhost doctor --check --json", json=True)
-    parser.add_argument("--check", action="store_true", help="exit with status 1 if there is any finding")
+    parser.add_switch("--check", help="exit with status 1 if there is any finding")
 
 
 def doctor(arguments: Namespace) -> int:

@@ -12,7 +12,7 @@ from mqhost.config.data_dir import find_data_dir
 
 def define(parser: Parser) -> None:
     parser.runs(down, example="mqhost down\nmqhost down --purge")
-    parser.add_argument("--purge", action="store_true", help="also delete the cluster's data")
+    parser.add_switch("--purge", help="also delete the cluster's data")
 
 
 def down(arguments: Namespace) -> None:

@@ -48,7 +48,7 @@ def define(parser: Parser) -> None:
         metavar="PATH",
         help=f"a file ({', '.join(SUFFIXES)}), or a partition's directory for all its segments",
     )
-    parser.add_argument("--no-records", action="store_true", help="show batches without their records")
+    parser.add_switch("--no-records", help="show batches without their records")
 
 
 def dump(arguments: Namespace) -> int:

@@ -17,8 +17,8 @@ from mqhost.text import counted
 def define(parser: Parser) -> None:
     adding = parser.child("add", "Arm a fault, until it is cleared")
     for kind, fault in KINDS.items():
-        summary, example = (fault.__doc__ or "").partition(".")[0], f"mqhost fault add {kind} {fault.EXAMPLE}"
-        child = adding.action(kind, partial(add, kind), summary, example=example, json=True)
+        summary = (fault.__doc__ or "").partition(".")[0]
+        child = adding.action(kind, partial(add, kind), summary, fault.EXAMPLE, json=True)
         for field in fields(fault):
             argument: Argument = get_args(field.type)[1]
             child.add_argument(
@@ -28,12 +28,8 @@ def define(parser: Parser) -> None:
                 help=argument.help,
             )
     parser.examples.append(adding.examples[0])
-    parser.action(
-        "list", list_faults, "Show the faults and their hits", example="mqhost fault list", json=True
-    )
-    clearing = parser.action(
-        "clear", clear, "Disarm faults", example="mqhost fault clear\nmqhost fault clear 2"
-    )
+    parser.action("list", list_faults, "Show the faults and their hits", json=True)
+    clearing = parser.action("clear", clear, "Disarm faults", "", "2")
     clearing.add_argument("ids", nargs="*", type=integer(1), metavar="ID", help="only these (default: all)")
 
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import astuple
+from functools import partial
 
 from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_rows, print_table
 from mqhost.cli.parser import Parser, integer
@@ -15,18 +16,15 @@ from mqhost.observe.snapshot import GroupInfo
 
 
 def define(parser: Parser) -> None:
-    parser.action(
-        "list", list_groups, "List groups with their lag", example="mqhost group list", json=True, kafka=True
-    )
+    on_any_kafka = partial(parser.action, kafka=True)
+    on_any_kafka("list", list_groups, "List groups with their lag", json=True)
 
     summary = "Show a group's members, offsets and lag"
-    example = "mqhost group describe billing"
-    action = parser.action("describe", describe, summary, example=example, json=True, kafka=True)
+    action = on_any_kafka("describe", describe, summary, "billing", json=True)
     action.add_argument("name", type=group_name, metavar="GROUP")
 
     summary = "Move the offsets of a group that has no members"
-    example = "mqhost group seek billing --to start --topic orders"
-    action = parser.action("seek", seek, summary, example=example, json=True, kafka=True)
+    action = on_any_kafka("seek", seek, summary, "billing --to start --topic orders", json=True)
     action.add_argument("name", type=group_name, metavar="GROUP")
     where = action.add_mutually_exclusive_group(required=True).add_argument
     where("-o", "--to", "--to-offset", type=position, metavar="POSITION", help=POSITIONS)
@@ -35,18 +33,17 @@ def define(parser: Parser) -> None:
     where("--shift-by", type=integer(-(2**62), 2**62), metavar="N", help="N offsets on from now, or -N back")
     action.add_repeated("-t", "--topic", help="this topic, instead of those that it has offsets for")
     add_partitions_option(action)
-    action.add_argument("--dry-run", action="store_true", help="show the new offsets, and change nothing")
+    action.add_switch("--dry-run", help="show the new offsets, and change nothing")
 
     summary = "Remove members from a group, which then rebalances"
-    action = parser.action("evict", evict, summary, example="mqhost group evict billing worker-2", kafka=True)
+    action = on_any_kafka("evict", evict, summary, "billing worker-2")
     action.add_argument("name", type=group_name, metavar="GROUP")
     action.add_argument(
         "members", nargs="*", metavar="MEMBER", help="a member, instance or client id (default: all)"
     )
     action.intermixed = True
 
-    summary = "Delete groups and their offsets"
-    action = parser.action("delete", delete, summary, example="mqhost group delete billing", kafka=True)
+    action = on_any_kafka("delete", delete, "Delete groups and their offsets", "billing")
     action.add_argument("names", nargs="+", type=group_name, metavar="GROUP")
 
 

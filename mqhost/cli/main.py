@@ -44,7 +44,7 @@ def build_parser() -> Parser:
     parser = Parser(
         prog="mqhost", description="A real Kafka cluster on one machine, for development and tests."
     )
-    parser.add_argument("--version", action="store_true", help="print mqhost's version")
+    parser.add_switch("--version", help="print mqhost's version")
     parser.set_defaults(data_dir=None)
     parser.examples = [
         "mqhost up --detach --topic orders:6",

@@ -12,29 +12,20 @@ from mqhost.text import did_you_mean, shell_command
 
 
 def define(parser: Parser) -> None:
-    action = parser.action(
-        "ls", ls, "List a node's children", example="mqhost meta ls /brokers/topics", json=True
-    )
+    action = parser.action("ls", ls, "List a node's children", "/brokers/topics", json=True)
     action.add_argument("path", nargs="?", default="/", metavar="PATH")
-    action.add_argument(
-        "-R", "--recursive", action="store_true", help="list every node below, by its full path"
-    )
-    example = "mqhost meta get /brokers/topics/orders/partitions/0/state"
-    action = parser.action("get", get, "Print a node's value, which is JSON", example=example, json=True)
+    action.add_switch("-R", "--recursive", help="list every node below, by its full path")
+
+    example = "/brokers/topics/orders/partitions/0/state"
+    action = parser.action("get", get, "Print a node's value, which is JSON", example, json=True)
     action.add_argument("path", metavar="PATH")
 
 
 def ls(arguments: Namespace) -> None:
     nodes = session(arguments).call(GetFullCopy()).nodes
     path = _existing(arguments.path, nodes)
-    below = (
-        {each for each in nodes if each.startswith(path + "/")}
-        if arguments.recursive
-        else _children(path, nodes)
-    )
-    names = sorted(
-        below, key=lambda name: [part.zfill(10) if part.isdigit() else part for part in name.split("/")]
-    )
+    below = {each for each in nodes if each.startswith(path + "/")}
+    names = sorted(below if arguments.recursive else _children(path, nodes), key=_numbers_in_order)
     if arguments.json:
         print_json(names)
     else:
@@ -48,6 +39,10 @@ def get(arguments: Namespace) -> None:
     if path not in nodes:
         raise MqhostError(f"{path or '/'} has children but no value. `mqhost meta ls` lists them.")
     print_json(nodes[path])
+
+
+def _numbers_in_order(name: str) -> list[str]:
+    return [part.zfill(10) if part.isdigit() else part for part in name.split("/")]
 
 
 def _children(path: str, nodes: Collection[str]) -> set[str]:

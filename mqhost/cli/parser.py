@@ -45,7 +45,7 @@ class Parser(argparse.ArgumentParser):
         self.set_defaults(handler=handler, parser=self)
         self.examples = example.splitlines()
         if json:
-            self.add_argument("--json", action="store_true", help="print JSON")
+            self.add_switch("--json", help="print JSON")
         if kafka:
             self.add_argument(
                 "-b", "--bootstrap-server", metavar="SERVERS", help="work on this Kafka cluster instead"
@@ -53,11 +53,19 @@ class Parser(argparse.ArgumentParser):
             self.add_pairs("-X", dest="client_settings", help="a librdkafka client setting")
         return self
 
-    def action(self, name: str, handler: Handler, summary: str, *, example: str, **shared: bool) -> Parser:
-        """Add one action to a family of commands, as `create` is to `topic`. `shared` is as for `runs`."""
-        child = self.child(name, summary).runs(handler, example=example, **shared)
-        self.examples.append(child.examples[0])
-        return child
+    def action(self, name: str, handler: Handler, summary: str, *examples: str, **shared: bool) -> Parser:
+        """Add one action to a family of commands, as `create` is to `topic`. `shared` is as for `runs`.
+
+        Each example is what follows the action's name. With none, the example is the bare command.
+        """
+        child = self.child(name, summary)
+        lines = [f"{child.prog} {example}".rstrip() for example in examples or [""]]
+        self.examples.append(lines[0])
+        return child.runs(handler, example="\n".join(lines), **shared)
+
+    def add_switch(self, *flags: str, help: str) -> None:
+        """Add an option that takes no value, and arrives as True or False."""
+        self.add_argument(*flags, action="store_true", help=help)
 
     def child(self, name: str, summary: str, define: Callable[[Parser], None] | None = None) -> Parser:
         """Add a subcommand. `define` fills it in, and is called only if it is chosen."""

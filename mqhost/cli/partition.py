@@ -25,29 +25,24 @@ _ELECTION_REFUSALS: dict[int, str] = {
 
 def define(parser: Parser) -> None:
     summary = "Give partitions back to their preferred leaders"
-    example = "mqhost partition elect\nmqhost partition elect orders 0 --unclean"
-    action = parser.action("elect", elect, summary, example=example, json=True)
+    action = parser.action("elect", elect, summary, "", "orders 0 --unclean", json=True)
     action.add_argument("topic", nargs="?", metavar="TOPIC", help="(default: all)")
     action.add_argument("partitions", nargs="*", type=integer(0), metavar="PARTITION", help="(default: all)")
-    action.add_argument(
-        "--unclean",
-        action="store_true",
-        help="give offline partitions any live replica, which may lose records",
-    )
+    action.add_switch("--unclean", help="give offline partitions any live replica, which may lose records")
     action.intermixed = True
 
-    example = "mqhost partition move orders 0 --to 2,3,4"
-    action = parser.action("move", move, "Move a partition to other brokers", example=example, json=True)
+    action = parser.action(
+        "move", move, "Move a partition to other brokers", "orders 0 --to 2,3,4", json=True
+    )
     action.add_argument("topic", metavar="TOPIC")
     action.add_argument("partition", type=integer(0), metavar="PARTITION")
     where = action.add_mutually_exclusive_group(required=True).add_argument
     where("--to", "--replicas", type=_broker_ids, metavar="ID[,ID]", help="the preferred leader first")
     where("--cancel", action="store_true", help="undo a move that is under way")
 
-    summary = "Spread replicas and leaders evenly over the brokers"
-    parser.action("balance", balance, summary, example="mqhost partition balance", json=True)
+    parser.action("balance", balance, "Spread replicas and leaders evenly over the brokers", json=True)
     for name in ("move", "balance"):
-        parser.children[name].add_argument("--no-wait", action="store_true", help="return once it has begun")
+        parser.children[name].add_switch("--no-wait", help="return once it has begun")
 
 
 def _broker_ids(text: str) -> list[int]:

@@ -10,7 +10,7 @@ from mqhost.cluster import launch
 
 def define(parser: Parser) -> None:
     parser.runs(reset, example="mqhost reset\nmqhost reset --yes")
-    parser.add_argument("-y", "--yes", action="store_true", help="also delete what earlier runs stored")
+    parser.add_switch("-y", "--yes", help="also delete what earlier runs stored")
     parser.description = (
         "Bring back the state just after start. Every record, group and transaction is deleted, "
         "and each records_file is loaded again. If earlier runs stored any of them, "

@@ -1,6 +1,7 @@
 """`mqhost topic`."""
 
 from argparse import Namespace
+from functools import partial
 
 from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_rows, print_table
 from mqhost.cli.parser import Parser, UsageError, integer
@@ -13,48 +14,39 @@ from mqhost.text import counted
 
 
 def define(parser: Parser) -> None:
-    example = "mqhost topic create orders -p 6 -r 3 -c retention.ms=60000"
-    action = parser.action("create", create, "Create topics", example=example, kafka=True)
+    on_any_kafka = partial(parser.action, kafka=True)
+
+    action = on_any_kafka("create", create, "Create topics", "orders -p 6 -r 3 -c retention.ms=60000")
     action.add_argument("names", nargs="+", metavar="NAME")
-    default = "(default: the cluster's)"
+    default, copies = "(default: the cluster's)", integer(1, 2**15 - 1)
     action.add_argument("-p", "--partitions", type=integer(1), metavar="N", help=f"how many {default}")
-    copies = integer(1, 2**15 - 1)
     action.add_argument(
         "-r", "--replication-factor", "--replicas", type=copies, metavar="N", help=f"copies {default}"
     )
     action.add_pairs("-c", "--config", help="a topic setting")
-    action.add_argument("--if-not-exists", action="store_true", help="leave an existing topic as it is")
+    action.add_switch("--if-not-exists", help="leave an existing topic as it is")
 
-    action = parser.action(
-        "list", list_topics, "List topics", example="mqhost topic list", json=True, kafka=True
-    )
-    action.add_argument("-a", "--all", "--internal", action="store_true", help="include internal topics")
+    action = on_any_kafka("list", list_topics, "List topics", json=True)
+    action.add_switch("-a", "--all", "--internal", help="include internal topics")
 
     summary = "Show a topic's partitions, offsets and settings"
-    example = "mqhost topic describe orders"
-    action = parser.action("describe", describe, summary, example=example, json=True, kafka=True)
+    action = on_any_kafka("describe", describe, summary, "orders", json=True)
     action.add_argument("name", metavar="NAME")
-    action.add_argument("-a", "--all", action="store_true", help="include the settings that it inherits")
+    action.add_switch("-a", "--all", help="include the settings that it inherits")
 
-    example = "mqhost topic alter orders -c retention.ms=1000 --unset cleanup.policy"
-    action = parser.action("alter", alter, "Change a topic's settings", example=example, kafka=True)
+    example = "orders -c retention.ms=1000 --unset cleanup.policy"
+    action = on_any_kafka("alter", alter, "Change a topic's settings", example)
     action.add_argument("name", metavar="NAME")
     action.add_pairs("-c", "--config", "--set", help="a setting to change")
     action.add_repeated("-d", "--unset", "--delete-config", metavar="KEY", help="a setting to inherit again")
 
-    example = "mqhost topic add-partitions orders -p 12"
-    action = parser.action(
-        "add-partitions", add_partitions, "Give a topic more partitions", example=example, kafka=True
-    )
+    action = on_any_kafka("add-partitions", add_partitions, "Give a topic more partitions", "orders -p 12")
     action.add_argument("name", metavar="NAME")
     amount = action.add_mutually_exclusive_group(required=True)
     amount.add_argument("-p", "--partitions", type=integer(1), metavar="N", help="the new total")
     amount.add_argument("-n", "--num", type=integer(1), metavar="N", help="how many to add")
 
-    example = "mqhost topic trim orders -o @-1h"
-    action = parser.action(
-        "trim", trim, "Delete a topic's older records", example=example, json=True, kafka=True
-    )
+    action = on_any_kafka("trim", trim, "Delete a topic's older records", "orders -o @-1h", json=True)
     action.add_argument("name", metavar="NAME")
     meaning = f"delete all before {POSITIONS}"
     action.add_argument(
@@ -63,14 +55,12 @@ def define(parser: Parser) -> None:
     add_partitions_option(action)
 
     summary = "Roll a topic's segments, and apply retention and compaction now"
-    action = parser.action("run-cleanup", run_cleanup, summary, example="mqhost topic run-cleanup orders")
+    action = parser.action("run-cleanup", run_cleanup, summary, "orders")
     action.add_argument("name", metavar="NAME")
 
-    action = parser.action(
-        "delete", delete, "Delete topics", example="mqhost topic delete orders", kafka=True
-    )
+    action = on_any_kafka("delete", delete, "Delete topics", "orders")
     action.add_argument("names", nargs="+", metavar="NAME")
-    action.add_argument("--if-exists", action="store_true", help="a missing topic is no error")
+    action.add_switch("--if-exists", help="a missing topic is no error")
 
 
 def create(arguments: Namespace) -> None:

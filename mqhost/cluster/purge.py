@@ -19,16 +19,14 @@ def purge(data_dir: Path) -> bool:
         except BlockingIOError:
             raise MqhostError(f"A cluster is starting on {data_dir}. Try again once it is up.") from None
         for path in data_dir.iterdir():
-            if is_cluster_data(path.name):
-                if path.is_dir() and not path.is_symlink():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink()
+            if is_cluster_data(path.name) and path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            elif is_cluster_data(path.name):
+                path.unlink()
+        gitignore = data_dir / GITIGNORE_FILE
         with suppress(FileNotFoundError):
-            if (
-                data_dir / GITIGNORE_FILE
-            ).read_bytes() == GITIGNORE_TEXT.encode():  # Any other was there before us.
-                (data_dir / GITIGNORE_FILE).unlink()
+            if gitignore.read_bytes() == GITIGNORE_TEXT.encode():  # One with other text is the user's own.
+                gitignore.unlink()
         for name in (FORMAT_FILE, LOCK_FILE):  # Last, so that an interrupted purge can be run again.
             (data_dir / name).unlink(missing_ok=True)
     with suppress(OSError):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from mqhost.bus.bus import Bus
 from mqhost.bus.calls import Call, dump
@@ -19,6 +19,7 @@ from mqhost.errors import MqhostError
 from mqhost.layout import broker_name, log_directory, output_path
 from mqhost.metadata.image import Delta
 from mqhost.observe.events import Event, EventKind
+from mqhost.observe.snapshot import BrokerState
 from mqhost.supervisor.ports import Ports
 from mqhost.supervisor.processes import SupervisedProcess
 from mqhost.supervisor.seams import Seams
@@ -50,7 +51,7 @@ class SupervisedBroker(SupervisedProcess):
         self._has_joined = False  # Whether this incarnation has ever been unfenced.
 
     @property
-    def state(self) -> Literal["up", "starting", "down", "paused", "isolated"]:
+    def state(self) -> BrokerState:
         if self.child is None:
             return "down"
         if self.is_paused or self.is_isolated:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from mqhost.config.broker import BrokerConfig
-from mqhost.config.cluster import DEFAULT_BROKERS, ClusterSpec, TopicSpec
+from mqhost.config.cluster import DEFAULT_BROKERS, OPTIONS, ClusterSpec, TopicSpec
 from mqhost.config.listeners import Listener, plan_listeners
 from mqhost.errors import ConfigError
 from mqhost.metadata import nodes
@@ -43,16 +43,8 @@ class ClusterPlan:
 
     def changes(self, listeners: dict[int, tuple[Listener, ...]]) -> Changes:
         """The nodes that store it, given the ports that each broker got."""
-        spec = self.spec
-        stored = {
-            "brokers": len(self.broker_ids),
-            "timings": spec.timings,
-            "settings": spec.config,
-            "port": spec.port,
-            "advertise": spec.advertise,
-            "all_interfaces": spec.all_interfaces,
-            "tls": spec.tls,
-        }
+        stored = {name: getattr(self.spec, name) for name in OPTIONS}
+        stored |= {"brokers": len(self.broker_ids), "settings": self.spec.config}
         members = {
             f"{nodes.MEMBERS}{broker_id}": {"ports": {each.name: each.port for each in own}}
             for broker_id, own in listeners.items()
@@ -145,15 +137,9 @@ def _stored_spec(image: MetadataImage) -> ClusterSpec:
     node = image.nodes.get(nodes.CLUSTER_CONFIG)
     if node is None:
         return ClusterSpec()
-    return ClusterSpec(
-        len(image.children(nodes.MEMBERS)),
-        node["port"],
-        config=node["settings"],
-        timings=node["timings"],
-        advertise=node["advertise"],
-        tls=node["tls"],
-        all_interfaces=node.get("all_interfaces"),
-    )
+    options = {name: node.get(name) for name in OPTIONS}
+    options["brokers"] = len(image.children(nodes.MEMBERS))
+    return ClusterSpec(**options, config=node["settings"])
 
 
 def _refuse_shrinking(topic: TopicSpec, image: MetadataImage) -> None:

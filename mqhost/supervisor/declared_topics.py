@@ -60,10 +60,8 @@ def update_settings(
 def add_replicas(decision: Decision, topics: Sequence[TopicSpec]) -> None:
     broker_ids, moves = sorted(decision.brokers), []
     for topic in topics:
-        partitions = (
-            decision.image.topics[topic.name].partitions if topic.name in decision.image.topics else {}
-        )
-        for index, state in partitions.items():
+        known = decision.image.topics.get(topic.name)
+        for index, state in known.partitions.items() if known else ():
             replicas = list(state.target_replicas)
             if topic.replication_factor and len(replicas) < topic.replication_factor:
                 # The brokers that follow its last replica, as if it had been placed so from the start.

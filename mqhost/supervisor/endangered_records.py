@@ -73,9 +73,8 @@ def _holds_records(topic: Topic, storage_dir: str) -> bool:
     """This reads the disk, as the brokers of a stopped cluster must not start under the new settings."""
     for index, state in topic.partitions.items():
         for broker_id in state.replicas:
-            for segment in Path(
-                partition_directory(log_directory(storage_dir, broker_id), topic.name, index)
-            ).glob("*.log"):
+            directory = partition_directory(log_directory(storage_dir, broker_id), topic.name, index)
+            for segment in Path(directory).glob("*.log"):
                 try:
                     if segment.stat().st_size:
                         return True

@@ -13,7 +13,7 @@ from mqhost.errors import NotRunningError
 from mqhost.observe.snapshot import Snapshot
 from mqhost.tui.source import MAX_EVENTS, Source
 
-_REFRESH_MS = 450  # For offsets and rates. An event is answered at once.
+_REFRESH_MS = 450  # How often offsets and rates refresh. A new event ends the wait at once.
 _REST_SECONDS = 0.05  # So that a storm of events costs no more than 20 calls a second.
 _CALL_TIMEOUT_SECONDS = 60.0
 

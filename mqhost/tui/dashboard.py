@@ -19,7 +19,7 @@ from mqhost.tui.views.groups import GroupsView
 from mqhost.tui.views.help import help_lines
 from mqhost.tui.views.records import RecordsView
 from mqhost.tui.views.topic import TopicView
-from mqhost.tui.views.view import Focus, Prompt, Scene, View
+from mqhost.tui.views.view import Focus, Prompt, Scene, View, neighbour
 
 _SMALLEST = (50, 14)
 _MESSAGE_SECONDS = 4
@@ -32,7 +32,7 @@ _UNDOING: dict[tuple[str, str], BrokerAction] = {("P", "paused"): "resume", ("I"
 
 class Dashboard:
     def __init__(self, source: Source, wake: Callable[[], None], *, owns_cluster: bool) -> None:
-        self.keeps_cluster: bool | None = None  # Set when the person leaves.
+        self.keeps_cluster: bool | None = None  # None until the user quits.
         self._source = source
         self._wake = wake
         self._owns_cluster = owns_cluster
@@ -50,7 +50,7 @@ class Dashboard:
         self._shows_internal = self._is_asking_to_stop = False
         self._help: Scroll | None = None
         self._prompt: Prompt | None = None
-        self._message: tuple[Line, float] = ([], 0.0)  # With the time at which it goes.
+        self._message: tuple[Line, float] = ([], 0.0)  # With the time at which it disappears.
         self._size = (80, 24)
         self._undrawn_key: str | None = ""
 
@@ -155,8 +155,8 @@ class Dashboard:
     # Keys
 
     def press(self, key: str) -> None:
-        # Drawing moves the cursors, so draw between keys that were typed ahead. A run of the same move, or of
-        # letters in a prompt, does not depend on that.
+        # Drawing moves the cursors, so draw between keys that were typed ahead. Repeats of one move, and
+        # letters in a prompt, need no drawing in between.
         is_run = self._prompt is not None or (key == self._undrawn_key and _ALIASES.get(key, key) in _MOVES)
         if self._undrawn_key is not None and not is_run:
             self.draw(*self._size)
@@ -184,9 +184,7 @@ class Dashboard:
             case "1" | "2" | "3" | "4" | "5":
                 self._show(self._views[int(key) - 1])
             case "tab" | "back_tab":
-                self._show(
-                    self._views[(self._views.index(view) + (1 if key == "tab" else -1)) % len(self._views)]
-                )
+                self._show(neighbour(self._views, view, key))
             case "enter" if view.opens:
                 self._show(next(each for each in self._views if each.name == view.opens))
             case "/":
@@ -259,7 +257,7 @@ def _warning(scene: Scene | None, problem: str) -> str:
 
 
 def _health(scene: Scene) -> Line:
-    """The worst that can be said of the cluster."""
+    """The cluster's most serious problem, or that it is healthy."""
     if scene.is_stale:
         return text("~ stale", "bold yellow")
     partitions = [partition for topic in scene.topics.values() for partition in topic.partitions]

@@ -1,4 +1,4 @@
-"""Numbers for the eye: short forms, stale marks, sparklines and bars."""
+"""Numbers, made readable: short forms, stale marks, sparklines and bars."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from math import ceil
@@ -43,7 +43,7 @@ def figure(value: str | int | None, stale: bool = False, style: str = "") -> Lin
 
 
 def offset_width(largest: int, title: str) -> int:
-    """With room for a stale mark, and to grow a while before columns shift."""
+    """A column width with room for the stale mark, and for offsets to grow before columns shift."""
     return max(8, len(title), len(f"~{largest:,}"))
 
 

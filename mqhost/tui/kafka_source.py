@@ -1,7 +1,7 @@
 """Snapshots of any Kafka cluster, from what its protocol tells an ordinary client.
 
 That leaves out causes, followers' offsets, bytes, memory, transactions and requests. Events are the
-differences between one look and the next.
+differences between one snapshot and the next.
 """
 
 import time
@@ -28,7 +28,7 @@ from mqhost.tui.source import MAX_EVENTS, Source
 
 _TIMEOUT_SECONDS = 5.0
 _SHORTEST_PAUSE_SECONDS = 1.0
-_SETTINGS_PER_LOOK = 10  # Topics take turns, so that a large cluster is asked no more than a small one.
+_SETTINGS_PER_LOOK = 10  # Read only this many topics' settings at a time, to spare a large cluster.
 
 
 class KafkaSource(Source):

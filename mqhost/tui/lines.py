@@ -90,7 +90,7 @@ def rule(title: Part, width: int, *notes: Part, detail: str = "", focused: bool 
 
 
 def wrap(line: Line, width: int, *, first: Part = " ") -> list[Line]:
-    """Break at spaces where there are any. `first` begins it, and the rest is indented to match."""
+    """Break at spaces where there are any. `first` begins line one; later lines are indented to match."""
     indent = width_of(first)
     room = max(2, width - indent)
     lines, used = [join(first)], 0
@@ -116,7 +116,7 @@ def block(lines: Sequence[Line], height: int) -> list[Line]:
 def stack(
     panes: Sequence[list[Line]], height: int, filler: Callable[[int], list[Line]] | None = None
 ) -> list[Line]:
-    """One below another, set apart if there is room. `filler` draws a last pane in what is left."""
+    """Panes one below another, spaced if there is room. `filler` draws a last pane in what is left."""
     panes = [pane for pane in panes if pane]
     is_airy = sum(len(pane) + 1 for pane in panes) + (_AIRY_FILLER_ROWS if filler else -1) <= height
     lines = [line for pane in panes for line in ([*pane, []] if is_airy else pane)]

@@ -1,4 +1,4 @@
-"""A record's bytes for the eye: JSON laid out, text as it is, and anything else as hex."""
+"""A record's bytes, made readable: JSON laid out, text as it is, and anything else as hex."""
 
 import re
 from collections.abc import Iterator
@@ -75,7 +75,7 @@ def _coloured(token: re.Match[str]) -> Line:
 
 
 def _json_lines(document: str) -> Iterator[Line]:
-    """Each begins with its indent. It moves only white space, so numbers and repeated keys stay as sent."""
+    """Lines whose first segment is the indent. Only white space changes, so numbers stay as sent."""
     depth = 0
     line: Line = []
     for token in _TOKEN.finditer(document):

@@ -33,7 +33,7 @@ class Source(ABC):
 
     @abstractmethod
     def client_settings(self) -> Mapping[str, str]:
-        """For reading records."""
+        """librdkafka settings, with which the Records view reads."""
 
     def act(self, broker_id: int, action: BrokerAction) -> None:
         raise MqhostError("Only the brokers of an mqhost cluster can be steered from here.")

@@ -27,12 +27,12 @@ _SETTINGS = {
 class Query(NamedTuple):
     topic: str
     partitions: tuple[int, ...]
-    start: Position | None  # None: the latest few, and skip ahead rather than fall behind.
+    start: Position | None  # None: show the latest records, and skip ahead if they come too fast.
     search: str
 
 
 class Held(NamedTuple):
-    """Sorts by time across partitions, but never against the order within one."""
+    """A record in the window. `time_ms` never falls within a partition, so sorting keeps offset order."""
 
     time_ms: int
     number: int
@@ -65,7 +65,7 @@ class Tail:
     def _run(self) -> None:
         query = self.query
         start = query.start or Position("before_end", max(1, _BATCH_RECORDS // len(query.partitions)))
-        while not self._closing.wait(0.05):  # The delay spares a connection to each topic flicked past.
+        while not self._closing.wait(0.05):  # The delay avoids connecting to topics that are skipped past.
             try:
                 settings = {**_SETTINGS, **self._settings()}
                 with Reader(
@@ -118,7 +118,7 @@ class Tail:
         return len(ahead) >= _READ_AHEAD_RECORDS or sum(each.size_bytes for each in ahead) > _MAX_BYTES // 2
 
     def _trimmed(self, held: list[Held]) -> list[Held]:
-        """Drop the oldest, but never the one that is being looked at."""
+        """Drop the oldest records while over a limit, but never the chosen record."""
         size_bytes = sum(each.size_bytes for each in held)
         dropped = 0
         while dropped < len(held) - 1 and (len(held) - dropped > _MAX_RECORDS or size_bytes > _MAX_BYTES):

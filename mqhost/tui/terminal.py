@@ -1,4 +1,4 @@
-"""The screen and the keyboard. However the program ends or is suspended, both are put back."""
+"""The screen and the keyboard. Their modes are restored however the program ends or is suspended."""
 
 import codecs
 import os

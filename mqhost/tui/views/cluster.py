@@ -8,27 +8,14 @@ from mqhost.config.listeners import join_address
 from mqhost.observe.events import EventKind
 from mqhost.observe.snapshot import BrokerInfo, PartitionInfo
 from mqhost.tui.figures import chart, count, figure, offset_width, size
-from mqhost.tui.lines import (
-    Line,
-    beside,
-    dim,
-    fit,
-    join,
-    rule,
-    selected,
-    shorten,
-    stack,
-    text,
-    width_of,
-    wrap,
-)
+from mqhost.tui.lines import Line, beside, dim, fit, join, rule, shorten, stack, text, width_of, wrap
 from mqhost.tui.table import Cursor, Table
 from mqhost.tui.views.events import client_summary
 from mqhost.tui.views.groups import group_summary
 from mqhost.tui.views.news import events_pane, finding_summaries
 from mqhost.tui.views.replicas import LEGEND, broker_state, explain, role_of, trouble
 from mqhost.tui.views.topic import replica_table
-from mqhost.tui.views.view import WIDE, Focus, Scene, View
+from mqhost.tui.views.view import WIDE, Focus, Scene, View, neighbour
 
 _CARD_WIDTH = 26
 _NEWS_LASTS_MS = 5000
@@ -58,9 +45,8 @@ class ClusterView(View):
         self._cursor.index = 0  # The cursor lands here if the filter hides the chosen partition.
 
     def press(self, key: str, scene: Scene) -> bool:
-        ids = list(scene.brokers)
-        if key in ("left", "right") and self.focus.broker in ids:
-            self.focus.broker = ids[(ids.index(self.focus.broker) + (1 if key == "right" else -1)) % len(ids)]
+        if key in ("left", "right") and self.focus.broker in scene.brokers:
+            self.focus.broker = neighbour(list(scene.brokers), self.focus.broker, key)
             return True
         return self._cursor.press(key)
 
@@ -118,10 +104,8 @@ class ClusterView(View):
         cards = []
         across = max(1, width // _CARD_WIDTH)
         for broker in scene.brokers.values():
-            label, stale = text(f" {broker.id} "), scene.is_outdated(broker)
-            card = join(
-                selected(label) if broker.id == self.focus.broker else label, " ", broker_state(broker, scene)
-            )
+            label = text(f" {broker.id} ", "reverse" if broker.id == self.focus.broker else "")
+            card, stale = join(label, " ", broker_state(broker, scene)), scene.is_outdated(broker)
             if broker.state == "up":
                 rate = figure(f"{count(broker.rates.records_in_per_second)}/s", stale)
                 memory = f"{(broker.memory_bytes or 0) >> 20} MiB"

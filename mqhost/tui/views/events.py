@@ -2,13 +2,12 @@
 
 from itertools import groupby
 
-from mqhost.observe.reports import OWN_CLIENT_PREFIX
 from mqhost.observe.snapshot import RequestCounts
 from mqhost.tui.figures import size
 from mqhost.tui.lines import ACCENT, Line, beside, block, dim, fit, join, rule, selected, text, wrap
 from mqhost.tui.table import Cursor, Scroll, Table
 from mqhost.tui.views.news import event_lead, event_words, finding_lines, is_shown
-from mqhost.tui.views.view import WIDE, Focus, Scene, View
+from mqhost.tui.views.view import WIDE, Focus, Scene, View, neighbour
 
 _PANES = ("Events", "Findings", "Requests")
 _TALL = 32  # With fewer rows, only one pane is shown at a time.
@@ -28,7 +27,7 @@ class EventsView(View):
 
     def press(self, key: str, scene: Scene) -> bool:
         if key in ("left", "right"):
-            self._pane = _PANES[(_PANES.index(self._pane) + (1 if key == "right" else -1)) % len(_PANES)]
+            self._pane = neighbour(_PANES, self._pane, key)
             return True
         movers = (self._events_cursor.press, self._findings_scroll.press, self._requests_cursor.press)
         return movers[_PANES.index(self._pane)](key)
@@ -36,9 +35,10 @@ class EventsView(View):
     def draw(self, scene: Scene, width: int, height: int) -> list[Line]:
         self._is_alone = height < _TALL
         if self._is_alone:
-            return (self._events, self._findings, self._requests)[_PANES.index(self._pane)](
-                scene, width, height
-            )
+            draw = {"Events": self._events, "Findings": self._findings, "Requests": self._requests}[
+                self._pane
+            ]
+            return draw(scene, width, height)
         if width >= WIDE:
             half = width // 2
             right = self._findings(scene, width - half - 2, height // 2)
@@ -48,14 +48,12 @@ class EventsView(View):
         return block(self._events(scene, width, height - len(below)), height - len(below)) + below
 
     def _rule(self, pane: str, scene: Scene, width: int, note: str) -> Line:
-        findings = len(scene.snapshot.findings)
         titles = []
         for name in _PANES if self._is_alone else (pane,):
             style = f"bold underline {ACCENT}" if name == self._pane else "dim" if self._is_alone else "bold"
-            titles.append(
-                text(name, style)
-                + (text(f" {findings}", "bold yellow") if name == "Findings" and findings else [])
-            )
+            titles.append(text(name, style))
+            if name == "Findings" and scene.snapshot.findings:
+                titles[-1] += text(f" {len(scene.snapshot.findings)}", "bold yellow")
         return rule(join(*titles, gap=dim(" ─ ")), width, note)
 
     def _events(self, scene: Scene, width: int, height: int) -> list[Line]:
@@ -71,11 +69,8 @@ class EventsView(View):
         # The chosen event is told in full, over as many lines as it needs.
         chosen = events[cursor.index]
         lead = event_lead(chosen)
-        told = wrap(
-            event_words(chosen),
-            width,
-            first=selected(lead[:1]) + lead[1:] if self._pane == "Events" else lead,
-        )[: height - 1]
+        lead = selected(lead[:1]) + lead[1:] if self._pane == "Events" else lead
+        told = wrap(event_words(chosen), width, first=lead)[: height - 1]
         shown = [events[index] for index in cursor.place(numbers, height - len(told))]
         spare = height - len(told) - len(shown)
         lines: list[Line] = []
@@ -103,9 +98,7 @@ class EventsView(View):
 
     def _requests(self, scene: Scene, width: int, height: int) -> list[Line]:
         requests = [
-            each
-            for each in _requests(scene)
-            if self.matches(f"{each.client_id} {each.api} {each.last_error or ''}")
+            r for r in _requests(scene) if self.matches(f"{r.client_id} {r.api} {r.last_error or ''}")
         ]
         if not requests:
             nothing = (
@@ -133,12 +126,8 @@ class EventsView(View):
 
 
 def _requests(scene: Scene) -> list[RequestCounts]:
-    """By client, and for each its busiest API first."""
-    shown = (
-        r
-        for r in scene.snapshot.requests
-        if scene.shows_internal or not r.client_id.startswith(OWN_CLIENT_PREFIX)
-    )
+    """Sorted by client, with each client's busiest API first."""
+    shown = (r for r in scene.snapshot.requests if scene.shows_client(r.client_id))
     return sorted(shown, key=lambda each: (each.client_id, -each.requests))
 
 

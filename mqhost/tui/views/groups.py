@@ -10,7 +10,7 @@ from mqhost.tui.figures import bar, duration, figure, lag_chart, offset_width
 from mqhost.tui.lines import ACCENT, Line, beside, dim, join, rule, shorten, stack, text, width_of
 from mqhost.tui.table import REST, Cursor, Table
 from mqhost.tui.views.news import events_pane, finding_lines, finding_summaries
-from mqhost.tui.views.view import WIDE, Focus, Scene, View
+from mqhost.tui.views.view import WIDE, Focus, Scene, View, neighbour
 
 _STATE_STYLES = {"Stable": "green", "Empty": "dim", "Dead": "dim"}
 _TREND_SECONDS = 12  # Lag rises and falls between commits, so compare the lows of two longer spans.
@@ -32,8 +32,7 @@ class GroupsView(View):
 
     def press(self, key: str, scene: Scene) -> bool:
         if key in ("left", "right", "enter"):
-            step = -1 if key == "left" else 1
-            self._pane = self._panes[(self._panes.index(self._pane) + step) % len(self._panes)]
+            self._pane = neighbour(self._panes, self._pane, key)
             return True
         return self._cursors[self._pane].press(key)
 

@@ -24,11 +24,11 @@ _SUMMARIES = {
 }
 _MAX_UNMERGED_EVENTS = 3
 _BURST_MS = 500
-_SENTENCE_WIDTH = 62  # Of a typical event, without its name.
+_SENTENCE_WIDTH = 62  # Of a typical event, not counting its topic or group name.
 
 
 def is_shown(event: Event, scene: Scene) -> bool:
-    """What happens to an internal topic stays out of the way, unless it is bad."""
+    """Events of internal topics are hidden by default, unless they are bad news."""
     return scene.shows_internal or event.topic not in scene.internal_topics or tone_of(event) == "bad"
 
 
@@ -54,7 +54,7 @@ def event_words(event: Event, width: int | None = None) -> Line:
 def events_pane(
     scene: Scene, width: int, height: int, about: Callable[[Event], bool] | None = None
 ) -> list[Line]:
-    """The last that fit, oldest first."""
+    """The latest events that fit, oldest first. `about` chooses among them."""
     events = (event for event in reversed(scene.snapshot.events) if is_shown(event, scene))
     lines: list[Line] = []
     for event in _summarised(filter(about, events)):

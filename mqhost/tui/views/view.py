@@ -5,11 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+from mqhost.observe.reports import OWN_CLIENT_PREFIX
 from mqhost.observe.snapshot import BrokerInfo, Snapshot, TopicInfo
 from mqhost.tui.figures import Trends
 from mqhost.tui.lines import Line
+
+T = TypeVar("T")
 
 WIDE = 150  # From this many columns on, panes stand side by side.
 
@@ -28,6 +31,9 @@ class Scene:
     is_mqhost: bool
     is_stale: bool  # The source has stopped answering, so the whole snapshot is out of date.
     shows_internal: bool
+
+    def shows_client(self, client_id: str) -> bool:
+        return self.shows_internal or not client_id.startswith(OWN_CLIENT_PREFIX)
 
     def is_outdated(self, part: _Reported) -> bool:
         """Whether its figures are old, because its broker or the whole source has stopped answering."""
@@ -79,6 +85,11 @@ class Prompt:
     hint: str = ""
     typed: str = ""
     is_live: bool = False  # Call `accept` after every key, and with empty text on Escape.
+
+
+def neighbour(items: Sequence[T], current: T, key: str) -> T:
+    """The item before `current` if the key moves backwards, else the one after. The ends join."""
+    return items[(items.index(current) + (-1 if key in ("left", "back_tab") else 1)) % len(items)]
 
 
 class View(ABC):
