@@ -11,7 +11,6 @@ from mqhost.chaos import HARSH, KINDS, SURVIVABLE, Chaos, Step, schedule
 from mqhost.cli.output import Styled, note, print_json, print_line
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.signals import handling
-from mqhost.cli.target import attach
 from mqhost.cluster.handle import Cluster
 from mqhost.text import clock_time, did_you_mean
 
@@ -61,7 +60,7 @@ def chaos(arguments: Namespace) -> None:
         else:
             print_line(Styled(clock_time(int(time.time() * 1000)), "dim"), f"{step.number}: {step}")
 
-    cluster = attach(arguments)
+    cluster = Cluster.attach(arguments.data_dir)
     runner = Chaos(cluster, islice(steps_for(cluster, arguments), arguments.count), show, note)
     with handling((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), lambda *_: runner.end()):
         runner.start()

@@ -6,7 +6,6 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mqhost.cluster.handle import Cluster
     from mqhost.cluster.session import Session
 
 
@@ -15,13 +14,6 @@ def session(arguments: Namespace) -> Session:
     from mqhost.cluster.session import Session
 
     return Session.attach(arguments.data_dir)
-
-
-def attach(arguments: Namespace) -> Cluster:
-    """The running mqhost cluster, or NotRunningError."""
-    from mqhost.cluster.handle import Cluster
-
-    return Cluster.attach(arguments.data_dir)
 
 
 def client_settings(arguments: Namespace) -> dict[str, str]:

@@ -5,7 +5,7 @@ from functools import partial
 
 from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_rows, print_table
 from mqhost.cli.parser import Parser, UsageError, integer
-from mqhost.cli.target import attach, client_settings
+from mqhost.cli.target import client_settings
 from mqhost.cli.values import POSITIONS, add_partitions_option, position
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
@@ -154,7 +154,9 @@ def trim(arguments: Namespace) -> None:
 
 
 def run_cleanup(arguments: Namespace) -> None:
-    attach(arguments).run_cleanup(arguments.name)
+    from mqhost.cluster.handle import Cluster  # The other actions need only a Kafka client.
+
+    Cluster.attach(arguments.data_dir).run_cleanup(arguments.name)
     note(f"Cleaned '{arguments.name}'.")
 
 

@@ -5,6 +5,7 @@ process can freeze a screen. An idle cluster that nobody watches does nothing he
 """
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -114,17 +115,15 @@ class Observer:
         if sampling := self._is_sample_due():
             self._sampled_ms = self._clock.liveness.now_ms()
         asking = [
-            self._tasks.spawn(self._ask_for_report(broker_id, source, thorough or sampling))
-            for broker_id, source in self._responsive_sources().items()
+            self._tasks.spawn(self._ask_for_report(source, thorough or sampling))
+            for source in self._responsive_sources()
         ]
         if asking:
             with suppress(TimeoutError):
                 async with self._clock.liveness.timeout(patience_ms):
                     await asyncio.wait(asking)
-        responsive = self._responsive_sources()
-        for broker_id in self._builder.brokers:
-            if broker_id not in responsive:
-                self._builder.set_stale(broker_id, True)
+        for broker_id in self._builder.brokers.keys() - {s.broker.id for s in self._responsive_sources()}:
+            self._builder.set_stale(broker_id, True)
         if sampling:
             earlier_ms, self._sampled_wall_ms = self._sampled_wall_ms, self._clock.wall_ms()
             self._builder.sample_rates(self._sampled_wall_ms - earlier_ms)
@@ -134,27 +133,25 @@ class Observer:
             self._doctor.sample_lag(self._sampled_wall_ms, self._builder.groups.values())
         return thorough or sampling
 
-    def _responsive_sources(self) -> dict[int, _Source]:
+    def _responsive_sources(self) -> Iterator[_Source]:
         """The brokers that can be expected to answer."""
-        responsive = {}
         for broker in self._brokers:
             if broker.state in ("up", "isolated"):
                 source = self._sources.get(broker.id)
                 if source is None or source.address != broker.address:
                     source = self._sources[broker.id] = _Source(broker, broker.address)
                 if not source.asked_ms or self._clock.liveness.now_ms() - source.asked_ms[0] < _LATE_AFTER_MS:
-                    responsive[broker.id] = source
-        return responsive
+                    yield source
 
-    async def _ask_for_report(self, broker_id: int, source: _Source, thorough: bool) -> None:
+    async def _ask_for_report(self, source: _Source, thorough: bool) -> None:
         source.asked_ms.append(asked_ms := self._clock.liveness.now_ms())
         report = await self._ask(source, GetReport(source.last_number, thorough), _GIVE_UP_AFTER_MS)
         source.asked_ms.remove(asked_ms)
         if report is None:
-            self._builder.set_stale(broker_id, True)
-        elif source is self._sources[broker_id]:
+            self._builder.set_stale(source.broker.id, True)
+        elif source is self._sources[source.broker.id]:
             source.last_number = report.number
-            self._builder.take(broker_id, report)
+            self._builder.take(source.broker.id, report)
 
     async def _ask(self, source: _Source, call: Call[R], timeout_ms: int) -> R | None:
         if source.address == source.broker.address:  # Else that incarnation has ended.
@@ -164,18 +161,14 @@ class Observer:
 
     async def forget(self) -> None:
         call = ForgetObservations()
-        await asyncio.gather(
-            *(self._ask(s, call, _LATE_AFTER_MS) for s in self._responsive_sources().values())
-        )
+        await asyncio.gather(*(self._ask(s, call, _LATE_AFTER_MS) for s in self._responsive_sources()))
         self._doctor = Doctor()
         for view in self._builder.brokers.values():
             view.forget_clients()
 
     async def read_trace(self, call: ReadTrace) -> TracePage:
         wanted = call.filter.brokers
-        sources = [
-            s for broker_id, s in self._responsive_sources().items() if not wanted or broker_id in wanted
-        ]
+        sources = [s for s in self._responsive_sources() if not wanted or s.broker.id in wanted]
         answers = await asyncio.gather(*(self._ask(source, call, _LATE_AFTER_MS) for source in sources))
         pages = [page for page in answers if page]
         requests = sorted((request for page in pages for request in page.requests), key=lambda r: r.time_ms)

@@ -1,14 +1,13 @@
 """What the supervisor answers to a `Cluster` or a command, and how it launches a process."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 from mqhost.bus.calls import ControlCall
 from mqhost.config.cluster import ClusterSpec, TopicSpec
 from mqhost.config.listeners import Listener
 from mqhost.observe.events import Event
 
-R = TypeVar("R")
 BrokerAction = Literal[
     "stop", "kill", "kill_and_lose_unflushed", "start", "pause", "resume", "isolate", "heal"
 ]

@@ -9,13 +9,13 @@ from mqhost.observe.events import EventKind
 from mqhost.observe.snapshot import BrokerInfo, PartitionInfo
 from mqhost.tui.figures import chart, count, figure, offset_width, size
 from mqhost.tui.lines import Line, beside, dim, fit, join, rule, shorten, stack, text, width_of, wrap
-from mqhost.tui.table import Cursor, Table
+from mqhost.tui.table import Table
 from mqhost.tui.views.events import client_summary
 from mqhost.tui.views.groups import group_summary
 from mqhost.tui.views.news import events_pane, finding_summaries
 from mqhost.tui.views.replicas import LEGEND, broker_state, explain, role_of, trouble
 from mqhost.tui.views.topic import replica_table
-from mqhost.tui.views.view import WIDE, Focus, Scene, View, neighbour
+from mqhost.tui.views.view import WIDE, Scene, View, neighbour
 
 _CARD_WIDTH = 26
 _NEWS_LASTS_MS = 5000
@@ -35,20 +35,13 @@ class ClusterView(View):
     )
     opens = "Topic"
 
-    def __init__(self, focus: Focus) -> None:
-        super().__init__(focus)
-        self._cursor = Cursor()
-        self._chosen: tuple[str | None, int] = (None, 0)
-
-    def set_filter(self, typed: str) -> None:
-        super().set_filter(typed)
-        self._cursor.index = 0  # The cursor lands here if the filter hides the chosen partition.
+    _chosen: tuple[str | None, int] = (None, 0)  # The partition that this view last showed as chosen.
 
     def press(self, key: str, scene: Scene) -> bool:
         if key in ("left", "right") and self.focus.broker in scene.brokers:
             self.focus.broker = neighbour(list(scene.brokers), self.focus.broker, key)
             return True
-        return self._cursor.press(key)
+        return self.cursor.press(key)
 
     def draw(self, scene: Scene, width: int, height: int) -> list[Line]:
         if self.focus.broker not in scene.brokers:
@@ -130,14 +123,14 @@ class ClusterView(View):
             )
             return [rule("Partitions", width), dim(f" {advice}"), []]
         if (self.focus.topic, self.focus.partition) != self._chosen:  # Chosen in another view.
-            self._cursor.choose((self.focus.topic, self.focus.partition))
+            self.cursor.choose((self.focus.topic, self.focus.partition))
         keys = [(p.topic, p.partition) for p in partitions]
-        shown = self._cursor.place(keys, height - 3)
-        chosen = partitions[self._cursor.index]
+        shown = self.cursor.place(keys, height - 3)
+        chosen = partitions[self.cursor.index]
         meaning = dim(f": {explain(chosen, topics[chosen.topic], scene)}")
         told = wrap(text(shorten(chosen.name, max(20, width - width_of(meaning) - 1))) + meaning, width)[:2]
         if len(told) > 1:
-            shown = self._cursor.place(keys, max(1, height - 4))
+            shown = self.cursor.place(keys, max(1, height - 4))
         self._chosen = self.focus.topic, self.focus.partition = chosen.topic, chosen.partition
 
         ids, step = self._grid_brokers(scene, width // 3)
@@ -171,8 +164,8 @@ class ClusterView(View):
         table.figures("RECORDS/S", 9, lambda p: count(p.records_in_per_second), spare=2)
         table.add("", 13, lambda p: partial(remark, p), most=16, spare=1)
         table.add("RECORDS IN", 10, lambda p: trend("partition", p.topic, p.partition), most=60, spare=3)
-        title = rule("Partitions", width, LEGEND, detail=self._cursor.position())
-        return [title, *table.draw(width, shown, self._cursor.index), *told]
+        title = rule("Partitions", width, LEGEND, detail=self.cursor.position())
+        return [title, *table.draw(width, shown, self.cursor.index), *told]
 
     def _grid_brokers(self, scene: Scene, width: int) -> tuple[list[int], int]:
         """The brokers that get a column, around the chosen one if not all can, and a column's width."""

@@ -1,5 +1,6 @@
 """Consumer groups: their members, what each reads and how far behind it is. And open transactions."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
@@ -22,13 +23,9 @@ class GroupsView(View):
 
     def __init__(self, focus: Focus) -> None:
         super().__init__(focus)
-        self._cursors = {name: Cursor() for name in ("Groups", "Members", "Offsets", "Transactions")}
+        self._cursors = defaultdict(Cursor, Groups=self.cursor)  # By pane.
         self._pane = "Groups"
         self._panes = [self._pane]
-
-    def set_filter(self, typed: str) -> None:
-        super().set_filter(typed)
-        self._cursors["Groups"].index = 0  # The cursor lands here if the filter hides the chosen group.
 
     def press(self, key: str, scene: Scene) -> bool:
         if key in ("left", "right", "enter"):
@@ -49,11 +46,10 @@ class GroupsView(View):
                 else "No groups yet. Try `mqhost consume orders -g billing`."
             )
             return [rule("Groups", width), dim(f" {advice}"), [], *transactions]
-        cursor = self._cursors["Groups"]
-        shown = cursor.place([group.name for group in groups], max(2, height // 4 - 1))
-        group = groups[cursor.index]
+        shown = self.cursor.place([group.name for group in groups], max(2, height // 4 - 1))
+        group = groups[self.cursor.index]
         table = _group_table(groups, scene, in_full=True)
-        lines = [self._rule("Groups", width), *table.draw(width, shown, cursor.index)]
+        lines = [self._rule("Groups", width), *table.draw(width, shown, self.cursor.index)]
         about = [finding for finding in scene.snapshot.findings if finding.group == group.name]
         findings, most = [line for each in about for line in finding_lines(each, width)], height // 8 + 1
         lines += findings if len(findings) <= most else finding_summaries(about, width, most)

@@ -191,9 +191,8 @@ def _record_lines(record: Record, width: int) -> list[Line]:
     lines = wrap(preview(record.key, 256), width, first=dim(" key     "))
     lines.append(dim(" time    ") + text(when))
     for name, value in record.headers[:_MAX_HEADERS]:
-        lines += wrap(
-            join(text(name[:256], "cyan"), dim("="), preview(value, 256)), width, first=dim(" header  ")
-        )
+        header = join(text(name[:256], "cyan"), dim("="), preview(value, 256))
+        lines += wrap(header, width, first=dim(" header  "))
     if len(record.headers) > _MAX_HEADERS:
         lines.append(dim(f" … and {len(record.headers) - _MAX_HEADERS:,} more headers"))
     return lines + lay_out(record.value, width)

@@ -6,11 +6,11 @@ from mqhost.observe.snapshot import PartitionInfo, TopicInfo
 from mqhost.text import counted
 from mqhost.tui.figures import bar, chart, count, figure, offset_width, size
 from mqhost.tui.lines import ACCENT, Line, beside, dim, fit, join, rule, shorten, stack, text, wrap
-from mqhost.tui.table import REST, Cursor, Table
+from mqhost.tui.table import REST, Table
 from mqhost.tui.views.groups import group_summary
 from mqhost.tui.views.news import events_pane
 from mqhost.tui.views.replicas import LEGEND, explain, role_of
-from mqhost.tui.views.view import WIDE, Focus, Scene, View
+from mqhost.tui.views.view import WIDE, Scene, View
 
 
 class TopicView(View):
@@ -24,18 +24,14 @@ class TopicView(View):
     )
     opens = "Records"
 
-    def __init__(self, focus: Focus) -> None:
-        super().__init__(focus)
-        self._cursor = Cursor()
-
     def _topics(self, scene: Scene) -> list[TopicInfo]:
         return [topic for topic in scene.topics.values() if topic.partitions and self.matches(topic.name)]
 
     def press(self, key: str, scene: Scene) -> bool:
         if key in ("left", "right"):
             self.focus.topic_in(self._topics(scene), 1 if key == "right" else -1)
-        elif self._cursor.press(key):
-            self.focus.partition = self._cursor.index
+        elif self.cursor.press(key):
+            self.focus.partition = self.cursor.index
         else:
             return False
         return True
@@ -50,9 +46,8 @@ class TopicView(View):
         top = [rule(topic_title(topic, topics, width // 2), width, shape)]
         top += _traffic(topic, scene, width, 1 if height < 32 else height // 12)
         main_width = width * 3 // 5 if width >= WIDE else width
-        replicas = replica_table(partition, scene, main_width) or [
-            rule(f"Partition {partition.partition}", main_width)
-        ]
+        heading = rule(f"Partition {partition.partition}", main_width)
+        replicas = replica_table(partition, scene, main_width) or [heading]
         replicas += wrap(dim(explain(partition, topic, scene)), main_width)
         if width >= WIDE:
             below = [beside(replicas, _settings(topic, width - main_width - 2, height // 4), main_width)]
@@ -69,8 +64,8 @@ class TopicView(View):
         return stack([top, partitions, *below, groups], height, events)
 
     def _partitions(self, topic: TopicInfo, scene: Scene, width: int, height: int) -> list[Line]:
-        self._cursor.choose(self.focus.partition)
-        shown = self._cursor.place(range(len(topic.partitions)), height - 2)
+        self.cursor.choose(self.focus.partition)
+        shown = self.cursor.place(range(len(topic.partitions)), height - 2)
         offsets = offset_width(max(partition.end_offset for partition in topic.partitions), "")
         each_width = len(str(max(scene.brokers))) + (10 if scene.is_mqhost else 3)
         replicas_width = each_width * max(len(partition.replicas) for partition in topic.partitions)
@@ -100,7 +95,7 @@ class TopicView(View):
             )
         table.figures("RECORDS/S", 9, lambda p: count(p.records_in_per_second), spare=3)
         table.add("RECORDS IN", 10, lambda p: trend("partition", p.topic, p.partition), most=REST, spare=6)
-        title = rule("Partitions", width, LEGEND, detail=self._cursor.position())
+        title = rule("Partitions", width, LEGEND, detail=self.cursor.position())
         return [title, *table.draw(width, shown, self.focus.partition)]
 
 

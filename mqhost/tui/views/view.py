@@ -11,6 +11,7 @@ from mqhost.observe.reports import OWN_CLIENT_PREFIX
 from mqhost.observe.snapshot import BrokerInfo, Snapshot, TopicInfo
 from mqhost.tui.figures import Trends
 from mqhost.tui.lines import Line
+from mqhost.tui.table import Cursor
 
 T = TypeVar("T")
 
@@ -101,6 +102,7 @@ class View(ABC):
     def __init__(self, focus: Focus) -> None:
         self.focus = focus
         self.filter = ""
+        self.cursor = Cursor()  # Of the view's main table.
 
     @abstractmethod
     def draw(self, scene: Scene, width: int, height: int) -> list[Line]: ...
@@ -111,6 +113,7 @@ class View(ABC):
 
     def set_filter(self, typed: str) -> None:
         self.filter = typed.strip()
+        self.cursor.index = 0  # The cursor lands here if the filter hides the chosen row.
 
     def hide(self, *, for_good: bool = False) -> None:  # noqa: B027
         """The view is leaving the screen: release what only drawing needs, such as a consumer."""
