@@ -60,6 +60,8 @@ def snake_case(name: str) -> str:
 def read_specs() -> dict[str, Spec]:
     specs = {}
     for path in jars().glob("kafka-*.jar"):
+        if path.name.startswith("kafka-streams"):
+            continue  # Brokers need none of its specifications, and one has block comments.
         with zipfile.ZipFile(path) as jar:
             for name in jar.namelist():
                 if re.fullmatch(r"common/message/\w+\.json", name):
