@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Without cached bytecode, every cluster would compile the package as it starts.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up test lint interop simulate soak bench clean
+.PHONY: up test test-quick lint interop simulate soak bench clean
 
 up: .venv/.run
 	@$(BIN)/mqhost up $(ARGS)
@@ -13,11 +13,16 @@ up: .venv/.run
 test: .venv/.test
 	$(BIN)/pytest -n 3 --dist loadfile --ignore tests/interop $(ARGS)
 
+# The tests that start no process.
+test-quick: .venv/.test
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/interop -m 'not processes' $(ARGS)
+
 lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python -m tools.check_clocks
 
 # Needs Java 17, Maven, Go and Node.
 interop: .venv/.test

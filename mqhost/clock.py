@@ -10,7 +10,7 @@ Every reading and every timer belongs to one of two kinds of time:
 To choose, imagine that a week passes in an instant. Whatever should then have happened is Kafka time.
 Whatever should not, such as fencing a healthy broker, is liveness time.
 
-A lint rule bans asyncio's own timers elsewhere, so a simulation replaces time by subclassing `Clock`.
+`make lint` bans all other clocks and timers, so a simulation replaces time by subclassing `Clock`.
 """
 
 import asyncio
@@ -19,6 +19,8 @@ from collections.abc import Callable
 from typing import Any
 
 Timer = asyncio.TimerHandle
+# For durations that are only shown to people, such as a request's latency. Nothing may be decided by it.
+stopwatch_ns = time.perf_counter_ns
 
 _TICK_MS = 500
 

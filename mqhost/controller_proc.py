@@ -65,7 +65,7 @@ class ControllerProcess:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, self._must_stop.set)
-        plan, ports, store = self._prepare()
+        plan, ports, store = await self._prepare()
         storage = self._watch_directories()
         parts = wire(
             Seams(
@@ -117,14 +117,13 @@ class ControllerProcess:
         )
         return storage
 
-    def _prepare(self) -> tuple[ClusterPlan, dict[int, Ports], SqliteStore]:
+    async def _prepare(self) -> tuple[ClusterPlan, dict[int, Ports], SqliteStore]:
         """Check the description and hold the ports. Only then is anything created."""
-        home = DataDirectory(self._data_dir)
+        home = DataDirectory(self._data_dir, self._clock)
         self._cleanup.callback(home.withdraw)
-        home.inspect()
-        storage = (
-            home if self._location.storage_dir == home.path else DataDirectory(self._location.storage_dir)
-        )
+        await home.inspect()
+        storage_dir = self._location.storage_dir
+        storage = home if storage_dir == home.path else DataDirectory(storage_dir, self._clock)
         storage.require_short_path()
         store_path = os.path.join(storage.path, layout.STORE_FILE)
         after_save = partial(self._require_storage, asyncio.get_running_loop())
@@ -139,8 +138,8 @@ class ControllerProcess:
         ports = plan.reserve_ports(plan.broker_ids, image)
         for own in ports.values():
             self._cleanup.callback(own.release)
-        home.claim()
-        storage.claim()
+        await home.claim()
+        await storage.claim()
         storage.prepare_for_storage(durable=self._durable)
         store = store or open_store()
         self._cleanup.callback(self._close_store, store)

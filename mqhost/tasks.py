@@ -32,4 +32,4 @@ class Tasks:
 
 async def let_others_run() -> None:
     """Give the event loop one turn, so that long work holds up no client and no heartbeat."""
-    await asyncio.sleep(0)
+    await asyncio.sleep(0)  # noqa: TID251 (this sets no timer)

@@ -6,6 +6,8 @@ import pytest
 from mqhost import Cluster
 from tests.support.commands import Mqhost
 
+pytest_plugins = ["tests.support.markers"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="start hundreds of clusters where a few stand in")

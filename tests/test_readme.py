@@ -2,12 +2,15 @@
 
 import re
 
+import pytest
+
 from mqhost import Cluster
 from tests.support.projects import ROOT, outcomes, run_in
 
 README = (ROOT / "README.md").read_text()
 
 
+@pytest.mark.processes
 def test_the_commands_survive_a_killed_broker(tmp_path):
     commands = re.search(r"^source .venv/bin/activate\n(.*?)^```", README, re.S | re.M)[1]
     with Cluster(data_dir=tmp_path):
@@ -16,6 +19,7 @@ def test_the_commands_survive_a_killed_broker(tmp_path):
     assert "hello" in result.stdout.splitlines()
 
 
+@pytest.mark.processes
 def test_the_pytest_example_passes(tmp_path):
     (tmp_path / "test_it.py").write_text(re.search(r"^```python\n(.*?)^```", README, re.S | re.M)[1])
     seen, printed = outcomes(tmp_path)

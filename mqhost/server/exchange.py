@@ -1,8 +1,8 @@
 """One request and its reply, as they pass through the steps in `dispatcher.py`."""
 
 from collections.abc import Callable
-from time import perf_counter_ns
 
+from mqhost.clock import stopwatch_ns
 from mqhost.protocol.codec import Buffer
 from mqhost.protocol.framing import RequestHeader
 from mqhost.protocol.schema import Message, Request
@@ -34,6 +34,6 @@ class Exchange:
         self.context = context
         self.frame = frame
         self.send = send
-        self.started_ns = perf_counter_ns()
+        self.started_ns = stopwatch_ns()
         self.response: Message | None = None  # Stays None if the request takes no reply, as with acks=0.
         self.reply_bytes = 0

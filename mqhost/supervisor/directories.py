@@ -4,11 +4,11 @@ import fcntl
 import glob
 import json
 import os
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from mqhost.bus.locator import is_locked, locate
+from mqhost.clock import Clock
 from mqhost.disk.pinned_path import leads_to
 from mqhost.errors import ConfigError
 from mqhost.layout import (
@@ -26,17 +26,19 @@ from mqhost.layout import (
 )
 
 _MAX_PATH_BYTES = 512 - len(f"/{STORE_FILE}-journal")  # SQLite opens no longer path.
-_LOCK_PATIENCE_S = 0.25  # Whoever checks whether a lock is held takes it for a moment.
-_ORPHAN_PATIENCE_S = 5.0
+_LOCK_PATIENCE_MS = 250  # Whoever checks whether a lock is held takes it for a moment.
+_ORPHAN_PATIENCE_MS = 5000
+_RETRY_MS = 10
 _HARMLESS = {LOCK_FILE, LOCATION_FILE, NEW_LOCATION_FILE, GITIGNORE_FILE, ".DS_Store", "lost+found"}
 
 
 class DataDirectory:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, clock: Clock) -> None:
         self.path = path
+        self._liveness = clock.liveness
         self._is_locked = False
 
-    def inspect(self) -> None:
+    async def inspect(self) -> None:
         """Lock the directory if a cluster has used it, and refuse it if it is not fit. Change nothing."""
         names = set(os.listdir(self.path)) if os.path.lexists(self.path) else set()
         if FORMAT_FILE not in names:
@@ -51,8 +53,8 @@ class DataDirectory:
                 "Upgrade mqhost, or use another data directory."
             )
         if LOCK_FILE in names:
-            self._lock()
-        self._outwait_brokers(name for name in names if name.startswith(BROKER_PREFIX))
+            await self._lock()
+        await self._outwait_brokers(name for name in names if name.startswith(BROKER_PREFIX))
 
     def require_short_path(self) -> None:
         if (size_bytes := len(os.fsencode(self.path))) > _MAX_PATH_BYTES:
@@ -69,10 +71,10 @@ class DataDirectory:
                 f"Restore that file and any {STORE_FILE}-wal, or use another directory."
             )
 
-    def claim(self) -> None:
+    async def claim(self) -> None:
         os.makedirs(self.path, exist_ok=True)
         os.chmod(self.path, 0o700)
-        self._lock()
+        await self._lock()
         self._write_once(GITIGNORE_FILE, GITIGNORE_TEXT)
 
     def prepare_for_storage(self, *, durable: bool) -> None:
@@ -87,14 +89,14 @@ class DataDirectory:
                     os.remove(os.path.join(self.path, LOCATION_FILE))
             os.close(self._descriptor)
 
-    def _outwait_brokers(self, names: Iterable[str]) -> None:
+    async def _outwait_brokers(self, names: Iterable[str]) -> None:
         """A killed controller's brokers take a moment to notice, and hold their ports until then."""
-        deadline = time.monotonic() + _ORPHAN_PATIENCE_S
+        deadline_ms = self._liveness.now_ms() + _ORPHAN_PATIENCE_MS
         for name in names:
             while is_locked(os.path.join(self.path, name), BROKER_LOCK_FILE):
-                if time.monotonic() > deadline:
+                if self._liveness.now_ms() > deadline_ms:
                     raise ConfigError(f"A process still uses {self.path}/{name}. End it, and try again.")
-                time.sleep(0.01)
+                await self._liveness.sleep(_RETRY_MS)
 
     def _format_version(self) -> object:
         with open(os.path.join(self.path, FORMAT_FILE), "rb") as file:
@@ -110,20 +112,20 @@ class DataDirectory:
                 file.flush()
                 os.fsync(file.fileno())
 
-    def _lock(self) -> None:
+    async def _lock(self) -> None:
         if self._is_locked:
             return
         self._descriptor = os.open(os.path.join(self.path, LOCK_FILE), os.O_CREAT | os.O_RDWR, 0o600)
-        deadline = time.monotonic() + _LOCK_PATIENCE_S
+        deadline_ms = self._liveness.now_ms() + _LOCK_PATIENCE_MS
         while not self._is_locked:
             try:
                 fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 self._is_locked = True
             except BlockingIOError:
-                if (location := locate(self.path)) or time.monotonic() > deadline:
+                if (location := locate(self.path)) or self._liveness.now_ms() > deadline_ms:
                     holder = f" (pid {location.controller_pid})" if location else ""
                     raise ConfigError(
                         f"{self.path} is in use by another cluster{holder}. "
                         "Stop that with `mqhost down`, or choose another --data-dir."
                     ) from None
-                time.sleep(0.01)
+                await self._liveness.sleep(_RETRY_MS)

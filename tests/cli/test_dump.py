@@ -61,6 +61,7 @@ def test_indexes_and_snapshots(partition):
     assert (producer["producer_id"], producer["last_sequence"]) == (7, 0)
 
 
+@pytest.mark.processes
 def test_records_stay_text(partition):
     lines = mqhost("dump", partition / f"{FIRST}.log").lines
     assert [line.split()[0] for line in lines[1:]] == ["batch", "record"] * 2 + ["batch", "marker"]

@@ -110,6 +110,7 @@ def test_columns_line_up_by_their_width_on_screen(capsys):
     assert capsys.readouterr().out.splitlines() == ["NAME    ISR", "注文注  1,2", r"a\n     -"]
 
 
+@pytest.mark.processes
 def test_bash_completes_commands_and_flags():
     script = mqhost("completion bash").out.decode()
     for words, expected in [("mqhost topic cr", "create"), ("mqhost consume --res", "--resume")]:
@@ -118,6 +119,7 @@ def test_bash_completes_commands_and_flags():
         assert answer.stdout.split() == [expected]
 
 
+@pytest.mark.processes
 def test_status_imports_nothing_heavy(tmp_path):
     program = "import sys; from mqhost.cli.main import main; main(); print(*sys.modules)"
     command = [sys.executable, "-c", program, "status", "--data-dir", tmp_path]

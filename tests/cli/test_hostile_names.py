@@ -41,6 +41,7 @@ def test_an_error_an_event_and_a_finding_are_each_one_plain_line():
     assert event.group == finding.group == FORGERY
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("name", NAMES)
 def test_a_suggested_command_brings_back_the_same_name(name):
     seek = parsed(shell_command("mqhost group seek", name, options={"--topic": name, "--to": "start"}))

@@ -14,6 +14,8 @@ from tests.support.commands import COMMAND, Mqhost
 from tests.support.footprint import Footprint, is_alive
 from tools.waiting import until
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture
 def data_dir(tmp_path, monkeypatch):

@@ -28,6 +28,7 @@ def odd_files(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("path", CAUSES, ids=lambda path: ascii(path[:10]))
 def test_an_unusable_data_directory_is_refused_wherever_it_is_given(path, monkeypatch):
     for command in ("up -d --port 0", "down --purge", "status", "broker logs 1"):
@@ -42,6 +43,7 @@ def test_an_unusable_data_directory_is_refused_wherever_it_is_given(path, monkey
     assert "MQHOST_DATA_DIR" in message
 
 
+@pytest.mark.processes
 def test_a_path_too_long_for_sqlite_is_refused_and_leaves_nothing(tmp_path):
     with pytest.raises(ConfigError, match=r"SQLite allows it 492\. Choose a shorter"):
         Cluster(1, data_dir=tmp_path.joinpath(*["p" * 99] * 5)).start()

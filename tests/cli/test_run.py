@@ -42,6 +42,7 @@ def run(directory, options, *command, launcher=(), stdin=subprocess.DEVNULL):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+@pytest.mark.processes
 def test_a_failed_command_had_the_address_and_may_keep_its_cluster(tmp_path):
     (tmp_path / "mqhost.toml").write_text("port = 1\n[topics.orders]\npartitions = 2\n")
     script = (
@@ -69,6 +70,7 @@ def test_a_failed_command_had_the_address_and_may_keep_its_cluster(tmp_path):
     footprint.assert_released()
 
 
+@pytest.mark.processes
 def test_signals_are_passed_on_under_chaos_and_nothing_is_left(tmp_path):
     options = "--chaos --seed 3 --kinds delay --interval 0.05"
     with run(tmp_path, options, sys.executable, "-c", PATIENT) as process:
@@ -82,6 +84,7 @@ def test_signals_are_passed_on_under_chaos_and_nothing_is_left(tmp_path):
     footprint.assert_released()
 
 
+@pytest.mark.processes
 def test_ctrl_c_reaches_the_command_once(tmp_path):
     keyboard, terminal = pty.openpty()
     adopt = "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY); "
@@ -114,6 +117,7 @@ def test_a_wrong_run_is_refused(tmp_path, monkeypatch, words, status, message):
     assert message in Mqhost().refusal(words, status=status)
 
 
+@pytest.mark.processes
 def test_a_signal_that_does_not_interrupt_the_wait_is_passed_on_too(tmp_path):
     started = tmp_path / "started"
 

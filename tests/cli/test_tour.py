@@ -4,7 +4,11 @@ import re
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.support.commands import Mqhost
+
+pytestmark = pytest.mark.processes
 
 TOUR = Path(__file__).parents[2] / "docs/tour.md"
 # These only look, and are repeated until the cluster has got as far as a reader would find it.

@@ -10,6 +10,8 @@ from mqhost.tui.tail import Query, Tail
 from tests.support.commands import Mqhost
 from tools.waiting import until
 
+pytestmark = pytest.mark.processes
+
 SIZE_BYTES = 101_000_000  # Just past what librdkafka takes by default.
 
 

@@ -12,6 +12,8 @@ from mqhost.client.groups import Groups
 from mqhost.client.reader import read_records
 from tools.waiting import until
 
+pytestmark = pytest.mark.processes
+
 KEYS = [("t", 0), ("t", 1), ("t", 2)]
 
 

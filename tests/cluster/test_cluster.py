@@ -109,6 +109,7 @@ def test_a_killed_leader_is_replaced_by_the_time_kill_returns(cluster, topic):
     assert any(event.topic == topic and "killed" in event.cause for event in cluster.events())
 
 
+@pytest.mark.processes
 def test_a_paused_leader_is_named_by_a_wait_and_outwaited_by_a_read():
     with Cluster(topics=["orders"], config={"broker.session.timeout.ms": 1500}) as cluster:
         record = cluster.produce("orders", "a")

@@ -66,6 +66,7 @@ def test_a_mistake_is_named_before_anything_starts(path, right, wrong, message):
     assert message in str(refusal.value)
 
 
+@pytest.mark.processes
 def test_both_files_may_end_their_lines_in_a_lone_carriage_return(path):
     path.write_bytes(CLEAN.replace("\n", "\r").encode())
     path.with_name("orders.jsonl").write_bytes(b'{"key": "a", "value": 1}\r{"key": "a", "value": 2}\r')
@@ -79,6 +80,7 @@ def test_utf_16_is_named(path):
         read_config_file(path)
 
 
+@pytest.mark.processes
 def test_the_default_retention_spares_a_records_file_of_old_records(tmp_path):
     (tmp_path / "old.jsonl").write_text('{"value": "a", "timestamp": 1000000000000}\n')
     (tmp_path / "mqhost.toml").write_text('brokers = 1\n[topics.history]\nrecords_file = "old.jsonl"\n')

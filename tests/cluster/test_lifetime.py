@@ -13,6 +13,8 @@ from mqhost.config.cluster import ClusterSpec, TopicSpec
 from tests.support.footprint import Footprint
 from tools.waiting import until
 
+pytestmark = pytest.mark.processes
+
 # No `__main__` guard, started by a thread that then ends, and used inside an event loop.
 SCRIPT = """
 import asyncio, sys, threading

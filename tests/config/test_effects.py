@@ -168,6 +168,7 @@ def test_how_dirty_a_log_must_be_to_be_compacted(ratio, is_compacted):
     assert bool(compaction.plan(log, disk.NOW, force=False).cause) is is_compacted
 
 
+@pytest.mark.processes
 def test_kafkas_timings_bring_back_its_waits():
     """Only lower bounds are asserted, which a busy machine cannot break."""
     session = {"broker.heartbeat.interval.ms": 200, "broker.session.timeout.ms": 3000}  # Not to wait 9 s.

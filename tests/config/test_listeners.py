@@ -93,6 +93,7 @@ def test_listeners_that_cannot_work_are_refused(spec, words):
         spec.check()
 
 
+@pytest.mark.processes
 @pytest.mark.filterwarnings("ignore:Listener CONTAINER is on loopback alone")
 def test_a_client_hears_of_the_listener_that_it_came_in_by(tmp_path):
     def open_hosts(cluster):

@@ -80,6 +80,7 @@ def world():
     world.close()
 
 
+@pytest.mark.simulated
 def test_last_years_records_stay_as_long_as_kafkas_check_interval(world):
     disk = Disk(world)
     disk.advance(MINUTE_MS)
@@ -88,6 +89,7 @@ def test_last_years_records_stay_as_long_as_kafkas_check_interval(world):
     assert disk.count_after(3000) == 0
 
 
+@pytest.mark.simulated
 def test_a_follower_keeps_old_records_too(world):
     leader, follower = Disk(world), Disk(world)
     leader.replay_three_months_of_one_key()
@@ -96,6 +98,7 @@ def test_a_follower_keeps_old_records_too(world):
     assert follower.count_after(4 * MINUTE_MS) == 3
 
 
+@pytest.mark.simulated
 @pytest.mark.parametrize("is_clean", [True, False])
 def test_old_records_outlast_a_restart(world, is_clean):
     disk = Disk(world)
@@ -105,6 +108,7 @@ def test_old_records_outlast_a_restart(world, is_clean):
     assert disk.count_after(4 * MINUTE_MS) == 3
 
 
+@pytest.mark.simulated
 def test_what_expired_while_the_broker_was_down_stays_until_kafkas_first_check(world):
     disk = Disk(world)
     disk.write(b"fresh", at=world.wall_ms)
@@ -113,6 +117,7 @@ def test_what_expired_while_the_broker_was_down_stays_until_kafkas_first_check(w
     assert disk.count_after(3000) == 0
 
 
+@pytest.mark.simulated
 @pytest.mark.parametrize(
     ("settings", "topic"), [({}, {"retention_ms": 1000}), ({"log.retention.check.interval.ms": "1000"}, {})]
 )
@@ -122,6 +127,7 @@ def test_a_retention_or_a_check_that_the_test_shortened_acts_at_once(world, sett
     assert disk.count_after(2500) == 0
 
 
+@pytest.mark.simulated
 @pytest.mark.parametrize(("policy", "left"), [("delete", 0), ("compact", 1)])
 def test_run_cleanup_acts_at_once(world, policy, left):
     disk = Disk(world, cleanup_policy=(policy,))
@@ -130,6 +136,7 @@ def test_run_cleanup_acts_at_once(world, policy, left):
     assert disk.count_after(0) == left
 
 
+@pytest.mark.simulated
 def test_each_compaction_leaves_every_value_for_as_long_as_kafkas_cleaner_may_sleep(world):
     disk = Disk(world, cleanup_policy=("compact",), min_cleanable_dirty_ratio=0.01)
     disk.replay_three_months_of_one_key()
@@ -140,6 +147,7 @@ def test_each_compaction_leaves_every_value_for_as_long_as_kafkas_cleaner_may_sl
     assert disk.count_after(2500) == 2
 
 
+@pytest.mark.simulated
 @pytest.mark.parametrize(
     ("settings", "topic"), [({}, {"max_compaction_lag_ms": 100}), ({"log.cleaner.backoff.ms": "1000"}, {})]
 )
@@ -149,6 +157,7 @@ def test_a_compaction_that_the_test_hurried_acts_at_once(world, settings, topic)
     assert disk.count_after(2500) == 2
 
 
+@pytest.mark.simulated
 def test_a_retry_with_an_old_timestamp_is_still_a_duplicate(world):
     disk = Disk(world)
     for sequence in range(2):  # The second begins after the first one's grace would have ended.
@@ -159,6 +168,7 @@ def test_a_retry_with_an_old_timestamp_is_still_a_duplicate(world):
     assert len(disk.log.producers) == 0
 
 
+@pytest.mark.simulated
 @pytest.mark.parametrize("is_clean", [True, False])
 def test_a_producer_of_old_timestamps_is_remembered_after_a_restart(world, is_clean):
     disk = Disk(world)
@@ -168,6 +178,7 @@ def test_a_producer_of_old_timestamps_is_remembered_after_a_restart(world, is_cl
     assert disk.write(b"paid", producer=1).duplicate
 
 
+@pytest.mark.simulated
 def test_a_producer_expiry_that_the_test_shortened_acts_at_once(world):
     disk = Disk(world, {"producer.id.expiration.ms": "1000"})
     disk.write(b"paid", producer=1)

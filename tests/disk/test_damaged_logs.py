@@ -3,6 +3,7 @@
 import struct
 from contextlib import closing
 
+import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from mqhost import Cluster
@@ -10,6 +11,8 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from tests.support.clusters import connect, segments, values, wait_for_equal_replicas, wait_for_event, write
 from tools.wire import make
+
+pytestmark = pytest.mark.processes
 
 OFFSETS = "__consumer_offsets"
 

@@ -283,6 +283,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.processes
 @on_a_loop
 async def test_what_a_killed_process_had_flushed_is_known_afterwards(tmp_path):
     repository = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))

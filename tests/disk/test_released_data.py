@@ -16,6 +16,8 @@ from tests.support.commands import Mqhost
 from tests.support.footprint import Footprint
 from tests.support.transactions import committed_values
 
+pytestmark = pytest.mark.processes
+
 RELEASES = ["675ac16"]
 
 

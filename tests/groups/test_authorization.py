@@ -24,6 +24,8 @@ from mqhost.security.acls import PatternType, Permission
 from mqhost.security.resources import Operation, ResourceType
 from tools.wire import Connection, make
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture(scope="module")
 def broker():

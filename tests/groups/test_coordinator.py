@@ -14,6 +14,8 @@ from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from tools.waiting import until
 from tools.wire import Client, make
 
+pytestmark = pytest.mark.processes
+
 GROUP_RESOURCE = 32
 
 

@@ -176,6 +176,7 @@ def test_a_group_and_a_client_named_in_invalid_utf_8_are_shown_as_text(cluster):
         assert_nothing_acted_on(output)
 
 
+@pytest.mark.processes
 def test_no_secret_is_traced():
     password, new_password = "correct-horse-battery", b"another-secret-staple"
     with Cluster(1, topics=["t"], users={"ada": password}) as cluster, tracing(cluster, "--json") as trace:

@@ -221,12 +221,14 @@ def seen():
     return findings
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("key", EXPECTED, ids="-".join)
 def test_a_misbehaving_client_raises_its_finding(seen, key):
     for phrase in EXPECTED[key]:
         assert phrase in str(seen[key])
 
 
+@pytest.mark.processes
 def test_healthy_clients_raise_none_and_nobody_is_blamed_for_anothers_mistake(seen):
     assert [finding for key, finding in seen.items() if key not in EXPECTED] == []
 

@@ -123,6 +123,7 @@ def test_hangs(kafka_cluster):
 """
 
 
+@pytest.mark.processes
 def test_a_run_that_does_not_use_it_loads_nothing_else(tmp_path):
     script = "import sys, pytest; old = {*sys.modules}; import mqhost.pytest_plugin; "
     script += "print(*sys.modules.keys() - old)"
@@ -130,6 +131,7 @@ def test_a_run_that_does_not_use_it_loads_nothing_else(tmp_path):
     assert sorted(loaded) == ["mqhost", "mqhost.errors", "mqhost.pytest_plugin"]
 
 
+@pytest.mark.processes
 def test_each_test_starts_afresh_and_a_failure_shows_what_happened(tmp_path):
     (tmp_path / "mqhost.toml").write_text(CONFIG)
     (tmp_path / "test_suite.py").write_text(SUITE)
@@ -152,6 +154,7 @@ def test_each_test_starts_afresh_and_a_failure_shows_what_happened(tmp_path):
     assert "takes no 'broker'. Did you mean 'brokers'?" in printed
 
 
+@pytest.mark.processes
 def test_each_xdist_worker_has_its_own_cluster(tmp_path):
     (tmp_path / "mqhost.toml").write_text("brokers = 1\nport = 9092\n")
     (tmp_path / "test_suite.py").write_text(ONE_PER_WORKER)
@@ -160,6 +163,7 @@ def test_each_xdist_worker_has_its_own_cluster(tmp_path):
     assert (tmp_path / "gw0").read_text() != (tmp_path / "gw1").read_text()
 
 
+@pytest.mark.processes
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["interrupted", "killed"])
 def test_nothing_is_left_when_pytest_is(pytestconfig, tmp_path, ending):

@@ -6,6 +6,8 @@ from mqhost.protocol.error_codes import ErrorCode
 from tests.simulation import cluster
 from tests.simulation.stories import Story
 
+pytestmark = pytest.mark.simulated
+
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_leader_that_wakes_within_kafkas_timeout_acknowledges_nothing_that_it_will_lose(monkeypatch, seed):

@@ -24,6 +24,8 @@ from tests.support.dashboard import top
 from tests.support.footprint import Footprint
 from tools.waiting import until
 
+pytestmark = pytest.mark.processes
+
 # Loaded by every process of a cluster: copies to a file whatever they send on links and the bus.
 WIRETAP = """
 import os, socket, zmq

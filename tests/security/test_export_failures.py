@@ -16,6 +16,8 @@ from tests.support.commands import Mqhost
 from tests.support.security import SMALL, new_name
 from tools.waiting import until
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture(scope="module")
 def source():

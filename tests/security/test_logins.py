@@ -157,6 +157,7 @@ def test_credentials_are_set_described_and_deleted_by_the_api(cluster):
     assert not logs_in("SCRAM-SHA-256")
 
 
+@pytest.mark.processes
 def test_the_settings_that_limit_logins():
     config = {
         "sasl.enabled.mechanisms": "PLAIN",

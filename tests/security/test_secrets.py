@@ -14,6 +14,8 @@ from tests.support.clusters import wait_for_event
 from tests.support.commands import Mqhost
 from tests.support.security import AUTHORIZER, MECHANISMS, SMALL, connect, send, try_plain
 
+pytestmark = pytest.mark.processes
+
 PASSWORD, GUESS = "sesame-7c1f09e2", "guess-5b8d44a6"
 
 

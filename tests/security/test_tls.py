@@ -95,6 +95,7 @@ def test_only_the_owner_can_read_keys(cluster):
     assert modes == {"security": 0o700, "ca-key.pem": 0o600, "broker.pem": 0o600, "owner-secret": 0o600}
 
 
+@pytest.mark.processes
 def test_the_private_ca_issues_a_client_certificate_when_one_is_required():
     with Cluster(1, topics=["orders"], tls=True, config={"ssl.client.auth": "required"} | SMALL) as cluster:
         settings = cluster.client_config()
@@ -106,6 +107,7 @@ def test_the_private_ca_issues_a_client_certificate_when_one_is_required():
         assert [record.value for record in cluster.records("orders")] == [b"hello"] * 2
 
 
+@pytest.mark.processes
 def test_own_certificates_name_the_principals(tmp_path, monkeypatch):
     ca, stranger = trustme.CA(), trustme.CA()
     issuer = ca.create_child_ca()
@@ -147,6 +149,7 @@ def test_own_certificates_name_the_principals(tmp_path, monkeypatch):
             wait_for_event(cluster, "login_failed", cause)
 
 
+@pytest.mark.processes
 def test_an_unusable_keystore_stops_the_start_and_says_why(tmp_path):
     leaf = trustme.CA().issue_cert("localhost")
     encrypted = serialization.load_pem_private_key(leaf.private_key_pem.bytes(), None).private_bytes(

@@ -14,6 +14,8 @@ from tests.simulation.stories import Story
 from tools.dense import tiny_records
 from tools.wire import make, request_header
 
+pytestmark = pytest.mark.simulated
+
 RECORDS = 20_000  # So many that checking them takes several turns of the event loop.
 
 

@@ -25,6 +25,8 @@ from tests.support.requests import fetch_request, fetched, new_topic, produce_re
 from tools.waiting import until
 from tools.wire import Client, Connection, batch, frame, make, read_records, request_header
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture
 def client(cluster):

@@ -1,6 +1,7 @@
 """Past each limit there is a quick refusal, and whatever one client does costs bounded memory."""
 
 import resource
+import select
 import struct
 import subprocess
 import sys
@@ -24,9 +25,11 @@ from tests.support.clusters import (
     wait_for_isr,
     write,
 )
-from tests.support.requests import fetch_request, outcome, produce_request
+from tests.support.requests import fetch_request, fetched, outcome, produce_request
 from tools.waiting import until
-from tools.wire import ConnectionClosed, batch, frame, request_header
+from tools.wire import ConnectionClosed, batch, frame, read_records, request_header
+
+pytestmark = pytest.mark.processes
 
 MIB = 2**20
 
@@ -135,13 +138,23 @@ def test_clients_that_stall_or_never_read_cost_bounded_memory(cluster, topic):
 def test_a_parked_fetch_goes_with_its_client(cluster, topic):
     cluster.create_topic(topic, 1, 1)
     leader = roles(cluster, topic)[0]
-    with connect(leader) as connection:
-        connection.send(fetch_request(topic, 0, min_bytes=1, max_wait_ms=2**31 - 1), 4)
-        port = connection.socket.getsockname()[1]
 
     def client_ports():
         return [each.raddr.port for each in psutil.Process(leader.pid).net_connections("tcp") if each.raddr]
 
+    def park_fetch(connection, offset):
+        connection.send(fetch_request(topic, offset, min_bytes=1, max_wait_ms=2**31 - 1), 4)
+        with connect(leader) as other:  # A broker serves its connections in turn, so the fetch has begun.
+            assert is_served(other) and is_served(other)
+        assert not select.select([connection.socket], [], [], 0)[0], "the fetch was answered"
+
+    with connect(leader) as connection:
+        park_fetch(connection, 0)
+        assert write(leader, topic, b"news") == ErrorCode.NONE  # To show that such a fetch does wait.
+        assert [row.value for row in read_records(fetched(connection.receive())[0].records)] == [b"news"]
+        park_fetch(connection, 1)
+        port = connection.socket.getsockname()[1]
+        assert port in client_ports()
     until(lambda: port not in client_ports())
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from mqhost import Cluster
 from mqhost.bus.locator import locate
@@ -21,6 +22,8 @@ from mqhost.server.registry import served_apis
 from tests.support.clusters import Stream, segments, wait_for_equal_replicas
 from tests.support.requests import produce_request
 from tools.wire import batch, frame, request_header
+
+pytestmark = pytest.mark.processes
 
 COUNT = int(os.environ.get("MQHOST_MUTATIONS", "10000"))
 SEED = int(os.environ.get("MQHOST_SEED", "1"))

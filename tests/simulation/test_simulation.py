@@ -7,6 +7,8 @@ import pytest
 
 from tests.simulation.run import simulate
 
+pytestmark = pytest.mark.simulated
+
 
 @pytest.mark.parametrize("seed", range(26))
 def test_nothing_is_lost_and_the_cluster_heals(seed):
@@ -15,6 +17,7 @@ def test_nothing_is_lost_and_the_cluster_heals(seed):
     assert outcome.committed_records > 0
 
 
+@pytest.mark.processes
 def test_a_seed_replays_exactly_in_any_process():
     seeds = [3, 4, 5, 6]
     here = [simulate(seed) for seed in seeds]

@@ -25,6 +25,8 @@ from tests.simulation.groups import ClassicMember, ConsumerMember
 from tests.simulation.nemesis import Promise
 from tests.simulation.run import simulate
 
+pytestmark = pytest.mark.simulated
+
 LOST = "lacks the committed record"
 
 

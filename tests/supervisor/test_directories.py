@@ -31,6 +31,7 @@ def running(tmp_path):
         yield cluster
 
 
+@pytest.mark.processes
 def test_commands_in_a_copy_do_not_reach_the_original(running, tmp_path):
     for name, copy_function in {"copied": shutil.copy, "linked": os.link}.items():
         shutil.copytree(running.data_dir, tmp_path / name, copy_function=copy_function)
@@ -43,6 +44,7 @@ def test_commands_in_a_copy_do_not_reach_the_original(running, tmp_path):
     assert values(Cluster.attach(tmp_path / "alias")) == [b"kept"]
 
 
+@pytest.mark.processes
 def test_down_stops_a_cluster_whose_directory_is_gone(running):
     footprint = Footprint(running.data_dir)
     footprint.controller.suspend()  # So that it cannot stop by itself.
@@ -52,6 +54,7 @@ def test_down_stops_a_cluster_whose_directory_is_gone(running):
     assert not running.data_dir.exists()
 
 
+@pytest.mark.processes
 def test_no_record_is_acknowledged_into_a_deleted_directory(running):
     footprint, address = Footprint(running.data_dir), running.bootstrap_servers
     footprint.controller.suspend()  # The broker must notice by itself.
@@ -63,6 +66,7 @@ def test_no_record_is_acknowledged_into_a_deleted_directory(running):
     assert not running.data_dir.exists()
 
 
+@pytest.mark.processes
 def test_no_topic_is_acknowledged_into_a_deleted_database(running):
     footprint = Footprint(running.data_dir)
     (running.data_dir / "metadata.db-wal").unlink()
@@ -71,6 +75,7 @@ def test_no_topic_is_acknowledged_into_a_deleted_database(running):
     footprint.assert_released()
 
 
+@pytest.mark.processes
 def test_a_moved_directory_keeps_its_records_and_starts_at_once_in_its_new_place(running, tmp_path):
     footprint, port = Footprint(running.data_dir), running.broker(1).port
     footprint.controller.suspend()
@@ -81,6 +86,7 @@ def test_a_moved_directory_keeps_its_records_and_starts_at_once_in_its_new_place
     assert not running.data_dir.exists()
 
 
+@pytest.mark.processes
 def test_cleaning_temporary_files_stops_the_cluster_cleanly_and_up_says_why(tmp_path):
     data_dir = tmp_path / "data"
     with Mqhost("--data-dir", data_dir).process("up -n 1 --port 0") as up:
@@ -96,6 +102,7 @@ def test_cleaning_temporary_files_stops_the_cluster_cleanly_and_up_says_why(tmp_
     assert "was deleted" in (data_dir / "output" / "controller.log").read_text()
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("suffix", ["", ".link"])
 def test_a_broker_whose_socket_is_deleted_restarts(running, suffix):
     pid = running.broker(1).pid
@@ -105,6 +112,7 @@ def test_a_broker_whose_socket_is_deleted_restarts(running, suffix):
     assert values(running) == [b"kept"]
 
 
+@pytest.mark.processes
 def test_a_runtime_directory_is_kept_from_cleaners(running):
     runtime_dir = Footprint(running.data_dir).runtime_dir
     with pytest.raises(BlockingIOError), ExitStack() as stack:  # How systemd-tmpfiles asks.
@@ -118,6 +126,7 @@ def test_a_runtime_directory_is_kept_from_cleaners(running):
     assert all(path.stat().st_mtime > 0 for path in paths)
 
 
+@pytest.mark.processes
 def test_a_broker_whose_own_directory_is_deleted_copies_it_back(tmp_path):
     with Cluster(2, topics=["t:1:2"], data_dir=tmp_path) as cluster:
         cluster.produce("t", "before")
@@ -128,6 +137,7 @@ def test_a_broker_whose_own_directory_is_deleted_copies_it_back(tmp_path):
         until(lambda: segment.exists() and b"before" in (data := segment.read_bytes()) and b"after" in data)
 
 
+@pytest.mark.processes
 def test_ups_that_race_agree_on_one_cluster(tmp_path):
     mqhost = Mqhost("--data-dir", tmp_path / "new" / "data")
     with ExitStack() as stack:
@@ -162,6 +172,7 @@ with Cluster(1) as cluster:
 """
 
 
+@pytest.mark.processes
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
 def test_a_broker_that_nobody_reaps_counts_as_dead():
     subprocess.run([sys.executable, "-c", NEVER_REAPS], check=True, timeout=45)

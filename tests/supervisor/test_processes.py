@@ -12,6 +12,8 @@ from mqhost import Cluster
 from tests.support.footprint import Footprint
 from tools.waiting import until
 
+pytestmark = pytest.mark.processes
+
 
 def test_a_broker_that_keeps_dying_is_restarted_ever_more_slowly():
     with Cluster(1) as cluster:

@@ -147,6 +147,7 @@ def test_a_default_that_would_delete_records_needs_confirming(project, before, a
     assert project.up(after, force=bool(way)).removed.notices
 
 
+@pytest.mark.processes
 def test_up_undoes_lines_on_a_running_and_on_a_stopped_cluster(tmp_path):
     path, data_dir = tmp_path / "mqhost.toml", tmp_path / "data"
     mqhost = Mqhost("--data-dir", data_dir)

@@ -7,6 +7,8 @@ from mqhost import Cluster
 from tests.support.transactions import committed_values
 from tools.waiting import until
 
+pytestmark = pytest.mark.processes
+
 QUICK = {
     "enable.sparse.connections": False,
     "topic.metadata.refresh.interval.ms": 100,

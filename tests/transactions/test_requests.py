@@ -16,6 +16,8 @@ from tests.support.transactions import WireProducer, committed_values
 from tools.waiting import until
 from tools.wire import TRANSACTION, Client, make
 
+pytestmark = pytest.mark.processes
+
 NONE = ErrorCode.NONE
 both_forms = pytest.mark.parametrize("bumps", [False, True])
 

@@ -11,6 +11,8 @@ from tests.support.commands import COMMAND, Mqhost
 from tests.support.dashboard import assert_restored, line_with, top
 from tools.virtual_terminal import VirtualTerminal
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

@@ -7,13 +7,13 @@ import os
 import resource
 import sys
 from copy import copy
-from time import perf_counter_ns
 from typing import TypeVar
 
 from mqhost.broker.broker import Broker
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.messages.broker_control import GetReport
 from mqhost.bus.messages.observer import RecordsFlowing
+from mqhost.clock import stopwatch_ns
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.observe.messages import error_codes
 from mqhost.observe.reports import OWN_CLIENT_PREFIX, ApiCounter, BrokerReport, ReplicaReport
@@ -50,7 +50,7 @@ class Monitor:
         self._evidence = EvidenceCollector(self._broker)
 
     def observe(self, exchange: Exchange) -> None:
-        elapsed_ns = perf_counter_ns() - exchange.started_ns
+        elapsed_ns = stopwatch_ns() - exchange.started_ns
         request, response = exchange.request, exchange.response
         api_key, _, _, client_id = exchange.header
         layout = type(request)
