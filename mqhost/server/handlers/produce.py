@@ -9,7 +9,7 @@ offsets 40 to 42 and appends them. What happens next is the producer's choice:
 
 Invariant: an acks=all write is acknowledged only if it was committed in the leader epoch in which it was
 appended. An error such as a timeout does not undo the append, so a retry can write the records twice, unless
-the producer is idempotent (`disk/producer_state.py`).
+the producer is idempotent (`disk/duplicate_detection.py`).
 
 Every partition of a request is appended before any is waited for, so they replicate at the same time. Each
 succeeds or fails alone. A transactional batch is first verified with its coordinator (KIP-890).
