@@ -15,15 +15,30 @@ Invariant: read_cursor <= write_cursor <= read_cursor + capacity.
 
 import mmap
 import os
+import sys
 
-import posix_ipc
+if sys.version_info < (3, 14):
+    import posix_ipc
+
+    def _create_unlinked(name: str) -> int:
+        memory = posix_ipc.SharedMemory(name, posix_ipc.O_CREX, mode=0o600)
+        memory.unlink()
+        return int(memory.fd)
+
+else:
+    # posix_ipc has no wheel for these Pythons. This is multiprocessing's binding of the same two calls.
+    # Its public SharedMemory class would not do, as it keeps the descriptor to itself.
+    import _posixshmem
+
+    def _create_unlinked(name: str) -> int:
+        descriptor = _posixshmem.shm_open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode=0o600)
+        _posixshmem.shm_unlink(name)
+        return descriptor
 
 
 def create_memory(size_bytes: int) -> int:
     """A descriptor for new shared memory. It is unlinked at once, so that no crash can leak it."""
-    memory = posix_ipc.SharedMemory(f"/mqhost-{os.urandom(8).hex()}", posix_ipc.O_CREX, mode=0o600)
-    memory.unlink()
-    descriptor: int = memory.fd
+    descriptor = _create_unlinked(f"/mqhost-{os.urandom(8).hex()}")
     try:
         if hasattr(os, "posix_fallocate"):
             # Reserve the pages now. Otherwise a full /dev/shm would kill the broker with SIGBUS at a write.
