@@ -21,7 +21,14 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from mqhost.client.connection import LEADER_UNSETTLED, TIMEOUT_SECONDS, Settings, connect, patiently
+from mqhost.client.connection import (
+    LEADER_UNSETTLED,
+    TIMEOUT_SECONDS,
+    Settings,
+    connect,
+    patiently,
+    require_release,
+)
 from mqhost.client.errors import ClientError, explained, no_leader, no_partition, not_found
 from mqhost.client.positions import END, Position, Span, TopicPartition, locate
 from mqhost.config.setting import setting_text
@@ -258,10 +265,7 @@ class Admin:
                     "OFFSET_OUT_OF_RANGE",
                 )
         try:
-            with explained(f"trim '{name}'"):
-                wanted = [confluent_kafka.TopicPartition(*key, offset) for key, offset in offsets.items()]
-                futures = self.client.delete_records(wanted)
-                return {(key.topic, key.partition): self.result(futures[key]).low_watermark for key in wanted}
+            return self._delete_records(name, offsets)
         except ClientError as error:
             if error.code == "POLICY_VIOLATION":
                 advice = "Set its cleanup.policy to compact,delete first."
@@ -284,6 +288,32 @@ class Admin:
                 self.trim(name)
             finally:
                 self.alter_topic(name, {"cleanup.policy": policy.value if policy.source == "topic" else None})
+
+    def _delete_records(self, name: str, offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, int]:
+        """The library's call is the last resort, since most of its releases crash in it (see `direct`)."""
+        from mqhost.client import direct
+
+        doing = f"trim '{name}'"
+        if not direct.follows(self.settings):
+            require_release((2, 16), doing)
+            with explained(doing):
+                wanted = [confluent_kafka.TopicPartition(*key, offset) for key, offset in offsets.items()]
+                futures = self.client.delete_records(wanted)
+                return {(key.topic, key.partition): self.result(futures[key]).low_watermark for key in wanted}
+        with explained(doing):
+            metadata = self.ask(lambda seconds: self.client.list_topics(timeout=seconds))
+        if name not in metadata.topics:
+            raise not_found("topic", name, metadata.topics)
+        by_leader: dict[direct.Address, dict[int, int]] = {}
+        for (_, partition), offset in offsets.items():
+            state = metadata.topics[name].partitions.get(partition)
+            if state is None or (leader := metadata.brokers.get(state.leader)) is None:
+                raise no_leader(name, partition)
+            by_leader.setdefault((leader.host, leader.port), {})[partition] = offset
+        starts: dict[TopicPartition, int] = {}
+        for address, own in by_leader.items():
+            starts |= direct.delete_records(self.settings, address, name, own, self.timeout_seconds)
+        return {key: starts[key] for key in offsets}
 
     def _list_offsets(
         self, keys: Collection[TopicPartition], spec: OffsetSpec, committed: bool = False

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, libversion
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from mqhost.client.errors import ClientError, explained
@@ -42,11 +42,26 @@ _QUICK = {
     "reconnect.backoff.max.ms": 500,
     "retry.backoff.ms": 20,
     "topic.metadata.refresh.fast.interval.ms": 20,
-    "enable.metrics.push": False,
 }
 # A fetch brings at least one whole batch, however large. librdkafka's default of 100 MB would refuse some
 # that a broker stored, whether they are that large on the wire or only once decompressed.
 _ANY_BATCH = {"receive.message.max.bytes": 2**31 - 1}
+
+
+def library_release() -> tuple[int, int]:
+    """The major and minor version of the app's librdkafka, which confluent-kafka's own version follows."""
+    number = libversion()[1]  # 0xMMmmrrPP
+    return number >> 24, number >> 16 & 0xFF
+
+
+def require_release(needed: tuple[int, int], doing: str) -> None:
+    """For the few calls that old releases lack, when `direct` cannot stand in for them."""
+    if library_release() < needed:
+        raise ClientError(
+            f"Cannot {doing} with these security settings and confluent-kafka {libversion()[0]}. "
+            "Use PLAIN or SCRAM with PEM files, "
+            f"or run mqhost where confluent-kafka is {needed[0]}.{needed[1]} or later."
+        )
 
 
 def connect(
@@ -69,6 +84,8 @@ def connect(
         on_error(error)
 
     quiet = {} if "debug" in settings else {"log_level": 0}
+    if library_release() >= (2, 5):  # Earlier releases push no metrics, and refuse the setting.
+        quiet["enable.metrics.push"] = False
     defaults = {"client.id": f"mqhost-{role}", **_QUICK, **quiet, **(_ANY_BATCH if role == "reader" else {})}
     with explained("use these client settings"):
         client = make({**defaults, **settings, "error_cb": remember})

@@ -1,7 +1,11 @@
-"""Three requests to a chosen broker, over a connection of our own that follows librdkafka's settings.
+"""Requests to a chosen broker, over a connection of our own that follows librdkafka's settings.
 
-librdkafka cannot send a LeaveGroup in another's name, nor choose whom it asks for metadata. And its admin
-client crashes the process if an OffsetFetch is answered NOT_COORDINATOR, as it may be in any failover.
+mqhost uses whichever confluent-kafka the app has, from 2.3 on. These requests stand in where it falls short:
+
+- No release can send a LeaveGroup in another's name, or choose whom it asks for metadata.
+- The admin client crashes the process if an OffsetFetch is answered NOT_COORDINATOR, as in any failover.
+- DeleteRecords came in 2.5, and until 2.16 it frees the list that it is given, which crashes the process.
+- ConsumerGroupDescribe came in 2.10. Earlier releases take a group of the new protocol for a dead one.
 """
 
 import base64
@@ -11,7 +15,7 @@ import secrets
 import socket
 import ssl
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +26,13 @@ from mqhost.client.errors import ClientError, failure
 from mqhost.client.positions import TopicPartition
 from mqhost.protocol.codec import decode, encode
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.api_versions import ApiVersionsRequest
+from mqhost.protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
+from mqhost.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from mqhost.protocol.messages.leave_group import LeaveGroupRequest, MemberIdentity
 from mqhost.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
@@ -43,7 +54,8 @@ _FOLLOWED_SETTINGS = {
 def follows(settings: Settings) -> bool:
     """Whether a connection of ours would do all that these settings ask of librdkafka's."""
     security = {key for key in settings if key.startswith(("ssl.", "sasl.", "enable.ssl."))}
-    return security <= _FOLLOWED_SETTINGS and _mechanism(settings) in (None, "PLAIN", *DIGESTS)
+    logs_in = settings.get("security.protocol", "").upper().startswith("SASL")
+    return security <= _FOLLOWED_SETTINGS and (not logs_in or _mechanism(settings) in ("PLAIN", *DIGESTS))
 
 
 def remove_members(
@@ -83,6 +95,37 @@ def count_partitions(settings: Settings, broker: Address, topic: str, timeout_se
     request = MetadataRequest(topics=[MetadataRequestTopic(name=topic)], allow_auto_topic_creation=False)
     with _connected(broker, settings, timeout_seconds) as connection:
         return sum(len(each.partitions) for each in _call(connection, request, 4).topics)
+
+
+def delete_records(
+    settings: Settings, leader: Address, topic: str, offsets: Mapping[int, int], timeout_seconds: float
+) -> dict[TopicPartition, int]:
+    """Trim the partitions that one broker leads, each to its offset. Returns their new first offsets."""
+    partitions = [DeleteRecordsPartition(partition_index=key, offset=offsets[key]) for key in offsets]
+    request = DeleteRecordsRequest(
+        topics=[DeleteRecordsTopic(name=topic, partitions=partitions)], timeout_ms=int(timeout_seconds * 1000)
+    )
+    # The extra second lets the broker's own timeout arrive, which says more than a silent socket.
+    with _connected(leader, settings, timeout_seconds + 1) as connection:
+        results = [result for each in _call(connection, request, 1).topics for result in each.partitions]
+    for result in results:
+        _check(f"trim '{topic}'", result.error_code)
+    return {(topic, result.partition_index): result.low_watermark for result in results}
+
+
+def describe_consumer_group(
+    settings: Settings, coordinator: Address, group: str, timeout_seconds: float
+) -> Any:
+    """The reply's entry for a group of the new protocol (KIP-848), or None if there is no such group."""
+    with _connected(coordinator, settings, timeout_seconds) as connection:
+        served = {each.api_key for each in _call(connection, ApiVersionsRequest(), 0).api_keys}
+        if ConsumerGroupDescribeRequest.API_KEY not in served:
+            return None
+        (found,) = _call(connection, ConsumerGroupDescribeRequest(group_ids=[group]), 0).groups
+    if found.error_code in (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.UNSUPPORTED_VERSION):
+        return None
+    _check(f"describe group '{group}'", found.error_code)
+    return found
 
 
 def _check(doing: str, code: int) -> None:
@@ -125,16 +168,17 @@ def _open(address: Address, settings: Settings, timeout_seconds: float, *, tls: 
 
 
 def _call(connection: socket.socket, request: Request, version: int) -> Any:
-    """One exchange, in a version that has no tagged fields in its headers."""
+    # In a flexible version both headers end in a count of tagged fields, and Kafka defines none for them.
+    no_tags = b"\0" if version in request.FLEXIBLE_VERSIONS else b""
     header = struct.pack(">hhih", request.API_KEY, version, 0, len(_CLIENT_ID)) + _CLIENT_ID
-    frame = header + encode(request, version)
+    frame = header + no_tags + encode(request, version)
     connection.sendall(len(frame).to_bytes(4) + frame)
     with connection.makefile("rb") as replies:
         size = int.from_bytes(replies.read(4))
         reply = replies.read(size)
     if size == 0 or len(reply) < size:
         raise ConnectionError("it closed the connection")
-    return decode(request.RESPONSE, version, reply, 4)
+    return decode(request.RESPONSE, version, reply, 4 + len(no_tags))
 
 
 def _log_in(connection: socket.socket, settings: Settings) -> None:

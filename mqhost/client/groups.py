@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import confluent_kafka
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
@@ -11,7 +11,7 @@ from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-
 
 from mqhost.client import direct
 from mqhost.client.admin import Admin
-from mqhost.client.connection import BROKER_LOST, COORDINATOR_UNSETTLED
+from mqhost.client.connection import BROKER_LOST, COORDINATOR_UNSETTLED, library_release
 from mqhost.client.errors import ClientError, explained, failure, not_found
 from mqhost.client.lookups import committed_offsets
 from mqhost.client.positions import TopicPartition
@@ -24,6 +24,15 @@ T = TypeVar("T")
 
 _LONGEST_TIMEOUT_SECONDS = 3600  # The most that librdkafka accepts.
 _STATES = {"PREPARING_REBALANCING": "PreparingRebalance", "COMPLETING_REBALANCING": "CompletingRebalance"}
+
+
+class _Description(NamedTuple):
+    state: str
+    type: str
+    assignor: str
+    members: list[MemberInfo]
+    coordinator_id: int
+    coordinator: direct.Address
 
 
 def _follows_coordinator(
@@ -71,7 +80,7 @@ class Groups:
                 descriptions[name] = description
             elif names is not None:
                 raise not_found("group", name, self.names())
-        members = {name: _members(description) for name, description in descriptions.items()}
+        members = {name: description.members for name, description in descriptions.items()}
         committed = self._committed(descriptions)
         wanted = {key for offsets in committed.values() for key in offsets}
         wanted |= {key for group in members.values() for member in group for key in member.assignment}
@@ -80,12 +89,12 @@ class Groups:
         return [
             GroupInfo(
                 name,
-                state=_STATES.get(each.state.name, each.state.name.title()),
-                type=each.type.name.lower() if hasattr(each, "type") else "classic",
+                state=each.state,
+                type=each.type,
                 members=members[name],
                 offsets=group_offsets(members[name], committed[name], spans),
-                assignor=each.partition_assignor,
-                coordinator=each.coordinator.id,
+                assignor=each.assignor,
+                coordinator=each.coordinator_id,
             )
             for name, each in descriptions.items()
         ]
@@ -120,7 +129,7 @@ class Groups:
         description = self._description(name)
         if description is None:
             raise not_found("group", name, self.names())
-        present = _members(description)
+        present = description.members
         for wanted in members:
             if not any(wanted in _names(member) for member in present):
                 raise ClientError(
@@ -129,9 +138,8 @@ class Groups:
                 )
         chosen = [member for member in present if not members or not _names(member).isdisjoint(members)]
         if chosen:
-            coordinator = (description.coordinator.host, description.coordinator.port)
             identities = [(member.member_id, member.instance_id) for member in chosen]
-            direct.remove_members(self._admin.settings, coordinator, name, identities)
+            direct.remove_members(self._admin.settings, description.coordinator, name, identities)
         return chosen
 
     @_follows_coordinator
@@ -144,9 +152,7 @@ class Groups:
                 raise not_found("group", name, self.names()) from None
             raise
 
-    def _committed(
-        self, descriptions: Mapping[str, ConsumerGroupDescription]
-    ) -> dict[str, dict[TopicPartition, int]]:
+    def _committed(self, descriptions: Mapping[str, _Description]) -> dict[str, dict[TopicPartition, int]]:
         """The admin client can crash on this (see `direct`). The fallback, a consumer per group, is slow."""
         admin = self._admin
         if not direct.follows(admin.settings):
@@ -158,7 +164,7 @@ class Groups:
             }
         by_coordinator: dict[direct.Address, list[str]] = {}
         for name, each in descriptions.items():
-            by_coordinator.setdefault((each.coordinator.host, each.coordinator.port), []).append(name)
+            by_coordinator.setdefault(each.coordinator, []).append(name)
         found: dict[str, dict[TopicPartition, int]] = {}
         for address, names in by_coordinator.items():
             found |= direct.fetch_offsets(admin.settings, address, names, admin.timeout_seconds)
@@ -174,7 +180,7 @@ class Groups:
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "its coordinator did not answer"))
         return future.result()
 
-    def _description(self, name: str) -> ConsumerGroupDescription | None:
+    def _description(self, name: str) -> _Description | None:
         try:
             with explained(f"describe group '{name}'"):
                 found: ConsumerGroupDescription = self._ask_coordinator(
@@ -184,7 +190,41 @@ class Groups:
             if error.code == "GROUP_ID_NOT_FOUND":
                 return None
             raise
-        return None if found.state.name == "DEAD" else found
+        coordinator = found.coordinator.id, (found.coordinator.host, found.coordinator.port)
+        if found.state.name != "DEAD":
+            state = _STATES.get(found.state.name, found.state.name.title())
+            # Releases before 2.10 describe only classic groups, whatever type they report.
+            kind = found.type.name.lower() if library_release() >= (2, 10) else "classic"
+            return _Description(state, kind, found.partition_assignor, _members(found), *coordinator)
+        if library_release() >= (2, 10) or not direct.follows(self._admin.settings):
+            return None
+        return self._consumer_group(name, *coordinator)
+
+    def _consumer_group(self, name: str, coordinator_id: int, address: direct.Address) -> _Description | None:
+        """A group of the new protocol, which an old library has reported as dead."""
+        group = direct.describe_consumer_group(
+            self._admin.settings, address, name, self._admin.timeout_seconds
+        )
+        if group is None:
+            return None
+        members = [
+            MemberInfo(
+                member.member_id,
+                member.client_id,
+                member.client_host.removeprefix("/"),
+                sorted(member.subscribed_topic_names),
+                sorted(
+                    (topic.topic_name, partition)
+                    for topic in member.assignment.topic_partitions
+                    for partition in topic.partitions
+                ),
+                member.instance_id,
+            )
+            for member in sorted(group.members, key=lambda member: member.member_id)
+        ]
+        return _Description(
+            group.group_state, "consumer", group.assignor_name, members, coordinator_id, address
+        )
 
 
 def _names(member: MemberInfo) -> set[str | None]:
