@@ -1,12 +1,13 @@
 """`mqhost produce`."""
 
+import codecs
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 from mqhost.cli.output import note, progress
 from mqhost.cli.parser import Parser, UsageError, integer
@@ -14,10 +15,12 @@ from mqhost.cli.target import client_settings
 from mqhost.cli.values import escaped_bytes
 from mqhost.client.admin import Admin
 from mqhost.client.connection import TIMEOUT_SECONDS
+from mqhost.client.console_lines import looks_like_console_line
 from mqhost.client.errors import ClientError, no_partition
-from mqhost.client.record_files import lines_of, parse_json_lines, parse_plain_lines
+from mqhost.client.record_files import lines_of, looks_like_json_records, parse_json_lines, parse_plain_lines
 from mqhost.client.records import Header, NewRecord
 from mqhost.client.writer import DEFAULT_BATCH_BYTES, Writer
+from mqhost.config.line_format import LineFormat
 from mqhost.errors import ConfigError, MqhostError
 from mqhost.text import counted
 
@@ -39,11 +42,26 @@ def define(parser: Parser) -> None:
     form = parser.add_mutually_exclusive_group().add_argument
     form("-k", "--key", type=os.fsencode, help="the key of every record")
     form("-K", "--key-separator", type=escaped_bytes, metavar="SEP", help="read each line as key, SEP, value")
-    form("--json", action="store_true", help="read whole records, as `consume --json` prints them")
+    form(
+        "--json",
+        action="store_true",
+        help="read whole records, as `consume --json`, kcat -J or rpk print them",
+    )
+    add("--parse-headers", action="store_true", help="each line starts with NAME:VALUE,NAME:VALUE and a tab")
+    add("--null-marker", metavar="TEXT", help="a key, value or header value that stands for null")
+    parser.add_repeated(
+        "--reader-property",
+        "--property",
+        dest="properties",
+        type=_property,
+        metavar="NAME=VALUE",
+        help="describe the lines as for Kafka's console producer or consumer",
+    )
+    add("--lines", action="store_true", help="send lines as they are, even if they look like saved records")
     parser.add_repeated("-H", "--header", type=_header, metavar="KEY=VALUE", help="add a header")
     where = parser.add_mutually_exclusive_group().add_argument
     where("-p", "--partition", type=integer(0), metavar="N", help="write to this partition")
-    where("--repartition", action="store_true", help="with --json: let keys choose the partitions anew")
+    where("--repartition", action="store_true", help="let keys choose the partitions anew")
     add("-z", "--compression", choices=["none", "gzip", "snappy", "lz4", "zstd"], help="compress batches")
     add(
         "--acks", choices=["0", "1", "all", "-1"], default="all", help="who must have a record (default: all)"
@@ -64,19 +82,68 @@ def _header(text: str) -> Header:
     return name, os.fsencode(value) if equals else None
 
 
+def _property(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write NAME=VALUE, as in parse.key=true, not '{text}'")
+    return name, os.fsdecode(escaped_bytes(value))
+
+
+def _line_format(arguments: Namespace) -> LineFormat:
+    properties = dict(arguments.properties)
+    if arguments.parse_headers:
+        properties["parse.headers"] = "true"
+    if arguments.null_marker is not None:
+        properties["null.marker"] = arguments.null_marker
+    if arguments.key_separator is not None:
+        properties |= {"parse.key": "true", "key.separator": os.fsdecode(arguments.key_separator)}
+    if arguments.json and (properties or arguments.lines):
+        raise UsageError("--json reads whole records, so leave out the options that describe lines of text")
+    try:
+        form = LineFormat.from_properties(properties)
+    except ConfigError as error:
+        raise UsageError(str(error).removesuffix(".")) from None
+    if form.has_key and arguments.key is not None:
+        raise UsageError("-k would replace the key of each line: leave it out, or do not read keys")
+    return form
+
+
+def _refuse_saved_records(path: Path, lines: list[bytes], form: LineFormat) -> None:
+    """Sent line by line, a tool's dump would become values that only look right. So ask what is meant."""
+    first = next((line for line in lines if line.strip()), b"").removeprefix(codecs.BOM_UTF8)
+    if looks_like_json_records(lines):
+        flags = "--json"
+    elif replace(form, has_key=False, null_marker=None) == LineFormat() and looks_like_console_line(first):
+        flags = (
+            "--parse-headers -K '\\t' (and --null-marker NULL, if that stands for null), "
+            "or each --property that a console tool had,"
+        )
+    else:
+        return
+    raise ConfigError(
+        f"{path} seems to hold whole records, as a tool saved them. Add {flags} to read them so, "
+        "or --lines to send the lines as they are."
+    )
+
+
 def produce(arguments: Namespace) -> None:
     if arguments.key_separator == b"":
         raise UsageError("the key separator is empty")
+    form = _line_format(arguments)
     settings = {"acks": arguments.acks, "compression.type": arguments.compression or "none"}
     settings |= client_settings(arguments)
     topic, timeout_seconds = arguments.topic, arguments.timeout_ms / 1000
 
     records: Iterable[NewRecord]
     if arguments.file in (None, Path("-")):
-        records = _records(sys.stdin.buffer, "Standard input", arguments)
+        records = _records(lines_of(sys.stdin.buffer), "Standard input", form, arguments)
     else:
         with arguments.file.open("rb") as file:
-            records = list(_records(file, str(arguments.file), arguments))
+            lines = list(lines_of(file))
+        if not (arguments.json or arguments.lines):
+            _refuse_saved_records(arguments.file, lines, form)
+        records = list(_records(lines, str(arguments.file), form, arguments))
+        del lines
 
     with Admin(settings, timeout_seconds=timeout_seconds) as admin:
         existed = topic in admin.topics()
@@ -99,12 +166,15 @@ def produce(arguments: Namespace) -> None:
         note(f"Wrote {counted(writer.acknowledged, 'record')} to '{topic}'.")
 
 
-def _records(file: BinaryIO, source: str, arguments: Namespace) -> Iterator[NewRecord]:
-    lines = lines_of(file)
+def _records(
+    lines: Iterable[bytes], source: str, form: LineFormat, arguments: Namespace
+) -> Iterator[NewRecord]:
     if arguments.json:
-        records = parse_json_lines(lines, source)
+        records = parse_json_lines(
+            lines, source, omitted_is_empty=arguments.tombstone or arguments.keep_empty
+        )
     else:
-        records = parse_plain_lines(lines, source, arguments.key_separator, keep_empty=arguments.keep_empty)
+        records = parse_plain_lines(lines, source, form, keep_empty=arguments.keep_empty)
     keeps_partition = arguments.partition is None and not arguments.repartition
     for record in records:
         yield NewRecord(

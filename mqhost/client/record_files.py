@@ -1,4 +1,4 @@
-"""Records as lines: JSON lines, which lose nothing, and plain lines, which hold a value and maybe a key.
+"""Records in files: as JSON, which loses nothing, or as the lines of text that Kafka's console tools use.
 
 In JSON, bytes that are UTF-8 stand as a string under `key` or `value`, and others under `key_base64` or
 `value_base64`. So no string is ever ambiguous, and hand-written files may give any JSON as a value.
@@ -7,14 +7,17 @@ In JSON, bytes that are UTF-8 stand as a string under `key` or `value`, and othe
 import base64
 import codecs
 import io
-import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import orjson
 
+from mqhost.client.console_lines import record_from_line
+from mqhost.client.json_objects import BadLineError, Number, json_values
 from mqhost.client.records import Header, NewRecord, Record
+from mqhost.client.saved_records import in_our_names, is_saved_record
+from mqhost.config.line_format import LineFormat
 from mqhost.errors import ConfigError
 from mqhost.text import did_you_mean
 
@@ -60,24 +63,14 @@ def lines_of(file: BinaryIO) -> Iterator[bytes]:
 
 
 def read_records_file(
-    path: Path, partition_count: int | None = None, check: Check | None = None
+    path: Path,
+    partition_count: int | None = None,
+    check: Check | None = None,
+    reader_properties: Mapping[str, str] | None = None,
 ) -> list[NewRecord]:
-    """All of a JSON lines file, or a ConfigError that names the first bad line."""
-    try:
-        with path.open("rb") as file:
-            return list(parse_json_lines(lines_of(file), str(path), partition_count, check))
-    except OSError as error:
-        raise ConfigError(f"Cannot read the records in {path}: {error.strerror}.") from None
+    """All of a file, or a ConfigError that names the first bad line. Without properties, it is JSON."""
 
-
-def parse_json_lines(
-    lines: Iterable[bytes], source: str, partition_count: int | None = None, check: Check | None = None
-) -> Iterator[NewRecord]:
-    def parse(line: bytes) -> NewRecord | None:
-        text = line.decode("utf-8-sig")
-        if not text.strip():
-            return None
-        record = _record_from_json(text)
+    def check_all(record: NewRecord) -> None:
         if partition_count is not None and (record.partition or 0) >= partition_count:
             raise ValueError(
                 f"the topic has no partition {record.partition}. Give it more than {partition_count}, "
@@ -85,85 +78,119 @@ def parse_json_lines(
             )
         if check is not None:
             check(record)
-        return record
 
-    return _parse_lines(lines, source, parse)
+    try:
+        with path.open("rb") as file:
+            lines = lines_of(file)
+            if reader_properties:
+                form = LineFormat.from_properties(reader_properties)
+                return list(parse_plain_lines(lines, str(path), form, check=check_all))
+            advice = (
+                "For lines of the console tools, give the topic reader_properties, such as "
+                '{ parse.headers = true, parse.key = true, null.marker = "NULL" }'
+            )
+            return list(parse_json_lines(lines, str(path), check_all, not_json_advice=advice))
+    except OSError as error:
+        raise ConfigError(f"Cannot read the records in {path}: {error.strerror}.") from None
+
+
+def parse_json_lines(
+    lines: Iterable[bytes],
+    source: str,
+    check: Check | None = None,
+    *,
+    omitted_is_empty: bool = False,
+    not_json_advice: str = "For lines of text, leave --json out",
+) -> Iterator[NewRecord]:
+    """`omitted_is_empty` is for a saved record with no value, as rpk prints a tombstone or an empty one."""
+    is_json = False
+
+    def texts() -> Iterator[tuple[int, str]]:
+        nonlocal is_json
+        for number, line in _numbered(lines, source):
+            try:
+                text = line.decode("utf-8-sig")
+            except UnicodeDecodeError as error:
+                raise _bad_line(source, number, error) from None
+            is_json = is_json or text.lstrip().startswith(("{", "["))
+            yield number, text
+
+    try:
+        for number, fields in json_values(texts()):
+            try:
+                record = _record_from_json(fields, omitted_is_empty)
+                if check is not None:
+                    check(record)
+            except ValueError as error:
+                raise _bad_line(source, number, error) from None
+            yield record
+    except BadLineError as error:
+        cause = f"{error.cause}. Write each record as {_EXAMPLE}"
+        raise _bad_line(
+            source, error.line_number, cause if is_json else f"{cause}. {not_json_advice}"
+        ) from None
 
 
 def parse_plain_lines(
-    lines: Iterable[bytes], source: str, key_separator: bytes | None = None, *, keep_empty: bool = False
+    lines: Iterable[bytes],
+    source: str,
+    form: LineFormat,
+    *,
+    keep_empty: bool = False,
+    check: Check | None = None,
 ) -> Iterator[NewRecord]:
-    def parse(line: bytes) -> NewRecord | None:
-        if not line.strip() and not keep_empty:
-            return None
-        if key_separator is None:
-            return NewRecord(line)
-        key, found, value = line.partition(key_separator)
-        if not found:
-            raise ValueError(f"there is no '{key_separator.decode(errors='replace')}' to end the key")
-        return NewRecord(value, key)
-
-    return _parse_lines(lines, source, parse)
+    for number, line in _numbered(lines, source):
+        if line.strip() or keep_empty:
+            try:
+                record = record_from_line(line, form)
+                if check is not None:
+                    check(record)
+            except ValueError as error:
+                raise _bad_line(source, number, error) from None
+            yield record
 
 
-def _parse_lines(
-    lines: Iterable[bytes], source: str, parse: Callable[[bytes], NewRecord | None]
-) -> Iterator[NewRecord]:
+def looks_like_json_records(lines: Iterable[bytes]) -> bool:
+    """Whether the first JSON value in these lines is a record that a tool saved."""
+    texts = (line.decode("utf-8-sig", errors="replace") for line in lines)
+    try:
+        return is_saved_record(next(json_values(enumerate(texts, 1)), (0, None))[1])
+    except BadLineError:
+        return False
+
+
+def _numbered(lines: Iterable[bytes], source: str) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(lines, 1):
         if number == 1:
             if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise ConfigError(f"{source} is UTF-16. Save it as UTF-8.")
             line = line.removeprefix(codecs.BOM_UTF8)
-        try:
-            record = parse(line)
-        except UnicodeDecodeError:
-            raise ConfigError(f"{source}, line {number}: this is not UTF-8. Save it as UTF-8.") from None
-        except ValueError as error:
-            full_stop = "" if str(error).endswith("?") else "."
-            raise ConfigError(f"{source}, line {number}: {error}{full_stop}") from None
-        if record is not None:
-            yield record
+        yield number, line
 
 
-class _Number(str):
-    """A JSON number as it was written, since a float would turn 19.90 into 19.9 and round long ids."""
+def _bad_line(source: str, number: int, cause: ValueError | str) -> ConfigError:
+    text = "this is not UTF-8. Save it as UTF-8" if isinstance(cause, UnicodeDecodeError) else str(cause)
+    return ConfigError(f"{source}, line {number}: {text}{'' if text.endswith('?') else '.'}")
 
 
-def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        seen: set[str] = set()
-        for name, _ in pairs:
-            if name in seen:
-                raise ValueError(f'"{name}" appears twice in one object')
-            seen.add(name)
-    return fields
-
-
-_DECODER = json.JSONDecoder(
-    parse_int=_Number, parse_float=_Number, parse_constant=_Number, object_pairs_hook=_unique_fields
-)
-
-
-def _record_from_json(text: str) -> NewRecord:
-    if text.lstrip().startswith("["):
-        raise ValueError("this is a JSON array. Write one record a line, as `jq -c '.[]'` does")
-    try:
-        fields = _DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"this is not JSON (column {error.colno}: {error.msg}). Write one record a line, as {_EXAMPLE}"
-        ) from None
-    except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
+def _record_from_json(fields: Any, omitted_is_empty: bool) -> NewRecord:
     if not isinstance(fields, dict):
-        raise ValueError(f"this is not a JSON object. Write one record a line, as {_EXAMPLE}")
+        raise ValueError(f"this is not a JSON object. Write each record as {_EXAMPLE}")
+    if is_saved := is_saved_record(fields):
+        fields = in_our_names(fields)
     for name in fields:
         if name not in _FIELDS:
             advice = did_you_mean(name, _FIELDS, 'Put your own data under "value"', likeness=0.75)
             raise ValueError(f'a record has no field "{name}". {advice}')
     if "value" not in fields and "value_base64" not in fields:
-        raise ValueError('there is no "value". For a tombstone, write "value": null')
+        if not is_saved:
+            raise ValueError('there is no "value". For a tombstone, write "value": null')
+        if not omitted_is_empty:
+            raise ValueError(
+                'there is no "value", which may mean a tombstone or an empty one. '
+                'Write "value": null or "", or give `produce` -Z or --keep-empty'
+            )
+        fields["value"] = ""
     return NewRecord(
         value=_field_to_bytes(fields, "value"),
         key=_field_to_bytes(fields, "key"),
@@ -195,7 +222,7 @@ def _to_bytes(value: object) -> bytes | None:
         raise ValueError(f"this cannot be written as UTF-8 JSON ({error})") from None
 
 
-def _verbatim(number: _Number) -> orjson.Fragment:
+def _verbatim(number: Number) -> orjson.Fragment:
     return orjson.Fragment(number.encode())
 
 
@@ -222,6 +249,6 @@ def _whole_number(fields: dict[str, Any], name: str, allowed: range, meaning: st
     given = fields.get(name)
     if given is None:
         return None
-    if not isinstance(given, _Number) or not given.lstrip("-").isdigit() or int(given) not in allowed:
+    if not isinstance(given, Number) or not given.lstrip("-").isdigit() or int(given) not in allowed:
         raise ValueError(f'"{name}" must be {meaning}, without quotes or a point')
     return int(given)

@@ -22,13 +22,18 @@ _BATCH_OVERHEAD_BYTES = 68  # The least that a batch of one record takes beside 
 
 class Fixture(NamedTuple):
     path: Path
+    reader_properties: Mapping[str, str]
     records: list[NewRecord]
 
 
 def read_fixtures(spec: ClusterSpec) -> dict[str, Fixture]:
     """Every `records_file`, by topic. They are read first, so that a bad one starts nothing."""
     return {
-        topic.name: Fixture(path := Path(topic.records_file), read_records_file(path, topic.partitions))
+        topic.name: Fixture(
+            path := Path(topic.records_file),
+            topic.reader_properties,
+            read_records_file(path, topic.partitions, reader_properties=topic.reader_properties),
+        )
         for topic in spec.topics
         if topic.records_file is not None
     }
@@ -57,7 +62,7 @@ def _load(admin: Admin, topic: str, fixture: Fixture) -> str | None:
     try:
         write_records(admin.settings, topic, fixture.records, max_batch_bytes=admin.max_batch_bytes(topic))
     except MqhostError as error:
-        _blame_a_line(admin, topic, fixture.path)
+        _blame_a_line(admin, topic, fixture)
         raise ConfigError(f"{fixture.path} did not load. {error}") from None
     times = [each.timestamp for each in fixture.records if each.timestamp and each.timestamp > 0]
     warning = admin.expiry_warning(topic, min(times)) if times else None
@@ -68,7 +73,7 @@ def _load(admin: Admin, topic: str, fixture: Fixture) -> str | None:
     return warning
 
 
-def _blame_a_line(admin: Admin, topic: str, path: Path) -> None:
+def _blame_a_line(admin: Admin, topic: str, fixture: Fixture) -> None:
     """A broker refuses a whole batch, so read the file again for the first record that the topic forbids."""
     config = {name: setting.value or "" for name, setting in admin.topic_config(topic).items()}
     latest_ms = time.time() * 1000 + int(config["message.timestamp.after.max.ms"])
@@ -83,4 +88,4 @@ def _blame_a_line(admin: Admin, topic: str, path: Path) -> None:
         if config["message.timestamp.type"] == "CreateTime" and (record.timestamp or 0) > latest_ms:
             raise ValueError('"timestamp" is in the future. Write milliseconds since 1970')
 
-    read_records_file(path, len(admin.topic(topic).partitions), check)
+    read_records_file(fixture.path, len(admin.topic(topic).partitions), check, fixture.reader_properties)

@@ -49,6 +49,7 @@ class TopicSpec:
     replication_factor: int | None = None
     config: dict[str, str] = field(default_factory=dict)
     records_file: str | None = None
+    reader_properties: dict[str, str] = field(default_factory=dict)  # For a file of text lines, not JSON.
 
     @classmethod
     def parse(cls, text: str) -> TopicSpec:

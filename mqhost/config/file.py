@@ -21,7 +21,7 @@ from mqhost.text import did_you_mean
 T = TypeVar("T")
 
 CLUSTER_KEYS = (*OPTIONS, "config", "topics", "users")
-TOPIC_KEYS = ("partitions", "replication_factor", "config", "records_file")
+TOPIC_KEYS = ("partitions", "replication_factor", "config", "records_file", "reader_properties")
 TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false", dict: "a table"}
 
 
@@ -88,7 +88,9 @@ def _topics_under(name: str, table: object, directory: Path) -> Iterator[TopicSp
     longer_names = {
         key: value
         for key, value in table.items()
-        if key != "config" and isinstance(value, dict) and not _looks_like_settings(value)
+        if key not in ("config", "reader_properties")
+        and isinstance(value, dict)
+        and not _looks_like_settings(value)
     }
     own = {key: value for key, value in table.items() if key not in longer_names}
     if own or not longer_names:
@@ -108,6 +110,7 @@ def _topics_under(name: str, table: object, directory: Path) -> Iterator[TopicSp
             _value(own, "replication_factor", int, prefix),
             _settings(own, prefix),
             records_file,
+            _reader_properties(own, prefix),
         )
     for key, value in longer_names.items():
         yield from _topics_under(f"{name}.{key}", value, directory)
@@ -140,6 +143,22 @@ def _settings(table: dict[str, Any], prefix: str) -> dict[str, str]:
         except ConfigError as error:
             raise ConfigError(f"{key}: {error}") from None
     return settings
+
+
+def _reader_properties(table: dict[str, Any], prefix: str) -> dict[str, str]:
+    if not (given := _value(table, "reader_properties", dict, prefix)):
+        return {}
+    from mqhost.config.line_format import LineFormat
+
+    key = quoted(f"{prefix}reader_properties")
+    if "records_file" not in table:
+        raise ConfigError(f"{key} describes a records_file, and the topic has none. Add one.")
+    try:
+        properties = {name: setting_text(value) for name, value in _flatten(given)}
+        LineFormat.from_properties(properties)
+    except ConfigError as error:
+        raise ConfigError(f"{key}: {error}") from None
+    return properties
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:

@@ -11,6 +11,7 @@ from mqhost.client.record_files import (
     record_to_json,
 )
 from mqhost.client.records import NewRecord, Record
+from mqhost.config.line_format import LineFormat
 from mqhost.errors import ConfigError
 
 CLEAN = '{"key": "é", "value": "one"}\n{"value": null, "key": "b"}\n'
@@ -58,8 +59,12 @@ def test_only_a_line_end_ends_a_line_and_the_file_stays_open():
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 def test_plain_lines_read_the_same_however_they_were_saved(end):
     lines = list(lines_of(io.BytesIO(end.join([b"\xef\xbb\xbfk:a:1", b"", b":\xff"]))))
-    assert list(parse_plain_lines(lines, "input", b":")) == [NewRecord(b"a:1", b"k"), NewRecord(b"\xff", b"")]
-    assert [each.value for each in parse_plain_lines(lines, "input", keep_empty=True)] == [
+    keyed = LineFormat(has_key=True, key_separator=b":")
+    assert list(parse_plain_lines(lines, "input", keyed)) == [
+        NewRecord(b"a:1", b"k"),
+        NewRecord(b"\xff", b""),
+    ]
+    assert [each.value for each in parse_plain_lines(lines, "input", LineFormat(), keep_empty=True)] == [
         b"k:a:1",
         b"",
         b":\xff",
@@ -76,7 +81,8 @@ def test_json_values_keep_their_numbers_as_written(tmp_path):
     ("line", "cause"),
     [
         (b"{", "not JSON"),
-        (b'[{"value": 1}]', "JSON array"),
+        (b'[{"value": 1}, [2]]', "not a JSON object"),
+        (b'[{"value": 1} {"value": 2}]', "not JSON"),
         (b"12", "not a JSON object"),
         (b'{"id": 1}', 'Put your own data under "value"'),
         (b'{"Value": 1}', "Did you mean 'value'?"),
