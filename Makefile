@@ -1,6 +1,10 @@
 # Each target does its own set-up, in .venv. Pass more arguments with ARGS="...".
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests that run many seeds, or trace every line that a simulated broker runs.
+SLOW_SIMULATED := tests/simulation/test_teeth.py tests/simulation/test_replay.py \
+	tests/replication/test_heavy_requests.py
+EVERYDAY := --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,tests/interop $(SLOW_SIMULATED))
 
 # Without cached bytecode, every cluster would compile the package as it starts.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,11 +15,11 @@ up: .venv/.run
 	@$(BIN)/mqhost up $(ARGS)
 
 test: .venv/.test
-	$(BIN)/pytest -n 3 --dist loadfile --ignore tests/interop $(ARGS)
+	$(BIN)/pytest -n 4 $(EVERYDAY) $(ARGS)
 
-# The tests that start no process.
+# Those of `make test` that start no process.
 test-quick: .venv/.test
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/interop -m 'not processes' $(ARGS)
+	$(BIN)/pytest -n 2 $(EVERYDAY) -m 'not processes' $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -27,8 +31,10 @@ lint: .venv/.lint
 # Needs Java 17, Maven, Go and Node.
 interop: .venv/.test
 	$(BIN)/pytest tests/interop $(ARGS)
+	$(if $(ARGS),,$(BIN)/pytest --full tests/server/test_three_clients.py tests/server/test_mutations.py)
 
 simulate: .venv/.test
+	$(if $(filter --seed --seed=%,$(ARGS)),,$(BIN)/pytest -n 2 $(SLOW_SIMULATED))
 	$(BIN)/python -m tests.simulation $(ARGS)
 
 soak: .venv/.test

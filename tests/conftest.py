@@ -1,3 +1,4 @@
+import gc
 import re
 import signal
 
@@ -10,7 +11,7 @@ pytest_plugins = ["tests.support.markers"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="start hundreds of clusters where a few stand in")
+    parser.addoption("--full", action="store_true", help="use many clusters and records, not just a few")
 
 
 def pytest_configure():
@@ -19,6 +20,18 @@ def pytest_configure():
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_modifyitems(items):
+    """Files with processes go first. The others are short, so the workers then finish together."""
+    slow_files = {item.path for item in items if item.get_closest_marker("processes")}
+    items.sort(key=lambda item: item.path not in slow_files)
+
+
+def pytest_collection_finish():
+    # By default, a tenth of the tests' time goes to searching all that they imported for garbage.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="module")

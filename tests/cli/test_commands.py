@@ -17,11 +17,6 @@ def servers(cluster):
     return cluster.bootstrap_servers
 
 
-@pytest.fixture
-def mqhost(cluster):
-    return Mqhost("--data-dir", cluster.data_dir)
-
-
 @pytest.fixture(scope="module")
 def target_servers():
     with Cluster(1) as target:

@@ -24,13 +24,14 @@ def parsers(parser):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_help_has_an_example_that_parses(command):
-    for parser in parsers(build_parser().children[command]):
+    root = build_parser()
+    for parser in parsers(root.children[command]):
         assert parser.examples
         shown = parser.format_help()
         for example in parser.examples:
             assert example in shown
             (call,) = re.findall(rf"mqhost ({command}\b[^|)>#]*)", example)
-            assert build_parser().parse_args(shlex.split(call)).handler
+            assert root.parse_args(shlex.split(call)).handler
 
 
 def test_the_manual_names_every_command():

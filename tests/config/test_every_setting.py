@@ -21,7 +21,7 @@ VARIABLE = {
     if "fixed_because" not in setting.options and len(setting.options.get("choices", "ab")) > 1
 }
 # To show a value is not to act on it.
-ONLOOKERS = ("observe/", "tui/", "cli/", "client/", "controller/observer", "broker/statistics", "protocol/")
+ONLOOKERS = ("observe/", "tui/", "cli/", "client/", "supervisor/observer", "server/monitoring/", "protocol/")
 
 
 @cache

@@ -7,6 +7,7 @@ import io
 import random
 import textwrap
 import uuid
+from functools import cache
 
 import pytest
 from kio.index import load_entity_schema
@@ -50,6 +51,7 @@ COORDINATOR_RECORDS = [
 ]
 
 
+@cache
 def fields_at(layout, version):
     return {name: f for name, f in layout.FIELDS.items() if version in parse_versions(f.versions)}
 

@@ -25,7 +25,6 @@ from tools.wire import batch, frame, request_header
 
 pytestmark = pytest.mark.processes
 
-COUNT = int(os.environ.get("MQHOST_MUTATIONS", "10000"))
 SEED = int(os.environ.get("MQHOST_SEED", "1"))
 MEMORY_CAP_BYTES = 512 * 2**20  # More address space than it started with.
 TARGET = "target"  # The only name that requests use, so that a well-formed one disturbs no bystander.
@@ -136,7 +135,8 @@ class Sender:
         self._idle, self._waiting = [], []
 
 
-def test_damaged_requests_kill_no_broker_store_nothing_invalid_and_disturb_nobody():
+def test_damaged_requests_kill_no_broker_store_nothing_invalid_and_disturb_nobody(pytestconfig):
+    count = int(os.environ.get("MQHOST_MUTATIONS", 10_000 if pytestconfig.getoption("full") else 3000))
     chance = random.Random(SEED)
     settings = {"auto.create.topics.enable": False}
     with Cluster(2, topics=[f"{TARGET}:1:2", "bystander:2:2"], config=settings) as cluster:
@@ -148,12 +148,12 @@ def test_damaged_requests_kill_no_broker_store_nothing_invalid_and_disturb_nobod
         topic_id = cluster._session.image().topics[TARGET].id
         sender = Sender((broker.host, broker.port))
         with Stream(cluster, "bystander") as stream:
-            for number in range(COUNT):
+            for number in range(count):
                 sender.send(damaged_batch(chance) if number % 2 else damaged_request(chance, topic_id))
             stream.progress()
         sender.close()
 
-        assert sender.replies > COUNT / 2
+        assert sender.replies > count / 2
         assert [each.pid for each in cluster.brokers] == pids
         storage_dir = locate(str(cluster.data_dir)).storage_dir
         for name in ("controller", "broker-1", "broker-2"):

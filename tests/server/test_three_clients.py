@@ -11,33 +11,34 @@ import pytest
 from tests.support.clusters import wait_for_equal_replicas
 from tools.waiting import until
 
-RECORDS = 100_000
 CLIENTS = ("confluent", "kafka_python", "aiokafka")
 
 
-def numbered():
-    return (b"%d" % number for number in range(RECORDS))
+@pytest.fixture(scope="module")
+def count(pytestconfig):
+    """How many records each client writes."""
+    return 100_000 if pytestconfig.getoption("full") else 10_000
 
 
-def write_confluent(servers, topic):
+def write_confluent(servers, topic, values):
     producer = confluent_kafka.Producer({"bootstrap.servers": servers})
-    for value in numbered():
+    for value in values:
         producer.produce(topic, value, key=value)
     assert producer.flush(60) == 0
 
 
-def write_kafka_python(servers, topic):
+def write_kafka_python(servers, topic, values):
     producer = kafka.KafkaProducer(bootstrap_servers=servers)
-    for value in numbered():
+    for value in values:
         producer.send(topic, value, key=value)
     producer.flush()
     producer.close()
 
 
-def write_aiokafka(servers, topic):
+def write_aiokafka(servers, topic, values):
     async def write():
         async with aiokafka.AIOKafkaProducer(bootstrap_servers=servers) as producer:
-            for value in numbered():
+            for value in values:
                 await producer.send(topic, value, key=value)
 
     asyncio.run(write())
@@ -80,23 +81,23 @@ def read_aiokafka(servers, topics, count):
 
 
 @pytest.fixture(scope="module")
-def written(cluster):
+def written(cluster, count):
     for name, write in zip(CLIENTS, (write_confluent, write_kafka_python, write_aiokafka), strict=True):
         cluster.create_topic(name, 6, 3)
-        write(cluster.bootstrap_servers, name)
+        write(cluster.bootstrap_servers, name, (b"%d" % number for number in range(count)))
 
 
 @pytest.mark.parametrize(
     ("name", "read"), list(zip(CLIENTS, (read_confluent, read_kafka_python, read_aiokafka), strict=True))
 )
-def test_a_client_reads_the_others_records_in_order(cluster, written, name, read):
+def test_a_client_reads_the_others_records_in_order(cluster, written, count, name, read):
     others = [other for other in CLIENTS if other != name]
     numbers = defaultdict(list)
-    for topic, partition, value in read(cluster.bootstrap_servers, others, 2 * RECORDS):
+    for topic, partition, value in read(cluster.bootstrap_servers, others, 2 * count):
         numbers[topic, partition].append(int(value))
     assert all(each == sorted(each) for each in numbers.values())
     for topic in others:
-        assert sorted(n for index in range(6) for n in numbers[topic, index]) == list(range(RECORDS))
+        assert sorted(n for index in range(6) for n in numbers[topic, index]) == list(range(count))
     until(lambda: cluster.group(name).lag == 0)
 
 

@@ -1,7 +1,4 @@
-import subprocess
-import sys
-from os import environ
-from pathlib import Path
+"""A few seeds, to notice soon that something is badly wrong. `make simulate` runs thousands."""
 
 import pytest
 
@@ -10,24 +7,8 @@ from tests.simulation.run import simulate
 pytestmark = pytest.mark.simulated
 
 
-@pytest.mark.parametrize("seed", range(26))
+@pytest.mark.parametrize("seed", range(4))
 def test_nothing_is_lost_and_the_cluster_heals(seed):
     outcome = simulate(seed)
     assert not outcome.failure, str(outcome)
     assert outcome.committed_records > 0
-
-
-@pytest.mark.processes
-def test_a_seed_replays_exactly_in_any_process():
-    seeds = [3, 4, 5, 6]
-    here = [simulate(seed) for seed in seeds]
-    assert len({outcome.steps for outcome in here}) == len(seeds)
-    program = f"from tests.simulation.run import simulate; print([simulate(s) for s in {seeds[::-1]}][::-1])"
-    for hash_seed in ("1", "2"):
-        there = subprocess.check_output(
-            [sys.executable, "-c", program],
-            cwd=Path(__file__).parents[2],
-            env=environ | {"PYTHONHASHSEED": hash_seed},
-            text=True,
-        )
-        assert there.strip() == repr(here)
