@@ -1,0 +1,1 @@
+"""A Schema Registry that stands in for Confluent's."""

@@ -1,0 +1,58 @@
+"""The bounds on the time and memory that one schema, comparison or value may take."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mqhost.schema_registry.formats.errors import (
+    ComparisonTooLongError,
+    InvalidSchemaError,
+    SchemaError,
+    SchemaTooLargeError,
+)
+
+# A schema is stored as one record, and Kafka's default limit for a batch is a little over this.
+MAX_SCHEMA_BYTES = 1_000_000
+# Levels of JSON objects and arrays, or of Protobuf braces. An Avro record inside a record takes three or
+# four. Our parsers recurse, so this keeps them well inside Python's stack.
+MAX_NESTING = 200
+# Steps are counted instead of seconds so that a verdict does not depend on how busy the machine is.
+MAX_COMPARISON_STEPS = 1_000_000
+MAX_REPORTED_FAULTS = 100
+
+
+def check_size(text: str) -> None:
+    try:
+        too_large = len(text) > MAX_SCHEMA_BYTES or len(text.encode()) > MAX_SCHEMA_BYTES
+    except UnicodeEncodeError:
+        raise InvalidSchemaError("The schema holds half of a surrogate pair, which is not Unicode.") from None
+    if too_large:
+        raise SchemaTooLargeError(f"The schema is larger than the limit of {MAX_SCHEMA_BYTES:,} bytes.")
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise SchemaTooLargeError(f"The schema is nested deeper than the limit of {MAX_NESTING} levels.")
+
+
+@contextmanager
+def within_stack(error: type[SchemaError] = SchemaTooLargeError, what: str = "The schema") -> Iterator[None]:
+    """Refuse what is too deep to walk. Flat text can be deep too: a type names a type that names a type."""
+    try:
+        yield
+    except RecursionError:
+        raise error(f"{what} is nested too deeply.") from None
+
+
+class Budget:
+    """The steps left to one compatibility check, over all the versions that it compares."""
+
+    def __init__(self) -> None:
+        self._steps_left = MAX_COMPARISON_STEPS
+
+    def spend(self, steps: int = 1) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise ComparisonTooLongError(
+                f"Comparing these schemas takes more than the limit of {MAX_COMPARISON_STEPS:,} steps. "
+                "Use smaller unions, a level that is not transitive, or the level NONE."
+            )
