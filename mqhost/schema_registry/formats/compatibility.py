@@ -55,8 +55,8 @@ def incompatibilities(
 
 def _faults(reader: Schema, writer: Schema, budget: Budget, lenient: bool) -> list[Fault]:
     if reader.schema_type != writer.schema_type:
-        types = f"The <reader> schema is {reader.schema_type} and the <writer> schema is {writer.schema_type}"
-        return [Fault("SCHEMA_TYPE_CHANGED", types)]
+        types = f"the <reader> schema is {reader.schema_type}, and the <writer> is {writer.schema_type}"
+        return [Fault("SCHEMA_TYPE_CHANGED", f"Incompatible because of different schema type: {types}")]
     with within_stack():
         return reader.faults_reading(writer, budget, lenient=lenient)[:MAX_REPORTED_FAULTS]
 

@@ -15,7 +15,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def load(text: str, fraction: Callable[[str], object]) -> Any:
-    """`fraction` reads each number that has a point or an exponent: Avro keeps doubles, JSON Schema decimals."""
+    """`fraction` reads numbers with a point or an exponent: Avro keeps doubles, JSON Schema decimals."""
     try:
         # Some editors on Windows start a file with a byte order mark.
         value = json.loads(text.removeprefix("\ufeff"), parse_float=fraction, parse_constant=_refuse_constant)

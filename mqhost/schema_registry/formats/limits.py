@@ -12,11 +12,14 @@ from mqhost.schema_registry.formats.errors import (
 
 # A schema is stored as one record, and Kafka's default limit for a batch is a little over this.
 MAX_SCHEMA_BYTES = 1_000_000
-# Levels of JSON objects and arrays, or of Protobuf braces. An Avro record inside a record takes three or
-# four. Our parsers recurse, so this keeps them well inside Python's stack.
+# Levels of JSON objects and arrays. An Avro record inside a record takes three or four.
+# Our parsers recurse, so this keeps them well inside Python's stack.
 MAX_NESTING = 200
+MAX_PROTOBUF_NESTING = 50  # Levels of braces and brackets. protoc itself stops at 32 messages.
+# A namespace is repeated in the full name of every type inside it, so a huge one would multiply.
+MAX_NAME_LENGTH = 1000
 # Steps are counted instead of seconds so that a verdict does not depend on how busy the machine is.
-MAX_COMPARISON_STEPS = 1_000_000
+MAX_STEPS = 1_000_000
 MAX_REPORTED_FAULTS = 100
 
 
@@ -29,9 +32,17 @@ def check_size(text: str) -> None:
         raise SchemaTooLargeError(f"The schema is larger than the limit of {MAX_SCHEMA_BYTES:,} bytes.")
 
 
-def check_nesting(depth: int) -> None:
-    if depth > MAX_NESTING:
-        raise SchemaTooLargeError(f"The schema is nested deeper than the limit of {MAX_NESTING} levels.")
+def check_name(name: str) -> str:
+    if len(name) > MAX_NAME_LENGTH:
+        raise SchemaTooLargeError(
+            f"The name {name[:40]}... is past the limit of {MAX_NAME_LENGTH:,} characters."
+        )
+    return name
+
+
+def check_nesting(depth: int, limit: int = MAX_NESTING) -> None:
+    if depth > limit:
+        raise SchemaTooLargeError(f"The schema is nested deeper than the limit of {limit} levels.")
 
 
 @contextmanager
@@ -44,15 +55,13 @@ def within_stack(error: type[SchemaError] = SchemaTooLargeError, what: str = "Th
 
 
 class Budget:
-    """The steps left to one compatibility check, over all the versions that it compares."""
+    """The steps left to one task, such as a compatibility check over all the versions that it compares."""
 
-    def __init__(self) -> None:
-        self._steps_left = MAX_COMPARISON_STEPS
+    def __init__(self, task: str = "Comparing these schemas") -> None:
+        self._task = task
+        self._steps_left = MAX_STEPS
 
     def spend(self, steps: int = 1) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
-            raise ComparisonTooLongError(
-                f"Comparing these schemas takes more than the limit of {MAX_COMPARISON_STEPS:,} steps. "
-                "Use smaller unions, a level that is not transitive, or the level NONE."
-            )
+            raise ComparisonTooLongError(f"{self._task} takes more than the limit of {MAX_STEPS:,} steps.")

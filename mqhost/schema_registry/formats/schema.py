@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import ClassVar, NamedTuple, Self
 
 from mqhost.schema_registry.formats.limits import Budget
@@ -56,6 +57,10 @@ class Schema(ABC):
     @abstractmethod
     def decode(self, payload: bytes, *, as_json: bool = False) -> object:
         """The reverse of `encode`. With `as_json`, bytes, dates and decimals come as text that it takes."""
+
+    def _digest_of_references(self) -> str:
+        contents = sorted((each.name, each.schema.text) for each in self.all_references())
+        return sha256(repr(contents).encode()).hexdigest() if contents else ""
 
     def all_references(self) -> list[Reference]:
         """The references and theirs, each name once, and each after those that it needs."""

@@ -20,7 +20,7 @@ from mqhost.schema_registry.formats.avro.types import (
 )
 from mqhost.schema_registry.formats.errors import InvalidSchemaError
 from mqhost.schema_registry.formats.json_text import shown
-from mqhost.schema_registry.formats.limits import Budget
+from mqhost.schema_registry.formats.limits import Budget, check_name
 
 _TYPE_KEYS = {"type", "name", "namespace", "doc", "aliases", "fields", "symbols", "items", "values", "size"}
 _FIELD_KEYS = {"name", "type", "doc", "default", "order", "aliases"}
@@ -42,7 +42,7 @@ class _Parser:
         self._referenced = referenced
         self._all: list[Type] = []
         self._defined_again: list[Type] = []
-        self._budget = Budget()  # Checking a default against nested unions can branch at every level.
+        self._budget = Budget("Checking the schema's defaults")  # Nested unions branch at every level.
 
     def read(self, node: object, namespace: str) -> Type:
         if isinstance(node, str):
@@ -217,7 +217,7 @@ def _aliases(node: dict[str, Any]) -> list[str]:
 
 
 def _qualified(name: str, namespace: str) -> str:
-    return f"{namespace}.{name}" if namespace and "." not in name else name
+    return check_name(f"{namespace}.{name}" if namespace and "." not in name else name)
 
 
 def _full_name(name: str, namespace: str) -> str:
@@ -232,7 +232,7 @@ def _checked_name(name: object) -> str:
         raise InvalidSchemaError(
             f"{shown(name)} is not an Avro name: use letters, digits and _, and do not start with a digit."
         )
-    return name
+    return check_name(name)
 
 
 def _refuse_repeats(names: Iterable[str], what: str) -> None:

@@ -10,7 +10,7 @@ from mqhost.schema_registry.formats.avro.printer import printed
 from mqhost.schema_registry.formats.avro.resolution import Resolution
 from mqhost.schema_registry.formats.avro.types import Type
 from mqhost.schema_registry.formats.errors import InvalidValueError
-from mqhost.schema_registry.formats.limits import Budget, within_stack
+from mqhost.schema_registry.formats.limits import Budget, check_size, within_stack
 from mqhost.schema_registry.formats.schema import Fault, Reference, Schema
 from mqhost.schema_registry.formats.varints import Cursor, varint
 
@@ -29,6 +29,7 @@ class AvroSchema(Schema):
         with within_stack():
             self._root, self._defined = parser.parse(text, types)
             self.text = printed(self._root, self._referenced_names)
+        check_size(self.text)
 
     def normalized(self) -> Self:
         with within_stack():

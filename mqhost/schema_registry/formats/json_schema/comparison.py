@@ -18,7 +18,7 @@ from itertools import islice, zip_longest
 from mqhost.schema_registry.formats.json_schema import patterns
 from mqhost.schema_registry.formats.json_schema.bounds import tightened_bounds
 from mqhost.schema_registry.formats.json_schema.nodes import COMBINATIONS, Node
-from mqhost.schema_registry.formats.limits import MAX_REPORTED_FAULTS, Budget
+from mqhost.schema_registry.formats.limits import MAX_NAME_LENGTH, MAX_REPORTED_FAULTS, Budget
 from mqhost.schema_registry.formats.schema import Fault
 
 _WAIVED_WHEN_LENIENT = {
@@ -46,7 +46,9 @@ class Comparison:
         # A recursive schema meets its own pair again, and assumes that it passes.
         passed_before = len(self._passed)
         self._passed[pair] = None
-        counted = (fault for fault in self._compare(*pair, path) if fault.rule not in self._waived)
+        counted = (
+            fault for fault in self._compare(*pair, path[-MAX_NAME_LENGTH:]) if fault.rule not in self._waived
+        )
         found = list(dict.fromkeys(islice(counted, MAX_REPORTED_FAULTS)))
         if found:
             self._failed[pair] = found

@@ -17,6 +17,7 @@ from referencing.jsonschema import DRAFT4, DRAFT6, DRAFT7, DRAFT201909, DRAFT202
 from mqhost.schema_registry.formats.errors import InvalidSchemaError
 from mqhost.schema_registry.formats.json_schema import patterns
 from mqhost.schema_registry.formats.json_text import shown
+from mqhost.schema_registry.formats.limits import MAX_NAME_LENGTH
 
 COMBINATIONS = ("allOf", "anyOf", "oneOf")
 # How `referencing` fails on a pointer into a string, a malformed URL, or a keyword of the wrong type.
@@ -29,7 +30,7 @@ _SCHEMA = (dict, bool)
 _KEYWORDS: dict[str, dict[str, tuple[type, ...]]] = {
     "array": {
         **dict.fromkeys(("additionalItems", "contains"), _SCHEMA),
-        **dict.fromkeys(("minItems", "maxItems"), _NUMBER),
+        **dict.fromkeys(("minItems", "maxItems"), (int,)),
         "items": (*_SCHEMA, list),
         "prefixItems": (list,),
         "uniqueItems": (bool,),
@@ -38,20 +39,27 @@ _KEYWORDS: dict[str, dict[str, tuple[type, ...]]] = {
         **dict.fromkeys(("properties", "patternProperties"), (dict,)),
         **dict.fromkeys(("dependencies", "dependentRequired", "dependentSchemas"), (dict,)),
         **dict.fromkeys(("additionalProperties", "propertyNames"), _SCHEMA),
-        **dict.fromkeys(("minProperties", "maxProperties"), _NUMBER),
+        **dict.fromkeys(("minProperties", "maxProperties"), (int,)),
         "required": (list,),
     },
     "number": {
         **dict.fromkeys(("minimum", "maximum", "multipleOf"), _NUMBER),
         **dict.fromkeys(("exclusiveMinimum", "exclusiveMaximum"), _NUMBER),
     },
-    "string": {"minLength": _NUMBER, "maxLength": _NUMBER, "pattern": (str,), "format": (str,)},
+    "string": {"minLength": (int,), "maxLength": (int,), "pattern": (str,), "format": (str,)},
     "conditional": dict.fromkeys(("if", "then", "else"), _SCHEMA),
     "boolean": {},
     "null": {},
 }
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
-_TYPE_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "a number"}
+_TYPE_NAMES = {
+    dict: "an object",
+    list: "a list",
+    str: "a string",
+    bool: "a boolean",
+    int: "an integer",
+    Decimal: "a decimal",
+}
 
 
 @dataclass(eq=False, slots=True)
@@ -118,6 +126,7 @@ class _Loader:
             return Node("true" if raw else "false")
         if not isinstance(raw, dict):
             raise InvalidSchemaError(f"A schema must be an object or a boolean, not {shown(raw)} at {path}.")
+        path = path[-MAX_NAME_LENGTH:]  # It is only for messages, and is copied for every schema inside.
         if id(raw) in self._loaded:
             return self._loaded[id(raw)]
         for key in ("$id", "$ref", "title", "description"):
@@ -176,6 +185,8 @@ class _Loader:
             if key in raw and not is_flag:
                 result.keywords[key] = _checked(raw, key, types, path)
         given = result.keywords
+        if given.get("multipleOf") == 0:
+            raise InvalidSchemaError(f'"multipleOf" at {path} cannot be 0.')
 
         def child(*keys: str | int) -> Node:
             value: Any = raw
@@ -212,10 +223,12 @@ class _Loader:
 
 
 def _checked(raw: dict[str, Any], key: str, types: tuple[type, ...], path: str) -> Any:
-    if key in raw and type(raw[key]) not in types:
-        expected = " or ".join(_TYPE_NAMES[each] for each in types if each in _TYPE_NAMES)
+    value = raw.get(key)
+    is_whole = isinstance(value, Decimal) and value == value.to_integral_value()
+    if key in raw and type(value) not in types and not (is_whole and int in types):
+        expected = " or ".join(_TYPE_NAMES[each] for each in types)
         raise InvalidSchemaError(f'"{key}" at {path} must be {expected}, not {shown(raw[key])}.')
-    return raw.get(key)
+    return value
 
 
 def _names(names: list[Any], path: str) -> frozenset[str]:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
-from hashlib import sha256
 from typing import Any, Self
 from urllib.parse import urldefrag, urljoin
 
@@ -16,7 +15,7 @@ from mqhost.schema_registry.formats import json_text
 from mqhost.schema_registry.formats.errors import InvalidSchemaError, InvalidValueError
 from mqhost.schema_registry.formats.json_schema import nodes
 from mqhost.schema_registry.formats.json_schema.comparison import Comparison
-from mqhost.schema_registry.formats.limits import Budget, within_stack
+from mqhost.schema_registry.formats.limits import Budget, check_size, within_stack
 from mqhost.schema_registry.formats.schema import Fault, Reference, Schema
 
 _VALIDATORS = {
@@ -40,6 +39,7 @@ class JsonSchema(Schema):
         self._resource = nodes.draft_of(self._document).create_resource(self._document)
         with within_stack():
             self.text = json_text.dump(self._document)
+            check_size(self.text)
             try:
                 self._registry = self._documents()
                 resolver = self._registry.resolver(urldefrag(self._resource.id() or "").url)
@@ -50,7 +50,7 @@ class JsonSchema(Schema):
             self._root = nodes.load(self._document, resolver)
 
     def _documents(self) -> Registry[Any]:
-        """All that a `$ref` can reach. The registry has no function to retrieve more, so it fetches nothing."""
+        """All that a `$ref` can reach. It is given no way to retrieve more, so nothing is fetched."""
         base = urldefrag(self._resource.id() or "").url
         resources = {base: self._resource}
         seen: set[Reference] = set()
@@ -72,21 +72,12 @@ class JsonSchema(Schema):
         return registry
 
     def normalized(self) -> Self:
-        return type(self)(self._sorted_text, self.references)
-
-    @cached_property
-    def _sorted_text(self) -> str:
         with within_stack():
-            return json_text.dump(json_text.with_sorted_keys(self._document))
+            return type(self)(json_text.dump(json_text.with_sorted_keys(self._document)), self.references)
 
     @cached_property
     def meaning(self) -> str:
-        referenced = sorted(
-            (each.name, sha256(each.schema._sorted_text.encode()).hexdigest())
-            for each in self.all_references()
-            if isinstance(each.schema, JsonSchema)
-        )
-        return f"{self._sorted_text}{referenced}"
+        return self.text + self._digest_of_references()
 
     def faults_reading(self, writer: Self, budget: Budget, *, lenient: bool) -> list[Fault]:
         return Comparison(budget, lenient=lenient).faults(self._root, writer._root)
