@@ -89,7 +89,14 @@ def jars(
     artifacts: Sequence[str] = ("kafka_2.13", "kafka-tools", "kafka-streams"), version: str = KAFKA_VERSION
 ) -> Path:
     """The directory of Kafka's jars and their dependencies, fetched from Maven Central on first use."""
-    coordinates = [f"org.apache.kafka:{artifact}:{version}" for artifact in artifacts] + _LOG_BACK_END
+    return maven_jars(
+        f"kafka-{version}", [f"org.apache.kafka:{artifact}:{version}" for artifact in artifacts]
+    )
+
+
+def maven_jars(name: str, coordinates: Sequence[str]) -> Path:
+    """The same for any jars, each given as `group:artifact:version`."""
+    coordinates = [*coordinates, *_LOG_BACK_END]
     template = (
         "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
     )
@@ -105,7 +112,7 @@ def jars(
         (directory / "log4j2.properties").write_text(_LOG_SETTINGS)
         run_checked(["mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=."], cwd=directory)
 
-    return cached(f"kafka-{version}", project + _LOG_SETTINGS, resolve)
+    return cached(name, project + _LOG_SETTINGS, resolve)
 
 
 def java_command(

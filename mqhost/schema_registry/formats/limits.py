@@ -14,7 +14,7 @@ from mqhost.schema_registry.formats.errors import (
 MAX_SCHEMA_BYTES = 1_000_000
 # Levels of JSON objects and arrays. An Avro record inside a record takes three or four.
 # Our parsers recurse, so this keeps them well inside Python's stack.
-MAX_NESTING = 200
+MAX_NESTING = 128
 MAX_PROTOBUF_NESTING = 50  # Levels of braces and brackets. protoc itself stops at 32 messages.
 # A namespace is repeated in the full name of every type inside it, so a huge one would multiply.
 MAX_NAME_LENGTH = 1000

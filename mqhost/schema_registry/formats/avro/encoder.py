@@ -16,9 +16,6 @@ from mqhost.schema_registry.formats.json_text import shown
 from mqhost.schema_registry.formats.varints import varint
 from mqhost.text import did_you_mean
 
-# A union tries these kinds last, since they also take values that another branch would keep more exactly.
-_LAST_RESORTS = {"map": 1, "double": 1, "float": 2, "bytes": 1, "fixed": 1}
-
 
 class Encoder:
     """For one value."""
@@ -95,7 +92,7 @@ class Encoder:
                     with suppress(InvalidValueError):
                         return varint(index) + self.encode(value[branch.full_name], branch, path)
         if not is_default:
-            branches.sort(key=lambda branch: _LAST_RESORTS.get(branch[1].kind, 0))
+            branches.sort(key=lambda branch: _looseness(value, branch[1]))
         errors = []
         for index, branch in branches:
             try:
@@ -104,6 +101,15 @@ class Encoder:
                 if branch.kind != "null":
                     errors.append(error)
         raise errors[0] if len(errors) == 1 else _misfit(value, of, path)
+
+
+def _looseness(value: object, branch: Type) -> int:
+    """A union tries last the branches that would take a value which another branch keeps more exactly."""
+    if branch.kind == "record" and isinstance(value, Mapping):
+        return int(len(value) != len(branch.fields))
+    if logical_type(branch) and isinstance(value, str | int):
+        return 1
+    return {"map": 1, "bytes": 2, "fixed": 2, "double": 2, "float": 3}.get(branch.kind, 0)
 
 
 def _simple(value: Any, of: Type) -> bytes | None:

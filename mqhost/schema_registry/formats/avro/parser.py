@@ -40,6 +40,7 @@ class _Parser:
     def __init__(self, referenced: Mapping[str, Type]) -> None:
         self.defined: dict[str, Type] = {}
         self._referenced = referenced
+        self._unfinished: set[str] = set()
         self._all: list[Type] = []
         self._defined_again: list[Type] = []
         self._budget = Budget("Checking the schema's defaults")  # Nested unions branch at every level.
@@ -49,7 +50,9 @@ class _Parser:
             if node in PRIMITIVES:
                 return Type(node, node)
             full_name = _qualified(node, namespace)
-            return self._find(full_name) or self._find(node) or Type(_UNRESOLVED, full_name)
+            # Java also finds a type that has no namespace, but only once its definition has ended.
+            outside = None if node in self._unfinished else self._find(node)
+            return self._find(full_name) or outside or Type(_UNRESOLVED, full_name)
         if isinstance(node, list):
             result = Type("union", "union", inner=[self.read(branch, namespace) for branch in node])
         elif not isinstance(node, dict):
@@ -78,14 +81,17 @@ class _Parser:
             raise InvalidSchemaError(f"A type may not be named '{full_name}', as a primitive type is.")
         result = Type(kind, full_name, _custom(node, _TYPE_KEYS), is_error=node["type"] == "error")
         result.doc = _optional_text(node, "doc")
-        result.aliases = list(dict.fromkeys(_full_name(name, result.namespace) for name in _aliases(node)))
+        aliases = [name.removeprefix(".") for name in _aliases(node)]  # Java prints ".Old" as "Old".
+        result.aliases = list(dict.fromkeys(_full_name(name, result.namespace) for name in aliases))
         if self._find(full_name):
             self._defined_again.append(result)
         else:
             self.defined[full_name] = result
         if kind == "record":
+            self._unfinished.add(full_name)
             for field in _required(node, "fields", list):
                 result.fields.append(self._read_field(field, result.namespace))
+            self._unfinished.discard(full_name)
             _refuse_repeats((field.name for field in result.fields), f"The record {full_name} has the field")
         elif kind == "enum":
             result.symbols = [_checked_name(symbol) for symbol in _required(node, "symbols", list)]

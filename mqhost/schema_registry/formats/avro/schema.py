@@ -29,7 +29,11 @@ class AvroSchema(Schema):
         with within_stack():
             self._root, self._defined = parser.parse(text, types)
             self.text = printed(self._root, self._referenced_names)
-        check_size(self.text)
+            if self.text != text:
+                # Printing moves a definition to its first use, which can nest it deeper. What is stored
+                # must be readable again, so find out now.
+                check_size(self.text)
+                parser.parse(self.text, types)
 
     def normalized(self) -> Self:
         with within_stack():

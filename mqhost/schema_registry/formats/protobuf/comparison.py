@@ -55,16 +55,13 @@ def faults(reader: Side, writer: Side, budget: Budget) -> Iterator[Fault]:
         budget.spend()
         path = "#" + name.removeprefix(writer.file.prefix).replace(".", "/")
         read, written = reader.symbols.get(name), writer.symbols.get(name)
-        if written and not written.path and name not in own:
+        if written is None or not isinstance(written.definition, Message):
+            continue
+        if not written.path and name not in own:
             yield Fault(
                 "MESSAGE_REMOVED", f"The <reader> schema lacks the <writer> schema's message at path '{path}'"
             )
-        elif (
-            read
-            and written
-            and isinstance(read.definition, Message)
-            and isinstance(written.definition, Message)
-        ):
+        elif read and isinstance(read.definition, Message):
             read_fields = {field.number: field for field in read.definition.all_fields}
             written_fields = {field.number: field for field in written.definition.all_fields}
             budget.spend(len(read_fields) + len(written_fields))

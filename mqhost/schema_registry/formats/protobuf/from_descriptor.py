@@ -1,6 +1,7 @@
 """Turns a `FileDescriptorProto`, which most serializers send, into the .proto file that it describes."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf import descriptor_pb2 as descriptors
@@ -131,11 +132,10 @@ class _Converter:
 
     def _options(self, source: Proto) -> list[Option]:
         if len(UnknownFieldSet(source)) or any(field.is_extension for field, _ in source.ListFields()):
-            data, source = (
-                source.SerializePartialToString(),
-                new_message(self._pool(), source.DESCRIPTOR.full_name),
-            )
-            source.ParseFromString(data)
+            with suppress(KeyError):  # Then nothing that the file imports can declare a custom option.
+                named = new_message(self._pool(), source.DESCRIPTOR.full_name)
+                named.ParseFromString(source.SerializePartialToString())
+                source = named
         options = []
         for field, value in sorted(source.ListFields(), key=lambda item: _place(item[0])):
             name = f"({field.full_name})" if field.is_extension else field.name
