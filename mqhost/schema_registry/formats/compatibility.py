@@ -57,6 +57,7 @@ def _faults(reader: Schema, writer: Schema, budget: Budget, lenient: bool) -> li
     if reader.schema_type != writer.schema_type:
         types = f"the <reader> schema is {reader.schema_type}, and the <writer> is {writer.schema_type}"
         return [Fault("SCHEMA_TYPE_CHANGED", f"Incompatible because of different schema type: {types}")]
+    budget.allow_for(len(reader.text) + len(writer.text))
     with within_stack():
         return reader.faults_reading(writer, budget, lenient=lenient)[:MAX_REPORTED_FAULTS]
 

@@ -61,6 +61,10 @@ class Budget:
         self._task = task
         self._steps_left = MAX_STEPS
 
+    def allow_for(self, size_bytes: int) -> None:
+        """Add the steps to walk this much schema once, so that a long history alone never hits the limit."""
+        self._steps_left += size_bytes // 10
+
     def spend(self, steps: int = 1) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:

@@ -96,6 +96,15 @@ def test_a_comparison_gives_up_at_its_limit_but_a_wide_union_that_grew_is_cheap(
         incompatibilities("BACKWARD", choice(range(500, 1000)), [(1, choice(range(500)))])
 
 
+def test_a_long_history_alone_never_reaches_the_limit_of_a_comparison(monkeypatch):
+    events = [
+        {"type": "record", "name": f"Event{n}", "fields": [{"name": "id", "type": "int"}]} for n in range(50)
+    ]
+    schema = parse("AVRO", json.dumps(events))
+    monkeypatch.setattr(limits, "MAX_STEPS", 100)
+    assert not incompatibilities("FULL_TRANSITIVE", schema, [(version, schema) for version in range(1, 30)])
+
+
 def test_a_format_is_imported_only_when_it_is_used():
     program = (
         "import sys; from mqhost.schema_registry.formats import parse; parse('AVRO', '\"int\"');"

@@ -159,6 +159,7 @@ def test_what_protoc_refuses_and_confluent_takes_is_taken(body):
         ('syntax = "proto3"; message A { required int32 a = 1; }', "no required fields"),
         ('syntax = "proto3"; message A { int32 a = 0; }', "a number from 1"),
         ("message A { int32 a = 1; }", "needs optional, required or repeated"),
+        ("message A { optional bool a = 1; optional bool a = 2; }", "the field 'a' twice"),
         ("message A {} enum A {}", "defined twice"),
         ('edition = "2023";', "editions are not supported"),
         ("message A { /* never closed }", "expected a name"),

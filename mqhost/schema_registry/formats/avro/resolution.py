@@ -28,6 +28,7 @@ class Resolution:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._compared: dict[tuple[Type, Type], list[Fault]] = {}
+        self._branches: dict[Type, dict[tuple[str, str], list[int]]] = {}
 
     def faults(self, reader: Type, writer: Type, path: str = "", field: str = "") -> list[Fault]:
         """`path` leads to `reader` in its schema's JSON, and `field` names the fields on the way."""
@@ -72,15 +73,15 @@ class Resolution:
         return found + self._compare_fields(reader, writer, path, field)
 
     def _compare_with_union(self, reader: Type, writer: Type, path: str, field: str) -> list[Fault]:
-        self._budget.spend(len(reader.inner) // 10)
+        if reader not in self._branches:
+            self._budget.spend(sum(1 + len(branch.aliases) for branch in reader.inner))
+            self._branches[reader] = _branches_by_name(reader)
         inside: list[Fault] = []
-        for index, branch in enumerate(reader.inner):
-            if branch.kind == writer.kind and _names_match(branch, writer):
-                inside = self.faults(branch, writer, f"{path}/{index}", field)
+        for name in (writer.name, writer.full_name):
+            for index in self._branches[reader].get((writer.kind, name), ()):
+                inside = self.faults(reader.inner[index], writer, f"{path}/{index}", field)
                 if not inside:
                     return []
-            elif writer.kind in _PROMOTIONS.get(branch.kind, ()):
-                return []
         problem = f"has no branch that can read the <writer> schema's {writer.full_name}"
         detail = f"reader union lacking writer type: {writer.kind.upper()}"
         # Java stops at the union. What is wrong inside the branch of the same name is what people must fix.
@@ -103,6 +104,16 @@ class Resolution:
                 problem = "has no default value and is missing in the <writer> schema"
                 found.append(Fault("READER_FIELD_MISSING_DEFAULT_VALUE", f"{place} {problem}", field.name))
         return found
+
+
+def _branches_by_name(union: Type) -> dict[tuple[str, str], list[int]]:
+    """For the kind and name of a writer's type, the positions of the branches that might read it."""
+    positions: dict[tuple[str, str], list[int]] = {}
+    for index, branch in enumerate(union.inner):
+        promoted = [(kind, kind) for kind in _PROMOTIONS.get(branch.kind, ())]
+        for key in promoted + [(branch.kind, name) for name in (branch.name, *branch.aliases)]:
+            positions.setdefault(key, []).append(index)
+    return positions
 
 
 def _names_match(reader: Type, writer: Type) -> bool:

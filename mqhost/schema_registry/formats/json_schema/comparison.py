@@ -12,8 +12,10 @@ is the mirror image: it is safe only if the reader is open. The items of a tuple
 The rules compare shapes and prove nothing about values, so they also refuse a few safe changes.
 """
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import islice, zip_longest
+from typing import Any
 
 from mqhost.schema_registry.formats.json_schema import patterns
 from mqhost.schema_registry.formats.json_schema.bounds import tightened_bounds
@@ -35,6 +37,7 @@ class Comparison:
     def __init__(self, budget: Budget, *, lenient: bool) -> None:
         self._budget = budget
         self._waived = _WAIVED_WHEN_LENIENT if lenient else set()
+        self._compiled: dict[str, Any] = {}
         self._failed: dict[tuple[Node, Node], list[Fault]] = {}
         self._passed: dict[tuple[Node, Node], None] = {}  # In order, with the pairs still being compared.
 
@@ -107,7 +110,7 @@ class Comparison:
         if read < written and writer.kind != "allOf":
             yield _fault("SUM_TYPE_NARROWED", path, "offers fewer choices than in the <writer> schema")
         partners: dict[int, Node] = {}
-        free = dict.fromkeys(range(read))
+        free = OrderedDict.fromkeys(range(read))  # A plain dict rescans the entries deleted from its start.
         unpaired = [
             each for each in writer.inner if not self._pair(each, reader, partners, free, set(), path)
         ]
@@ -217,7 +220,10 @@ class Comparison:
         """The schema for a property or item that `node` does not list."""
         for pattern, schema in node.pattern_properties.items():
             self._budget.spend(10 + len(name) // 10)
-            if patterns.matches(pattern, name):
+            if pattern not in self._compiled:
+                self._budget.spend(1000)
+                self._compiled[pattern] = patterns.compiled(pattern)
+            if self._compiled[pattern] and self._compiled[pattern].search(name):
                 return schema
         return node.additional if isinstance(node.additional, Node) else None
 

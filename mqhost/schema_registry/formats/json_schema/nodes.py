@@ -196,8 +196,8 @@ class _Loader:
 
         for key in given.keys() & {"contains", "propertyNames", "if", "then", "else"}:
             child(key)  # Confluent checks that these are schemas, but does not compare them.
-        for pattern in [given.get("pattern", ""), *given.get("patternProperties", ())]:
-            patterns.compiled(pattern)
+        for pattern in [given["pattern"]] if "pattern" in given else given.get("patternProperties", ()):
+            patterns.check(pattern)
         rest = "additionalProperties"
         if name == "array":
             has_prefix = self._draft is DRAFT202012 and "prefixItems" in given

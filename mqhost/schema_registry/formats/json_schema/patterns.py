@@ -1,6 +1,5 @@
 """A schema's regular expressions. RE2 runs them, as its time is linear whatever the pattern."""
 
-from functools import lru_cache
 from typing import Any
 
 import re2
@@ -12,12 +11,15 @@ from mqhost.schema_registry.formats.json_text import shown
 _MISTAKES = ("missing ]", "missing )", "unexpected )", "no argument for repetition", "trailing \\")
 
 
-@lru_cache(maxsize=256)
-def compiled(pattern: str) -> Any:
+def check(pattern: str) -> None:
+    compiled(pattern, max_bytes=1)  # With no memory to compile in, RE2 only reads the pattern.
+
+
+def compiled(pattern: str, max_bytes: int = 1024 * 1024) -> Any:
     """None for a pattern that may be valid, but that RE2 cannot run."""
     options = re2.Options()
     options.log_errors = False
-    options.max_mem = 256 * 1024  # Which also bounds the time to compile.
+    options.max_mem = max_bytes  # Which also bounds the time to compile.
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
@@ -26,8 +28,3 @@ def compiled(pattern: str) -> Any:
             mistake = reason.partition(":")[0]
             raise InvalidSchemaError(f"The pattern {shown(pattern)} is not valid: {mistake}.") from None
         return None
-
-
-def matches(pattern: str, text: str) -> bool:
-    expression = compiled(pattern)
-    return expression is not None and expression.search(text) is not None

@@ -1,7 +1,9 @@
 """Writes every name of a .proto file in full, and refuses a type that nothing defines."""
 
 import re
+from collections import Counter
 
+from mqhost.schema_registry.formats.errors import InvalidSchemaError
 from mqhost.schema_registry.formats.protobuf.names import Names
 from mqhost.schema_registry.formats.protobuf.tree import SCALARS, Field, File, Message, Option, scopes
 
@@ -13,6 +15,9 @@ def link(file: File, names: Names) -> None:
         options = [scope.options]
         if isinstance(scope, Message):
             fields += scope.all_fields
+            for name, count in Counter(field.name for field in scope.all_fields).items():
+                if count > 1:
+                    raise InvalidSchemaError(f"The message {prefix[1:]} has the field '{name}' twice.")
             options += [oneof.options for oneof in scope.oneofs]
         for extend in scope.extends:
             extend.extended = names.type_name(extend.extended, prefix)
