@@ -1,1 +1,1 @@
-"""One broker: its life, its metadata, and the parts that serve its partitions."""
+"""One broker: its start and stop, its metadata, and the parts that serve its partitions."""

@@ -132,7 +132,7 @@ class Broker:
             await let_others_run()
 
     def _update_replicas(self, keys: list[TopicPartition], delta: Delta) -> None:
-        """In one turn, so that no coordinator outlives the leadership of its partition."""
+        """Never await between these, or a coordinator could answer for a partition that it has lost."""
         self.replicas.update(keys)
         self.groups.apply(delta)
         self.transactions.apply(delta)

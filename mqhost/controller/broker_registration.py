@@ -52,7 +52,7 @@ def register(decision: Decision, call: RegisterBroker) -> None:
 def fence(
     decision: Decision, broker_ids: Collection[int], cause: str, *, shutting_down: bool = False
 ) -> None:
-    """Fence brokers that fail together in one call. Then all of them stay eligible to lead."""
+    """Pass brokers that fail together in one call, so that all of them stay eligible to lead."""
     for broker_id in broker_ids:
         if (broker := decision.brokers.get(broker_id)) and (shutting_down or not broker.fenced):
             decision.set_broker(broker._replace(fenced=True, shutting_down=shutting_down))
@@ -86,7 +86,10 @@ class BrokerSessions:
         controller.subscribe(self._on_applied)
 
     async def expect_start(self, broker_ids: Collection[int]) -> None:
-        """Fence an earlier run's brokers. Unfence these only together, or the first would lead everything."""
+        """Fence the brokers of an earlier run, and unfence the given brokers only once all have caught up.
+
+        Otherwise the first broker to start would be elected leader of every partition.
+        """
         self._starting_together = set(broker_ids)
         await self.fence_all()
 

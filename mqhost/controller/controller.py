@@ -77,7 +77,7 @@ class Controller:
             raise MqhostError("The controller is paused. Resume it with `mqhost controller resume`.")
 
     def note_reset(self) -> None:
-        """Such work goes on after its caller is interrupted, and would spoil the next test's cluster."""
+        """Make work that spans several decisions give up, or it would go on changing the reset cluster."""
         self.reset_count += 1
         self.wake_waiters()
 

@@ -4,7 +4,7 @@ Two kinds of replica are sure to:
 
 - Members of the ISR, because a record is committed only once all of them have it.
 - Eligible leader replicas (ELR, KIP-966). The high watermark stops while the ISR is smaller than
-  min.insync.replicas, so a replica that leaves the ISR at that point misses no commit.
+  min.insync.replicas, so a replica that leaves the ISR at that point misses no committed record.
 
 Example: replicas 1, 2 and 3, min.insync.replicas=2. Broker 3 leaves the ISR at offset 10, and brokers 1
 and 2 go on to commit up to offset 20. Broker 2 leaves: the high watermark stops at 20, and 2 is eligible.

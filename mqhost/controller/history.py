@@ -30,7 +30,7 @@ class History:
         self.events.clear()
 
     def record(self, event: Event) -> None:
-        """Number a new event, which nobody else may hold yet."""
+        """Give an event its number and time. This changes it in place, so it must not be shared yet."""
         if event.kind in self._ignored_kinds:
             return
         self.last_number += 1

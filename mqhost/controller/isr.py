@@ -1,14 +1,14 @@
 """The controller's half of an ISR change: checking what a leader proposes (KIP-497).
 
 Only the leader sees how far its followers have come, but only the controller elects from the ISR. So the
-leader proposes each change, and it counts once the controller has stored it.
+leader proposes each change (`replication/isr.py`), and it counts once the controller has stored it.
 
 A proposal can be delayed. Example: follower 3 catches up to offset 100, and the leader proposes ISR 1,2,3.
 Before that arrives, broker 3 restarts with an empty disk. If the controller agreed now, broker 3 could be
 elected with no records. So the proposal names each member's broker epoch, and is refused (KIP-903).
 
 Invariant: a proposal is accepted only from the present leader, only for the partition state that the
-leader saw, and only if each replica that it adds is the very incarnation that caught up.
+leader saw, and only if each replica that it adds has not restarted since it caught up.
 """
 
 from mqhost.bus.messages.controller import AlterIsr, IsrProposal

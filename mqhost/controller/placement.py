@@ -5,7 +5,7 @@ the replicas and the first replicas should spread evenly. Dealing them out in tu
 
 Example: with brokers 1, 2 and 3 and two replicas, partitions 0, 1 and 2 get 1,2 and 2,3 and 3,1. The next
 topic goes on where this one stopped, or every topic of one partition would be led by broker 1. Kafka starts
-at a random broker for the same reason. Counting on instead gives a test the same placement in every run.
+at a random broker for the same reason. Going on in order gives a test the same placement in every run.
 
 These functions only compute. `topics.py` and `reassignments.py` carry the result out.
 """

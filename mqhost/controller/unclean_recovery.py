@@ -1,19 +1,21 @@
-"""Unclean recovery (KIP-966): finding a leader when no running replica is sure to hold every commit.
+"""Unclean recovery (KIP-966): finding a leader when no running replica surely has every committed record.
 
-A partition gets here when its ISR is empty and none of its eligible leaders is running. The metadata cannot
-say who has the most records, so the controller asks the candidates where their logs end, and elects the
-best log: the latest leader epoch first, and then the highest end offset. There are two cases.
+A clean election (`elections.py`) chooses an in-sync replica (ISR), or else an *eligible leader*: a replica
+that left the ISR when nothing more could be committed. A partition gets here when neither kind is running.
+The metadata cannot say who has the most records, so the controller asks the candidates where their logs end,
+and elects the best log: the latest leader epoch first, and then the highest end offset. There are two cases.
 
 - Every replica that was last in sync has crashed and is back (`last_known_eligible`). Each may have lost
   what it had not flushed, but no better copy exists. The controller waits for all of them, and then
-  elects by itself, whatever the settings say.
+  elects one, even if unclean.leader.election.enable is false.
 - Otherwise, it elects only if unclean.leader.election.enable is true or an operator asks. Every running
   replica is a candidate. This is an *unclean election*: it can lose committed records, and an event says
   which. Without either, the partition stays offline.
 
-Example: broker 1 committed offsets 0 to 99 and is dead. Broker 2's log ends at offset 80 in epoch 5, and
-broker 3's at 90 in epoch 4. Broker 2 wins, because broker 3's extra records come from a leader that was
-replaced. Offsets 80 to 99 are lost: when broker 1 returns, it truncates its log to match broker 2's.
+Example: broker 1 led in epoch 5, committed offsets 0 to 99 as the only member of the ISR, and is dead.
+Broker 2's log ends at offset 80 in epoch 5, and broker 3's at 90 in epoch 4. Broker 2 wins with the shorter
+log, because broker 3's last records come from a leader that was replaced, and were never committed.
+Offsets 80 to 99 are lost: when broker 1 returns, it truncates its log to match broker 2's.
 
 Invariants: the winner starts a new leader epoch as the only member of the ISR. An answer counts only if
 neither the partition nor the answering broker has changed since the question, as a restart can shorten a log.
@@ -75,7 +77,7 @@ def _best_log(ends: Mapping[int, LogEnd]) -> int:
 def _elect_best_log(
     decision: Decision, key: TopicPartition, ends: Mapping[int, LogEnd], unclean_cause: str
 ) -> UncleanElection | None:
-    """Return None in the first of the two cases, which passes over no better copy."""
+    """Return the election if it is unclean. Return None if every replica that was last in sync took part."""
     old = decision.partition(key)
     assert old is not None
     winner = _best_log({broker_id: ends[broker_id] for broker_id in old.replicas if broker_id in ends})
@@ -92,7 +94,7 @@ def _elect_best_log(
 
 
 class UncleanRecovery:
-    """Tries to recover the leaderless partitions after each metadata change, and on each tick."""
+    """Tries to recover the leaderless partitions after each metadata change, and at short intervals."""
 
     def __init__(
         self, controller: Controller, tasks: Tasks, describe_loss: Callable[[UncleanElection], Event]

@@ -69,7 +69,7 @@ class _Alarm:
         self._due_ms = 0
 
     def set(self, due_ms: int | None) -> None:
-        """An earlier alarm is left alone: waking for nothing is cheaper than a new timer per heartbeat."""
+        """Keep a timer that is due sooner: waking for nothing is cheaper than a new timer per heartbeat."""
         if due_ms is not None and (self._timer is None or due_ms < self._due_ms):
             self.cancel()
             self._due_ms = due_ms

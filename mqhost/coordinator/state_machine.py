@@ -11,7 +11,7 @@ A request runs as one *decision*, with no waiting inside it. To commit offset 42
 4. When the high watermark reaches 8, the client gets the reply.
 
 Invariant: a live request and a replay apply the same records, so a failover arrives at the same
-state. A refusal takes no record back, so check first and write afterwards.
+state. Raising an error does not undo the records already written, so check first and write afterwards.
 
 A state machine has no clock, socket or file. It is told the time, and returns what should happen.
 """

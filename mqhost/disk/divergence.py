@@ -1,4 +1,8 @@
-"""What one replica's files hold that another's log lacks. It only reads, so their broker may be running."""
+"""What one replica's files hold that another's log lacks. It only reads, so their broker may be running.
+
+This serves the report of what an unclean election lost, and the mending of a damaged log. How a follower
+finds where its log diverges from its leader's is in `replication/truncation.py`.
+"""
 
 from mqhost.disk.checkpoints import read_checkpoint
 from mqhost.disk.files import Files

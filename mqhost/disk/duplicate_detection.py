@@ -10,9 +10,12 @@ batches, because a producer may have five requests in flight. With producer 7 an
     sequences 0-2   a duplicate: nothing is stored, and the reply is a success with offset 40
     sequences 8-9   OUT_OF_ORDER_SEQUENCE_NUMBER: 5-7 are missing, and must be stored first
 
-A retry that is older than the five is refused as out of order too. A higher epoch starts again at sequence 0,
-and fences the lower ones: their batches get INVALID_PRODUCER_EPOCH. A batch with no producer id is never
+A retry that is older than the five is refused as out of order too. A batch with no producer id is never
 checked, so its retry is stored twice.
+
+The producer epoch rises when a producer starts afresh under the same id, as after an error or when a new
+process takes over its transactional id. A higher epoch starts again at sequence 0. From then on the lower
+epochs are shut out, or *fenced*: their batches get INVALID_PRODUCER_EPOCH.
 
 The id, epoch and sequence stay in the stored batch. Followers `remember` each batch that they copy, and a
 restart remembers them again from a snapshot and the log. So a new leader knows the same retries as the old.
@@ -85,7 +88,7 @@ class Producer:
 
 
 class FirstAttempt(NamedTuple):
-    """A transaction's first batch, which waits for its coordinator's word and is not stored yet."""
+    """A transaction's first batch, not stored until its coordinator confirms that the transaction is open."""
 
     epoch: int
     sequence: int
@@ -98,7 +101,8 @@ def check_sequence(
     """Judge a client's batch: return the stored batch that it repeats, None if it is next, or raise."""
     sequence, expected = header.base_sequence, 0
     if producer is None:
-        # It may only have expired, so it may start anywhere. Transactions version 2 allows only 0 (KIP-890).
+        # An unknown producer may be one that this log has forgotten, so it may start at any sequence.
+        # In a transaction of version 2 it must start at 0 (KIP-890).
         if not (transaction_version >= 2 and header.is_transactional):
             expected = sequence
     elif header.producer_epoch == producer.epoch:
@@ -108,7 +112,7 @@ def check_sequence(
     else:
         producer.require_epoch(header, producer.epoch)
     if attempt and attempt.epoch == header.producer_epoch and sequence > attempt.sequence:
-        expected = attempt.sequence  # This batch must not overtake that one.
+        expected = attempt.sequence  # This batch must not overtake the transaction's first.
     if sequence != expected:
         raise ApiError(
             ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,

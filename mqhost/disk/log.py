@@ -399,21 +399,21 @@ class Log:
         """Drop every record, and continue as an empty log that begins at an offset."""
         segment = Segment(self.files, self.directory, offset, checks=self.checks)
         # Create the new file first, so that a full disk fails this call before anything is deleted.
-        claim = f"{segment.path}.tmp"
-        self.files.write_all(claim, b"")
+        new_path = f"{segment.path}.tmp"
+        self.files.write_all(new_path, b"")
         self._lower_checkpoint(0)
         self.truncations += 1
         self.snapshots.remove_after(-1)
         while self.segments:
             self._discard(self.segments.pop())
-        self.files.rename(claim, segment.path)
+        self.files.rename(new_path, segment.path)
         self.segments.append(segment)
         self.epochs.truncate_from_end(0)
         self.log_start_offset = self.high_watermark = self.recovery_point = self.first_dirty_offset = offset
         self._end_at(offset, ProducerState())
 
     def _lower_checkpoint(self, offset: int) -> None:
-        """Call it before a truncation, or after a crash the new records would seem flushed and committed."""
+        """Call it before truncating, or a crash could make later records seem flushed and committed."""
         saved = self.saved_checkpoint
         self.save_checkpoint(**{name: min(value, offset) for name, value in saved._asdict().items()})
         if offset < saved.recovery_point:

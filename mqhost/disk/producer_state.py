@@ -72,7 +72,7 @@ class ProducerState:
             self.unreplicated.popleft()
 
     def inherit_unreplicated(self, earlier: "ProducerState", end_offset: int) -> None:
-        """A snapshot lacks the ended transactions, so take those below an offset from the state before."""
+        """Snapshots omit `unreplicated`, so copy its markers below an offset from the earlier state."""
         inherited = {ended for ended in earlier.unreplicated if ended.marker_offset < end_offset}
         self.unreplicated = deque(sorted(inherited.union(self.unreplicated)))
 

@@ -94,7 +94,7 @@ def load_log(
             break
         if segments:
             segments[-1].index_max_timestamp()
-        if (saved := snapshots.load(end_offset)) is not None:  # It knows more than compacted batches tell.
+        if (saved := snapshots.load(end_offset)) is not None:  # Compaction may have removed what it records.
             saved.inherit_unreplicated(producers, end_offset)
             producers = saved
         elif segments:
@@ -159,7 +159,7 @@ def _cut(files: Files, directory: str, last_sound: Segment, later: list[Segment]
 def _require_first_segment(
     directory: str, names: list[str], checkpoint: Checkpoint, was_closed: bool
 ) -> None:
-    """Segments that begin above the saved log start offset have lost the one before, or retention took it.
+    """If the first segment begins above the saved log start offset, tell a lost segment from retention.
 
     A crash can come before the checkpoint records what retention did. But retention renames a `.log` file
     to `.log.deleted`, and removes the segment's other files before that one.

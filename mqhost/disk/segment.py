@@ -127,7 +127,7 @@ class Segment:
 
     def on_rolled(self) -> None:
         self.index_max_timestamp()
-        self._summarized_bytes = -1  # That entry outdates any summary.
+        self._summarized_bytes = -1  # The new time index entry makes any summary out of date.
         self._unchecked = range(self.size_bytes)  # From now on it is read from the disk, perhaps much later.
 
     def write_indexes(self) -> None:
@@ -385,7 +385,7 @@ class Segment:
     def remove(self) -> None:
         self._files.remove(self.path)
         self.remove_derived_files()
-        if not self._is_rewrite:  # That name is still the original's.
+        if not self._is_rewrite:  # A rewrite shares its stamps path with the segment that it replaces.
             self._files.remove(self.stamps.path)
 
     def discard(self) -> str:

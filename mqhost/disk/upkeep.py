@@ -51,7 +51,7 @@ class _LogUpkeep:
 
     flusher: Flusher
     cleaning: asyncio.Lock = field(default_factory=asyncio.Lock)  # Retention and compaction take turns.
-    compaction_due_ms: int = _NEVER_MS  # The end of its grace, if it is waiting for that.
+    compaction_due_ms: int = _NEVER_MS  # When a compaction that is being held back may start.
     failing: Repeats = field(default_factory=Repeats)  # So that a job's failure is reported once.
 
 
@@ -88,8 +88,8 @@ class Upkeep:
     def on_change(self, log: Log) -> None:
         for job in self._jobs:
             job.changed[log] = None
-        has_timer = log.config.flush_ms >= _NEVER_MS or log in self._flush_timers
-        if not (has_timer or log.is_deleted or self._is_closed):
+        needs_no_timer = log.config.flush_ms >= _NEVER_MS or log in self._flush_timers
+        if not (needs_no_timer or log.is_deleted or self._is_closed):
             self._flush_timers[log] = self._tasks.spawn(self._flush_on_time(log))
 
     def forget(self, log: Log) -> None:
@@ -197,7 +197,8 @@ class Upkeep:
                 await time.sleep(CHECKPOINT_INTERVAL_MS)
         del self._flush_timers[log]
 
-    # Retention and compaction. Each waits out a grace first: see `config/short_timers.py`.
+    # Retention and compaction. mqhost checks more often than Kafka, so each first waits for a *grace* period,
+    # in which a test on Kafka would still find the records: see `config/short_timers.py`.
 
     async def _trim(self, log: Log) -> int | None:
         if self._of(log).cleaning.locked():

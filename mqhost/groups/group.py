@@ -141,7 +141,7 @@ class Group(ABC, Generic[M]):
 
         self.store.liveness_timers.schedule(timer, self.store.now.liveness_ms + delay_ms, run)
 
-    # Its life in the store
+    # Being stored, loaded and kept up to date
 
     @abstractmethod
     def record_keys(self) -> list[Message]:

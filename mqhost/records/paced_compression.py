@@ -1,8 +1,8 @@
 """Decompressing a batch without holding up the broker: an ordinary one on the spot, a large one in a thread.
 
 A batch does not say how far it inflates, and 3 KiB of zstd can become 100 MiB. So the first attempt stops at
-a size that every client's default batch fits in. A batch that passes that size waits for one of a few places
-in memory, and is then inflated in a thread.
+a size that every client's default batch fits in. A larger batch is inflated in a thread, and only a few of
+those are in memory at once.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ async def with_inflated(
 ) -> R:
     """Call `use` with a batch's records, decompressed. Raises DecompressionError.
 
-    A large batch keeps its place in memory until `use` returns.
+    A large batch counts towards `LARGE_BATCHES_AT_ONCE` until `use` returns.
     """
     codec, body = header.codec, batch[HEADER_BYTES:]
     try:

@@ -15,11 +15,12 @@ it moves to 8. It also moves to 8 if broker 3 is removed from the ISR instead: t
 gets past a dead follower.
 
 Only the leader computes it. Followers hear of it in the next fetch response, so theirs is a little behind.
-A new leader starts from that older value, and catches up as its followers fetch (KIP-207 keeps clients from
-seeing the step back). For the same reason no replica truncates to it: see `truncation.py`.
+A new leader starts from that older value, and catches up as its followers fetch. Until then it refuses to
+tell consumers the latest offset, which would seem to have gone backwards (KIP-207). A follower can hold
+committed records above its own high watermark, so it must never truncate to it: see `truncation.py`.
 
-Invariant: every replica that a clean election could choose has every record below the high watermark. So
-such an election never loses a record that was acknowledged to acks=all, or that a consumer has seen.
+Invariant: every replica in the ISR has every record below the high watermark. So electing one of them (a
+*clean* election) never loses a record that was acknowledged to acks=all, or that a consumer has seen.
 """
 
 from mqhost.disk.log import Log
@@ -37,6 +38,7 @@ def advance_on_leader(log: Log, leader: LeaderState, now_ms: int) -> bool:
         return False
     log_end_offset = log.log_end_offset
     # If `flush.messages` calls for a flush, the leader's own copy counts only as far as it is on disk.
+    # That offset is the log's recovery point.
     lowest_end_offset = log.recovery_point if log.needs_flush else log_end_offset
     # While a change of the ISR is unconfirmed, the controller may elect from either the old or the new ISR.
     # The maximal ISR is both together (KIP-497).

@@ -7,12 +7,14 @@ every acks=all write. The cure is to take that follower out of the ISR, and to l
 `replica.lag.time.max.ms`. Fetching is not enough: it must reach where the leader's log ends, or where that
 log ended at the follower's previous fetch. With a limit of 10 s and the ISR 1,2,3:
 
-    0 s    All three logs end at 5. Broker 3 hangs. It lacks nothing, so it stays in the ISR.
+    0 s    All three logs end at 5. Broker 3 stops fetching. It lacks nothing, so it stays in the ISR.
     60 s   Leader 1 appends offset 5. Broker 3 was caught up until now. The high watermark waits at 5.
     70 s   The leader's periodic check finds broker 3 out of sync, and proposes the ISR 1,2.
            The controller stores that and publishes it. Only then does the high watermark move to 6.
 
-The controller also removes a broker from every ISR, unasked, when the broker stops or misses its heartbeats.
+That is the path for a broker that still sends the controller heartbeats. A broker that stops, or hangs
+altogether, goes sooner: the controller removes it from every ISR, unasked. (Kafka would count broker 3's
+10 s from its last fetch. Here an idle follower's fetch stays open, so they count from the append.)
 
 **Joining.** A follower that keeps up again, and has every record that may be committed, is proposed for the
 ISR in the same way.
@@ -70,7 +72,8 @@ class LeaderState:
     def on_metadata(self, state: PartitionState, rules: IsrRules, now_ms: int) -> None:
         """Take what the controller has published. This is the only place where the ISR itself changes."""
         if state.partition_epoch != self.state.partition_epoch:
-            # A proposal is valid for one partition epoch, so ours was either applied or never can be.
+            # The partition epoch counts the controller's changes to this partition. A proposal is valid
+            # for one partition epoch, so ours was either applied or never can be.
             self.proposal = None
         self.state, self.rules = state, rules
         self.is_under_min_isr = len(state.isr) < min(rules.min_insync_replicas, len(state.replicas))
@@ -88,7 +91,10 @@ class LeaderState:
         return self.state.isr + self.proposal.isr if self.proposal else self.state.isr
 
     def is_electable(self, broker_id: int) -> bool:
-        """Whether the controller may trust this replica to have every committed record."""
+        """Whether the controller may trust this replica to have every committed record.
+
+        Eligible leaders are replicas that left the ISR when nothing more could be committed (KIP-966).
+        """
         return broker_id in self.maximal_isr + self.state.eligible_leaders
 
     # When was each follower last caught up?
@@ -172,7 +178,7 @@ class LeaderState:
         return self._is_alive(broker_id) and not self._why_out_of_sync(follower, leader_end_offset, now_ms)
 
     def _is_alive(self, broker_id: int) -> bool:
-        """Its broker is active, and has not restarted since the fetch that we know it by (KIP-903)."""
+        """The controller counts the broker as running, with no restart since its last fetch (KIP-903)."""
         broker, follower = self.rules.brokers.get(broker_id), self.followers[broker_id]
         return broker is not None and broker.is_active and broker.epoch == follower.broker_epoch
 

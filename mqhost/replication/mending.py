@@ -3,7 +3,7 @@
 Suppose that broker 1 leads with the ISR 1,2,3 in leader epoch 7, and finds a bad checksum at offset 40.
 
 1. It records a `log_damaged` event. It goes on serving what it can, and refuses reads of the damaged batch.
-2. It asks broker 2, and then broker 3, to read their whole replicas. Broker 2 says that its own is sound.
+2. It asks one in-sync follower after another to read its whole replica. Broker 2 finds its own undamaged.
 3. It asks the controller to give its replica up. Epoch 8 begins, with leader 2 and the ISR 2,3.
 4. It learns of epoch 8, and empties its log before it fetches in that epoch.
 5. It copies broker 2's log like any follower that is behind, rejoins the ISR, and records `log_mended`.
@@ -67,7 +67,7 @@ class Mender:
         self._scrubs: dict[Log, asyncio.Task[bool]] = {}
 
     def on_unopened(self, key: TopicPartition, topic_id: bytes, damage: DamagedLogError) -> None:
-        """The start found damage, and left the log's files alone.
+        """The broker found damage as it started, and left the log's files alone.
 
         They are set aside and never deleted, because the controller may have elected a shorter replica.
         """
@@ -178,7 +178,7 @@ class Mender:
         return now is not None and now.leader_epoch == call.leader_epoch
 
     async def _has_our_last_batch(self, address: str, key: TopicPartition) -> bool:
-        """Then it has them all, as logs with the same epoch at an offset are equal up to there."""
+        """If so the peer has every batch, as logs with the same epoch at an offset are equal up to there."""
         (end,) = await self._environment.ask(address, GetLogEnds([key]))
         last = await self._host.logs.last_batch_of_unopened(key)
         if last is None or last.last_offset >= end.offset:

@@ -35,7 +35,7 @@ class Refills:
             self._began[replica.link_key] = replica.state.leader_epoch, replica.log.removals.count
 
     def may_continue(self, replica: Replica, leader: LeaderState, follower_id: int, offset: int) -> bool:
-        """Whether the follower may be sent the records from this offset. A refill renews its hold."""
+        """Whether the follower may be sent the records from this offset. Also restarts its `HOLD_MS`."""
         log, key = replica.log, replica.link_key
         removals = log.removals
         if offset >= removals.end_offset or _is_in_sync(replica, leader, follower_id, offset):

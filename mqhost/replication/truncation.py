@@ -21,7 +21,8 @@ Why not truncate to the follower's own high watermark, as Kafka once did? Becaus
 high watermark late. It would drop committed records, and lose them for good if it were elected next.
 
 Invariant: a follower appends only to a log that matches its leader's. A cleanly elected leader has every
-committed record, so truncation drops a committed record only after an unclean election.
+committed record, so truncation drops a committed record only after an *unclean* election, which chose a
+replica that was out of sync (`controller/unclean_recovery.py`).
 """
 
 from typing import NamedTuple
@@ -53,9 +54,10 @@ def find_mismatch(log: Log, leader: LeaderState, follower_id: int, fetch: Fetch)
         if epoch < last_epoch or end_offset < offset:
             return Mismatch(DIVERGED, epoch, end_offset)
     if not log.log_start_offset <= offset <= log.log_end_offset or (
-        # The follower's log ends in uncommitted records, just where ours starts. We have deleted the records
-        # to compare them with, so it must start afresh. If they had diverged and it kept them, it could one
-        # day take a producer's retry for a duplicate of a record that was never committed.
+        # A rare case: the follower's log ends in uncommitted records, just where ours starts. Retention has
+        # deleted our records at those offsets, so we cannot tell whether the follower's diverged, and it must
+        # start afresh. If it kept diverged records and later led, it could take a producer's retry for a
+        # duplicate of a record that was never committed.
         fetch.high_watermark < offset == log.log_start_offset
         and last_epoch != log.epoch_at(offset)
         and not leader.is_electable(follower_id)
@@ -75,8 +77,9 @@ def truncate_to_match_leader(replica: Replica, response: Response) -> None:
         _, own_end_offset = log.end_offset_for_epoch(response.epoch)
         offset = response.end_offset if own_end_offset < 0 else min(response.end_offset, own_end_offset)
         if log.log_start_offset < offset < log.first_dirty_offset:
-            # After an unclean election, the cut can fall where compaction has been. Compaction may have
-            # removed older values in favour of the records to be cut, and truncating would not restore them.
+            # After an unclean election, the cut can fall below `first_dirty_offset`, in the compacted part of
+            # the log. Compaction may have removed older values in favour of the records to be cut, and
+            # truncating would not restore them.
             _drop_whole_log(replica, response, "lacks records that this follower had already compacted")
         else:
             _truncate(replica, offset)

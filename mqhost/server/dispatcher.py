@@ -77,7 +77,8 @@ async def _decode(exchange: Exchange) -> bool:
         exchange.request = decode(api.request, version, frame, position)
         return True
     steps = decode_in_steps(api.request, version, frame, position)
-    is_wide = False  # A Produce with one large batch is not: it is decoded in one step, and never waits here.
+    # A *wide* request has so many entries that decoding takes several steps. One large batch takes only one.
+    is_wide = False
     try:
         while True:
             next(steps)

@@ -62,7 +62,7 @@ class FetchSession:
                     self._unwatch(wanted)
 
     def settle(self, wanted: CachedPartition, replica: Replica) -> None:
-        """Look no more at a partition until its replica changes or the client moves."""
+        """Skip a partition until its replica changes, or the client names it in a fetch again."""
         del self.unsettled[wanted]
         if wanted.replica is not replica:
             self._unwatch(wanted)

@@ -28,7 +28,7 @@ class NodeUpdate:
 
     def read(self, path: str) -> dict[str, Any]:
         """A copy of the node, empty if there is none."""
-        # A wide request is decided over several turns of the loop, so keep to what was read first.
+        # A large request takes several turns of the event loop, so keep to what was read first.
         node = self.call.expected.setdefault(path, self._image.nodes.get(path))
         return dict(node or {})
 

@@ -1,1 +1,4 @@
-"""Producer ids, and the coordinator that makes writes to many partitions atomic."""
+"""Producer ids, and the coordinator that makes writes to many partitions atomic.
+
+Read `state_machine.py` for a transaction's stages, then `requests.py`, `markers.py` and `verification.py`.
+"""

@@ -2,22 +2,27 @@
 
 A producer's records enter the partitions' logs before the outcome is known. A `read_committed` consumer
 reads only up to the last stable offset, where the oldest open transaction begins. It never asks the
-coordinator, so the outcome has to be written into each log. That is a marker: a control batch that
-says commit or abort. Suppose that a transaction wrote orders-0 at offsets 5 and 6, and audit-0 at 20:
+transaction's coordinator, the broker that decides the outcome, so the outcome has to be written into each
+log. That is a marker: a special batch that says commit or abort, and that apps never see. Suppose that a
+transaction wrote orders-0 at offsets 5 and 6, and audit-0 at 20:
 
-1. EndTxn makes the coordinator store PrepareCommit. Once that record is committed the outcome is fixed,
-   and the producer gets its reply, before any marker exists.
+1. The producer sends EndTxn, and the coordinator stores PrepareCommit in its own log, __transaction_state.
+   Once that record is replicated the outcome is fixed, and the producer gets its reply, without waiting for
+   any marker.
 2. `MarkerSender`, on the coordinator, asks each partition's leader for a marker.
 3. `MarkerWriter`, on each leader, appends it: at offset 7 of orders-0, and at 21 of audit-0. When it is
-   replicated, consumers can read past offsets 5 and 20. After an abort marker they skip those records.
-4. With every marker committed, the coordinator stores CompleteCommit. The next transaction may begin.
+   replicated, those consumers get offsets 5, 6 and 20. After an abort marker they would skip them.
+4. With every marker replicated, the coordinator stores CompleteCommit. The next transaction may begin.
 
-Invariant: Complete is stored only after every partition that still exists has committed its marker.
+Invariant: Complete is stored only after every partition that still exists has replicated its marker.
 The sender retries for as long as it is the coordinator. A successor finds Prepare in the log and sends
 all markers again, which is harmless: a marker ends nothing where its producer has nothing open. Each
 marker carries the coordinator epoch, so that a log refuses a late one from a deposed coordinator.
 
-Consumed offsets are records of __consumer_offsets, and are committed by the same markers. See KIP-98.
+A group's offsets are records of __consumer_offsets, so the same markers commit or abort them. See KIP-98.
+
+In the code, a *committed* record or marker is one below the high watermark, whatever the transaction's
+outcome. A *shard* is one partition of __transaction_state that this broker leads (`coordinator/shard.py`).
 """
 
 import asyncio
@@ -50,7 +55,8 @@ _CALL_TIMEOUT_MS = _COMMIT_TIMEOUT_MS + 1000
 # for causes that end with no such change, like a full disk.
 _FIRST_BACKOFF_MS = 10
 _LONGEST_BACKOFF_MS = 1000
-# The producer gets a later epoch only after its markers. So a partition that has seen one needs no retry.
+# A producer can write with a later epoch only after this transaction's markers are written. So a partition
+# that has seen a later epoch already has its marker, and needs no retry.
 _SETTLED = (ErrorCode.NONE, ErrorCode.INVALID_PRODUCER_EPOCH)
 _MARKER_WORK = 125  # See `pacing.py`.
 

@@ -1,7 +1,8 @@
-"""What producers and partition leaders ask of a transaction coordinator, and how zombies are fenced.
+"""What producers and partition leaders ask of a transaction coordinator, and how old producers are fenced.
 
-A transactional id names one logical producer across restarts. If its old process is still running,
-both could write, and a record would be processed twice. So the id has a producer id and an epoch:
+A transactional id names one logical producer across restarts. If its old process is still running
+(a *zombie*), both could write, and a record would be processed twice. So the id has a producer id and an
+epoch, and each new process raises the epoch:
 
     InitProducerId     first process     gets (id 7, epoch 0), and opens a transaction
     InitProducerId     second process    that transaction is aborted with epoch 1; gets (7, 2)

@@ -23,7 +23,7 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.records.batch import BatchHeader
 from mqhost.replication.replica import Replica
 
-Check = Callable[[], None]
+Check = Callable[[], None]  # The second check. It raises if the transaction has ended meanwhile.
 
 _NO_COORDINATOR = (
     ErrorCode.NETWORK_EXCEPTION,

@@ -1,23 +1,24 @@
 """A classic rebalance: how the members of a group agree on who reads which partitions.
 
-Each partition should have one reader, yet members come and go. The coordinator does not assign partitions.
-It gathers all members at a barrier, and one of them, the leader, assigns. Suppose that Ann reads
-orders-0 and orders-1 in generation 4, and Bob arrives:
+Each partition should have one reader, yet members come and go. The broker that coordinates the group does not
+assign partitions. It waits until all members have joined, and one of them, the group's *leader*, assigns.
+The *generation* counts the rebalances (`group.epoch` in the code). Suppose that consumer A reads orders-0 and
+orders-1 in generation 4, and consumer B arrives:
 
-1. *Join phase* (PreparingRebalance). Bob's JoinGroup is parked: it gets no reply yet. Ann's next heartbeat
-   is answered REBALANCE_IN_PROGRESS. She commits offset 42 for orders-1, and sends JoinGroup too.
+1. *Join phase* (PreparingRebalance). B's JoinGroup is *parked*: it gets no reply yet. A's next heartbeat
+   is answered REBALANCE_IN_PROGRESS. A commits offset 42 for orders-1, and sends JoinGroup too.
 2. The phase ends when all have joined, or at the rebalance timeout, which removes those who have not.
-   The generation becomes 5, and every JoinGroup is answered. Only the leader, Ann, is sent the subscriptions.
+   The generation becomes 5, and every JoinGroup is answered. Only the leader, A, is sent the subscriptions.
 3. *Sync phase* (CompletingRebalance). Each member sends SyncGroup, and is parked until the leader's
-   arrives with the assignment: orders-0 for Ann, orders-1 for Bob.
-4. *Stable*. The outcome is stored, and each SyncGroup is answered with that member's share. Bob starts
+   arrives with the assignment: orders-0 for A, orders-1 for B.
+4. *Stable*. The outcome is stored, and each SyncGroup is answered with that member's share. B starts
    reading at offset 42.
 
 A rebalance also starts when a member leaves, misses its session timeout or changes its subscription,
 and when the leader rejoins because it saw a topic change. An empty group's first rebalance waits
-`group.initial.rebalance.delay.ms` for more members. A static member (KIP-345) that does not rejoin keeps
-its place until its session ends. With a cooperative assignor (KIP-429), moving a partition takes two
-such rebalances: one revokes it, and the next assigns it.
+`group.initial.rebalance.delay.ms` for more members. A *static* member, one with a `group.instance.id`
+(KIP-345), keeps its place until its session ends, even if it does not rejoin. With a cooperative assignor
+(KIP-429), moving a partition takes two such rebalances: one revokes it, and the next assigns it.
 
 Invariants: a heartbeat, sync or commit from an older generation is refused, so a member that missed a
 rebalance cannot overwrite its successor's offsets. Every parked request is answered, if only by an error.
@@ -61,7 +62,7 @@ def _start_join_phase(group: ClassicMembership, cause: str) -> None:
     group.move_to(State.PREPARING)
     if group.is_first_rebalance:
         delay_ms = group.store.config.group_initial_rebalance_delay_ms
-        if any(member.skipped_delay_ms for member in group.members.values()):
+        if any(member.skipped_delay_ms for member in group.members.values()):  # See `kafka_python.py`.
             delay_ms = FIRST_WAIT_MS
         _wait_for_arrivals(group, delay_ms, group.rebalance_timeout_ms - delay_ms)
     else:
@@ -82,7 +83,10 @@ def _wait_for_arrivals(group: ClassicMembership, delay_ms: int, remaining_ms: in
 
 
 def park_join(group: ClassicMembership, member: Member, ticket: int, cause: str) -> None:
-    """Hold back a JoinGroup that `join.py` admitted, and rebalance. A retry replaces the earlier request."""
+    """Hold back a JoinGroup that `join.py` admitted, and rebalance. A retry replaces the earlier request.
+
+    A ticket is the number by which a waiting request is answered later.
+    """
     superseded = JoinGroupResponse(error_code=ErrorCode.REBALANCE_IN_PROGRESS, member_id=member.id)
     _answer_join(group, member, superseded)
     group.parked_joins[member.id] = ticket
@@ -111,7 +115,7 @@ def _end_join_phase(group: ClassicMembership) -> None:
         return
     if group.leader_id not in group.parked_joins:
         group.leader_id = next((each for each in group.members if each in group.parked_joins), None)
-    group.start_generation()  # Elects the protocol, and moves to CompletingRebalance or Empty.
+    group.start_generation()  # Picks the assignor (the "protocol"), and moves to the sync phase or Empty.
     if group.is_empty:
         group.store.liveness_timers.cancel(Timer("classic phase", group.id))
         group.save()
@@ -160,7 +164,7 @@ def sync(group: ClassicMembership, request: SyncGroupRequest, ticket: int) -> Sy
     group.parked_syncs[member.id] = ticket
     if member.id == group.leader_id:
         skipped_ms, member.skipped_delay_ms = member.skipped_delay_ms, 0
-        if skipped_ms and leaves_out_a_topic(group, request):
+        if skipped_ms and leaves_out_a_topic(group, request):  # Only kafka-python: see `kafka_python.py`.
             _repeat_first_rebalance(group, skipped_ms - FIRST_WAIT_MS)
         else:
             _end_sync_phase(group, {given.member_id: given.assignment for given in request.assignments})

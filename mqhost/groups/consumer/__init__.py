@@ -1,1 +1,1 @@
-"""Consumer groups (KIP-848). Start with `../modern/group.py`, then `reconcile.py`."""
+"""Consumer groups (KIP-848). Start with `groups/modern/group.py`, then `reconcile.py`."""

@@ -34,7 +34,7 @@ def join(group: ConsumerMembership, request: JoinGroupRequest, client: Client) -
     member_id, instance_id = request.member_id or joining.new_member_id(group), request.group_instance_id
     check_room(group, member_id, instance_id)
     protocols = protocols_of(request.protocols)
-    # The classic members must be able to agree on an assignor, should the group become theirs again.
+    # The classic members must be able to agree on an assignor, in case the group becomes classic again.
     is_shared = any(group.classic_protocols[name] == group.classic_member_count for name in protocols)
     if request.protocol_type != CONSUMER_PROTOCOL_TYPE or not is_shared:
         raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
@@ -104,7 +104,7 @@ def sync(group: ConsumerMembership, request: SyncGroupRequest, ticket: int) -> S
 def heartbeat(group: ConsumerMembership, request: HeartbeatRequest) -> ErrorCode:
     member = _find(group, request)
     group.extend_session(member)
-    if group.classic_member_count == len(group.members):  # No ConsumerGroupHeartbeat will do it.
+    if group.classic_member_count == len(group.members):  # Then no other request updates the target.
         group.update_target()
     current = member.current
     is_waiting = current.state is MemberState.UNRELEASED_PARTITIONS and is_blocked(group, member)

@@ -101,7 +101,8 @@ def _admit(group: ConsumerGroup, request: ConsumerGroupHeartbeatRequest) -> Memb
     predecessor = group.static_member(request.instance_id)
     if predecessor is None:
         return group.members.get(member_id) or Member(member_id)
-    # A classic member cannot say that it is away, so it is simply replaced.
+    # A static member must have left before another takes its instance id. The classic protocol has no way to
+    # leave and keep one's partitions, so a classic member is simply replaced.
     if predecessor.current.epoch != STATIC_LEAVING_EPOCH and not predecessor.is_classic:
         message = f"Member {predecessor.id} still uses the instance id {request.instance_id}."
         raise ApiError(ErrorCode.UNRELEASED_INSTANCE_ID, message)

@@ -57,7 +57,7 @@ def _review_epoch(group: ConsumerMembership, client: Client, cause: str = "") ->
             group.must_review_topics = False
             if patterns.store_matches(group, client):
                 cause = cause or "the topics that match a member's pattern changed"
-        else:  # With no delay, the timer would be due within this same decision.
+        else:  # Match the rest later. With a delay of 0, the timer would fire within this same decision.
             rest = Timer("patterns", group.id)
             group.schedule(rest, 1, lambda: _review_epoch(group, client))
         if not cause and group.hash_topics() != group.topics_hash:

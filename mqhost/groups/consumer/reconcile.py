@@ -1,12 +1,12 @@
 """Reconciliation: one member's next step toward its part of the target assignment (KIP-848).
 
 A partition may move only after its reader has stopped and committed. Suppose that the target of epoch 3
-moves orders-1 from Ann, who is in epoch 2, to Bob:
+moves orders-1 from consumer A, which is in epoch 2, to consumer B:
 
-1. Ann's heartbeat is answered without orders-1. She stays in epoch 2 (UNREVOKED_PARTITIONS).
-2. Bob moves to epoch 3, but does not get orders-1, since Ann still holds it (UNRELEASED_PARTITIONS).
-3. Ann commits offset 42, and sends a heartbeat that no longer lists orders-1. She moves to epoch 3 (STABLE).
-4. Bob's next heartbeat is answered with orders-1, and he starts at offset 42 (STABLE).
+1. A's heartbeat is answered without orders-1. A stays in epoch 2 (UNREVOKED_PARTITIONS).
+2. B moves to epoch 3, but does not get orders-1, since A still holds it (UNRELEASED_PARTITIONS).
+3. A commits offset 42, and sends a heartbeat that no longer lists orders-1. A moves to epoch 3 (STABLE).
+4. B's next heartbeat is answered with orders-1, and B starts at offset 42 (STABLE).
 
 Invariant: no partition is held by two members. A member first gives up what it must, and gets a
 partition only after its last holder has reported it gone, or has been removed from the group.

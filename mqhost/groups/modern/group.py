@@ -2,17 +2,18 @@
 
 A classic rebalance waits for its slowest member. Here the coordinator computes a *target assignment*, and
 each member moves toward its part at its own pace, by heartbeats. Three epochs say how far that has got.
-Suppose that Ann has orders-0 and orders-1, and Bob joins:
+Suppose that consumer A has orders-0 and orders-1, and consumer B joins:
 
-                                                  group   assignment   Ann   Bob
+                                                  group   assignment    A     B
     before                                          2         2         2          Stable
-    Bob joins                                       3         2         2     0    Assigning
-    the new target gives orders-1 to Bob            3         3         2     3    Reconciling
-    Ann confirms that she gave up orders-1          3         3         3     3    Reconciling
-    Bob's next heartbeat is given orders-1          3         3         3     3    Stable
+    B joins                                         3         2         2     0    Assigning
+    the new target gives orders-1 to B              3         3         2     3    Reconciling
+    A confirms that it gave up orders-1             3         3         3     3    Reconciling
+    B's next heartbeat is given orders-1            3         3         3     3    Stable
 
-Ann never stops reading orders-0. The group epoch rises whenever the members, their subscriptions or
-their topics change.
+Consumer A never stops reading orders-0. The group epoch rises whenever the members, their subscriptions or
+their topics change. Unless a target was computed very recently, B's first heartbeat takes both of the first
+two steps.
 
 Invariant: member epoch <= assignment epoch <= group epoch.
 
@@ -34,7 +35,7 @@ FIRST_EPOCH = 1
 
 
 class State(StrEnum):
-    """It follows from the epochs, and no request is answered differently for it."""
+    """The state is derived from the epochs. It is only reported, and decides nothing."""
 
     EMPTY = "Empty"
     ASSIGNING = "Assigning"

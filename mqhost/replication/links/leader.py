@@ -34,7 +34,7 @@ _OFFSETS_ONLY_DELAY_MS = 20
 
 class _OpenFetch(NamedTuple):
     replica: Replica
-    leader: LeaderState  # Of the leader epoch in which the fetch was checked. It is void in any other.
+    leader: LeaderState  # As when the fetch was checked. The fetch is void once the replica has another.
     offset: int
 
 
@@ -53,9 +53,9 @@ class LeaderEnd:
         self._call_later = host.environment.clock.liveness.call_later
         self._call_soon = asyncio.get_running_loop().call_soon
         self._replicas = replicas
-        self._admit = admit  # Asked once the follower has said who it is.
+        self._admit = admit  # Says whether this is the follower's newest link, once we know who it is.
         self._follower_broker_epoch = -1
-        self._ahead_of_metadata: dict[LinkKey, Fetch] = {}  # For a leader epoch that we have not heard of.
+        self._ahead_of_metadata: dict[LinkKey, Fetch] = {}  # Fetches in a leader epoch that is new to us.
         self._open: dict[LinkKey, _OpenFetch] = {}
         self._behind = FairQueue()  # The open fetches for which the log has records.
         self._damaged: set[LinkKey] = set()  # Behind too, but unreadable, and waiting for a retry.

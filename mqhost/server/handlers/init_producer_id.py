@@ -36,10 +36,10 @@ async def init_producer_id(context: Context, request: InitProducerIdRequest) -> 
 
     is_new = request.producer_id == NO_PRODUCER_ID
     held = None if is_new else Producer(request.producer_id, request.producer_epoch)
-    deed = "started with the same transactional.id" if is_new else "asked for a new epoch"
+    reason = "started with the same transactional.id" if is_new else "asked for a new epoch"
     try:
         producer = await transactions.init_producer(
-            transactional_id, request.transaction_timeout_ms, held, f"client {context.client_id!r} {deed}"
+            transactional_id, request.transaction_timeout_ms, held, f"client {context.client_id!r} {reason}"
         )
     except ApiError as error:
         if error.code is ErrorCode.PRODUCER_FENCED and context.version < 4:

@@ -66,7 +66,7 @@ async def offset_fetch(context: Context, request: api.OffsetFetchRequest) -> api
 
 
 def _question(group: api.OffsetFetchRequestGroup) -> Hashable:
-    """Repeats share an answer only if they ask for all of a group's offsets, which can be very many."""
+    """Entries with equal keys share one answer. That is only for those that ask for all offsets."""
     return (group.group_id, group.member_id, group.member_epoch) if group.topics is None else id(group)
 
 

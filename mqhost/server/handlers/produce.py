@@ -7,8 +7,8 @@ offsets 40 to 42 and appends them. What happens next is the producer's choice:
     acks=1    Reply now, with base offset 40. The records are lost if the leader dies before they are copied.
     acks=all  Reply once the high watermark reaches 43, which means that every in-sync replica has them.
 
-Invariant: an acks=all write is acknowledged only if it was committed in the leader epoch in which it was
-appended. An error such as a timeout does not undo the append, so a retry can write the records twice, unless
+Invariant: an acks=all write is acknowledged only if this broker led without a break from the append to the
+commit. An error such as a timeout does not undo the append, so a retry can write the records twice, unless
 the producer is idempotent (`disk/duplicate_detection.py`).
 
 Every partition of a request is appended before any is waited for, so they replicate at the same time. Each
@@ -45,7 +45,7 @@ from mqhost.tasks import let_others_run
 _ALL = -1
 _PARTITION_WORK = 50  # See `pacing.py`.
 _VERIFICATIONS_AT_ONCE = 128  # They all start in one turn of the event loop.
-_FIRST_VERSION_OF_KIP_890 = 12
+_FIRST_VERSION_OF_KIP_890 = 12  # From this version, a write adds its partition to the transaction itself.
 # Every other error comes with the log start offset, from which a producer learns that retention has deleted
 # its earlier records.
 _WITHOUT_LOG_START = {
