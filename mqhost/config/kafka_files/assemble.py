@@ -1,0 +1,144 @@
+"""From the Kafka nodes that a file describes to one ClusterSpec."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import count, islice
+from pathlib import Path
+
+from mqhost.config import MAX_BROKERS
+from mqhost.config.broker import BROKER_SETTINGS, STANDARD_AUTHORIZER
+from mqhost.config.checks import check_broker_setting
+from mqhost.config.cluster import REPLICA_COUNTS, ClusterSpec, TopicSpec
+from mqhost.config.kafka_files.addresses import ADDRESS_SETTINGS, Addresses, plan_addresses
+from mqhost.config.kafka_files.images import Node
+from mqhost.config.kafka_files.logins import find_users, security_settings
+from mqhost.config.kafka_files.report import Report, listed
+from mqhost.config.kafka_files.shell import Script
+from mqhost.config.kafka_files.topics import find_topics
+from mqhost.config.listeners import BrokerPorts
+from mqhost.config.setting import INT_MAX, quoted
+from mqhost.text import counted
+
+_NEED_BROKERS = (*REPLICA_COUNTS, "min.insync.replicas", "transaction.state.log.min.isr")
+_IDENTITY_SETTINGS = ("node.id", "broker.id")
+# Kafka's own ACLs, under the names that they had with ZooKeeper.
+_OLD_AUTHORIZERS = ("kafka.security.authorizer.AclAuthorizer", "kafka.security.auth.SimpleAclAuthorizer")
+
+
+def assemble(
+    nodes: list[Node], scripts: Mapping[str, Script], directory: Path, given: ClusterSpec, report: Report
+) -> ClusterSpec:
+    """`given` is what will be laid over the result. Its brokers, port and settings replace the file's."""
+    brokers = given.brokers or (len(nodes) if nodes[0].service else _brokers_around(nodes[0]))
+    if brokers > MAX_BROKERS:
+        report.problems.append(f"It needs more than {MAX_BROKERS} brokers: ask for fewer with --brokers.")
+        brokers = MAX_BROKERS
+    nodes = nodes[:brokers]
+    addresses = plan_addresses(nodes, brokers, given.port, report)
+    config = _settings(nodes, addresses, directory, given, report)
+    topics = find_topics(nodes, scripts, report)
+    config, topics = _within_brokers(brokers, config, topics, report)
+    for topic in topics:
+        with report.collecting():
+            topic.check()
+
+    users: dict[str, str] = {}
+    if with_login := [each.name for each in addresses.listeners if each.security_protocol.startswith("SASL")]:
+        with report.collecting():
+            users = find_users(nodes, scripts.values())
+        if not users and not given.users:
+            report.notices.append(
+                f"Nobody can log in to {listed(with_login)}, as no user is in this file or in a JAAS file "
+                "beside it: add --user NAME:PASSWORD."
+            )
+    gives_addresses = nodes[0].service or any(name in nodes[0].settings for name in ADDRESS_SETTINGS)
+    ports: list[dict[str, int]] = [{} for _ in range(brokers)]
+    if gives_addresses and "listeners" not in given.config:
+        config, ports = config | addresses.settings(), addresses.ports
+    broker_ports = tuple(map(BrokerPorts, islice(_broker_ids(nodes, report), brokers), ports))
+    return ClusterSpec(brokers, topics=tuple(topics), config=config, users=users, broker_ports=broker_ports)
+
+
+def _brokers_around(node: Node) -> int:
+    """The size of the smallest cluster in which one broker's file works as it is written."""
+    replica_counts = [_number(node.settings.get(name, "")) or 1 for name in _NEED_BROKERS]
+    return max(*replica_counts, len(_fellow_brokers(node)))
+
+
+def _fellow_brokers(node: Node) -> list[int]:
+    """If this broker is a controller too, so are the other controllers brokers."""
+    if "controller" not in node.settings.get("process.roles", ""):
+        return []
+    voters = node.settings.get("controller.quorum.voters", "").split(",")
+    return sorted({id_ for voter in voters if (id_ := _number(voter.partition("@")[0])) is not None})
+
+
+def _broker_ids(nodes: list[Node], report: Report) -> Iterator[int]:
+    """The file's ids, in its order, and then as many more as are wanted."""
+    written = [_number(node.written_id or "") for node in nodes]
+    for node, broker_id in zip(nodes, written, strict=True):
+        if node.written_id and broker_id is None:
+            report.problems.append(f"{quoted(node.written_id)} is not a broker id: use 0 to {INT_MAX}.")
+    fellows = [] if nodes[0].service else _fellow_brokers(nodes[0])
+    taken = {*written, *fellows}
+    unused = (broker_id for broker_id in count(1) if broker_id not in taken)
+    yield from (next(unused) if broker_id is None else broker_id for broker_id in written)
+    yield from (broker_id for broker_id in fellows if broker_id not in written)
+    yield from unused
+
+
+def _settings(
+    nodes: list[Node], addresses: Addresses, directory: Path, given: ClusterSpec, report: Report
+) -> dict[str, str]:
+    """The settings that mqhost obeys. It has one set for all brokers."""
+    written: dict[str, str] = {}
+    unused: list[str] = []
+    differing: list[str] = []
+    for node in nodes:
+        settings, unused_settings = security_settings(node, addresses.listeners, directory, report)
+        unused += [*unused_settings, *node.unused_variables]
+        for name, text in settings.items():
+            is_replaced = name in (*ADDRESS_SETTINGS, *_IDENTITY_SETTINGS) or name in given.config
+            if not is_replaced and written.setdefault(name, text) != text:
+                differing.append(name)
+    if written.get("authorizer.class.name") in _OLD_AUTHORIZERS:
+        written["authorizer.class.name"] = STANDARD_AUTHORIZER
+    obeyed = {name: text for name, text in written.items() if name in BROKER_SETTINGS}
+    for name, text in obeyed.items():
+        with report.collecting():
+            check_broker_setting(name, text)
+    if unused := [*(name for name in written if name not in obeyed), *unused]:
+        report.notices.append(f"These have no effect here: {listed(unused)}.")
+    if differing := [name for name in differing if name in obeyed]:
+        report.notices.append(f"Brokers differ in {listed(differing)}: all take the first value in the file.")
+    return obeyed
+
+
+def _within_brokers(
+    brokers: int, config: dict[str, str], topics: list[TopicSpec], report: Report
+) -> tuple[dict[str, str], list[TopicSpec]]:
+    """Lower whatever asks for more replicas than there are brokers, as nothing could be written to it."""
+    lowered: list[str] = []
+
+    def within(settings: dict[str, str], suffix: str) -> dict[str, str]:
+        too_high = [name for name in _NEED_BROKERS if (_number(settings.get(name, "")) or 0) > brokers]
+        lowered.extend(name + suffix for name in too_high)
+        return settings | dict.fromkeys(too_high, str(brokers))
+
+    config = within(config, "")
+    fitting = []
+    for topic in topics:
+        if (topic.replication_factor or 0) > brokers:
+            lowered.append(f"the replicas of topic {topic.name}")
+            topic = replace(topic, replication_factor=brokers)
+        fitting.append(replace(topic, config=within(topic.config, f" of topic {topic.name}")))
+    if lowered:
+        report.notices.append(f"Lowered to {brokers}, for {counted(brokers, 'broker')}: {listed(lowered)}.")
+    return config, fitting
+
+
+def _number(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"\s*[0-9]{1,10}\s*", text) and int(text) <= INT_MAX else None
