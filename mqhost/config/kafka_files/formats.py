@@ -19,6 +19,11 @@ MAX_YAML_DEPTH = 50
 MAX_YAML_VALUES = 200_000  # With aliases written out: ten lines of aliases can stand for a billion values.
 
 _COLON_FORM = re.compile(r"^([ \t]*[A-Z][A-Z0-9_]*):", re.MULTILINE)  # Compose takes NAME: value too.
+_YAML_SLIPS = {  # What an editor or a web page brings, which the parser's own message does not name.
+    "\n```": "Remove Markdown's ``` lines",
+    "\n\t": "Indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "Retype its no-break spaces as plain ones",
+}
 _YAML_NULLS = ("", "~", "null", "Null", "NULL")
 _YAML_TAGS = (
     *(None, "!", "!override", "!reset"),
@@ -90,15 +95,16 @@ def read_yaml(path: Path, notices: list[str]) -> list[Any]:
     """
     import yaml
 
-    events = yaml.parse(read_text(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    text = read_text(path)
+    events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     try:
         return _YamlBuilder(events, path.name, notices).documents()
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = " ".join(filter(None, [error.problem, error.context]))
-        raise ConfigError(
-            f"{path.name} is not valid YAML{line}: {cause}. Check its quotes, and indent with plain spaces."
-        ) from None
+        slips = (advice for slip, advice in _YAML_SLIPS.items() if slip in f"\n{text}")
+        advice = next(slips, "Check its quotes and indentation")
+        raise ConfigError(f"{path.name} is not valid YAML{line}: {cause}. {advice}.") from None
     except yaml.YAMLError:
         raise ConfigError(f"{path.name} holds a control character, which YAML forbids: remove it.") from None
 

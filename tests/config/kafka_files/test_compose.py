@@ -325,7 +325,7 @@ BAD_FILES = {
     "more than 200,000 values": LAUGHS,
     "no anchor above": "a: &a [*a]",
     "not plain data": "a: !!python/object/apply:os.getpid []",
-    "not valid YAML at line 2": "services:\n\tkafka: {}",
+    "not valid YAML at line 2.* not tabs": "services:\n\tkafka: {}",
     "UTF-16": "services: {}".encode("utf-16"),
     "not UTF-8": "# é\nservices: {}".encode("latin-1"),
     "not a Compose file": "apiVersion: v1\nkind: Pod",
