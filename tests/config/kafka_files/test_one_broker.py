@@ -78,6 +78,7 @@ def test_a_file_that_is_not_a_brokers_is_refused(read, name, text, cause):
         read(text, name)
 
 
+@pytest.mark.processes
 def test_mqhost_toml_imports_none_of_this(write):
     code = (
         "import sys; from mqhost.config.file import read_config_file; read_config_file(sys.argv[1]);"

@@ -12,6 +12,8 @@ from confluent_kafka import Consumer, Producer
 from mqhost import Cluster
 from mqhost.errors import ConfigError
 
+pytestmark = pytest.mark.processes
+
 COMPOSE = """
 x-environment: &environment
   KAFKA_CFG_LISTENERS: PLAINTEXT://:9092,SASL_PLAINTEXT://:9094
