@@ -21,11 +21,25 @@ if TYPE_CHECKING:
 
 __all__ = ["kafka_cluster", "kafka_cluster_session"]
 
-_MARKER_ARGUMENTS = ("brokers", "topics", "config", "timings", "advertise", "all_interfaces", "tls", "users")
+_MARKER_ARGUMENTS = (
+    "brokers",
+    "topics",
+    "config",
+    "timings",
+    "advertise",
+    "all_interfaces",
+    "tls",
+    "users",
+    "config_file",
+)
 _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
 # Ports that earlier tests had, and no later one gets. The kernel has about 14,000 to offer.
 _REMEMBERED_PORTS = 3000
 _REPORTED_EVENTS = 40
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addini("mqhost_config_file", "the file that describes mqhost's clusters, such as a Compose file")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -98,6 +112,7 @@ def _ports(cluster: Cluster) -> set[int]:
 
 def _spec(config: pytest.Config, markers: list[pytest.Mark]) -> ClusterSpec:
     """The file, then the markers of the module, the class and the test, each over the one before."""
+    from mqhost.cluster import arguments
     from mqhost.cluster.handle import Cluster
     from mqhost.config.cluster import ClusterSpec
     from mqhost.config.data_dir import find_config_file
@@ -105,8 +120,7 @@ def _spec(config: pytest.Config, markers: list[pytest.Mark]) -> ClusterSpec:
     from mqhost.text import did_you_mean
 
     try:
-        path = find_config_file(config.rootpath)
-        spec = (read_config_file(path) if path else ClusterSpec()).on_free_ports()
+        spec, named_file = ClusterSpec(), config.getini("mqhost_config_file") or None
         for marker in reversed(markers):
             if marker.args:
                 raise ConfigError("Name the arguments of pytest.mark.mqhost, as in brokers=5.")
@@ -114,8 +128,14 @@ def _spec(config: pytest.Config, markers: list[pytest.Mark]) -> ClusterSpec:
                 if name not in _MARKER_ARGUMENTS:
                     advice = did_you_mean(name, _MARKER_ARGUMENTS, f"Use {', '.join(_MARKER_ARGUMENTS)}.")
                     raise ConfigError(f"pytest.mark.mqhost takes no '{name}'. {advice}")
-            spec = spec.overlay(Cluster(**marker.kwargs)._spec)
-        return spec
+            options = dict(marker.kwargs)
+            named_file = options.pop("config_file", named_file)
+            spec = spec.overlay(Cluster(**options)._spec)
+        if named_file is None:
+            path = find_config_file(config.rootpath)
+        else:
+            path = arguments.path("config_file", named_file, start=config.rootpath)
+        return (read_config_file(path, spec) if path else ClusterSpec()).on_free_ports().overlay(spec)
     except ConfigError as error:
         raise _without_traceback(error) from None
 

@@ -39,7 +39,7 @@ def define(parser: Parser) -> None:
     )
     for name, (summary, _) in _ACTIONS.items():
         action = parser.action(name, act, summary, "2")
-        action.add_argument("ids", nargs="+", type=integer(1), metavar="ID")
+        action.add_argument("ids", nargs="+", type=integer(0), metavar="ID")
         action.set_defaults(action=name)
     parser.children["kill"].add_switch(
         "--lose-unflushed", help="drop what was not fsynced, as a power cut would"
@@ -54,7 +54,7 @@ def define(parser: Parser) -> None:
 
 
 def _process(text: str) -> str:
-    return text if text == "controller" else broker_name(integer(1)(text))
+    return text if text == "controller" else broker_name(integer(0)(text))
 
 
 def list_brokers(arguments: Namespace) -> None:

@@ -15,9 +15,10 @@ def add_cluster_options(parser: Parser) -> None:
     add("-n", "--brokers", type=integer(1, MAX_BROKERS), metavar="N", help="how many brokers (default: 3)")
     add("--port", type=integer(0, 65535), help="broker 1's, which the others follow; 0 picks free ones")
     form = "NAME[:PARTITIONS[:REPLICATION]]"
-    parser.add_repeated("-t", "--topic", dest="topics", metavar=form, help="a topic to create")
+    parser.add_repeated("-t", "--topic", dest="topics", metavar=form, help="a topic to create, or a,b")
     parser.add_pairs("-c", "--config", help="a broker setting, by Kafka's name")
-    add("--config-file", type=Path, metavar="FILE", help="read this instead of the nearest mqhost.toml")
+    files = "a Compose file, server.properties, .env or .toml (default: the nearest mqhost.toml)"
+    add("--config-file", type=Path, metavar="FILE", help=files)
     add("--timings", choices=["fast", "kafka"], help="kafka brings back Kafka's own waits (default: fast)")
     add("--advertise", metavar="HOST", help="add a listener that containers reach by this name")
     add("--all-interfaces", action=BooleanOptionalAction, help="open that listener to other machines too")

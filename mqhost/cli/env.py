@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from mqhost.cli.output import note, print_json
 from mqhost.cli.parser import Parser
@@ -13,6 +14,7 @@ from mqhost.config.file import read_config_file
 from mqhost.config.setting import quoted
 from mqhost.errors import ConfigError
 from mqhost.metadata.image import MetadataImage
+from mqhost.metadata.nodes import CONFIG_FILE
 from mqhost.security import client_formats
 from mqhost.security.client_settings import app_settings
 from mqhost.security.credentials import USERS, has_password
@@ -78,7 +80,7 @@ def _given_login(image: MetadataImage, text: str) -> tuple[str, str]:
         # What was typed is not quoted: with the colon mistyped, it holds the password.
         names = ", ".join(map(quoted, sorted(image.children(USERS))[:10])) or "none"
         raise ConfigError(f"There is no such user; there are: {names}. Declare one with `mqhost up --user`.")
-    known = None if ":" in text else _known_password(name)
+    known = None if ":" in text else _known_password(image, name)
     _, password = (name, known) if known else parse_user(text, os.environ)
     if not has_password(image, name, password):
         raise ConfigError(
@@ -88,16 +90,21 @@ def _given_login(image: MetadataImage, text: str) -> tuple[str, str]:
 
 
 def _any_login(image: MetadataImage) -> tuple[str, str] | None:
-    for name in [*_declared_users(), *sorted(image.children(USERS))]:
-        if (password := _known_password(name)) and has_password(image, name, password):
+    for name in [*_declared_users(image), *sorted(image.children(USERS))]:
+        if (password := _known_password(image, name)) and has_password(image, name, password):
             return name, password
     return None
 
 
-def _known_password(name: str) -> str | None:
-    return os.environ.get(password_variable(name)) or _declared_users().get(name)
+def _known_password(image: MetadataImage, name: str) -> str | None:
+    return os.environ.get(password_variable(name)) or _declared_users(image).get(name)
 
 
-def _declared_users() -> dict[str, str]:
+def _declared_users(image: MetadataImage) -> dict[str, str]:
+    """Those of the file that the cluster was started from, and of the nearest mqhost.toml."""
+    users: dict[str, str] = {}
+    if started_from := image.nodes.get(CONFIG_FILE):
+        with suppress(ConfigError):  # It has been changed or moved since.
+            users = read_config_file(started_from["path"]).users
     path = find_config_file()
-    return read_config_file(path).users if path else {}
+    return users | (read_config_file(path).users if path else {})

@@ -46,7 +46,7 @@ def define(parser: Parser) -> None:
 
 
 def _broker_ids(text: str) -> list[int]:
-    return [integer(1)(part) for part in text.split(",")]
+    return [integer(0)(part) for part in text.split(",")]
 
 
 def elect(arguments: Namespace) -> None:

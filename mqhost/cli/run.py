@@ -55,7 +55,10 @@ def run(arguments: Namespace) -> int:
     for option in ("seed", "kinds", "interval"):
         if getattr(arguments, option) is not None and not arguments.chaos:
             raise UsageError(f"--{option} has no effect without --chaos")
-    spec = spec_from_file(arguments).on_free_ports().overlay(spec_from_flags(arguments))
+    spec = spec_from_file(arguments)
+    if not (spec.broker_ports and arguments.port):  # Otherwise reading the file has applied --port.
+        spec = spec.on_free_ports()
+    spec = spec.overlay(spec_from_flags(arguments))
     if shutil.which(command[0]) is None and not os.path.exists(command[0]):
         note(f"mqhost: There is no command '{command[0]}'. Check its name and $PATH.")
         return _NOT_FOUND

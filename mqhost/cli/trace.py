@@ -32,7 +32,7 @@ def define(parser: Parser) -> None:
     add_filter("--api", type=_api, help="only this API, such as Produce")
     add_filter("--topic", help="only requests that name this topic")
     add_filter("--group", help="only requests that name this group")
-    add_filter("--broker", type=integer(1), metavar="ID", help="only requests to this broker")
+    add_filter("--broker", type=integer(0), metavar="ID", help="only requests to this broker")
     add = parser.add_argument
     add("--errors", action="store_true", help="only requests whose reply holds an error")
     add("-v", "--verbose", action="store_true", help="print every field of each request and reply")

@@ -11,6 +11,7 @@ from mqhost.client.records import Header, NewRecord
 from mqhost.config.cluster import TopicSpec, parse_user
 from mqhost.config.paths import absolute_path, data_dir_path
 from mqhost.config.setting import setting_text
+from mqhost.config.topic_list import parse_topic_list
 from mqhost.errors import ConfigError
 
 T = TypeVar("T")
@@ -37,8 +38,8 @@ def group_name(name: str) -> str:
     return name
 
 
-def path(what: str, given: str | os.PathLike[str]) -> Path:
-    return Path(absolute_path(what, expect(what, given, str | os.PathLike, "a path")))
+def path(what: str, given: str | os.PathLike[str], start: str | os.PathLike[str] = "") -> Path:
+    return Path(absolute_path(what, expect(what, given, str | os.PathLike, "a path"), start))
 
 
 def data_dir(given: str | os.PathLike[str]) -> str:
@@ -51,7 +52,7 @@ def settings(config: Mapping[str, object] | None) -> dict[str, str]:
 
 
 def topics(given: Iterable[str]) -> tuple[TopicSpec, ...]:
-    return tuple(map(TopicSpec.parse, _texts(given, 'Write topics as a list, such as ["orders:6:3"].')))
+    return parse_topic_list(*_texts(given, 'Write topics as a list, such as ["orders:6:3"].'))
 
 
 def users(given: Users | None) -> dict[str, str]:

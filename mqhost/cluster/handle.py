@@ -67,7 +67,8 @@ class Cluster:
             config: Broker settings, by Kafka's names.
             port: Broker 1's; the others follow it. By default, free ports.
             data_dir: Where to keep the data. By default a temporary directory, removed at the end.
-            config_file: An `mqhost.toml`, which the other arguments override. By default none is read.
+            config_file: An `mqhost.toml`, a Compose file, a `server.properties` or a `.env` file, which the
+                other arguments override. `port=0` frees its ports. By default none is read.
             timings: `"kafka"` brings back Kafka's own waits.
             advertise: The host by which containers reach a second listener.
             all_interfaces: Open that listener to other machines too.
@@ -89,7 +90,7 @@ class Cluster:
         if config_file is not None:
             from mqhost.config.file import read_config_file
 
-            declared = read_config_file(arguments.path("config_file", config_file))
+            declared = read_config_file(arguments.path("config_file", config_file), spec)
         spec = declared.overlay(spec)
         self._spec = replace(spec, port=spec.port or 0)
         self._data_dir = None if data_dir is None else arguments.data_dir(data_dir)
@@ -139,6 +140,11 @@ class Cluster:
         spec = replace(self._spec, force=arguments.expect("force", force, bool, "True or False"))
         if self._current is None or not self._current.is_running:
             self.stop()
+            for notice in spec.notices or ():
+                import logging
+
+                # Nearly every Compose file has one, so a warning would fail a project that forbids warnings.
+                logging.getLogger("mqhost").warning("%s", notice)
             started = launch.launch(spec, self._data_dir, ephemeral=self._data_dir is None)
             self._attached, self._current, self._process = False, started.session, started.process
             for warning in started.warnings:

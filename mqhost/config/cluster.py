@@ -14,7 +14,7 @@ from mqhost.config import MAX_BROKERS
 from mqhost.config.broker import TIMINGS, BrokerConfig
 from mqhost.config.checks import check_broker_config, check_broker_setting
 from mqhost.config.file_contents import FileContents
-from mqhost.config.listeners import MAX_PORT, check_listeners, on_free_ports, plan_listeners
+from mqhost.config.listeners import MAX_PORT, BrokerPorts, check_listeners, on_free_ports, plan_listeners
 from mqhost.config.paths import absolute_path, require_utf8
 from mqhost.config.setting import quoted
 from mqhost.config.topic import check_topic_name, check_topic_settings
@@ -92,6 +92,9 @@ class ClusterSpec:
     all_interfaces: bool | None = None  # Whether other machines may reach the listener of `advertise`.
     file: FileContents | None = field(default=None, repr=False, compare=False)  # The part from mqhost.toml.
     force: bool = False  # Undo lines taken out of that file even if the defaults then delete records.
+    broker_ports: tuple[BrokerPorts, ...] | None = None  # None: ids count from 1, and ports from `port`.
+    # What a file written for Kafka holds that is left out or done differently, a line each.
+    notices: tuple[str, ...] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         # Settings are remembered, and the next start may be from another directory.
@@ -118,7 +121,10 @@ class ClusterSpec:
         advertise = self.advertise
         if advertise and (advertise.count(":") == 1 or "]:" in advertise):
             advertise = on_free_ports(advertise)
-        return replace(self, port=0, config=config, advertise=advertise)
+        broker_ports = self.broker_ports and tuple(
+            BrokerPorts(each.id, dict.fromkeys(each.ports, 0)) for each in self.broker_ports
+        )
+        return replace(self, port=0, config=config, advertise=advertise, broker_ports=broker_ports)
 
     def check_each_part(self) -> None:
         """Raise ConfigError for values that are wrong in themselves, whatever `overlay` may add later."""
@@ -156,7 +162,8 @@ class ClusterSpec:
         listeners = plan_listeners(
             config, broker_id=1, port=self.port, advertise=self.advertise, tls=bool(self.tls)
         )
-        check_listeners(listeners, brokers)
+        has_own_ports = self.broker_ports and self.broker_ports[0].ports
+        check_listeners(listeners, 1 if has_own_ports else brokers)
         if not any(listener.uses_tls for listener in listeners):
             for name, setting in BrokerConfig.DECLARED.items():
                 if name.startswith("ssl.") and getattr(config, setting.attribute) != setting.default:

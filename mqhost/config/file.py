@@ -1,4 +1,7 @@
-"""mqhost.toml. Every mistake is reported with the file, the key or line, and the nearest valid name."""
+"""The file that describes a cluster: mqhost.toml, or one that `kafka_files` reads.
+
+Every mistake in mqhost.toml is reported with the file, the key or line, and the nearest valid name.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +16,10 @@ from typing import Any, TypeVar
 
 from mqhost.config.cluster import OPTIONS, PATH_SETTINGS, ClusterSpec, TopicSpec, parse_user
 from mqhost.config.file_contents import FileContents, TopicInFile
+from mqhost.config.file_kind import FileKind
 from mqhost.config.paths import absolute_path, require_utf8
 from mqhost.config.setting import quoted, setting_text
+from mqhost.config.topic_list import parse_topic_list
 from mqhost.errors import ConfigError
 from mqhost.text import did_you_mean
 
@@ -25,12 +30,22 @@ TOPIC_KEYS = ("partitions", "replication_factor", "config", "records_file", "rea
 TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false", dict: "a table"}
 
 
-def read_config_file(path: str | os.PathLike[str]) -> ClusterSpec:
-    """Read and check a file. Paths in it are relative to it, and come back absolute."""
+def read_config_file(path: str | os.PathLike[str], given: ClusterSpec | None = None) -> ClusterSpec:
+    """Read and check a file. Paths in it are relative to it, and come back absolute.
+
+    `given` is what the caller will lay over the result. Its port 0 frees every port of the file.
+    """
     absolute = Path(absolute_path("the configuration file", path))
     try:
-        text = absolute.read_text(encoding="utf-8-sig")
-        spec = _cluster(tomllib.loads(text), absolute.resolve().parent)
+        if FileKind.of(absolute) is FileKind.TOML:
+            text = absolute.read_text(encoding="utf-8-sig")
+            spec = _cluster(tomllib.loads(text), absolute.resolve().parent)
+        else:
+            from mqhost.config.kafka_files.reader import read_kafka_file
+
+            spec = read_kafka_file(absolute, given).spec
+        if given and given.port == 0:
+            spec = replace(spec.on_free_ports(), port=spec.port)
         spec.check_each_part()
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
@@ -73,7 +88,7 @@ def _cluster(document: dict[str, Any], directory: Path) -> ClusterSpec:
 def _topics(document: dict[str, Any], directory: Path) -> Iterator[TopicSpec]:
     topics = document.get("topics", {})
     if isinstance(topics, list) and all(isinstance(entry, str) for entry in topics):
-        yield from map(TopicSpec.parse, topics)
+        yield from parse_topic_list(*topics)
     elif isinstance(topics, dict):
         for name, table in topics.items():
             yield from _topics_under(name, table, directory)

@@ -1,7 +1,8 @@
 """Which addresses each broker listens on, and what it tells clients.
 
 Settings describe broker 1. Every other broker has the same listeners, with ports
-that count up by broker id.
+that count up by broker id. A file written for Kafka gives each broker's id and
+ports instead (`BrokerPorts`).
 
 Once clients need more than an address (TLS, a login, ACLs, or listeners of
 their own design), each broker also gets the owner's listener. It is on loopback,
@@ -13,6 +14,7 @@ from __future__ import annotations
 
 import errno
 import sys
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mqhost.config.broker import BrokerConfig
@@ -70,6 +72,14 @@ class Listener(NamedTuple):
         return bool(beyond) and not beyond <= set(bridge_addresses())
 
 
+@dataclass(frozen=True)
+class BrokerPorts:
+    """A broker that a Compose file or a server.properties describes. It is stored."""
+
+    id: int
+    ports: dict[str, int] = field(default_factory=dict)  # By listener. Those left out count up by broker.
+
+
 def plan_listeners(
     config: BrokerConfig,
     *,
@@ -79,6 +89,7 @@ def plan_listeners(
     tls: bool = False,
     has_users: bool = False,
     all_interfaces: bool = False,
+    broker_ports: tuple[BrokerPorts, ...] | None = None,
 ) -> tuple[Listener, ...]:
     """One broker's listeners; `bootstrap_servers` names the first.
 
@@ -90,16 +101,23 @@ def plan_listeners(
     ]
     if advertise:
         planned.append(_for_containers(advertise, planned[0].port, all_interfaces=all_interfaces))
-    listeners = [
-        listener._replace(
-            security_protocol=_protocol(
-                tls=tls or listener.uses_tls, login=has_users or listener.needs_login
-            ),
-            port=listener.port and listener.port + broker_id - 1,
-            advertised_port=listener.advertised_port and listener.advertised_port + broker_id - 1,
+    position, own_ports = broker_id - 1, {}
+    if broker_ports:
+        position = [each.id for each in broker_ports].index(broker_id)
+        own_ports = broker_ports[position].ports
+    # A file that has a SASL listener has chosen where its users log in, and its other listeners stay open.
+    stay_open = own_ports if any(listener.needs_login for listener in planned) else {}
+    listeners = []
+    for listener in planned:
+        login = listener.needs_login or (has_users and listener.name not in stay_open)
+        bound, advertised = (
+            own_ports.get(listener.name, first and first + position)
+            for first in (listener.port, listener.advertised_port)
         )
-        for listener in planned
-    ]
+        protocol = _protocol(tls=tls or listener.uses_tls, login=login)
+        listeners.append(
+            listener._replace(security_protocol=protocol, port=bound, advertised_port=advertised)
+        )
     if config.listeners or config.authorizer_class_name or listeners[0].security_protocol != "PLAINTEXT":
         listeners.append(Listener(OWNER_LISTENER, "SASL_PLAINTEXT", LOOPBACKS[:1], 0, "127.0.0.1", 0))
     return tuple(listeners)

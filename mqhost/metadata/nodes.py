@@ -17,6 +17,7 @@ INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)
 
 CLUSTER_ID = "/cluster/id"
 CLUSTER_CONFIG = "/cluster/config"  # What the cluster was started with.
+CONFIG_FILE = "/cluster/config-file"  # A `FileContents`. Missing until an `up` has read a file.
 PLACEMENT = "/cluster/placement"  # The i of the next user partition, in (i + j) mod n.
 MEMBERS = "/cluster/brokers/"  # Each broker that belongs to the cluster, up or down, and its ports.
 BROKERS = "/brokers/ids/"

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.cluster import DEFAULT_BROKERS, OPTIONS, ClusterSpec, TopicSpec
-from mqhost.config.listeners import Listener, plan_listeners
+from mqhost.config.listeners import BrokerPorts, Listener, plan_listeners
 from mqhost.errors import ConfigError
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
@@ -39,12 +39,15 @@ class ClusterPlan:
             tls=bool(spec.tls),
             has_users=self.has_users,
             all_interfaces=bool(spec.all_interfaces),
+            broker_ports=spec.broker_ports,
         )
 
     def changes(self, listeners: dict[int, tuple[Listener, ...]]) -> Changes:
         """The nodes that store it, given the ports that each broker got."""
         stored = {name: getattr(self.spec, name) for name in OPTIONS}
         stored |= {"brokers": len(self.broker_ids), "settings": self.spec.config}
+        if self.spec.broker_ports:
+            stored["broker_ports"] = [asdict(each) for each in self.spec.broker_ports]
         members = {
             f"{nodes.MEMBERS}{broker_id}": {"ports": {each.name: each.port for each in own}}
             for broker_id, own in listeners.items()
@@ -96,15 +99,39 @@ def plan_cluster(
             f"This cluster has {len(members)} brokers, and `up` shrinks nothing. Ask for {len(members)}, "
             "use `mqhost broker remove`, or start afresh with `mqhost down --purge`."
         )
+    broker_ids = _choose_broker_ids(spec, given, members, count)
+    if spec.broker_ports:
+        keeps_ports = bool(given.broker_ports) or "listeners" not in [*given.config, *removed.settings]
+        spec = replace(spec, broker_ports=_ports_for_all(spec.broker_ports, broker_ids, keeps_ports))
     spec.check()
-    free_ids = (broker_id for broker_id in range(1, count + 1) if broker_id not in members)
-    broker_ids = sorted([*members, *(next(free_ids) for _ in range(count - len(members)))])
     needs_login = bool(spec.users) or (has_users(image) and not removed.ends_logins)
     plan = ClusterPlan(spec, tuple(broker_ids), needs_login, removed)
     if members:
         _check_fixed_settings(plan, given, image.broker_config())
     _check_topics(plan, image)
     return plan
+
+
+def _choose_broker_ids(spec: ClusterSpec, given: ClusterSpec, members: list[int], count: int) -> list[int]:
+    """The present brokers, then those that a file describes, then the lowest ids that are free."""
+    described = [each.id for each in spec.broker_ports or ()]
+    if given.broker_ports and not set(members) <= set(described):
+        raise ConfigError(
+            f"This cluster's broker ids are {', '.join(map(str, members))}, but the file's are "
+            f"{', '.join(map(str, described))}. Give another --data-dir, or start afresh with "
+            "`mqhost down --purge`."
+        )
+    return sorted(list(dict.fromkeys([*members, *described, *range(1, count + 1)]))[:count])
+
+
+def _ports_for_all(
+    described: tuple[BrokerPorts, ...], broker_ids: list[int], keeps_ports: bool
+) -> tuple[BrokerPorts, ...]:
+    """A broker that is added later gets free ports. A removed one keeps its own, for a reset."""
+    ports = {each.id: each.ports if keeps_ports else {} for each in described}
+    for broker_id in broker_ids:
+        ports.setdefault(broker_id, dict.fromkeys(ports[described[0].id], 0))
+    return tuple(BrokerPorts(*entry) for entry in ports.items())
 
 
 def _check_fixed_settings(plan: ClusterPlan, given: ClusterSpec, before: BrokerConfig) -> None:
@@ -139,7 +166,8 @@ def _stored_spec(image: MetadataImage) -> ClusterSpec:
         return ClusterSpec()
     options = {name: node.get(name) for name in OPTIONS}
     options["brokers"] = len(image.children(nodes.MEMBERS))
-    return ClusterSpec(**options, config=node["settings"])
+    broker_ports = tuple(BrokerPorts(**each) for each in node.get("broker_ports", ()))
+    return ClusterSpec(**options, config=node["settings"], broker_ports=broker_ports or None)
 
 
 def _refuse_shrinking(topic: TopicSpec, image: MetadataImage) -> None:

@@ -21,10 +21,9 @@ from mqhost.config.file_contents import FileContents, TopicInFile
 from mqhost.config.setting import quoted, setting_text
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
-from mqhost.metadata.nodes import Changes
+from mqhost.metadata.nodes import CONFIG_FILE, Changes
 from mqhost.security.credentials import USERS
 
-CONFIG_FILE = "/cluster/config-file"  # A `FileContents`. Missing until an `up` has read a file.
 FIXED_PREFIXES = ("offsets.topic.", "transaction.state.log.")  # They shape topics that are made once.
 _BACK_TO_DEFAULT = "it is back to its default"
 

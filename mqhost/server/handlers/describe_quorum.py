@@ -1,13 +1,13 @@
 """DescribeQuorum: the one controller, described as if it were a KRaft quorum."""
 
 from mqhost.bus.messages.controller import GetMetadataVersions
+from mqhost.metadata.nodes import MEMBERS
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import describe_quorum as api
 from mqhost.security.resources import Operation
 from mqhost.server.context import Context
 from mqhost.server.registry import handles
 
-CONTROLLER_ID = 0  # Brokers count from 1.
 _METADATA_TOPIC = "__cluster_metadata"
 
 
@@ -32,11 +32,14 @@ async def describe_quorum(context: Context, request: api.DescribeQuorumRequest) 
         return api.DescribeQuorumResponse(topics=unknown)
     latest, by_broker = await context.ask_controller(GetMetadataVersions())
     now_ms = context.broker.environment.clock.wall_ms()
+    # Nodes share one range of ids. The controller is 0, unless a Compose file gave that to a broker.
+    broker_ids = set(map(int, context.broker.environment.image.children(MEMBERS)))
+    controller_id = min(set(range(len(broker_ids) + 1)) - broker_ids)
     quorum = api.ResponsePartitionData(
-        leader_id=CONTROLLER_ID,
+        leader_id=controller_id,
         leader_epoch=1,
         high_watermark=latest,
-        current_voters=[_member(CONTROLLER_ID, latest, now_ms, is_current=True)],
+        current_voters=[_member(controller_id, latest, now_ms, is_current=True)],
         observers=[
             _member(broker_id, version, now_ms - silent_ms, is_current=version == latest)
             for broker_id, (version, silent_ms) in sorted(by_broker.items())
@@ -44,7 +47,7 @@ async def describe_quorum(context: Context, request: api.DescribeQuorumRequest) 
     )
     return api.DescribeQuorumResponse(
         topics=[api.ResponseTopicData(topic_name=_METADATA_TOPIC, partitions=[quorum])],
-        nodes=[api.Node(node_id=CONTROLLER_ID)],
+        nodes=[api.Node(node_id=controller_id)],
     )
 
 
