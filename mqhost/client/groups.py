@@ -1,5 +1,6 @@
 """Consumer groups: their members and lag, and moving, evicting and deleting them."""
 
+import itertools
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -59,7 +60,11 @@ class Groups:
         self._admin = admin
 
     def names(self) -> list[str]:
+        attempts = itertools.count()
+
         def look_up(seconds: float) -> list[str]:
+            if next(attempts) and library_release() < (2, 10):
+                self._admin.reconnect()  # Old releases never forget a broker, and go on asking a dead one.
             listing = self._admin.result(self._admin.client.list_consumer_groups(request_timeout=seconds))
             if listing.errors:
                 raise KafkaException(listing.errors[0])
