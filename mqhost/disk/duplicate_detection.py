@@ -42,7 +42,7 @@ class WrittenBatch(NamedTuple):
 
 
 @dataclass(slots=True)
-class Producer:
+class ProducerStateEntry:
     """What one partition remembers of one producer id."""
 
     producer_id: int
@@ -96,7 +96,10 @@ class FirstAttempt(NamedTuple):
 
 
 def check_sequence(
-    header: BatchHeader, producer: Producer | None, attempt: FirstAttempt | None, transaction_version: int
+    header: BatchHeader,
+    producer: ProducerStateEntry | None,
+    attempt: FirstAttempt | None,
+    transaction_version: int,
 ) -> WrittenBatch | None:
     """Judge a client's batch: return the stored batch that it repeats, None if it is next, or raise."""
     sequence, expected = header.base_sequence, 0

@@ -15,7 +15,7 @@ import bisect
 import struct
 from collections.abc import Sequence
 
-from mqhost.disk.duplicate_detection import Producer, WrittenBatch
+from mqhost.disk.duplicate_detection import ProducerStateEntry, WrittenBatch
 from mqhost.disk.files import Files
 from mqhost.disk.producer_state import ProducerState
 from mqhost.disk.segment import Segment
@@ -108,9 +108,9 @@ def decode_snapshot(data: bytes) -> ProducerState | None:
     body = data[_PREFIX.size :]
     if not body or _PREFIX.unpack_from(data) != (_VERSION, crc32c(body)):
         return None
-    producers: dict[int, Producer] = {}
+    producers: dict[int, ProducerStateEntry] = {}
     for producer_id, epoch, *batch, coordinator_epoch, first_offset in _ENTRY.iter_unpack(body[4:]):
-        producer = producers.setdefault(producer_id, Producer(producer_id, epoch))
+        producer = producers.setdefault(producer_id, ProducerStateEntry(producer_id, epoch))
         written = WrittenBatch(*batch)
         if written.last_offset >= 0:
             producer.batches.append(written)

@@ -21,7 +21,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mqhost.disk.duplicate_detection import FirstAttempt, Producer, WrittenBatch, check_sequence
+from mqhost.disk.duplicate_detection import FirstAttempt, ProducerStateEntry, WrittenBatch, check_sequence
 from mqhost.disk.index import AbortEntry
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -36,7 +36,7 @@ class EndedTransaction(NamedTuple):
 
 
 class ProducerState:
-    def __init__(self, producers: Iterable[Producer] = ()) -> None:
+    def __init__(self, producers: Iterable[ProducerStateEntry] = ()) -> None:
         self._producers = {producer.producer_id: producer for producer in producers}
         self._open = {  # The first offset of each open transaction, by producer id, oldest first.
             producer.producer_id: producer.transaction_first_offset
@@ -47,13 +47,13 @@ class ProducerState:
         self.unreplicated: deque[EndedTransaction] = deque()  # Their markers are not yet committed.
         self.earliest_ms = -1  # No producer's last batch is older, so expiry can skip most logs.
 
-    def __iter__(self) -> Iterator[Producer]:
+    def __iter__(self) -> Iterator[ProducerStateEntry]:
         return iter(self._producers.values())
 
     def __len__(self) -> int:
         return len(self._producers)
 
-    def get(self, producer_id: int) -> Producer | None:
+    def get(self, producer_id: int) -> ProducerStateEntry | None:
         return self._producers.get(producer_id)
 
     # The last stable offset
@@ -137,7 +137,7 @@ class ProducerState:
             return None  # Compaction has emptied it.
         producer = self._producers.get(producer_id)
         if producer is None:
-            producer = self._producers[producer_id] = Producer(producer_id, header.producer_epoch)
+            producer = self._producers[producer_id] = ProducerStateEntry(producer_id, header.producer_epoch)
         producer.remember(header)
         producer.stored_ms = stored_ms
         if header.max_timestamp < self.earliest_ms:
@@ -150,7 +150,9 @@ class ProducerState:
             producer.transaction_first_offset = self._open[producer_id] = header.base_offset
         return None
 
-    def _end_transaction(self, producer: Producer, marker: Marker, offset: int) -> AbortEntry | None:
+    def _end_transaction(
+        self, producer: ProducerStateEntry, marker: Marker, offset: int
+    ) -> AbortEntry | None:
         producer.coordinator_epoch = marker.coordinator_epoch
         producer.last_marker_offset = offset
         producer.transaction_first_offset = -1

@@ -155,7 +155,7 @@ class ReplicaManager:
                 if isinstance(error, DamagedLogError):
                     self.mender.on_unopened(key, topic_id, error)
                 else:
-                    self.alarm.sound(key, error, "create")
+                    self.alarm.report(key, error, "create")
                 return None
             replica = self.replicas[key] = Replica(self._host, log, state)
             self._by_link_key[replica.link_key] = replica

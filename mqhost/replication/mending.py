@@ -133,7 +133,7 @@ class Mender:
         try:
             damaged.empty()
         except OSError as error:
-            return self._host.alarm.sound(key, error, "mend")
+            return self._host.alarm.report(key, error, "mend")
         del self._damaged[key]
         self._refilling[key] = topic_id
 

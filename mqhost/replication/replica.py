@@ -237,7 +237,7 @@ class Replica:
         try:
             await self._host.logs.flush(self.log)
         except OSError as error:
-            self._host.alarm.sound(self.key, error)
+            self._host.alarm.report(self.key, error)
             await self._clock.liveness.sleep(RETRY_MS)
         self._flushing = None
         if self.leader is not None:

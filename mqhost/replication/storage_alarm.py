@@ -16,12 +16,12 @@ class StorageAlarm:
         self._environment = environment
         self._repeats = Repeats(quiet_for=_QUIET_MS)
 
-    def sound(self, key: TopicPartition, error: Exception, doing: str = "write") -> None:
+    def report(self, key: TopicPartition, error: Exception, doing: str = "write") -> None:
         if self._repeats.is_news(now=self._environment.clock.liveness.now_ms()):
             text = f"Broker {self._environment.broker_id} cannot {doing} {key[0]}-{key[1]}"
             cause = f"of an error: {getattr(error, 'strerror', None) or error}"
             self._environment.report(EventKind.STORAGE_FAILED, key, text, cause)
 
     def refusal(self, key: TopicPartition, error: OSError, doing: str = "write") -> ApiError:
-        self.sound(key, error, doing)
+        self.report(key, error, doing)
         return ApiError(ErrorCode.KAFKA_STORAGE_ERROR, f"The broker's disk failed: {error.strerror}.")

@@ -10,7 +10,7 @@ import asyncio
 import pytest
 
 from mqhost.controller import isr
-from mqhost.disk.duplicate_detection import Producer
+from mqhost.disk.duplicate_detection import ProducerStateEntry
 from mqhost.groups.classic.group import ClassicGroup
 from mqhost.groups.consumer.group import ConsumerGroup
 from mqhost.groups.offsets.table import OffsetTable
@@ -66,7 +66,7 @@ def truncate_to_the_high_watermark_on_divergence(patch):
 
 
 def take_a_retry_for_a_gap(patch):
-    patch.setattr(Producer, "find_duplicate", lambda producer, header: None)
+    patch.setattr(ProducerStateEntry, "find_duplicate", lambda producer, header: None)
 
 
 def go_on_past_a_removed_marker_or_tombstone(patch):

@@ -102,7 +102,7 @@ class FollowerEnd:
             replica.announce()
         except (OSError, ApiError) as error:
             doing = "write" if isinstance(error, OSError) else f"copy broker {replica.state.leader}'s"
-            self._alarm.sound(replica.key, error, doing)
+            self._alarm.report(replica.key, error, doing)
             self._call_later(RETRY_MS, self._fetch_soon, key)
             return
         # OFFSETS_ONLY leaves the fetch open. But DeleteRecords waits to hear of our new log start offset.

@@ -188,7 +188,7 @@ class LeaderEnd:
     def _retry_later(self, replica: Replica, error: OSError) -> None:
         key = replica.link_key
         if not isinstance(error, DamagedLogError):
-            self._host.alarm.sound(
+            self._host.alarm.report(
                 replica.key, error, "read" if self.ring else "get shared memory to replicate"
             )
             self._behind.add(key)
