@@ -23,8 +23,10 @@ class History:
     @contextmanager
     def ignoring(self, kinds: tuple[str, ...]) -> Iterator[None]:
         self._ignored_kinds = kinds
-        yield
-        self._ignored_kinds = ()
+        try:
+            yield
+        finally:
+            self._ignored_kinds = ()
 
     def clear(self) -> None:
         self.events.clear()

@@ -36,9 +36,11 @@ class AlterPartitionSender:
     async def _send_all(self) -> None:
         environment = self._environment
         # A proposal that its leader no longer holds was settled by new metadata while it waited.
-        while batch := [entry for entry in self._queue if entry[0].proposal is entry[1]]:
+        while batch := [
+            (leader, proposal, sent) for leader, proposal, sent in self._queue if leader.proposal is proposal
+        ]:
             self._queue = []
-            call = AlterIsr(environment.broker_id, environment.broker_epoch, [entry[2] for entry in batch])
+            call = AlterIsr(environment.broker_id, environment.broker_epoch, [sent for _, _, sent in batch])
             try:
                 codes = await environment.ask(CONTROLLER, call)
             except MqhostError:

@@ -44,11 +44,13 @@ class CommitWaiters:
 
     def on_high_watermark(self, high_watermark: int) -> None:
         while self._waiters and self._waiters[0][0] <= high_watermark:
-            _complete(heapq.heappop(self._waiters)[3], ErrorCode.NONE)
+            _, _, _, outcome = heapq.heappop(self._waiters)
+            _complete(outcome, ErrorCode.NONE)
 
     def fail_all(self, reason: ErrorCode) -> None:
         while self._waiters:
-            _complete(heapq.heappop(self._waiters)[3], reason)
+            _, _, _, outcome = heapq.heappop(self._waiters)
+            _complete(outcome, reason)
         self._set_timer(math.inf)
 
     def _set_timer(self, due_ms: float) -> None:
