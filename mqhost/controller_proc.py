@@ -14,7 +14,7 @@ from typing import BinaryIO
 import orjson
 import uvloop
 
-from mqhost import broker_proc, layout
+from mqhost import child_proc, layout
 from mqhost.bus import locator, runtime_directory
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.calls import dump, dump_failure, loader
@@ -27,14 +27,13 @@ from mqhost.disk.files import DiskFiles
 from mqhost.disk.pinned_path import PinnedPath
 from mqhost.errors import MqhostError
 from mqhost.metadata.image import MetadataImage
-from mqhost.supervisor.brokers import Brokers
 from mqhost.supervisor.cluster_plan import ClusterPlan, plan_up
 from mqhost.supervisor.directories import DataDirectory
 from mqhost.supervisor.directory_watch import DirectoryWatch
 from mqhost.supervisor.forkserver import Forkserver
 from mqhost.supervisor.ports import Ports
 from mqhost.supervisor.seams import Seams
-from mqhost.supervisor.wiring import wire
+from mqhost.supervisor.wiring import Parts, wire
 from mqhost.this_process import log_to, name_process
 
 _REFRESH_INTERVAL_MS = 3_600_000  # Cleaners of temporary files allow days.
@@ -65,7 +64,7 @@ class ControllerProcess:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, self._must_stop.set)
-        plan, ports, store = await self._prepare()
+        plan, ports, registry_ports, store = await self._prepare()
         storage = self._watch_directories()
         parts = wire(
             Seams(
@@ -82,8 +81,8 @@ class ControllerProcess:
             )
         )
         self._watch.add(os.path.join(self._location.runtime_dir, CONTROLLER))
-        ticking = asyncio.create_task(parts.run(lambda: self._on_tick(parts.brokers)))
-        starting = asyncio.create_task(parts.lifecycle.start(plan, ports))
+        ticking = asyncio.create_task(parts.run(lambda: self._on_tick(parts)))
+        starting = asyncio.create_task(parts.lifecycle.start(plan, ports, registry_ports))
         stopping = asyncio.create_task(self._must_stop.wait())
         try:
             await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -104,6 +103,7 @@ class ControllerProcess:
                 logging.error("The cluster stops, because %s.", self.loss)
             # A clean stop writes by path, which must not happen once the path is no longer ours.
             can_flush = self._durable and not self._watch.lost_storage()
+            await parts.registry.close()
             await parts.brokers.close(flush=can_flush)
             if self.loss and not self._answer.closed:
                 raise MqhostError(f"The cluster could not start, because {self.loss}.")
@@ -117,7 +117,7 @@ class ControllerProcess:
         )
         return storage
 
-    async def _prepare(self) -> tuple[ClusterPlan, dict[int, Ports], SqliteStore]:
+    async def _prepare(self) -> tuple[ClusterPlan, dict[int, Ports], Ports | None, SqliteStore]:
         """Check the description and hold the ports. Only then is anything created."""
         home = DataDirectory(self._data_dir, self._clock)
         self._cleanup.callback(home.withdraw)
@@ -138,13 +138,15 @@ class ControllerProcess:
         ports = plan.reserve_ports(plan.broker_ids, image)
         for own in ports.values():
             self._cleanup.callback(own.release)
+        if registry_ports := plan.reserve_registry_port(image):
+            self._cleanup.callback(registry_ports.release)
         await home.claim()
         await storage.claim()
         storage.prepare_for_storage(durable=self._durable)
         store = store or open_store()
         self._cleanup.callback(self._close_store, store)
         log_to(layout.output_path(storage.path, CONTROLLER))
-        return plan, ports, store
+        return plan, ports, registry_ports, store
 
     def _require_storage(self, loop: asyncio.AbstractEventLoop) -> None:
         """SQLite reports a save into a deleted database as done. This runs in the saving thread."""
@@ -169,12 +171,14 @@ class ControllerProcess:
     def _detach(self) -> None:
         self._owner_pid = None
 
-    def _on_tick(self, brokers: Brokers) -> None:
+    def _on_tick(self, parts: Parts) -> None:
         # Forks of the owner inherit its pipes, so only our parent's pid shows that the owner is gone.
         if self._owner_pid not in (None, os.getppid()) or self._watch.lost():
             return self._must_stop.set()
-        for broker in brokers:
+        for broker in parts.brokers:
             broker.restart_if_unreachable()
+        if parts.registry.process:
+            parts.registry.process.restart_if_unreachable()
         if abs(self._clock.wall_ms() - self._refreshed_ms) > _REFRESH_INTERVAL_MS:
             self._refreshed_ms = self._clock.wall_ms()
             loop = asyncio.get_running_loop()
@@ -182,10 +186,10 @@ class ControllerProcess:
 
 
 def main() -> None:
-    broker_proc.preload()
+    child_proc.preload()
     launch: Launch = loader(Launch)(orjson.loads(sys.stdin.buffer.read()))
     runtime_dir = runtime_directory.make_runtime_dir()
-    forkserver = Forkserver(broker_proc.run, runtime_dir)
+    forkserver = Forkserver(child_proc.run, runtime_dir)
     name_process("mqhost-control")
     answer = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
     status = 0

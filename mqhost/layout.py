@@ -4,6 +4,7 @@
     metadata.db                 the controller's tree, in SQLite
     lock, running.json          which cluster uses the directory, and how commands reach it
     output/broker-1.log         what each process printed
+    schema-ids                  every id that the Schema Registry has issued
     security/                   keys and certificates (see `security/directory.py`)
     broker-1/                   a broker's log directory
         .lock, .clean-shutdown, .metadata-version
@@ -24,6 +25,11 @@ OUTPUT_DIR = "output"
 SECURITY_DIR = "security"
 GITIGNORE_FILE, GITIGNORE_TEXT = ".gitignore", "*\n"
 BROKER_PREFIX = "broker-"
+SCHEMA_IDS_FILE = "schema-ids"
+REGISTRY_NAME = "schema-registry"
+
+# In the runtime directory, which only the owner can enter. Plain HTTP with no login, for mqhost's commands.
+REGISTRY_SOCKET = "registry.http"
 
 # In a broker's log directory:
 BROKER_LOCK_FILE = ".lock"
@@ -61,7 +67,14 @@ def is_cluster_data(name: str) -> bool:
     """Whether a cluster made this entry of its data directory. The lock and the format file do not count."""
     if name.startswith(BROKER_PREFIX):
         return _is_number(name.removeprefix(BROKER_PREFIX))
-    return name in (LOCATION_FILE, NEW_LOCATION_FILE, OUTPUT_DIR, SECURITY_DIR, *_STORE_FILES)
+    return name in (
+        LOCATION_FILE,
+        NEW_LOCATION_FILE,
+        OUTPUT_DIR,
+        SECURITY_DIR,
+        SCHEMA_IDS_FILE,
+        *_STORE_FILES,
+    )
 
 
 def partition_directory(log_directory: str, topic: str, partition: int) -> str:

@@ -31,6 +31,7 @@ _MARKER_ARGUMENTS = (
     "tls",
     "users",
     "config_file",
+    "schema_registry",
 )
 _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
 # Ports that earlier tests had, and no later one gets. The kernel has about 14,000 to offer.
@@ -107,7 +108,11 @@ def _renew(cluster: Cluster, used_ports: deque[int]) -> None:
 
 
 def _ports(cluster: Cluster) -> set[int]:
-    return {each.port for broker in cluster._session.overview().brokers for each in broker.listeners}
+    overview = cluster._session.overview()
+    ports = {each.port for broker in overview.brokers for each in broker.listeners}
+    if overview.schema_registry:
+        ports.add(int(overview.schema_registry.url.rpartition(":")[2]))
+    return ports
 
 
 def _spec(config: pytest.Config, markers: list[pytest.Mark]) -> ClusterSpec:

@@ -23,5 +23,8 @@ def add_cluster_options(parser: Parser) -> None:
     add("--advertise", metavar="HOST", help="add a listener that containers reach by this name")
     add("--all-interfaces", action=BooleanOptionalAction, help="open that listener to other machines too")
     add("--tls", action=BooleanOptionalAction, help="require TLS, with certificates from a private CA")
+    add("--schema-registry", action=BooleanOptionalAction, help="run a Schema Registry like Confluent's")
+    meaning = "that registry's (default: 8081, or a free one if the brokers' are)"
+    add("--schema-registry-port", type=integer(0, 65535), metavar="PORT", help=meaning)
     meaning = "require a login; NAME alone reads $MQHOST_PASSWORD_NAME"
     parser.add_repeated("--user", dest="users", metavar="NAME:PASSWORD", help=meaning)

@@ -11,12 +11,13 @@ from mqhost.cli.target import session
 from mqhost.config.cluster import parse_user, password_variable
 from mqhost.config.data_dir import find_config_file
 from mqhost.config.file import read_config_file
+from mqhost.config.listeners import CONTAINER_LISTENER
 from mqhost.config.setting import quoted
 from mqhost.errors import ConfigError
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import CONFIG_FILE
 from mqhost.security import client_formats
-from mqhost.security.client_settings import app_settings
+from mqhost.security.client_settings import app_settings, registry_settings
 from mqhost.security.credentials import USERS, has_password
 
 Settings = Mapping[str, str]
@@ -26,6 +27,8 @@ FORMATS: dict[str, tuple[Callable[[Settings], Settings], Callable[[Settings], li
     "librdkafka": (dict, client_formats.librdkafka_lines),
     "java": (client_formats.java_settings, client_formats.java_lines),
 }
+# librdkafka knows nothing of a Schema Registry, and refuses a setting that it does not know.
+_REGISTRY_NAMES = {"shell": client_formats.registry_variables, "java": client_formats.registry_java_settings}
 
 
 def define(parser: Parser) -> None:
@@ -47,7 +50,8 @@ def define(parser: Parser) -> None:
 
 
 def env(arguments: Namespace) -> None:
-    image = session(arguments).image()
+    cluster = session(arguments)
+    image, login = cluster.image(), None
     settings = app_settings(image, listener=arguments.listener)
     if "sasl.mechanism" in settings:
         login = _given_login(image, arguments.user) if arguments.user else _any_login(image)
@@ -64,7 +68,11 @@ def env(arguments: Namespace) -> None:
             note("Add a client certificate from a CA in ssl.truststore.location.")
 
     rename, write = FORMATS[arguments.format]
-    named = rename(settings)
+    named = dict(rename(settings))
+    if arguments.format in _REGISTRY_NAMES and (registry := cluster.overview().schema_registry):
+        for_containers = (arguments.listener or "").upper() == CONTAINER_LISTENER
+        url = (for_containers and registry.container_url) or registry.url
+        named |= _REGISTRY_NAMES[arguments.format](registry_settings(url, app_settings(image, login)))
     if arguments.json:
         print_json(named)
         return

@@ -25,8 +25,8 @@ from mqhost.cli.signals import handling
 from mqhost.cluster import launch
 from mqhost.cluster.handle import Cluster
 from mqhost.config.data_dir import find_data_dir
-from mqhost.security.client_formats import environment_variables
-from mqhost.security.client_settings import app_settings
+from mqhost.security.client_formats import environment_variables, registry_variables
+from mqhost.security.client_settings import app_settings, registry_settings
 from mqhost.text import shell_command
 
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
@@ -72,6 +72,8 @@ def run(arguments: Namespace) -> int:
         session = started.session
         settings = app_settings(session.image(), next(iter(spec.users.items()), None))
         variables = environment_variables(settings) | {"MQHOST_DATA_DIR": session.data_dir}
+        if registry := session.overview().schema_registry:
+            variables |= registry_variables(registry_settings(registry.url, settings))
         variables |= dict.fromkeys(arguments.variables, settings["bootstrap.servers"])
         with ExitStack() as meanwhile:
             if arguments.chaos:

@@ -24,6 +24,7 @@ def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> 
     overview, location = session.overview(), session.location()
     ephemeral = location.storage_dir != session.data_dir
     controller_state = "paused" if overview.controller.paused else "up"
+    registry = overview.schema_registry
     if as_json:
         document = {
             "cluster_id": overview.cluster_id,
@@ -33,6 +34,9 @@ def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> 
             "controller": {"pid": location.controller_pid, "state": controller_state},
             "brokers": [broker_document(broker) for broker in overview.brokers],
         }
+        if registry:
+            document["schema_registry_url"] = registry.url
+            document["schema_registry"] = fields_of(registry, "url", "container_url", "pid", "state")
         print_json(document, one_line=one_line)
         return
     fields: dict[str, object] = {"Bootstrap servers": overview.bootstrap_servers}
@@ -44,6 +48,11 @@ def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> 
                 each for broker in overview.brokers for each in broker.listeners if each.name == listener.name
             ]
             fields[f"Listener {listener.name}"] = [join_address(each.host, each.port) for each in alike]
+    if registry:
+        addresses = " and ".join(filter(None, (registry.url, registry.container_url)))
+        fields["Schema Registry"] = (
+            f"{addresses} ({registry.state}{f', pid {registry.pid}' * bool(registry.pid)})"
+        )
     fields["Cluster id"] = overview.cluster_id
     fields["Data"] = f"{location.storage_dir} (removed at the end)" if ephemeral else session.data_dir
     fields["Controller"] = f"{controller_state}, pid {location.controller_pid}"

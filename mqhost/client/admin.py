@@ -32,6 +32,7 @@ from mqhost.client.connection import (
 from mqhost.client.errors import ClientError, explained, no_leader, no_partition, not_found
 from mqhost.client.positions import END, Position, Span, TopicPartition, locate
 from mqhost.config.setting import setting_text
+from mqhost.metadata.nodes import SCHEMAS_TOPIC
 from mqhost.observe.snapshot import PartitionInfo
 from mqhost.real_time import real_seconds
 
@@ -275,8 +276,8 @@ class Admin:
             raise
 
     def clear_records(self) -> None:
-        """Trim every topic but the internal ones to its end. Compacted ones too."""
-        topics = self.topics().values()
+        """Trim every topic but the internal ones and the registry's to its end. Compacted ones too."""
+        topics = [topic for topic in self.topics().values() if topic.name != SCHEMAS_TOPIC]
         spans = self.spans([key for topic in topics if not topic.internal for key in topic.select()])
         for name in dict.fromkeys(name for (name, _), span in spans.items() if span.start < span.end):
             policy = self.topic_config(name)["cleanup.policy"]

@@ -20,7 +20,7 @@ from mqhost.cluster.partitions import describe_partition, find_topic
 from mqhost.cluster.session import Session, check_outcomes
 from mqhost.cluster.waits import DEFAULT_TIMEOUT_SECONDS
 from mqhost.config.cluster import ClusterSpec, TopicSpec
-from mqhost.errors import NotRunningError
+from mqhost.errors import ConfigError, NotRunningError
 from mqhost.observe.events import Event
 from mqhost.observe.snapshot import Finding, GroupInfo, PartitionInfo, Snapshot
 
@@ -58,6 +58,8 @@ class Cluster:
         all_interfaces: bool | None = None,
         tls: bool | None = None,
         users: Users | None = None,
+        schema_registry: bool | None = None,
+        schema_registry_port: int | None = None,
     ) -> None:
         """Describe a cluster. `with` or `start()` starts it.
 
@@ -74,6 +76,8 @@ class Cluster:
             all_interfaces: Open that listener to other machines too.
             tls: Require TLS, with certificates from a private CA.
             users: Passwords by name. With any, every listener requires a login.
+            schema_registry: Run a Schema Registry, at `schema_registry_url`.
+            schema_registry_port: That registry's. By default 8081 if `port` is given, and else a free one.
         """
         spec = ClusterSpec(
             brokers=brokers,
@@ -85,6 +89,10 @@ class Cluster:
             all_interfaces=arguments.expect("all_interfaces", all_interfaces, bool | None, "True or False"),
             tls=arguments.expect("tls", tls, bool | None, "True or False"),
             users=arguments.users(users),
+            schema_registry=arguments.expect(
+                "schema_registry", schema_registry, bool | None, "True or False"
+            ),
+            schema_registry_port=schema_registry_port,
         )
         declared = ClusterSpec()
         if config_file is not None:
@@ -165,6 +173,14 @@ class Cluster:
         return self._session.overview().bootstrap_servers
 
     @property
+    def schema_registry_url(self) -> str:
+        """The Schema Registry's address, such as `http://127.0.0.1:8081`."""
+        registry = self._session.overview().schema_registry
+        if registry is None:
+            raise ConfigError("This cluster has no Schema Registry. Start it with schema_registry=True.")
+        return registry.url
+
+    @property
     def cluster_id(self) -> str:
         """The id that clients see. It stays the same through a reset."""
         return self._session.overview().cluster_id
@@ -179,6 +195,12 @@ class Cluster:
         from mqhost.security.client_settings import app_settings
 
         return app_settings(self._session.image(), next(iter(self._spec.users.items()), None))
+
+    def schema_registry_config(self) -> dict[str, str]:
+        """Settings for confluent-kafka's `SchemaRegistryClient`: the URL, and any CA and login."""
+        from mqhost.security.client_settings import registry_settings
+
+        return registry_settings(self.schema_registry_url, self.client_config())
 
     def broker(self, broker_id: int | None) -> Broker:
         """A broker, to stop, kill, start, restart, pause, resume, isolate, heal or remove."""

@@ -32,6 +32,8 @@ OPTIONS: dict[str, Any] = {
     "advertise": str,
     "all_interfaces": bool,
     "tls": bool,
+    "schema_registry": bool,
+    "schema_registry_port": int,
 }
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state")
 PATH_SETTINGS = ("ssl.keystore.location", "ssl.truststore.location")
@@ -90,6 +92,8 @@ class ClusterSpec:
     tls: bool | None = None
     users: dict[str, str] = field(default_factory=dict, repr=False)  # Passwords, by name.
     all_interfaces: bool | None = None  # Whether other machines may reach the listener of `advertise`.
+    schema_registry: bool | None = None
+    schema_registry_port: int | None = None
     file: FileContents | None = field(default=None, repr=False, compare=False)  # The part from mqhost.toml.
     force: bool = False  # Undo lines taken out of that file even if the defaults then delete records.
     broker_ports: tuple[BrokerPorts, ...] | None = None  # None: ids count from 1, and ports from `port`.
@@ -104,6 +108,11 @@ class ClusterSpec:
             for name, path in paths.items()
         }
         object.__setattr__(self, "config", self.config | absolute)
+
+    @property
+    def wants_schema_registry(self) -> bool:
+        """Giving it a port asks for it too."""
+        return self.schema_registry_port is not None if self.schema_registry is None else self.schema_registry
 
     def overlay(self, other: ClusterSpec) -> ClusterSpec:
         """This description with whatever `other` gives on top. Topics, settings and users merge by name."""
@@ -124,14 +133,22 @@ class ClusterSpec:
         broker_ports = self.broker_ports and tuple(
             BrokerPorts(each.id, dict.fromkeys(each.ports, 0)) for each in self.broker_ports
         )
-        return replace(self, port=0, config=config, advertise=advertise, broker_ports=broker_ports)
+        return replace(
+            self,
+            port=0,
+            config=config,
+            advertise=advertise,
+            broker_ports=broker_ports,
+            schema_registry_port=self.schema_registry_port and 0,
+        )
 
     def check_each_part(self) -> None:
         """Raise ConfigError for values that are wrong in themselves, whatever `overlay` may add later."""
         if self.brokers is not None and not _is_within(self.brokers, 1, MAX_BROKERS):
             raise ConfigError(f"A cluster cannot have {self.brokers!r} brokers: use 1 to {MAX_BROKERS}.")
-        if self.port is not None and not _is_within(self.port, 0, MAX_PORT):
-            raise ConfigError(f"{self.port!r} is not a port: use 1 to {MAX_PORT}, or 0 for free ones.")
+        for port in (self.port, self.schema_registry_port):
+            if port is not None and not _is_within(port, 0, MAX_PORT):
+                raise ConfigError(f"{port!r} is not a port: use 1 to {MAX_PORT}, or 0 for free ones.")
         if self.timings not in (None, *TIMINGS):
             raise ConfigError(f"Unknown timings {self.timings!r}: use {' or '.join(TIMINGS)}.")
         for name, text in self.config.items():

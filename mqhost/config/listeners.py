@@ -23,6 +23,7 @@ from mqhost.config.setting import quoted
 from mqhost.errors import ConfigError
 
 DEFAULT_PORT = 9092
+DEFAULT_REGISTRY_PORT = 8081
 MAX_PORT = 65535
 CONTAINER_PORT_OFFSET = 10_000  # 9092 on the host, 19092 from a container.
 
@@ -121,6 +122,18 @@ def plan_listeners(
     if config.listeners or config.authorizer_class_name or listeners[0].security_protocol != "PLAINTEXT":
         listeners.append(Listener(OWNER_LISTENER, "SASL_PLAINTEXT", LOOPBACKS[:1], 0, "127.0.0.1", 0))
     return tuple(listeners)
+
+
+def plan_registry_listener(first_brokers: tuple[Listener, ...], port: int | None) -> Listener:
+    """The Schema Registry has one port. It is as strict as the first listener, and open to containers too."""
+    first = first_brokers[0]
+    if port is None:
+        port = first.port and DEFAULT_REGISTRY_PORT
+    followed = [first, *(each for each in first_brokers if each.name == CONTAINER_LISTENER)]
+    hosts = tuple(dict.fromkeys(host for each in followed for host in each.bind_hosts))
+    if not set(hosts).isdisjoint(EVERY_INTERFACE):
+        hosts = EVERY_INTERFACE
+    return first._replace(bind_hosts=hosts, port=port, advertised_port=port)
 
 
 def check_listeners(first_brokers: tuple[Listener, ...], brokers: int) -> None:

@@ -14,12 +14,14 @@ MAX_PARTITIONS = 10_000  # In the whole cluster. Each replica is a directory and
 OFFSETS_TOPIC = "__consumer_offsets"
 TRANSACTIONS_TOPIC = "__transaction_state"
 INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)
+SCHEMAS_TOPIC = "_schemas"  # The Schema Registry's. To Kafka it is a topic like any other.
 
 CLUSTER_ID = "/cluster/id"
 CLUSTER_CONFIG = "/cluster/config"  # What the cluster was started with.
 CONFIG_FILE = "/cluster/config-file"  # A `FileContents`. Missing until an `up` has read a file.
 PLACEMENT = "/cluster/placement"  # The i of the next user partition, in (i + j) mod n.
 MEMBERS = "/cluster/brokers/"  # Each broker that belongs to the cluster, up or down, and its ports.
+SCHEMA_REGISTRY = "/cluster/schema-registry"  # The port that it had last.
 BROKERS = "/brokers/ids/"
 TOPICS = "/brokers/topics/"
 TOPIC_CONFIGS = "/config/topics/"

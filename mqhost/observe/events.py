@@ -69,6 +69,9 @@ class EventKind(StrEnum):
     ACL_DELETED = auto()
     USER_CHANGED = auto()
 
+    SCHEMA_REFUSED = auto()
+    SCHEMA_REGISTRY_DIED = auto()
+
     FAULT_ADDED = auto()
     FAULT_HIT = auto()
     FAULT_CLEARED = auto()
@@ -79,7 +82,7 @@ class EventKind(StrEnum):
 
 _KINDS: dict[Tone, str] = {
     "bad": "broker_killed broker_died partition_offline unclean_election storage_failed access_denied "
-    "log_damaged login_failed connection_refused connection_closed",
+    "log_damaged login_failed connection_refused connection_closed schema_refused schema_registry_died",
     "warning": "broker_stopped broker_paused broker_isolated broker_fenced controller_paused isr_shrunk "
     "log_truncated log_recovered log_set_aside fault_added fault_hit",
     "good": "cluster_ready broker_ready broker_resumed broker_healed controller_resumed isr_expanded "

@@ -247,6 +247,15 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
+class SchemaRegistryInfo:
+    url: str
+    container_url: str | None
+    """By the name that `--advertise` gives."""
+    pid: int | None
+    state: Literal["up", "starting", "down"]
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     """Everything in it is sorted by id or name, but for `events`, which end with the latest."""
 
@@ -263,6 +272,7 @@ class Snapshot:
     requests: tuple[RequestCounts, ...] = ()
     events: tuple[Event, ...] = ()
     findings: tuple[Finding, ...] = ()
+    schema_registry: SchemaRegistryInfo | None = None
 
     def broker(self, broker_id: int) -> BrokerInfo | None:
         return next((broker for broker in self.brokers if broker.id == broker_id), None)

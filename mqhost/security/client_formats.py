@@ -30,6 +30,27 @@ def java_settings(settings: Mapping[str, str]) -> dict[str, str]:
     return java
 
 
+def registry_variables(settings: Mapping[str, str]) -> dict[str, str]:
+    """From `registry_settings`: `url` is SCHEMA_REGISTRY_URL, and so on. Spring passes on Java's names."""
+    spring = {
+        f"spring.kafka.properties.{name}": value for name, value in registry_java_settings(settings).items()
+    }
+    named = {f"schema.registry.{name}": value for name, value in settings.items()} | spring
+    return {name.upper().replace(".", "_"): value for name, value in named.items()}
+
+
+def registry_java_settings(settings: Mapping[str, str]) -> dict[str, str]:
+    """As Confluent's serializers read them from a producer's or consumer's properties."""
+    java = java_settings(settings)
+    login = java.pop("basic.auth.user.info", None)
+    named = {f"schema.registry.{name}": value for name, value in java.items()}
+    return (
+        named | {"basic.auth.credentials.source": "USER_INFO", "basic.auth.user.info": login}
+        if login
+        else named
+    )
+
+
 def shell_lines(variables: Mapping[str, str]) -> list[str]:
     return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
 

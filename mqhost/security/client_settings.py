@@ -1,5 +1,7 @@
 """The librdkafka settings that reach a running cluster, for an app and for the cluster's owner."""
 
+from collections.abc import Mapping
+
 from mqhost.config.listeners import OWNER_LISTENER, join_address
 from mqhost.errors import ConfigError
 from mqhost.metadata.image import MetadataImage
@@ -35,6 +37,14 @@ def app_settings(
         if login:
             settings["sasl.username"], settings["sasl.password"] = login
     return settings
+
+
+def registry_settings(url: str, settings: Mapping[str, str]) -> dict[str, str]:
+    """For the Schema Registry, from `app_settings` for the first listener, whose security it shares."""
+    found = {"url": url} | {name: value for name, value in settings.items() if name.startswith("ssl.")}
+    if "sasl.username" in settings:
+        found["basic.auth.user.info"] = f"{settings['sasl.username']}:{settings['sasl.password']}"
+    return found
 
 
 def owner_settings(image: MetadataImage) -> dict[str, str]:

@@ -2,19 +2,16 @@
 
 import asyncio
 import resource
-import socket
-import sys
 from collections.abc import Sequence
 from functools import partial
 
-from mqhost.config.listeners import NO_SUCH_ADDRESS, OWNER_LISTENER, Listener
+from mqhost.config.listeners import OWNER_LISTENER, Listener
+from mqhost.listening import BACKLOG, bind_all
 from mqhost.observe.events import Event, EventKind
 from mqhost.security.credentials import credentials_of
 from mqhost.security.directory import SecurityDirectory
 from mqhost.security.login import Login, LoginRules
 from mqhost.server.connection import Connection, Connections
-
-BACKLOG = 1024
 
 
 class SocketServer:
@@ -35,34 +32,11 @@ class SocketServer:
         for listener in listeners:
             acceptor = _Acceptor(listener, self._connections)
             tls = acceptor.tls.context if acceptor.tls else None
-            for host in listener.bind_hosts:  # The supervisor has left out those that it could not reserve.
-                try:
-                    bound = _bind(host, listener.port)
-                except OSError as error:
-                    if host != listener.bind_hosts[0] and error.errno in NO_SUCH_ADDRESS:
-                        continue  # A container bridge has gone since, as after `docker compose down`.
-                    raise
+            for bound in bind_all(listener.bind_hosts, listener.port):
                 self._servers.append(
                     await loop.create_server(acceptor.accept, sock=bound, backlog=BACKLOG, ssl=tls)
                 )
         return closed
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    try:
-        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        if (
-            sys.platform == "darwin"
-        ):  # There, sharing the port with the supervisor's reservation needs this too.
-            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        if bound.family == socket.AF_INET6:
-            bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
-        bound.bind((host, port))
-    except OSError:
-        bound.close()
-        raise
-    return bound
 
 
 class _Acceptor:

@@ -21,7 +21,7 @@ from mqhost.metadata.image import Delta
 from mqhost.observe.events import Event, EventKind
 from mqhost.observe.snapshot import BrokerState
 from mqhost.supervisor.ports import Ports
-from mqhost.supervisor.processes import SupervisedProcess
+from mqhost.supervisor.processes import SupervisedProcess, last_line_of
 from mqhost.supervisor.seams import Seams
 from mqhost.tasks import Tasks
 
@@ -130,10 +130,7 @@ class SupervisedBroker(SupervisedProcess):
         return super()._describe_end(status) + advice
 
     def _last_output(self) -> str:
-        path = output_path(self._host.seams.location.storage_dir, broker_name(self.id))
-        with suppress(OSError, IndexError), open(path, "rb") as output:
-            return output.read().splitlines()[-1].decode(errors="replace")
-        return "it printed nothing."
+        return last_line_of(output_path(self._host.seams.location.storage_dir, broker_name(self.id)))
 
 
 class Brokers:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.cluster import DEFAULT_BROKERS, OPTIONS, ClusterSpec, TopicSpec
-from mqhost.config.listeners import BrokerPorts, Listener, plan_listeners
+from mqhost.config.listeners import BrokerPorts, Listener, plan_listeners, plan_registry_listener
 from mqhost.errors import ConfigError
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
@@ -41,6 +41,18 @@ class ClusterPlan:
             all_interfaces=bool(spec.all_interfaces),
             broker_ports=spec.broker_ports,
         )
+
+    def registry_listener(self) -> Listener | None:
+        if not self.spec.wants_schema_registry:
+            return None
+        return plan_registry_listener(self.listeners(self.broker_ids[0]), self.spec.schema_registry_port)
+
+    def reserve_registry_port(self, image: MetadataImage) -> Ports | None:
+        listener = self.registry_listener()
+        if listener is None:
+            return None
+        remembered = image.nodes.get(nodes.SCHEMA_REGISTRY, {}).get("port", 0)
+        return Ports([Reservation(listener, remembered, option="--schema-registry-port")])
 
     def changes(self, listeners: dict[int, tuple[Listener, ...]]) -> Changes:
         """The nodes that store it, given the ports that each broker got."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from mqhost.bus.messages.supervisor import Applied, RunCleanup
@@ -24,6 +24,7 @@ from mqhost.supervisor.brokers import Brokers
 from mqhost.supervisor.cluster_plan import ClusterPlan, plan_cluster, plan_up
 from mqhost.supervisor.earlier_runs import EarlierRuns
 from mqhost.supervisor.ports import Ports
+from mqhost.supervisor.schema_registry import SchemaRegistry
 
 _FULL_ISR_PATIENCE_MS = 10_000  # A follower with much to copy holds up a start no longer than this.
 _CLEANUP_TIMEOUT_MS = 600_000
@@ -43,6 +44,7 @@ class Lifecycle:
     _sessions: BrokerSessions
     _recovery: UncleanRecovery
     _brokers: Brokers
+    _registry: SchemaRegistry
     _baseline: Baseline
     _earlier_runs: EarlierRuns
     _clock: Clock
@@ -50,16 +52,20 @@ class Lifecycle:
     # Held by whatever adds or removes brokers, including a reset.
     reshaping: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
 
-    async def start(self, plan: ClusterPlan, ports: dict[int, Ports]) -> list[str]:
+    async def start(
+        self, plan: ClusterPlan, ports: dict[int, Ports], registry_ports: Ports | None = None
+    ) -> list[str]:
         """Return the topics that were created, once a first produce and group join will succeed."""
         controller = self._controller
         with controller.history.ignoring(_ROUTINE_AT_START):
             await self._store(plan, ports)
+            await self._launch_registry(registry_ports)
             await self._sessions.expect_start(ports)
             await self._brokers.start(ports)
             await self._recovery.wait_for_attempt()
             await controller.decide(topics.create_internal_topics)
             created = await self._declare_topics(plan.spec)
+            await self._registry.make_ready()
             await self._wait_for_full_isr()
             await self._earlier_runs.note_log_ends()
         text = f"The cluster is ready, with {len(ports)} broker{'s' * (len(ports) > 1)}"
@@ -83,18 +89,41 @@ class Lifecycle:
         async with self.reshaping:
             self._controller.require_running()
             plan = plan_up(spec, self._controller.image, self._storage_dir)
-            await self._reshape(plan)
+            wanted, running = plan.registry_listener(), self._registry.process
+            keeps_registry = running and wanted and _fits((wanted,), running.ports.listeners)
+            self._require_same_listeners(plan)
+            with ExitStack() as held:
+                registry_ports = (
+                    None if keeps_registry else plan.reserve_registry_port(self._controller.image)
+                )
+                if registry_ports:
+                    held.callback(registry_ports.release)
+                await self._reshape(plan)
+                held.pop_all()
+            if not keeps_registry:
+                await self._registry.remove()
+                await self._launch_registry(registry_ports)
             created = await self._declare_topics(plan.spec)
+            if not keeps_registry:
+                await self._registry.make_ready()
             self._baseline.remember(plan.spec)
             return Applied(created, plan.removed.notices)
+
+    async def _launch_registry(self, ports: Ports | None) -> None:
+        def remember(decision: Decision, node: dict[str, int]) -> None:
+            if decision.image.nodes.get(nodes.SCHEMA_REGISTRY) != node:
+                decision.changes[nodes.SCHEMA_REGISTRY] = node
+
+        if ports:
+            await self._registry.launch(ports)
+            await self._controller.decide(remember, {"port": ports.listeners[0].port})
 
     async def _declare_topics(self, spec: ClusterSpec) -> list[str]:
         created = await self._controller.decide(declared_topics.create_and_grow, spec.topics)
         await self._controller.decide(declared_topics.add_replicas, spec.topics)
         return created
 
-    async def _reshape(self, plan: ClusterPlan) -> list[int]:
-        """Return the ids of the brokers that this added."""
+    def _require_same_listeners(self, plan: ClusterPlan) -> None:
         image, running = self._controller.image, self._brokers.by_id
         stored = image.nodes[nodes.CLUSTER_CONFIG]["settings"]
         changed = [name for name, _ in stored.items() ^ plan.spec.config.items()]
@@ -105,6 +134,10 @@ class Lifecycle:
                 "The running cluster has other ports, listeners or security, which are set at its start. "
                 "Stop it with `mqhost down`, then try again."
             )
+
+    async def _reshape(self, plan: ClusterPlan) -> list[int]:
+        """Return the ids of the brokers that this added."""
+        image, running = self._controller.image, self._brokers.by_id
         added = plan.reserve_ports([b for b in plan.broker_ids if b not in running], image)
         await self._store(plan, added)
         for broker_id in added:

@@ -19,15 +19,17 @@ from mqhost.metadata.nodes import Endpoint
 from mqhost.supervisor.brokers import Brokers, SupervisedBroker
 from mqhost.supervisor.cluster_plan import plan_cluster
 from mqhost.supervisor.ports import Reservation
+from mqhost.supervisor.schema_registry import SchemaRegistry
 
 # Ports are shared by the whole machine, so one cluster may not hoard them without limit.
 _MAX_ABANDONED_PORTS = 600
 
 
 class PortMover:
-    def __init__(self, controller: Controller, brokers: Brokers) -> None:
+    def __init__(self, controller: Controller, brokers: Brokers, registry: SchemaRegistry) -> None:
         self._controller = controller
         self._brokers = brokers
+        self._registry = registry
         # Ports that still had clients when we left them. Holding them keeps those clients out of
         # other clusters too, such as that of another pytest-xdist worker.
         self._abandoned: deque[Reservation] = deque()
@@ -46,6 +48,12 @@ class PortMover:
         else:
             for reservation in left:
                 reservation.release()
+        registry, planned_for_registry = self._registry.process, plan.registry_listener()
+        if registry and planned_for_registry and planned_for_registry.port == 0:
+            # Always held: an HTTP client may keep no connection open between its requests.
+            self._abandoned.append(registry.ports.swap(0, _reserve_other_than(avoided, planned_for_registry)))
+            registry.ports.share(True)
+            await registry.ask(ListenAnew(registry.ports.listeners))
         while len(self._abandoned) > _MAX_ABANDONED_PORTS:
             self._abandoned.popleft().release()
         await self._controller.decide(self._advertise)

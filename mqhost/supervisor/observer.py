@@ -39,6 +39,7 @@ from mqhost.observe.snapshot import (
 )
 from mqhost.observe.snapshot_builder import SnapshotBuilder
 from mqhost.supervisor.brokers import Brokers, SupervisedBroker
+from mqhost.supervisor.schema_registry import SchemaRegistry
 from mqhost.supervisor.seams import Seams
 from mqhost.tasks import Tasks
 
@@ -63,9 +64,12 @@ class _Source:
 
 
 class Observer:
-    def __init__(self, controller: Controller, brokers: Brokers, tasks: Tasks, seams: Seams) -> None:
+    def __init__(
+        self, controller: Controller, brokers: Brokers, registry: SchemaRegistry, tasks: Tasks, seams: Seams
+    ) -> None:
         self._controller = controller
         self._brokers = brokers
+        self._registry = registry
         self._data_dir = seams.location.data_dir
         self._clock = seams.clock
         self._tasks = tasks
@@ -207,6 +211,7 @@ class Observer:
             controller=ControllerInfo(getpid(), self._controller.is_paused),
             brokers=tuple(map(self._broker_info, self._brokers)),
             time_ms=self._clock.wall_ms(),
+            schema_registry=self._registry.process.info() if self._registry.process else None,
         )
 
     def _broker_info(self, broker: SupervisedBroker) -> BrokerInfo:

@@ -15,7 +15,7 @@ _PICKS = 20  # A port that is free for IPv4 can be taken for IPv6.
 
 
 class Reservation:
-    def __init__(self, listener: Listener, remembered_port: int = 0) -> None:
+    def __init__(self, listener: Listener, remembered_port: int = 0, option: str = "--port") -> None:
         """Reserve the listener's port. If it has none: the remembered one if that is free, else any."""
         self._sockets: list[socket.socket] = []
         for port in [listener.port] if listener.port else [remembered_port] + [0] * _PICKS:
@@ -28,7 +28,7 @@ class Reservation:
         if failure.errno == errno.EADDRINUSE:
             raise ConfigError(
                 f"Port {port} is in use by another program or cluster. "
-                "Stop that, or choose other ports with --port (0 picks free ones)."
+                f"Stop that, or choose other ports with {option} (0 picks free ones)."
             )
         raise ConfigError(
             f"Cannot listen on {listener.bind_hosts[0]}:{port}: {failure.strerror}. Choose another address."

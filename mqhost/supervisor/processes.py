@@ -152,3 +152,10 @@ class SupervisedProcess(ABC):
         if self._restart_timer:
             self._restart_timer.cancel()
             self._restart_timer = None
+
+
+def last_line_of(output_path: str) -> str:
+    """What a process printed last, which usually says why it ended."""
+    with suppress(OSError, IndexError), open(output_path, "rb") as output:
+        return output.read().splitlines()[-1].decode(errors="replace")
+    return "it printed nothing."

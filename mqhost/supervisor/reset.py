@@ -31,6 +31,7 @@ from mqhost.supervisor.earlier_runs import EarlierRuns, leaders_end_offsets
 from mqhost.supervisor.faults import Faults
 from mqhost.supervisor.lifecycle import Lifecycle
 from mqhost.supervisor.observer import Observer
+from mqhost.supervisor.schema_registry import SchemaRegistry
 
 _CAUSE = "the cluster was reset"
 _ATTEMPTS = 3  # A broker may die during a reset, or have died unnoticed just before it.
@@ -40,6 +41,7 @@ _ATTEMPTS = 3  # A broker may die during a reset, or have died unnoticed just be
 class Resetter:
     _controller: Controller
     _brokers: Brokers
+    _registry: SchemaRegistry
     _lifecycle: Lifecycle
     _actions: BrokerActions
     _faults: Faults
@@ -79,6 +81,7 @@ class Resetter:
                 if await controller.decide(self._create_topics, spared) and self._all_serve():
                     for broker in self._brokers:
                         broker.reset_backoff()  # Else earlier deaths would delay the next restart.
+                    await self._registry.make_ready()
                     await self._observer.forget()
                     controller.history.clear()
                     return controller.history.record(Event(EventKind.CLUSTER_RESET, "The cluster was reset"))

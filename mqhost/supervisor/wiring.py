@@ -15,6 +15,7 @@ from mqhost.bus.messages import controller as to_controller
 from mqhost.bus.messages import supervisor as to_supervisor
 from mqhost.bus.messages.faults import AddFault, ClaimHits, ClearFaults, GetFaultHits, GetFaults
 from mqhost.bus.messages.observer import ForgetObservations, GetSnapshot, GetSnapshotUpdate, RecordsFlowing
+from mqhost.bus.messages.schema_registry import GetCredentials, LocateSchemas, RegistryListens
 from mqhost.bus.messages.trace import ReadTrace
 from mqhost.controller import damaged_replicas, isr, reassignments, topics
 from mqhost.controller.broker_registration import BrokerSessions
@@ -33,6 +34,7 @@ from mqhost.supervisor.lifecycle import Lifecycle
 from mqhost.supervisor.new_ports import PortMover
 from mqhost.supervisor.observer import Observer
 from mqhost.supervisor.reset import Resetter
+from mqhost.supervisor.schema_registry import SchemaRegistry
 from mqhost.supervisor.seams import Seams
 from mqhost.tasks import Tasks
 
@@ -41,6 +43,7 @@ from mqhost.tasks import Tasks
 class Parts:
     controller: Controller
     brokers: Brokers
+    registry: SchemaRegistry
     lifecycle: Lifecycle
     actions: BrokerActions
     # Ticks until it is cancelled. It calls its argument on each tick, even while the controller is paused.
@@ -56,15 +59,19 @@ def wire(seams: Seams) -> Parts:
     recovery = UncleanRecovery(controller, tasks, partial(describe_loss, seams.files, location.storage_dir))
     preferred = PreferredLeaders(controller, clock)
 
-    brokers = Brokers(BrokerHost(controller, sessions, bus, tasks, seams))
+    host = BrokerHost(controller, sessions, bus, tasks, seams)
+    brokers = Brokers(host)
+    registry = SchemaRegistry(brokers, host)
     baseline, earlier_runs = Baseline(controller.image), EarlierRuns(controller)
     lifecycle = Lifecycle(
-        controller, sessions, recovery, brokers, baseline, earlier_runs, clock, location.storage_dir
+        controller, sessions, recovery, brokers, registry, baseline, earlier_runs, clock, location.storage_dir
     )
     actions = BrokerActions(controller, recovery, brokers)
     faults = Faults(controller.history, brokers, tasks, seams.random)
-    observer = Observer(controller, brokers, tasks, seams)
-    resetter = Resetter(controller, brokers, lifecycle, actions, faults, observer, baseline, earlier_runs)
+    observer = Observer(controller, brokers, registry, tasks, seams)
+    resetter = Resetter(
+        controller, brokers, registry, lifecycle, actions, faults, observer, baseline, earlier_runs
+    )
 
     async def tick() -> None:
         with suppress(MqhostError):  # The store is failing, which is an event already.
@@ -102,8 +109,12 @@ def wire(seams: Seams) -> Parts:
         to_supervisor.BalancePartitions: lambda call: preferred.balance(),
         to_supervisor.RunCleanup: lifecycle.run_cleanup,
         to_supervisor.Reset: resetter.on_reset,
-        to_supervisor.MoveToNewPorts: PortMover(controller, brokers).move,
+        to_supervisor.MoveToNewPorts: PortMover(controller, brokers, registry).move,
         to_supervisor.Detach: lambda call: seams.detach(),
+        # What the Schema Registry asks.
+        RegistryListens: registry.on_listening,
+        LocateSchemas: registry.locate,
+        GetCredentials: registry.credentials,
         # Breaking it.
         to_supervisor.ActOnBroker: lambda call: actions.act(call.broker_id, call.action),
         to_supervisor.SetControllerPaused: lambda call: actions.set_controller_paused(call.paused),
@@ -123,4 +134,4 @@ def wire(seams: Seams) -> Parts:
     }
     for kind, handler in routes.items():
         bus.serve(kind, handler)
-    return Parts(controller, brokers, lifecycle, actions, run)
+    return Parts(controller, brokers, registry, lifecycle, actions, run)

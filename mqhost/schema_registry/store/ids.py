@@ -1,0 +1,80 @@
+"""Which id a new schema gets: never one that a client may remember as another schema's.
+
+Clients cache the schema of an id for ever. `_schemas` forgets ids, when compaction removes a deleted schema
+and when a reset makes the topic anew. If the registry then counted from what is left, id 7 could come to mean
+another schema, and a client that cached it would decode garbage without any error.
+
+So each id is also noted in a file that a reset leaves alone, with a fingerprint of its schema:
+
+    test 1 registers A and B     ids 1 and 2
+    reset                        the topic is empty, and the file still has both
+    test 2 registers C and A     C gets 3, one above the highest ever. A gets 1 again
+
+That is also why a declared schema has the same id after each reset. One exception follows Confluent: an id
+that ended in a hard delete is not given back, until a reset.
+"""
+
+import os
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+import orjson
+
+from mqhost.schema_registry.documents import MAX_INTEGER
+from mqhost.schema_registry.errors import Code, Refusal
+
+
+class Note(NamedTuple):
+    """One line of the file. This is stored, so no field may be moved or renamed."""
+
+    context: str
+    id: int
+    fingerprint: str = ""  # Of the schema that has the id.
+    ended_in: str = ""  # Instead: the id of the topic in which the schema was hard-deleted.
+
+
+class IssuedIds:
+    def __init__(self, path: str, *, durable: bool) -> None:
+        self._durable = durable
+        self._notes: set[Note] = set()
+        self._highest: dict[str, int] = {}
+        self._by_fingerprint: dict[tuple[str, str], list[int]] = {}
+        self._file = open(path, "a+b", buffering=0)  # noqa: SIM115 - open for as long as the process runs.
+        self._file.seek(0)
+        for line in self._file.readall().splitlines():
+            with suppress(orjson.JSONDecodeError, TypeError):  # Cut short by a crash, so never acted on.
+                self._remember(Note(*orjson.loads(line)))
+
+    def highest(self, context: str) -> int:
+        return self._highest.get(context, 0)
+
+    def choose(self, context: str, fingerprint: str, topic_id: str, held: Container[tuple[str, int]]) -> int:
+        """The id for a schema that no version holds. `held` has the contexts and ids that versions do."""
+        for earlier in self._by_fingerprint.get((context, fingerprint), ()):
+            if (context, earlier) not in held and Note(context, earlier, "", topic_id) not in self._notes:
+                return earlier
+        if self.highest(context) >= MAX_INTEGER:
+            raise Refusal(Code.NOT_PERMITTED, f"No id is left above {MAX_INTEGER}: use another context.")
+        return self.highest(context) + 1
+
+    def add(self, notes: Iterable[Note]) -> None:
+        """Store the notes that are new. This blocks, and raises OSError if they may not be on disk."""
+        if new := [note for note in dict.fromkeys(notes) if note not in self._notes]:
+            # Each line begins with its newline, so that a line that was cut short cannot spoil the next.
+            unwritten = b"".join(b"\n" + orjson.dumps(tuple(note)) for note in new)
+            while unwritten:
+                unwritten = unwritten[self._file.write(unwritten) :]
+            if self._durable:
+                os.fsync(self._file.fileno())
+            for note in new:
+                self._remember(note)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _remember(self, note: Note) -> None:
+        self._notes.add(note)
+        self._highest[note.context] = max(note.id, self.highest(note.context))
+        if note.fingerprint:
+            self._by_fingerprint.setdefault((note.context, note.fingerprint), []).append(note.id)
