@@ -310,7 +310,7 @@ class Admin:
             state = metadata.topics[name].partitions.get(partition)
             if state is None or (leader := metadata.brokers.get(state.leader)) is None:
                 raise no_leader(name, partition)
-            by_leader.setdefault((leader.host, leader.port), {})[partition] = offset
+            by_leader.setdefault((str(leader.host), leader.port), {})[partition] = offset
         starts: dict[TopicPartition, int] = {}
         for address, own in by_leader.items():
             starts |= direct.delete_records(self.settings, address, name, own, self.timeout_seconds)

@@ -8,6 +8,8 @@ from mqhost.config.line_format import LineFormat
 _TIMESTAMP = re.compile(rb"(?:CreateTime|LogAppendTime):(-1|\d{1,18})|NO_TIMESTAMP")
 _PARTITION = re.compile(rb"Partition:(\d{1,9})")
 _OFFSET = re.compile(rb"Offset:(\d{1,18})")
+# A whole field in quotes, with each quote inside it doubled. No JSON string has this form.
+_SPREADSHEET_CELL = re.compile(rb'"[^"]*+(?:""[^"]*+)++"(?:\t|$)')
 # With the tools' default separators: headers and two more fields, or a field that only the consumer prints.
 _TELLTALE = re.compile(
     rb"[A-Za-z_][\w.-]*:(?! )[^\t]*\t[^\t]*\t"
@@ -36,6 +38,8 @@ def record_from_line(line: bytes, form: LineFormat) -> NewRecord:
     if form.has_key:
         field, line = _take(line, form.key_separator, "the key")
         key = _or_null(field, form)
+    if form.has_headers and _SPREADSHEET_CELL.match(line):
+        raise ValueError("the value is quoted as a spreadsheet saves it. Take those quotes out, or use JSON")
     return NewRecord(_or_null(line, form), key, headers or (), partition, timestamp)
 
 
@@ -64,4 +68,8 @@ def _header(text: bytes, form: LineFormat) -> Header:
 
 
 def _or_null(field: bytes, form: LineFormat) -> bytes | None:
-    return None if field == form.null_marker else field
+    if field == form.null_marker:
+        return None
+    if form.null_marker and field.strip() == form.null_marker:
+        raise ValueError("the null marker has spaces around it. Take them out, or use JSON if it is text")
+    return field

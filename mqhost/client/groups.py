@@ -12,7 +12,7 @@ from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-
 
 from mqhost.client import direct
 from mqhost.client.admin import Admin
-from mqhost.client.connection import BROKER_LOST, COORDINATOR_UNSETTLED, library_release
+from mqhost.client.connection import BROKER_LOST, COORDINATOR_UNSETTLED, library_release, require_release
 from mqhost.client.errors import ClientError, explained, failure, not_found
 from mqhost.client.lookups import committed_offsets
 from mqhost.client.positions import TopicPartition
@@ -201,9 +201,13 @@ class Groups:
             # Releases before 2.10 describe only classic groups, whatever type they report.
             kind = found.type.name.lower() if library_release() >= (2, 10) else "classic"
             return _Description(state, kind, found.partition_assignor, _members(found), *coordinator)
-        if library_release() >= (2, 10) or not direct.follows(self._admin.settings):
+        if library_release() >= (2, 10):
             return None
-        return self._consumer_group(name, *coordinator)
+        if direct.follows(self._admin.settings):
+            return self._consumer_group(name, *coordinator)
+        if name in self.names():  # Calling it missing would leave its offsets out of an export.
+            require_release((2, 10), f"describe group '{name}', which uses the new consumer protocol,")
+        return None
 
     def _consumer_group(self, name: str, coordinator_id: int, address: direct.Address) -> _Description | None:
         """A group of the new protocol, which an old library has reported as dead."""

@@ -31,6 +31,12 @@ def test_a_group_of_the_new_protocol_is_described_and_evicted(cluster, topic):
         assert groups.describe("modern").state == "Empty"
         with pytest.raises(MqhostError, match="no group 'other'"):
             groups.describe("other")
+    with Admin(cluster.client_config() | {"ssl.cipher.suites": "HIGH"}) as admin:
+        if library_release() >= (2, 10):
+            assert Groups(admin).describe("modern").type == "consumer"
+        else:
+            with pytest.raises(MqhostError, match=r"2\.10 or later"):
+                Groups(admin).describe_all()
 
 
 @pytest.mark.processes

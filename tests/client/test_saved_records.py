@@ -129,6 +129,12 @@ def test_the_console_producers_lines():
     ]
     with pytest.raises(ConfigError, match="line 1: there is no ':' to end a header's name"):
         from_lines("k\tv\n", READING)
+    with pytest.raises(ConfigError, match="spreadsheet"):
+        from_lines('a:1\tk\t"{""n"":1}"', READING)
+    with pytest.raises(ConfigError, match="spaces around"):
+        from_lines("a:1\tk\tNULL ", READING)
+    for value in ("", '"', 'say "hi"'):
+        assert from_lines(f"a:1\tk\t{json.dumps(value)}", READING)[0].value == json.dumps(value).encode()
 
 
 def test_the_console_consumers_lines():
