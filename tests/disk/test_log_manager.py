@@ -145,6 +145,7 @@ async def test_upkeep_follows_the_clock_but_leaves_unconfigured_logs_alone(_):
                 append(log, (b"key", bytes(600)), producer=1, sequence=sequence)
             log.set_high_watermark(4)
         await run_loop_until(lambda: len(all_records(compacted)) == 2 and expiring.recovery_point == 3)
+        await run_loop_until(lambda: manager.events)  # The event comes only when the whole pass is over.
         assert (moved, len(expiring.producers)) == ([], 1)
         manager.clock.time_ms += 10**10
         await run_loop_until(lambda: expiring.size_bytes == len(expiring.producers) == 0)
