@@ -56,7 +56,7 @@ class Argument:
             raise ConfigError(f"A fault's {name} must be above 0 and at most {self.highest}, not {value!r}.")
 
 
-_Broker = Annotated[int, Argument(int, "its id")]
+_Broker = Annotated[int, Argument(int, "its id", lowest=0)]
 _Seconds = Annotated[float, Argument(float, "for how long")]
 
 
@@ -86,7 +86,7 @@ class RequestFault(Fault):
     api: Annotated[str | None, Argument(str, "only this API, by Kafka's name, such as Produce")] = None
     topic: Annotated[str | None, Argument(str, "only requests that name this topic")] = None
     group: Annotated[str | None, Argument(str, "only requests that name this group")] = None
-    broker: Annotated[int | None, Argument(int, "only requests to the broker with this id")] = None
+    broker: Annotated[int | None, Argument(int, "only requests to the broker with this id", 0)] = None
     client_id: Annotated[str | None, Argument(str, "only clients with this client.id")] = None
     times: Annotated[int | None, Argument(int, "stop after this many hits across the cluster")] = None
     rate: Annotated[float | None, Argument(float, "hit only this share of requests, up to 1", highest=1)] = (

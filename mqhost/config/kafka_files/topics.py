@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from mqhost.config.cluster import TopicSpec
+from mqhost.config.cluster import INTERNAL_TOPICS, TopicSpec
 from mqhost.config.kafka_files.images import Node, unquoted
 from mqhost.config.kafka_files.report import Report
 from mqhost.config.kafka_files.shell import Script, option_values
@@ -39,7 +39,8 @@ def find_topics(nodes: list[Node], scripts: Mapping[str, Script], report: Report
     topics: dict[str, TopicSpec] = {}
     for topic in found:
         topics.setdefault(topic.name, topic)  # On Kafka too, a second creation changes nothing.
-    return list(topics.values())
+    # The cluster makes its internal topics itself.
+    return [topic for topic in topics.values() if topic.name not in INTERNAL_TOPICS]
 
 
 def _created_topic(arguments: list[str]) -> TopicSpec | None:

@@ -233,6 +233,11 @@ def test_replicas_are_lowered_to_the_number_of_brokers(read):
     assert "min.insync.replicas, the replicas of topic a" in said(spec)
 
 
+def test_a_file_may_create_an_internal_topic(read):
+    spec = read(compose(environment={"KAFKA_CREATE_TOPICS": "__consumer_offsets:50:1,a"}))
+    assert spec.topics == (TopicSpec("a"),)
+
+
 def test_wurstmeisters_list_of_topics():
     assert parse_topic_list("a:3:1, b:1:1:compact,delete,c,", "d:1:1:compact --config=retention.ms=5") == (
         TopicSpec("a", 3, 1),

@@ -1,6 +1,5 @@
 """A real cluster from a Compose file."""
 
-import json
 import socket
 import subprocess
 import sys
@@ -9,8 +8,11 @@ from contextlib import ExitStack
 import pytest
 from confluent_kafka import Consumer, Producer
 
-from mqhost import Cluster
+from mqhost import Cluster, faults
 from mqhost.errors import ConfigError
+from mqhost.protocol.messages.describe_quorum import DescribeQuorumRequest
+from tests.support.commands import Mqhost
+from tools.wire import Client, make
 
 pytestmark = pytest.mark.processes
 
@@ -20,7 +22,7 @@ x-environment: &environment
   KAFKA_CFG_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092,SASL_PLAINTEXT://kafka:9094
   KAFKA_CLIENT_USERS: ada
   KAFKA_CLIENT_PASSWORDS: secret
-  KAFKA_CREATE_TOPICS: orders:1:2
+  KAFKA_CREATE_TOPICS: orders:2:2
 services:
   a:
     image: bitnami/kafka
@@ -40,27 +42,31 @@ def free_ports(count):
         return [server.getsockname()[1] for server in servers]
 
 
-def mqhost(cluster, *words):
-    command = [sys.executable, "-m", "mqhost", *words, "--data-dir", cluster.data_dir]
-    return subprocess.check_output(command, text=True)
+def controller_id(servers):
+    topic = {"topic_name": "__cluster_metadata", "partitions": [{"partition_index": 0}]}
+    with Client(servers) as client:
+        return client.call(make(DescribeQuorumRequest, topics=[topic])).topics[0].partitions[0].leader_id
 
 
 def test_a_cluster_has_the_files_ids_ports_topics_and_users(write, tmp_path, caplog):
     ports = free_ports(4)
     servers = f"127.0.0.1:{ports[0]},127.0.0.1:{ports[2]}"
     path, data_dir = write("compose.yml", COMPOSE.format(*ports)), tmp_path / "data"
+    mqhost = Mqhost("--data-dir", data_dir)
     with Cluster(config_file=path, data_dir=data_dir) as cluster:
         assert "Services left out: shop." in caplog.messages
         assert cluster.bootstrap_servers == servers
-        login = json.loads(
-            mqhost(cluster, "env", "-f", "librdkafka", "--listener", "sasl_plaintext", "--json")
-        )
+        assert controller_id(servers) == 1
+        login = mqhost.json("env -f librdkafka --listener sasl_plaintext")
         assert (login["sasl.username"], login["sasl.password"]) == ("ada", "secret")
         producer = Producer(login)
-        producer.produce("orders", "42")
-        assert producer.flush(30) == 0
+        with cluster.inject(faults.Disconnect(broker=0, times=1)) as fault:
+            for partition in (0, 1):  # Each broker leads one.
+                producer.produce("orders", "42", partition=partition)
+            assert producer.flush(30) == 0
+        assert fault.hits == 1
 
-        mqhost(cluster, "broker", "kill", "0")
+        mqhost("broker kill 0")
         consumer = Consumer({"bootstrap.servers": servers, "group.id": "g", "auto.offset.reset": "earliest"})
         consumer.subscribe(["orders"])
         assert consumer.poll(30).value() == b"42"
