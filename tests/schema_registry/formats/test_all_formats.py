@@ -105,6 +105,7 @@ def test_a_long_history_alone_never_reaches_the_limit_of_a_comparison(monkeypatc
     assert not incompatibilities("FULL_TRANSITIVE", schema, [(version, schema) for version in range(1, 30)])
 
 
+@pytest.mark.processes
 def test_a_format_is_imported_only_when_it_is_used():
     program = (
         "import sys; from mqhost.schema_registry.formats import parse; parse('AVRO', '\"int\"');"

@@ -221,7 +221,7 @@ class Comparison:
         for pattern, schema in node.pattern_properties.items():
             self._budget.spend(10 + len(name) // 10)
             if pattern not in self._compiled:
-                self._budget.spend(1000)
+                self._budget.spend(2000 + 20 * len(pattern))
                 self._compiled[pattern] = patterns.compiled(pattern)
             if self._compiled[pattern] and self._compiled[pattern].search(name):
                 return schema

@@ -131,7 +131,7 @@ class _Loader:
             return self._loaded[id(raw)]
         for key in ("$id", "$ref", "title", "description"):
             _checked(raw, key, (str,), path)
-        if not is_entered:
+        if not is_entered and ("$id" in raw or "id" in raw):
             try:
                 resolver = resolver.in_subresource(self._draft.create_resource(raw))
             except LOOK_UP_ERRORS:

@@ -1,5 +1,6 @@
 """A schema's regular expressions. RE2 runs them, as its time is linear whatever the pattern."""
 
+import re
 from typing import Any
 
 import re2
@@ -12,19 +13,29 @@ _MISTAKES = ("missing ]", "missing )", "unexpected )", "no argument for repetiti
 
 
 def check(pattern: str) -> None:
-    compiled(pattern, max_bytes=1)  # With no memory to compile in, RE2 only reads the pattern.
-
-
-def compiled(pattern: str, max_bytes: int = 1024 * 1024) -> Any:
-    """None for a pattern that may be valid, but that RE2 cannot run."""
-    options = re2.Options()
-    options.log_errors = False
-    options.max_mem = max_bytes  # Which also bounds the time to compile.
+    """Refuse unbalanced brackets and the like, in time that grows only with the pattern's length."""
+    if "\\Q" in pattern:  # Java's quoting, inside which a bracket is plain text.
+        return
     try:
-        return re2.compile(pattern, options)
+        # Escapes go, since a class such as \pL is slow to build. With so little memory, nothing is compiled.
+        _compile(re.sub(r"\\.", "a", pattern), max_bytes=100)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         if reason.startswith(_MISTAKES):
             mistake = reason.partition(":")[0]
             raise InvalidSchemaError(f"The pattern {shown(pattern)} is not valid: {mistake}.") from None
+
+
+def compiled(pattern: str) -> Any:
+    """None for a pattern that may be valid, but that RE2 cannot run."""
+    try:
+        return _compile(pattern, max_bytes=1024 * 1024)
+    except re2.error:
         return None
+
+
+def _compile(pattern: str, max_bytes: int) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = max_bytes
+    return re2.compile(pattern, options)
