@@ -20,7 +20,7 @@ _TIMELINE = re.compile(r"(\b|_)(kafka|liveness|time|timeline)$")
 
 def is_raw_timer(node: ast.AST) -> bool:
     match node:
-        case ast.Attribute(attr="call_at") | ast.Call(func=ast.Attribute(attr="time"), args=[]):
+        case ast.Attribute(attr="call_at"):
             return True
         case ast.Attribute(attr="call_later", value=owner):
             return not _TIMELINE.search(ast.unparse(owner))
