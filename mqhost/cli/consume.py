@@ -14,7 +14,7 @@ from threading import Event
 
 from mqhost.cli.output import json_for_stdout, note, progress
 from mqhost.cli.parser import Parser, UsageError, integer
-from mqhost.cli.target import client_settings
+from mqhost.cli.target import add_registry_options, client_settings, registry
 from mqhost.cli.values import POSITIONS, add_partitions_option, escaped_bytes, group_name, position
 from mqhost.client.positions import START
 from mqhost.client.reader import Reader
@@ -51,7 +51,8 @@ def define(parser: Parser) -> None:
         consume,
         example="mqhost consume orders -e\n"
         "mqhost consume orders -o -10 -f '%p:%o %k %s\\n'\n"
-        "mqhost consume orders -g billing -n 100 --json",
+        "mqhost consume orders -g billing -n 100 --json\n"
+        "mqhost consume orders -e --decode",
         kafka=True,
     )
     parser.intermixed = True
@@ -89,6 +90,8 @@ def define(parser: Parser) -> None:
     form = parser.add_mutually_exclusive_group().add_argument
     form("-f", "--format", type=_format, default="%s\\n", help=_FIELDS_HELP.replace("%", "%%") + ", \\n, \\t")
     form("--json", action="store_true", help="print whole records as JSON lines")
+    add("--decode", action="store_true", help="print as JSON the keys and values that a schema wrote")
+    add_registry_options(parser)
 
 
 def _format(text: str) -> list[bytes]:
@@ -122,6 +125,13 @@ def _renderer(arguments: Namespace) -> Render:
 def consume(arguments: Namespace) -> int:
     if arguments.group is not None and arguments.partitions:
         raise UsageError("a group chooses its own partitions: leave out -p or -g")
+    render, decoding = _renderer(arguments), None
+    if arguments.decode:
+        from mqhost.cli.decoding import Decoding
+
+        render = decoding = Decoding(registry(arguments), render, as_json_lines=arguments.json)
+    elif arguments.registry is not None:
+        raise UsageError("--registry is for decoding: give --decode too")
     settings = {"isolation.level": arguments.isolation_level} | client_settings(arguments)
     with Reader(
         settings,
@@ -135,9 +145,10 @@ def consume(arguments: Namespace) -> int:
         # Behind a pipe there may be a program that writes to the terminal, where a bar would be in its way.
         fills_file = arguments.exit and stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
         with _stop_requests() as stopped, progress("Reading") if fills_file else nullcontext() as report:
-            _print_records(reader, arguments, stopped, report)
+            _print_records(reader, render, arguments, stopped, report)
         reader.commit()
-    return 130 if stopped.is_set() else 0
+    has_failed = decoding is not None and decoding.finish()
+    return 130 if stopped.is_set() else int(has_failed)
 
 
 @contextmanager
@@ -159,9 +170,12 @@ def _stop_requests() -> Iterator[Event]:
 
 
 def _print_records(
-    reader: Reader, arguments: Namespace, stopped: Event, report: Callable[[int, int], None] | None
+    reader: Reader,
+    render: Render,
+    arguments: Namespace,
+    stopped: Event,
+    report: Callable[[int, int], None] | None,
 ) -> None:
-    render = _renderer(arguments)
     wanted = arguments.max_messages or sys.maxsize
     patience_seconds = (arguments.timeout_ms or sys.maxsize) / 1000
     last_record = time.monotonic()

@@ -14,19 +14,21 @@ def define(parser: Parser) -> None:
 
 
 def doctor(arguments: Namespace) -> int:
-    snapshot = session(arguments).call(GetSnapshot())
+    cluster = session(arguments)
+    snapshot = cluster.call(GetSnapshot())
+    findings = cluster.findings(snapshot, note)
     if arguments.json:
-        print_json(snapshot.findings)
-    for index, finding in enumerate(() if arguments.json else snapshot.findings):
+        print_json(findings)
+    for index, finding in enumerate(() if arguments.json else findings):
         if index:
             print()
         print_line(Styled(f"{finding.name}:", "yellow"), Styled(finding.summary, "bold"))
         print_line(Styled("  Evidence:", "dim"), finding.evidence)
         print_line(Styled("  Fix:", "dim"), finding.fix)
-    if not (snapshot.findings or arguments.json):
+    if not (findings or arguments.json):
         note("Found no likely mistake. `mqhost trace` shows what clients ask, and what they are told.")
     for broker in snapshot.brokers:
         if broker.stale:
             state = "not answering" if broker.state == "up" else broker.state
             note(f"Broker {broker.id} is {state}, so its latest evidence may be missing.")
-    return int(arguments.check and bool(snapshot.findings))
+    return int(arguments.check and bool(findings))

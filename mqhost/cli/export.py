@@ -9,6 +9,7 @@ from mqhost.cli.output import note, print_json, print_table, progress
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.target import session
 from mqhost.client.export import export
+from mqhost.metadata.nodes import SCHEMAS_TOPIC
 from mqhost.text import counted
 
 
@@ -54,7 +55,8 @@ def _ctrl_c_between_steps(draw: Callable[[int, int], None]) -> Iterator[Callable
 
 
 def run_export(arguments: Namespace) -> None:
-    source = session(arguments).owner_settings()
+    cluster = session(arguments)
+    source, has_registry = cluster.owner_settings(), cluster.overview().schema_registry is not None
     target = {"bootstrap.servers": arguments.to} | dict(arguments.target_settings)
     try:
         with progress("Exporting") as draw, _ctrl_c_between_steps(draw) as on_progress:
@@ -76,6 +78,8 @@ def run_export(arguments: Namespace) -> None:
         if report.groups:
             print()
             print_table(["group", "partitions moved"], [[g.group, g.moved_partitions] for g in report.groups])
+    if arguments.topic and SCHEMAS_TOPIC not in arguments.topic and has_registry:
+        note(f"No schemas were copied. If these records need them, add --topic {SCHEMAS_TOPIC}.")
     for topic in report.topics:
         if topic.held_back_offsets:
             note(

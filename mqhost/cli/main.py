@@ -22,6 +22,7 @@ COMMANDS = {
     "produce": "Write records to a topic, one for each line of input",
     "consume": "Print the records of topics",
     "group": "Inspect and steer consumer groups",
+    "schema": "List, register, check and delete a Schema Registry's schemas",
     "broker": "List, break, mend, add and remove brokers",
     "controller": "Pause and resume the controller",
     "partition": "Elect leaders and move replicas",

@@ -11,13 +11,19 @@ from pathlib import Path
 
 from mqhost.cli.output import note, progress
 from mqhost.cli.parser import Parser, UsageError, integer
-from mqhost.cli.target import client_settings
+from mqhost.cli.target import add_registry_options, client_settings, registry
 from mqhost.cli.values import escaped_bytes
 from mqhost.client.admin import Admin
 from mqhost.client.connection import TIMEOUT_SECONDS
 from mqhost.client.console_lines import looks_like_console_line
 from mqhost.client.errors import ClientError, no_partition
-from mqhost.client.record_files import lines_of, looks_like_json_records, parse_json_lines, parse_plain_lines
+from mqhost.client.record_files import (
+    Encoders,
+    lines_of,
+    looks_like_json_records,
+    parse_json_lines,
+    parse_plain_lines,
+)
 from mqhost.client.records import Header, NewRecord
 from mqhost.client.writer import DEFAULT_BATCH_BYTES, Writer
 from mqhost.config.line_format import LineFormat
@@ -30,7 +36,8 @@ def define(parser: Parser) -> None:
         produce,
         example="echo hello | mqhost produce orders\n"
         "echo 'alice:paid' | mqhost produce orders -K : -H source=web\n"
-        "mqhost produce orders orders.jsonl --json",
+        "mqhost produce orders orders.jsonl --json\n"
+        """echo '{"id": 1}' | mqhost produce orders --schema orders-value""",
         kafka=True,
     )
     parser.intermixed = True
@@ -57,6 +64,10 @@ def define(parser: Parser) -> None:
         metavar="NAME=VALUE",
         help="describe the lines as for Kafka's console producer or consumer",
     )
+    add("--schema", metavar="SUBJECT", help="values are JSON: encode them with this subject's latest schema")
+    add("--key-schema", metavar="SUBJECT", help="the same for keys")
+    add("--message", metavar="NAME", help="which message of a Protobuf --schema (default: the first)")
+    add_registry_options(parser)
     add("--lines", action="store_true", help="send lines as they are, even if they look like saved records")
     parser.add_repeated("-H", "--header", type=_header, metavar="KEY=VALUE", help="add a header")
     where = parser.add_mutually_exclusive_group().add_argument
@@ -108,6 +119,27 @@ def _line_format(arguments: Namespace) -> LineFormat:
     return form
 
 
+def _encoders(arguments: Namespace) -> Encoders:
+    if arguments.message is not None and arguments.schema is None:
+        raise UsageError("--message chooses among the messages of a --schema: give that too")
+    if arguments.schema is None and arguments.key_schema is None:
+        if arguments.registry is not None:
+            raise UsageError("--registry is for encoding: give --schema or --key-schema too")
+        return {}
+    from mqhost.client.serdes import Encoder
+
+    source, encoders = registry(arguments), {}
+    if arguments.key_schema is not None:
+        encoders["key"] = Encoder.for_subject(source, arguments.key_schema).encode_text
+    if arguments.schema is not None:
+        encode = Encoder.for_subject(source, arguments.schema, arguments.message).encode_text
+        # An empty value must stay empty for -Z to make it null.
+        encoders["value"] = lambda data, is_string: (
+            encode(data, is_string) if data or not arguments.tombstone else data
+        )
+    return encoders
+
+
 def _refuse_saved_records(path: Path, lines: list[bytes], form: LineFormat) -> None:
     """Sent line by line, a tool's dump would become values that only look right. So ask what is meant."""
     first = next((line for line in lines if line.strip()), b"").removeprefix(codecs.BOM_UTF8)
@@ -130,19 +162,27 @@ def produce(arguments: Namespace) -> None:
     if arguments.key_separator == b"":
         raise UsageError("the key separator is empty")
     form = _line_format(arguments)
+    encoders = _encoders(arguments)
+    if "key" in encoders and arguments.key is not None:
+        try:
+            arguments.key = encoders["key"](arguments.key, False)
+        except ValueError as error:
+            raise ConfigError(f"The key of -k does not fit its schema. {error}.") from None
+    elif "key" in encoders and not (form.has_key or arguments.json):
+        raise UsageError("--key-schema needs keys: add -K, -k or --json")
     settings = {"acks": arguments.acks, "compression.type": arguments.compression or "none"}
     settings |= client_settings(arguments)
     topic, timeout_seconds = arguments.topic, arguments.timeout_ms / 1000
 
     records: Iterable[NewRecord]
     if arguments.file in (None, Path("-")):
-        records = _records(lines_of(sys.stdin.buffer), "Standard input", form, arguments)
+        records = _records(lines_of(sys.stdin.buffer), "Standard input", form, encoders, arguments)
     else:
         with arguments.file.open("rb") as file:
             lines = list(lines_of(file))
         if not (arguments.json or arguments.lines):
             _refuse_saved_records(arguments.file, lines, form)
-        records = list(_records(lines, str(arguments.file), form, arguments))
+        records = list(_records(lines, str(arguments.file), form, encoders, arguments))
         del lines
 
     with Admin(settings, timeout_seconds=timeout_seconds) as admin:
@@ -167,14 +207,14 @@ def produce(arguments: Namespace) -> None:
 
 
 def _records(
-    lines: Iterable[bytes], source: str, form: LineFormat, arguments: Namespace
+    lines: Iterable[bytes], source: str, form: LineFormat, encoders: Encoders, arguments: Namespace
 ) -> Iterator[NewRecord]:
     if arguments.json:
         records = parse_json_lines(
-            lines, source, omitted_is_empty=arguments.tombstone or arguments.keep_empty
+            lines, source, omitted_is_empty=arguments.tombstone or arguments.keep_empty, encoders=encoders
         )
     else:
-        records = parse_plain_lines(lines, source, form, keep_empty=arguments.keep_empty)
+        records = parse_plain_lines(lines, source, form, keep_empty=arguments.keep_empty, encoders=encoders)
     keeps_partition = arguments.partition is None and not arguments.repartition
     for record in records:
         yield NewRecord(

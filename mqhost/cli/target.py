@@ -5,7 +5,10 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from mqhost.cli.parser import Parser, UsageError
+
 if TYPE_CHECKING:
+    from mqhost.client.registry import Registry
     from mqhost.cluster.session import Session
 
 
@@ -24,3 +27,23 @@ def client_settings(arguments: Namespace) -> dict[str, str]:
     if "bootstrap.servers" in overrides:
         return overrides
     return session(arguments).owner_settings() | overrides
+
+
+def add_registry_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--registry", metavar="URL", help="use this Schema Registry instead; the URL may hold NAME:PASSWORD@")
+    add("--registry-ca", metavar="FILE", help="trust these certificates for that registry")
+
+
+def registry(arguments: Namespace) -> Registry:
+    """The Schema Registry, for a command that was defined with `add_registry_options`."""
+    from mqhost.client.registry import Registry
+
+    if arguments.registry is not None:
+        return Registry.at_url(arguments.registry, arguments.registry_ca)
+    # The local registry's ids would name other schemas in another cluster's records.
+    if getattr(arguments, "bootstrap_server", None) or "bootstrap.servers" in dict(
+        getattr(arguments, "client_settings", ())
+    ):
+        raise UsageError("another cluster has its own Schema Registry: give its URL with --registry")
+    return session(arguments).registry()

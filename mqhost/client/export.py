@@ -27,6 +27,7 @@ from mqhost.client.records import NewRecord, Record
 from mqhost.client.writer import Writer
 from mqhost.config.setting import setting_text
 from mqhost.config.topic import TopicConfig
+from mqhost.metadata.nodes import SCHEMAS_TOPIC
 from mqhost.real_time import real_seconds
 
 T = TypeVar("T")
@@ -161,7 +162,9 @@ class _Export:
                 raise ClientError(
                     f"{topic.name} belongs to the cluster, and cannot be exported. Leave it out."
                 )
-        return [topic for topic in topics if not topic.internal and topic.name != JOURNAL_TOPIC]
+        chosen = [topic for topic in topics if not topic.internal and topic.name != JOURNAL_TOPIC]
+        # Schemas go first, so that no consumer of the target meets a record that it cannot decode yet.
+        return sorted(chosen, key=lambda topic: topic.name != SCHEMAS_TOPIC)
 
     def _copies(self, topic: Topic) -> dict[TopicPartition, Copy]:
         ids = self._source.topic_id(topic.name), _once_known(partial(self._target.topic_id, topic.name))
@@ -180,7 +183,7 @@ class _Export:
             unconfirmed = {}
             for key, span in self._settled_spans(there.select()).items():
                 offsets = self._maps[key]
-                if max(offsets.target_end, span.start) < span.end:
+                if max(offsets.target_end, span.start) < span.end and not self._has_only_no_operations(key):
                     raise _other_data(key)
                 if offsets.confirmed_end < span.end <= offsets.target_end:
                     unconfirmed[key] = offsets.confirmed_end
@@ -191,6 +194,16 @@ class _Export:
         self._offsets_left[topic.name] = sum(
             span.end - span.clamp(self._maps[key].source_end) for key, span in spans.items()
         )
+
+    def _has_only_no_operations(self, key: TopicPartition) -> bool:
+        """Whether all that others added is NOOP records, which a registry writes whenever it starts."""
+        offsets = self._maps[key]
+        if key[0] != SCHEMAS_TOPIC or offsets.confirmed_end < offsets.target_end:
+            return False
+        with Reader(
+            self._target.settings, [key[0]], start={key: offsets.target_end}, until_end=True
+        ) as reader:
+            return all((record.key or b"").startswith(b'{"keytype":"NOOP"') for record in reader)
 
     def _settled_spans(self, keys: list[TopicPartition]) -> dict[TopicPartition, Span]:
         """The target's offsets, after waiting for a killed export's writes that are still replicating."""
@@ -392,6 +405,13 @@ def _steps(reader: Reader) -> Iterator[dict[TopicPartition, list[Record]]]:
 
 
 def _other_data(key: TopicPartition) -> ClientError:
+    if key[0] == SCHEMAS_TOPIC:
+        return ClientError(
+            f"The target's Schema Registry has schemas or settings of its own in {SCHEMAS_TOPIC}, so the ids "
+            "in these records may mean other schemas there. Export the topics that use no schema with "
+            "--topic. For the others, pipe `mqhost consume --decode --json` into "
+            "`mqhost produce --json --schema`."
+        )
     return ClientError(
         f"Partition {key[1]} of '{key[0]}' on the target holds records that this export did not write. "
         "Delete the topic there, or name the other topics with --topic."

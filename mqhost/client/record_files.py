@@ -26,6 +26,10 @@ _FIELDS = (*_CONTENT_FIELDS, "partition", "timestamp", "topic", "offset")
 _EXAMPLE = '{"key": "a", "value": "b"}'
 
 Check = Callable[[NewRecord], None]  # Raises ValueError to refuse a record.
+# For "key" and "value", if a schema is to write them. Each is given the text, and whether that was a string
+# in JSON. It raises ValueError if the text does not fit.
+Encoders = Mapping[str, Callable[[bytes, bool], bytes]]
+_NO_ENCODERS: Encoders = {}
 
 
 def record_to_json(record: Record) -> bytes:
@@ -67,6 +71,7 @@ def read_records_file(
     partition_count: int | None = None,
     check: Check | None = None,
     reader_properties: Mapping[str, str] | None = None,
+    encoders: Encoders = _NO_ENCODERS,
 ) -> list[NewRecord]:
     """All of a file, or a ConfigError that names the first bad line. Without properties, it is JSON."""
 
@@ -84,12 +89,14 @@ def read_records_file(
             lines = lines_of(file)
             if reader_properties:
                 form = LineFormat.from_properties(reader_properties)
-                return list(parse_plain_lines(lines, str(path), form, check=check_all))
+                return list(parse_plain_lines(lines, str(path), form, check=check_all, encoders=encoders))
             advice = (
                 "For lines of the console tools, give the topic reader_properties, such as "
                 '{ parse.headers = true, parse.key = true, null.marker = "NULL" }'
             )
-            return list(parse_json_lines(lines, str(path), check_all, not_json_advice=advice))
+            return list(
+                parse_json_lines(lines, str(path), check_all, not_json_advice=advice, encoders=encoders)
+            )
     except OSError as error:
         raise ConfigError(f"Cannot read the records in {path}: {error.strerror}.") from None
 
@@ -101,6 +108,7 @@ def parse_json_lines(
     *,
     omitted_is_empty: bool = False,
     not_json_advice: str = "For lines of text, leave --json out",
+    encoders: Encoders = _NO_ENCODERS,
 ) -> Iterator[NewRecord]:
     """`omitted_is_empty` is for a saved record with no value, as rpk prints a tombstone or an empty one."""
     is_json = False
@@ -118,7 +126,7 @@ def parse_json_lines(
     try:
         for number, fields in json_values(texts()):
             try:
-                record = _record_from_json(fields, omitted_is_empty)
+                record = _record_from_json(fields, omitted_is_empty, encoders)
                 if check is not None:
                     check(record)
             except ValueError as error:
@@ -138,11 +146,14 @@ def parse_plain_lines(
     *,
     keep_empty: bool = False,
     check: Check | None = None,
+    encoders: Encoders = _NO_ENCODERS,
 ) -> Iterator[NewRecord]:
     for number, line in _numbered(lines, source):
         if line.strip() or keep_empty:
             try:
                 record = record_from_line(line, form)
+                if encoders:
+                    record = _encoded(record, encoders, {})
                 if check is not None:
                     check(record)
             except ValueError as error:
@@ -173,9 +184,25 @@ def _bad_line(source: str, number: int, cause: ValueError | str) -> ConfigError:
     return ConfigError(f"{source}, line {number}: {text}{'' if text.endswith('?') else '.'}")
 
 
-def _record_from_json(fields: Any, omitted_is_empty: bool) -> NewRecord:
+def _encoded(record: NewRecord, encoders: Encoders, fields: Mapping[str, Any]) -> NewRecord:
+    """Null stays null, and bytes given in base64 stay as they are."""
+    parts = {"key": record.key, "value": record.value}
+    for name, encode in encoders.items():
+        if (data := parts[name]) is not None and f"{name}_base64" not in fields:
+            try:
+                parts[name] = encode(data, type(fields.get(name)) is str)
+            except UnicodeDecodeError:
+                raise
+            except ValueError as error:
+                raise ValueError(f"the {name} does not fit its schema. {error}") from None
+    return record._replace(key=parts["key"], value=parts["value"])
+
+
+def _record_from_json(fields: Any, omitted_is_empty: bool, encoders: Encoders) -> NewRecord:
     if not isinstance(fields, dict):
         raise ValueError(f"this is not a JSON object. Write each record as {_EXAMPLE}")
+    for name in encoders:
+        fields.pop(f"{name}_schema_id", None)  # It tells which schema decoded what is now encoded anew.
     if is_saved := is_saved_record(fields):
         fields = in_our_names(fields)
     for name in fields:
@@ -191,13 +218,14 @@ def _record_from_json(fields: Any, omitted_is_empty: bool) -> NewRecord:
                 'Write "value": null or "", or give `produce` -Z or --keep-empty'
             )
         fields["value"] = ""
-    return NewRecord(
+    record = NewRecord(
         value=_field_to_bytes(fields, "value"),
         key=_field_to_bytes(fields, "key"),
         headers=_headers(fields.get("headers")),
         partition=_whole_number(fields, "partition", range(2**31), "a partition's number"),
         timestamp=_whole_number(fields, "timestamp", range(-1, 2**63), "whole milliseconds since 1970"),
     )
+    return _encoded(record, encoders, fields) if encoders else record
 
 
 def _field_to_bytes(fields: dict[str, Any], name: str) -> bytes | None:

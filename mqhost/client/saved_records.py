@@ -25,7 +25,10 @@ def in_our_names(saved: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, value in saved.items():
         if name in _DECODED:
-            raise ValueError(f'"{name}" shows that kcat decoded the bytes. Save the records without -s')
+            raise ValueError(
+                f'"{name}" shows that kcat decoded the bytes, or `consume --decode` did. '
+                "Save the records without -s or --decode, or give a schema with which to encode them again"
+            )
         if name in _REMARKS:
             continue
         ours = _OUR_NAMES.get(name, name)

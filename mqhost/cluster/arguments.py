@@ -62,7 +62,7 @@ def users(given: Users | None) -> dict[str, str]:
     return dict(parse_user(text, os.environ) for text in texts)
 
 
-def record(value: Data, key: Data, headers: Headers | None, partition: int | None) -> NewRecord:
+def record(value: object, key: object, headers: Headers | None, partition: int | None) -> NewRecord:
     expect("A partition", partition, int | None, "a whole number")
     expect("headers", headers, Iterable | None, "a dict or a list of pairs")
     encoded = list(map(_header, headers.items() if isinstance(headers, Mapping) else headers or ()))

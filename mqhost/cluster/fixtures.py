@@ -1,4 +1,4 @@
-"""Filling topics from their `records_file`: wholly, or not at all."""
+"""Registering topics' declared schemas, and filling them from their `records_file`: wholly, or not at all."""
 
 from __future__ import annotations
 
@@ -8,52 +8,70 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mqhost.bus.messages.controller import DeleteTopics
-from mqhost.client.record_files import read_records_file
+from mqhost.client.record_files import Encoders, read_records_file
 from mqhost.client.records import NewRecord
 from mqhost.cluster.session import Session
-from mqhost.config.cluster import ClusterSpec
+from mqhost.config.cluster import ClusterSpec, TopicSpec
 from mqhost.errors import ConfigError, MqhostError
 
 if TYPE_CHECKING:
     from mqhost.client.admin import Admin
+    from mqhost.cluster.declared_schemas import DeclaredSchema
 
 _BATCH_OVERHEAD_BYTES = 68  # The least that a batch of one record takes beside its key, value and headers.
 
 
 class Fixture(NamedTuple):
-    path: Path
+    path: Path  # Of the `records_file`, if there are any records.
     reader_properties: Mapping[str, str]
     records: list[NewRecord]
+    schemas: list[DeclaredSchema]
 
 
 def read_fixtures(spec: ClusterSpec) -> dict[str, Fixture]:
-    """Every `records_file`, by topic. They are read first, so that a bad one starts nothing."""
-    return {
-        topic.name: Fixture(
-            path := Path(topic.records_file),
-            topic.reader_properties,
-            read_records_file(path, topic.partitions, reader_properties=topic.reader_properties),
-        )
-        for topic in spec.topics
-        if topic.records_file is not None
-    }
+    """Every topic's files. They are read first, so that a bad one starts nothing."""
+    return {topic.name: _read(topic) for topic in spec.topics if topic.has_files}
+
+
+def _read(topic: TopicSpec) -> Fixture:
+    schemas, records = [], []
+    if topic.schema_files:
+        from mqhost.cluster.declared_schemas import read_declared_schemas
+
+        schemas = read_declared_schemas(topic)
+    path = Path(topic.records_file or "")
+    if topic.records_file is not None:
+        records = read_records_file(path, topic.partitions, None, topic.reader_properties, _encoders(schemas))
+    return Fixture(path, topic.reader_properties, records, schemas)
+
+
+def _encoders(schemas: list[DeclaredSchema]) -> Encoders:
+    return {schema.part: schema.encoder.encode_text for schema in schemas}
 
 
 def load_fixtures(session: Session, fixtures: Mapping[str, Fixture], created: Iterable[str]) -> list[str]:
-    """Fill the topics that were just created. Returns warnings."""
+    """Register every declared schema, and fill the topics that were just created. Returns warnings."""
     names = [name for name in created if name in fixtures and fixtures[name].records]
-    if not names:
-        return []
-    from mqhost.client.admin import Admin
-
     try:
+        fixtures = {name: _registered(session, fixture) for name, fixture in fixtures.items()}
+        if not names:
+            return []
+        from mqhost.client.admin import Admin
+
         with Admin(session.owner_settings()) as admin:
             return [warning for name in names if (warning := _load(admin, name, fixtures[name]))]
     except BaseException:
         # A topic is filled only when it is created, so a half-filled one would stay that way.
-        topics = session.image().topics
-        session.call(DeleteTopics([topics[name].id for name in names], "its records_file did not load"))
+        if names:
+            topics = session.image().topics
+            session.call(DeleteTopics([topics[name].id for name in names], "its records_file did not load"))
         raise
+
+
+def _registered(session: Session, fixture: Fixture) -> Fixture:
+    for schema in fixture.schemas:
+        fixture = fixture._replace(records=schema.register(session.registry(), fixture.records))
+    return fixture
 
 
 def _load(admin: Admin, topic: str, fixture: Fixture) -> str | None:
@@ -88,4 +106,7 @@ def _blame_a_line(admin: Admin, topic: str, fixture: Fixture) -> None:
         if config["message.timestamp.type"] == "CreateTime" and (record.timestamp or 0) > latest_ms:
             raise ValueError('"timestamp" is in the future. Write milliseconds since 1970')
 
-    read_records_file(fixture.path, len(admin.topic(topic).partitions), check, fixture.reader_properties)
+    partition_count = len(admin.topic(topic).partitions)
+    read_records_file(
+        fixture.path, partition_count, check, fixture.reader_properties, _encoders(fixture.schemas)
+    )

@@ -7,14 +7,14 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self, overload
 
 from mqhost.bus.messages.controller import CreateTopics, DeleteTopics, NewTopic
 from mqhost.bus.messages.observer import GetSnapshot
 from mqhost.bus.messages.supervisor import AddBroker, RunCleanup, SetControllerPaused
 from mqhost.client.records import Record
 from mqhost.cluster import arguments, launch, waits
-from mqhost.cluster.arguments import Data, Headers, Users
+from mqhost.cluster.arguments import Headers, Users
 from mqhost.cluster.brokers import Broker, find_broker
 from mqhost.cluster.partitions import describe_partition, find_topic
 from mqhost.cluster.session import Session, check_outcomes
@@ -27,6 +27,7 @@ from mqhost.observe.snapshot import Finding, GroupInfo, PartitionInfo, Snapshot
 if TYPE_CHECKING:
     import subprocess
 
+    from mqhost.client.serdes import DecodedRecord
     from mqhost.cluster.aio import AsyncWaits
     from mqhost.cluster.injection import Injection
     from mqhost.faults import Fault
@@ -244,8 +245,9 @@ class Cluster:
         """Bring back the state just after start, at a fraction of the cost of a restart.
 
         The topics of that moment come back holding only their `records_file`. Other topics, groups,
-        transactions, faults, events, and changes to settings, users and ACLs are gone, and the same
-        brokers are up. Clients are disconnected; for those that must carry on, use `clear_records()`.
+        transactions, faults, events, undeclared schemas, and changes to settings, users and ACLs are gone,
+        and the same brokers are up.
+        Clients are disconnected; for those that must carry on, use `clear_records()`.
 
         If the data directory holds records or offsets of earlier runs, this raises an `MqhostError`
         that lists them, and changes nothing. `force=True` deletes them too.
@@ -284,26 +286,64 @@ class Cluster:
     def produce(
         self,
         topic: str,
-        value: Data,
-        key: Data = None,
+        value: object,
+        key: object = None,
         *,
         headers: Headers | None = None,
         partition: int | None = None,
+        schema: str | None = None,
+        key_schema: str | None = None,
+        message: str | None = None,
     ) -> Record:
-        """Write one record with `acks=all`, and return it with its place. Text is sent as UTF-8."""
+        """Write one record with `acks=all`, and return it with its place. Text is sent as UTF-8.
+
+        `schema` and `key_schema` name subjects, whose latest schemas encode a Python value and key. None
+        stays null. `message` chooses a Protobuf message for the value, other than the file's first.
+        """
         from mqhost.client.writer import write_records
 
         arguments.topic_name(topic)
+        if (schema, key_schema, message) != (None, None, None):
+            from mqhost.cluster.schemas import encoded
+
+            value = encoded(self._session, value, schema, message)
+            key = encoded(self._session, key, key_schema)
         new = arguments.record(value, key, headers, partition)
         ((chosen, offset),) = write_records(self._session.owner_settings(), topic, [new]).items()
         return Record(topic, chosen, offset, new.timestamp or 0, new.key, new.value, list(new.headers))
 
-    def records(self, topic: str) -> list[Record]:
-        """The topic's committed records, by partition and then offset."""
+    @overload
+    def records(self, topic: str, *, decode: Literal[False] = False) -> list[Record]: ...
+
+    @overload
+    def records(self, topic: str, *, decode: Literal[True]) -> list[DecodedRecord]: ...
+
+    def records(self, topic: str, *, decode: bool = False) -> list[Record] | list[DecodedRecord]:
+        """The topic's committed records, by partition and then offset.
+
+        With `decode=True`, each key and value that a registry's schema wrote is a Python value.
+        """
         from mqhost.client.reader import read_records
 
         waits.leaders(self._session, arguments.topic_name(topic)).block()
-        return read_records(self._session.owner_settings(), topic)
+        records = read_records(self._session.owner_settings(), topic)
+        if not decode:
+            return records
+        from mqhost.client.serdes import Decoder
+
+        return list(map(Decoder(self._session.registry()).decode, records))
+
+    def register_schema(
+        self, subject: str, file: str | os.PathLike[str], *, references: Mapping[str, str] | None = None
+    ) -> int:
+        """Add the schema in an .avsc, .proto or .json file to a subject, and return its id.
+
+        If the subject refuses it, the error says which field broke which rule. `references` gives, for each
+        type, import or `$ref` that the schema names, the subject whose latest version defines it.
+        """
+        from mqhost.cluster.schemas import register
+
+        return register(self._session, subject, file, references)
 
     def clear_records(self) -> None:
         """Delete every topic's records. Topics, groups and offsets stay, so connected clients carry on."""
@@ -333,7 +373,7 @@ class Cluster:
 
     def findings(self) -> list[Finding]:
         """Likely mistakes in how clients use the cluster, each with its evidence and fix."""
-        return list(self.snapshot().findings)
+        return self._session.findings(self.snapshot(), lambda text: warnings.warn(text, stacklevel=4))
 
     def wait_until_healthy(self, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Wait until every broker is up and every ISR is full. Timeouts are in seconds."""

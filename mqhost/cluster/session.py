@@ -7,7 +7,7 @@ outlives a restart. `mqhost status` must start quickly, so other imports here wa
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 from mqhost.bus.calls import Call
@@ -15,12 +15,13 @@ from mqhost.bus.client import call_controller
 from mqhost.bus.locator import Location, locate
 from mqhost.bus.messages.observer import GetSnapshot
 from mqhost.config.data_dir import find_data_dir
-from mqhost.errors import MqhostError, NotRunningError
-from mqhost.observe.snapshot import Snapshot
+from mqhost.errors import ConfigError, MqhostError, NotRunningError
+from mqhost.observe.snapshot import Finding, Snapshot
 from mqhost.protocol.api_error import ApiError
 
 if TYPE_CHECKING:
     from mqhost.bus.messages.controller import Outcome
+    from mqhost.client.registry import Registry
     from mqhost.metadata.image import MetadataImage
     from mqhost.observe.events import Event
 
@@ -91,6 +92,33 @@ class Session:
             raise MqhostError("Every broker is down or paused. Start or resume one.")
         image.brokers = {broker_id: each for broker_id, each in image.brokers.items() if broker_id in usable}
         return owner_settings(image)
+
+    def registry(self) -> Registry:
+        """The cluster's Schema Registry, as its owner reaches it: with no login or certificate."""
+        from mqhost.client.registry import Registry
+        from mqhost.layout import REGISTRY_SOCKET
+
+        if self.overview().schema_registry is None:
+            raise ConfigError(
+                "This cluster has no Schema Registry. "
+                "Start it with --schema-registry, or schema_registry=True."
+            )
+        return Registry.at_socket(os.path.join(self.location().runtime_dir, REGISTRY_SOCKET))
+
+    def findings(self, snapshot: Snapshot, warn: Callable[[str], None]) -> list[Finding]:
+        """The snapshot's findings, and any that only a look inside the records shows."""
+        if snapshot.schema_registry is None:
+            return list(snapshot.findings)
+        from mqhost.client.unknown_schemas import find_unknown_schemas
+
+        try:
+            return [
+                *snapshot.findings,
+                *find_unknown_schemas(self.owner_settings(), self.registry(), snapshot),
+            ]
+        except MqhostError as error:
+            warn(f"Records were not checked for unknown schema ids. {error}")
+            return list(snapshot.findings)
 
 
 def check_outcomes(doing: str, outcomes: Iterable[Outcome]) -> None:

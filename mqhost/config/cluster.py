@@ -52,6 +52,18 @@ class TopicSpec:
     config: dict[str, str] = field(default_factory=dict)
     records_file: str | None = None
     reader_properties: dict[str, str] = field(default_factory=dict)  # For a file of text lines, not JSON.
+    key_schema: str | None = None  # A file, as is `value_schema`.
+    value_schema: str | None = None
+
+    @property
+    def schema_files(self) -> dict[str, str]:
+        """For "key" and "value", where given."""
+        files = {"key": self.key_schema, "value": self.value_schema}
+        return {part: path for part, path in files.items() if path is not None}
+
+    @property
+    def has_files(self) -> bool:
+        return self.records_file is not None or bool(self.schema_files)
 
     @classmethod
     def parse(cls, text: str) -> TopicSpec:
@@ -176,6 +188,12 @@ class ClusterSpec:
                     f"broker{'s' * (brokers > 1)}: ask for fewer replicas, or start {replicas} brokers."
                 )
         self._check_topic_names_differ()
+        for topic in self.topics:
+            if topic.schema_files and not self.wants_schema_registry:
+                raise ConfigError(
+                    f"Topic {topic.name} has a schema, but the Schema Registry is switched off: "
+                    "switch it on, or take the schema out."
+                )
         listeners = plan_listeners(
             config, broker_id=1, port=self.port, advertise=self.advertise, tls=bool(self.tls)
         )

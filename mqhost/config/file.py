@@ -26,7 +26,15 @@ from mqhost.text import did_you_mean
 T = TypeVar("T")
 
 CLUSTER_KEYS = (*OPTIONS, "config", "topics", "users")
-TOPIC_KEYS = ("partitions", "replication_factor", "config", "records_file", "reader_properties")
+TOPIC_KEYS = (
+    "partitions",
+    "replication_factor",
+    "config",
+    "records_file",
+    "reader_properties",
+    "key_schema",
+    "value_schema",
+)
 TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false", dict: "a table"}
 
 
@@ -80,9 +88,10 @@ def _cluster(document: dict[str, Any], directory: Path) -> ClusterSpec:
         if config.get(name):
             config[name] = _path(name, directory, config[name])
     options: dict[str, Any] = {key: _value(document, key, wanted) for key, wanted in OPTIONS.items()}
-    return ClusterSpec(
-        **options, topics=tuple(_topics(document, directory)), config=config, users=_users(document)
-    )
+    topics = tuple(_topics(document, directory))
+    if options["schema_registry"] is None and any(topic.schema_files for topic in topics):
+        options["schema_registry"] = True
+    return ClusterSpec(**options, topics=topics, config=config, users=_users(document))
 
 
 def _topics(document: dict[str, Any], directory: Path) -> Iterator[TopicSpec]:
@@ -111,24 +120,29 @@ def _topics_under(name: str, table: object, directory: Path) -> Iterator[TopicSp
     if own or not longer_names:
         prefix = f"topics.{name}."
         _check_keys(own, TOPIC_KEYS, prefix)
-        records_file = _value(own, "records_file", str, prefix)
-        if records_file is not None:
-            records_file = _path("records_file", directory, records_file)
-            if not os.path.isfile(records_file):
-                raise ConfigError(
-                    f"{quoted(prefix + 'records_file')} names {records_file!r}, which is not a file. "
-                    "Give a path relative to this file."
-                )
         yield TopicSpec(
             name,
             _value(own, "partitions", int, prefix),
             _value(own, "replication_factor", int, prefix),
             _settings(own, prefix),
-            records_file,
+            _file(own, "records_file", directory, prefix),
             _reader_properties(own, prefix),
+            _file(own, "key_schema", directory, prefix),
+            _file(own, "value_schema", directory, prefix),
         )
     for key, value in longer_names.items():
         yield from _topics_under(f"{name}.{key}", value, directory)
+
+
+def _file(table: dict[str, Any], key: str, directory: Path, prefix: str) -> str | None:
+    if (given := _value(table, key, str, prefix)) is None:
+        return None
+    path = _path(key, directory, given)
+    if not os.path.isfile(path):
+        raise ConfigError(
+            f"{quoted(prefix + key)} names {path!r}, which is not a file. Give a path relative to this file."
+        )
+    return path
 
 
 def _looks_like_settings(table: dict[str, Any]) -> bool:

@@ -19,7 +19,7 @@ class Baseline:
     def remember(self, spec: ClusterSpec) -> None:
         """An `up` on a running cluster counts as a start, as it would after a `down`."""
         image = self._image
-        if spec.file is not None:  # Only a file gives a `records_file`, and it may have dropped some.
+        if spec.file is not None:  # Only a file gives records and schemas, and it may have dropped some.
             self._declared = ClusterSpec()
         self._declared = self._declared.overlay(ClusterSpec(topics=spec.topics))
         self.broker_ids = sorted(map(int, image.children(nodes.MEMBERS)))
@@ -36,7 +36,7 @@ class Baseline:
         ]
 
     def topics_with_files(self) -> tuple[TopicSpec, ...]:
-        return tuple(topic for topic in self._declared.topics if topic.records_file is not None)
+        return tuple(topic for topic in self._declared.topics if topic.has_files)
 
     def changes_to_restore(self) -> nodes.Changes:
         present = self._image.nodes

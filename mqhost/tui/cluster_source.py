@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from mqhost.bus.calls import NoReplyError
 from mqhost.bus.client import call_controller
@@ -12,6 +13,9 @@ from mqhost.cluster.session import Session
 from mqhost.errors import NotRunningError
 from mqhost.observe.snapshot import Snapshot
 from mqhost.tui.source import MAX_EVENTS, Source
+
+if TYPE_CHECKING:
+    from mqhost.client.registry import Registry
 
 _REFRESH_MS = 450  # How often offsets and rates refresh. A new event ends the wait at once.
 _REST_SECONDS = 0.05  # So that a storm of events costs no more than 20 calls a second.
@@ -59,6 +63,9 @@ class ClusterSource(Source):
 
     def client_settings(self) -> Mapping[str, str]:
         return self._session.owner_settings()
+
+    def registry(self) -> "Registry":
+        return self._session.registry()
 
     def act(self, broker_id: int, action: BrokerAction) -> None:
         self._session.call(ActOnBroker(broker_id, action), _CALL_TIMEOUT_SECONDS)

@@ -22,6 +22,7 @@ from mqhost.tui.views.topic import TopicView
 from mqhost.tui.views.view import Focus, Prompt, Scene, View, neighbour
 
 _SMALLEST = (50, 14)
+_VIEWS_WITHOUT_REGISTRY = 5
 _MESSAGE_SECONDS = 4
 _MOVES = ("up", "down", "page_up", "page_down")
 _ALIASES = {"j": "down", "k": "up", "h": "left", "l": "right", "g": "home", "G": "end", " ": "page_down"}
@@ -37,7 +38,7 @@ class Dashboard:
         self._wake = wake
         self._owns_cluster = owns_cluster
         self._focus = focus = Focus()
-        self._views = [
+        self._views: list[View] = [
             ClusterView(focus),
             TopicView(focus),
             GroupsView(focus),
@@ -61,7 +62,21 @@ class Dashboard:
         snapshot, is_stale = self._source.snapshot, bool(self._source.problem())
         if snapshot is None:
             return None
+        self._offer_schemas(snapshot.schema_registry is not None)
         return Scene(snapshot, self._trends, self._source.is_mqhost, is_stale, self._shows_internal)
+
+    def _offer_schemas(self, has_registry: bool) -> None:
+        """`mqhost up` can add a registry to a running cluster, and take it away."""
+        if has_registry and len(self._views) == _VIEWS_WITHOUT_REGISTRY:
+            from mqhost.tui.views.schemas import SchemasView
+
+            self._views.append(SchemasView(self._focus, self._source, self._wake))
+        elif (
+            not has_registry
+            and len(self._views) > _VIEWS_WITHOUT_REGISTRY
+            and self._views.pop() is self._view
+        ):
+            self._show(self._views[0])
 
     # Drawing
 
@@ -181,7 +196,7 @@ class Dashboard:
             self._prompt = outcome if isinstance(outcome, Prompt) else None
             return
         match key:
-            case "1" | "2" | "3" | "4" | "5":
+            case "1" | "2" | "3" | "4" | "5" | "6" if int(key) <= len(self._views):
                 self._show(self._views[int(key) - 1])
             case "tab" | "back_tab":
                 self._show(neighbour(self._views, view, key))

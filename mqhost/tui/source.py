@@ -5,10 +5,14 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from mqhost.bus.messages.supervisor import BrokerAction
 from mqhost.errors import MqhostError
 from mqhost.observe.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from mqhost.client.registry import Registry
 
 MAX_EVENTS = 10_000
 _RETRY_SECONDS = 0.25
@@ -34,6 +38,10 @@ class Source(ABC):
     @abstractmethod
     def client_settings(self) -> Mapping[str, str]:
         """librdkafka settings, with which the Records view reads."""
+
+    def registry(self) -> "Registry":
+        """The Schema Registry, for a snapshot that shows one."""
+        raise MqhostError("Only the Schema Registry of an mqhost cluster can be shown here.")
 
     def act(self, broker_id: int, action: BrokerAction) -> None:
         raise MqhostError("Only the brokers of an mqhost cluster can be steered from here.")

@@ -3,12 +3,16 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mqhost.client.positions import Position
 from mqhost.client.reader import Reader
 from mqhost.client.records import Record
 from mqhost.errors import MqhostError
+
+if TYPE_CHECKING:
+    from mqhost.client.registry import Registry
+    from mqhost.tui.decoding import Decoding
 
 _MAX_RECORDS = 2000
 _MAX_BYTES = 32 * 1024 * 1024
@@ -29,6 +33,7 @@ class Query(NamedTuple):
     partitions: tuple[int, ...]
     start: Position | None  # None: show the latest records, and skip ahead if they come too fast.
     search: str
+    decodes: bool = False
 
 
 class Held(NamedTuple):
@@ -37,12 +42,18 @@ class Held(NamedTuple):
     time_ms: int
     number: int
     size_bytes: int
-    record: Record
+    record: Record  # With JSON text in place of what a schema wrote.
+    value_bytes: int  # As stored.
+    note: str  # Which schema that was, or why the value could not be decoded.
 
 
 class Tail:
     def __init__(
-        self, query: Query, settings: Callable[[], Mapping[str, str]], wake: Callable[[], None]
+        self,
+        query: Query,
+        settings: Callable[[], Mapping[str, str]],
+        wake: Callable[[], None],
+        registry: Callable[[], "Registry"] | None = None,
     ) -> None:
         self.query = query
         self.records: Sequence[Held] = ()  # Replaced, never changed, so the screen needs no lock.
@@ -54,6 +65,7 @@ class Tail:
         self.is_following = query.start is None
         self._settings = settings
         self._wake = wake
+        self._registry = registry
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -81,7 +93,7 @@ class Tail:
     def _read(self, reader: Reader) -> None:
         held: list[Held] = []
         latest_ms: dict[int, int] = {}
-        numbers = count()
+        numbers, decoding = count(), self._decoding()
         self.read_count = full_batches = 0
         while not self._closing.is_set():
             if self._is_far_enough_ahead(held):
@@ -92,12 +104,20 @@ class Tail:
             self.has_caught_up = len(batch) < _BATCH_RECORDS
             self.has_skipped &= bool(batch)
             new = []
-            for record in batch:
+            for stored in batch:
+                record, note = decoding.readable(stored) if decoding else (stored, "")
                 fields = _fields(record)
                 if _matches(fields, self.query.search):
                     latest_ms[record.partition] = max(record.timestamp, latest_ms.get(record.partition, 0))
                     new.append(
-                        Held(latest_ms[record.partition], next(numbers), sum(map(len, fields)), record)
+                        Held(
+                            latest_ms[record.partition],
+                            next(numbers),
+                            sum(map(len, fields)),
+                            record,
+                            len(stored.value or b""),
+                            note,
+                        )
                     )
             if new:
                 # While the user scrolls, add new records only at the bottom, or some would be missed.
@@ -110,6 +130,13 @@ class Tail:
                     self.has_skipped = True
                     return
                 self._closing.wait(_LIVE_PAUSE_SECONDS if new else 0)
+
+    def _decoding(self) -> "Decoding | None":
+        if not (self.query.decodes and self._registry):
+            return None
+        from mqhost.tui.decoding import Decoding
+
+        return Decoding(self._registry())
 
     def _is_far_enough_ahead(self, held: list[Held]) -> bool:
         if self.is_following:

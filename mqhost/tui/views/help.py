@@ -6,7 +6,7 @@ from mqhost.tui.views.replicas import IN_SYNC, LAGGING, LEADER, OFFLINE
 _Entries = list[tuple[str, str]]
 
 _EVERYWHERE: _Entries = [
-    ("1-5 Tab", "Choose a view"),
+    ("1-6 Tab", "Choose a view. 6 needs a Schema Registry"),
     ("↑↓ j k", "Move. Also PgUp, PgDn, Home or g, End or G"),
     ("/", "Keep only what has all these words. Esc clears it"),
     ("a", "Show or hide internal topics and mqhost's own clients"),
@@ -33,6 +33,7 @@ _KEYS: dict[str, _Entries] = {
         ("f", "Follow the latest records"),
     ],
     "Events": [("←→ h l", "Choose events, findings or requests")],
+    "Schemas": [("←→ h l", "Choose an earlier or later version"), ("Enter", "Open it, to scroll through it")],
 }
 _REPLICATION: _Entries = [
     (f"{LEADER.symbol} leader", "Takes the partition's writes and reads. The others copy from it"),
@@ -68,6 +69,14 @@ _WORDS: dict[str, _Entries] = {
         ("Finding", "A likely mistake in how clients use the cluster. `mqhost doctor` prints these"),
         ("Mean ms", "The time to answer. Fetch and JoinGroup are meant to wait"),
         ("Errors", "Replies with an error, which a client may retry. `mqhost trace --errors` shows each"),
+    ],
+    "Schemas": [
+        ("Subject", "A history of schemas. Serializers use TOPIC-value and TOPIC-key"),
+        ("Id", "The number by which a record names its schema"),
+        (
+            "BACKWARD",
+            "A new version must read what the latest wrote. FORWARD is the reverse, and FULL is both",
+        ),
     ],
 }
 _STALE = ("~", "Stale: the last known value, from a process that no longer answers")

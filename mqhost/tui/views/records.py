@@ -20,7 +20,7 @@ from mqhost.tui.views.topic import topic_title
 from mqhost.tui.views.view import WIDE, Focus, Prompt, Scene, View
 
 if TYPE_CHECKING:
-    from mqhost.tui.tail import Tail
+    from mqhost.tui.tail import Held, Tail
 
 _LAST_TIME_MS = 253_402_128_000_000  # The year 9999. A producer may send any number.
 _MAX_HEADERS = 200
@@ -92,7 +92,7 @@ class RecordsView(View):
             return [rule("Records", width), dim(" No topics yet.")]
         title = topic_title(topic, topics, width // 3)
         title += dim(f"  partition {self.focus.partition}" if self._has_one_partition else "")
-        if (tail := self._tail_of(topic)) is None:
+        if (tail := self._tail_of(topic, scene)) is None:
             return [rule(title, width), text(" There is no leader to read from.", "red")]
         held = tail.records
         list_width, list_height = (width * 3 // 5, height) if width >= WIDE else (width, height * 3 // 5)
@@ -105,8 +105,7 @@ class RecordsView(View):
         if not held:
             nothing = "No record matches." if self.filter else "No records to show yet. New ones will appear."
             return [*top, dim(f" {nothing if tail.has_caught_up else 'Reading…'}")]
-        tail.looking_at = held[self._cursor.index]
-        chosen = tail.looking_at.record
+        tail.looking_at = chosen = held[self._cursor.index]
         if self._opened is not None:
             return self._details(chosen, width, height)
         listed = _list([held[index].record for index in shown], self._cursor.index - shown.start, list_width)
@@ -115,7 +114,7 @@ class RecordsView(View):
             return beside(lines, self._details(chosen, width - list_width - 2, height), list_width)
         return lines + self._details(chosen, width, height - list_height)
 
-    def _tail_of(self, topic: TopicInfo) -> Tail | None:
+    def _tail_of(self, topic: TopicInfo, scene: Scene) -> Tail | None:
         from mqhost.tui.tail import Query, Tail  # It brings the Kafka client, which only this view needs.
 
         partitions = tuple(
@@ -124,13 +123,17 @@ class RecordsView(View):
             if partition.leader is not None
             and (not self._has_one_partition or partition.partition == self.focus.partition)
         )
-        query = Query(topic.name, partitions, self._start or (START if self.filter else None), self.filter)
+        start = self._start or (START if self.filter else None)
+        query = Query(topic.name, partitions, start, self.filter, scene.snapshot.schema_registry is not None)
         if self._tail is None or (self._tail.query, self._run_number) != (query, self._source.run_number):
             self.hide()
             self._run_number = self._source.run_number
             self._cursor = Cursor(follows=True)
             self._cursor.is_following = query.start is None
-            self._tail = Tail(query, self._source.client_settings, self._wake) if partitions else None
+            source = self._source
+            self._tail = (
+                Tail(query, source.client_settings, self._wake, source.registry) if partitions else None
+            )
         return self._tail
 
     def _status(self, tail: Tail) -> Line:
@@ -143,15 +146,16 @@ class RecordsView(View):
             )
         return join(searched, dim(self._cursor.position() + ("" if tail.has_caught_up else "+")))
 
-    def _details(self, record: Record, width: int, height: int) -> list[Line]:
+    def _details(self, held: Held, width: int, height: int) -> list[Line]:
+        record = held.record
         if self._laid_out is None or self._laid_out[0] is not record or self._laid_out[1] != width:
-            self._laid_out = record, width, _record_lines(record, width)
+            self._laid_out = record, width, _record_lines(record, held.note, width)
         lines = self._laid_out[2]
         title = f"Partition {record.partition}, offset {record.offset:,}"
         if self._opened is not None:
             lines, note = self._opened.window(lines, height - 1)
             return [rule(title, width, f"{note}  Esc goes back".strip(), focused=True), *lines]
-        note = "no value: a tombstone" if record.value is None else size(len(record.value))
+        note = "no value: a tombstone" if record.value is None else size(held.value_bytes)
         return [
             rule(title, width, f"{note}, ⏎ shows all" if len(lines) >= height else note),
             *lines[: height - 1],
@@ -184,12 +188,14 @@ def _time_of_day(time_ms: int) -> str:
     return clock_time(time_ms, milliseconds=True) if 0 <= time_ms < _LAST_TIME_MS else "-"
 
 
-def _record_lines(record: Record, width: int) -> list[Line]:
+def _record_lines(record: Record, schema_note: str, width: int) -> list[Line]:
     when = str(record.timestamp)
     if 0 <= record.timestamp < _LAST_TIME_MS:
         when = datetime.fromtimestamp(record.timestamp / 1000).astimezone().isoformat(" ", "milliseconds")
     lines = wrap(preview(record.key, 256), width, first=dim(" key     "))
     lines.append(dim(" time    ") + text(when))
+    if schema_note:
+        lines += wrap(text(schema_note), width, first=dim(" schema  "))
     for name, value in record.headers[:_MAX_HEADERS]:
         header = join(text(name[:256], "cyan"), dim("="), preview(value, 256))
         lines += wrap(header, width, first=dim(" header  "))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, TypeVar
 
+from mqhost.metadata.nodes import SCHEMAS_TOPIC
 from mqhost.observe.reports import OWN_CLIENT_PREFIX
 from mqhost.observe.snapshot import BrokerInfo, Snapshot, TopicInfo
 from mqhost.tui.figures import Trends
@@ -54,8 +55,10 @@ class Scene:
 
     @cached_property
     def topics(self) -> dict[str, TopicInfo]:
-        """The topics to show, with any internal ones last."""
-        ordered = sorted(self.snapshot.topics, key=lambda topic: topic.internal)
+        """The topics to show, with the Schema Registry's and any internal ones last."""
+        ordered = sorted(
+            self.snapshot.topics, key=lambda topic: (topic.internal, topic.name == SCHEMAS_TOPIC)
+        )
         return {topic.name: topic for topic in ordered if self.shows_internal or not topic.internal}
 
 

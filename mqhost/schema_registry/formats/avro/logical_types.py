@@ -42,7 +42,8 @@ def logical_type(of: Type) -> str | None:
 def to_stored(value: object, of: Type, name: str) -> object:
     """Raises ValueError or ArithmeticError for a value that the logical type cannot hold."""
     if name == "decimal":
-        return _stored_decimal(value, of) if type(value) in (Decimal, int, float, str) else value
+        is_number = isinstance(value, Decimal | int | float | str) and not isinstance(value, bool)
+        return _stored_decimal(value, of) if is_number else value
     if name == "uuid":
         if not isinstance(value, str | UUID):
             return value
