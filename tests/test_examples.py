@@ -1,8 +1,12 @@
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support.projects import outcomes
 
 pytestmark = pytest.mark.processes
 
@@ -35,3 +39,17 @@ def test_each_way_to_choose_a_partition_spreads_a_customer_as_it_says():
     assert [len(partitions) for partitions in places["keyed"]] == [1] * 4
     assert len({partitions[0] for partitions in places["keyed"]}) > 1
     assert all(len(partitions) > 1 for partitions in places["keyless"])
+
+
+def test_the_schema_change_is_caught_until_the_manuals_fix_is_made(tmp_path):
+    shutil.copytree(EXAMPLES / "schema_change", tmp_path, dirs_exist_ok=True)
+    seen, printed = outcomes(tmp_path)
+    assert list(seen.values()) == ["PASSED", "FAILED"], printed
+    assert re.search("READER_FIELD_MISSING_DEFAULT_VALUE.*currency", printed)
+
+    manual = (EXAMPLES.parent / "docs/schema-registry.md").read_text()
+    before, after = re.search(r"```diff\n-(.*)\n\+(.*)\n", manual).groups()
+    schema = tmp_path / "order.avsc"
+    schema.write_text(schema.read_text().replace(before, after))
+    seen, printed = outcomes(tmp_path)
+    assert list(seen.values()) == ["PASSED", "PASSED"], printed
