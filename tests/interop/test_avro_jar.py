@@ -11,6 +11,8 @@ import pytest
 from mqhost.schema_registry.formats import SchemaError, incompatibilities, parse
 from tools.reference_kafka import cached, java_command, maven_jars, run_checked
 
+pytestmark = pytest.mark.timeout(600)  # The first test fetches Avro's jars.
+
 JUDGE = Path(__file__).parent / "drivers/java/AvroJudge.java"
 PAIRS = 3000
 PRIMITIVES = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"]

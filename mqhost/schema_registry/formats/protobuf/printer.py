@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from mqhost.schema_registry.formats.limits import check_size
 from mqhost.schema_registry.formats.protobuf.tree import (
     MAX_ENUM_NUMBER,
     MAX_FIELD_NUMBER,
@@ -47,6 +48,7 @@ def _block(head: str, *sections: Iterable[str]) -> str:
 
 def _indented(lines: str) -> str:
     """Confluent indents the empty lines of a nested message too."""
+    check_size(lines)  # At each level, as indenting can make a small, deep file many times larger.
     return "  " + lines[:-1].replace("\n", "\n  ") + "\n" if lines else ""
 
 
