@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -33,8 +34,11 @@ SAMPLE_OF_THE_SUITE = [
     "tests/client/test_groups.py",
     "tests/client/test_old_libraries.py",
     "tests/client/test_record_files.py",
+    "tests/config/kafka_files/test_compose.py",
+    "tests/config/kafka_files/test_one_broker.py",
     "tests/groups/test_consumer_groups.py",
     "tests/records/test_compression.py",
+    "tests/schema_registry/formats",
     "tests/test_shm_ring.py",
     "tests/tui/test_drawing.py",
     *("-k", "not (export or target or group.protocol or carries_on)"),
@@ -118,7 +122,7 @@ def wheel(uv, tools):
 @pytest.fixture
 def resolve(uv):
     def resolved(requirements, *options):
-        plain = ["--no-header", "--no-annotate", "--only-binary", ":all:", "--python", sys.executable]
+        plain = ["--no-header", "--no-annotate", "--python", sys.executable]
         return uv("pip", "compile", "-", *plain, *options, stdin="\n".join(requirements)).splitlines()
 
     return resolved
@@ -161,7 +165,9 @@ def check_commands(commands, directory):
         return run(commands / "mqhost", *command.split(), cwd=directory, **options)
 
     try:
-        assert json.loads(mqhost("up -d --port 0 --topic orders --json"))["bootstrap_servers"]
+        status = json.loads(mqhost("up -d --port 0 --topic orders --schema-registry --json"))
+        with build_opener(ProxyHandler({})).open(f"{status['schema_registry_url']}/subjects") as reply:
+            assert json.load(reply) == []
         mqhost("produce orders", stdin="hello")
         assert mqhost("consume orders -e -g billing") == "hello\n"
         assert "doctor" in mqhost("completion bash")  # Which imports every command.
@@ -200,8 +206,9 @@ def check_sample_of_the_suite(commands, directory):
 @pytest.mark.parametrize("platform", PLATFORMS)
 @pytest.mark.parametrize("python", PYTHONS)
 def test_every_dependency_has_a_wheel(resolve, wheel, python, platform):
-    pins = resolve([with_extras(wheel)], "--python-version", python, "--python-platform", platform)
-    assert any(pin.startswith("pyzmq==") for pin in pins)
+    """pip takes the newest version even if it has to compile it, so an older one's wheel is not enough."""
+    wanted = [with_extras(wheel)], "--python-version", python, "--python-platform", platform
+    assert resolve(*wanted, "--only-binary", ":all:") == resolve(*wanted)
 
 
 @pytest.mark.parametrize("app", APPS)
