@@ -46,10 +46,12 @@ async def register(store: Store, subject: str, submission: Submission) -> Versio
             version = Version(subject, number, 0, outcome)
             version.id = _choose_id(store, version, submission)
             # As in Confluent's registry, the new version replaces a soft-deleted one of the same schema.
+            # But a version that others refer to stays: their ids still resolve, and need it to decode.
             replaced = [
                 records.version_tombstone(each)
                 for each in candidate.versions
                 if each.is_deleted and each.id == version.id and each.number < number
+                if (subject, each.number) not in store.state.referrers
             ]
             if await store.commit([records.version_record(version), *replaced], [store.note_of(version)]):
                 return version
@@ -90,12 +92,16 @@ def _choose_number(candidate: Candidate, subject: str, submission: Submission) -
 
 def _choose_id(store: Store, version: Version, submission: Submission) -> int:
     state, context = store.state, version.context
+    fingerprint = store.note_of(version).fingerprint
     if submission.id is not None:
-        if any(each.content != version.content for each in state.by_id.get((context, submission.id), ())):
+        present = state.by_id.get((context, submission.id), ())
+        if any(each.content != version.content for each in present):
             raise Refusal(
                 Code.NOT_PERMITTED, f"Overwrite new schema with id {submission.id} is not permitted."
             )
+        if not present:
+            store.ids.check_import(context, submission.id, fingerprint, store.topic_id)
         return submission.id
     if holders := state.holders(context, version.content):
         return holders[0].id
-    return store.ids.choose(context, store.note_of(version).fingerprint, store.topic_id, state.by_id)
+    return store.ids.choose(context, fingerprint, store.topic_id, state.by_id)

@@ -15,6 +15,7 @@ EVERY_CONTEXT = ":*:"  # Begins a prefix that matches in all of them.
 GLOBAL_SCOPE = ":.__GLOBAL:"  # Its config and mode apply to every context that has none.
 
 _RESERVED_NAMES = ("", "__GLOBAL", "__EMPTY")
+_DEFAULT_PREFIXES = re.compile(r"^(?::\.:)++")
 _CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
@@ -38,9 +39,7 @@ def qualify(subject: str, context: str = DEFAULT_CONTEXT) -> str:
     """A subject's one stored spelling. If it names no context, it is in `context`."""
     if not subject.startswith(":."):
         return join(context, subject)
-    while subject.startswith(":.:"):
-        subject = subject.removeprefix(":.:")
-    return join(*split(subject))
+    return join(*split(_DEFAULT_PREFIXES.sub("", subject)))
 
 
 def has_prefix(subject: str, prefix: str) -> bool:

@@ -80,6 +80,24 @@ def test_after_a_reset_an_id_means_its_old_schema_or_nothing(cluster, registry):
     assert registry.register("b", ORDER) == (order, 1)
 
 
+def test_an_import_cannot_take_the_id_that_another_schema_had_before_a_reset(cluster, registry):
+    cached, _ = registry.register("a", record("Cached"))
+    cluster.reset()
+    registry("PUT /mode", {"mode": "IMPORT"})
+    assert registry.refusal("POST /subjects/a/versions", {"schema": REFUND, "id": cached}) == 42205
+    assert registry.register("a", record("Cached"), id=cached) == (cached, 1)
+
+
+def test_an_id_that_has_had_two_schemas_is_never_chosen_again(cluster, registry):
+    shared, _ = registry.register("a", record("First"))
+    registry("DELETE /subjects/a")
+    registry("DELETE /subjects/a?permanent=true")
+    registry("PUT /mode", {"mode": "IMPORT"})
+    assert registry.register("a", record("Second"), id=shared) == (shared, 1)
+    cluster.reset()
+    assert min(registry.register(name, record(name))[0] for name in ("First", "Second")) > shared
+
+
 def test_a_schema_whose_reference_changed_over_a_reset_gets_another_id(cluster, registry):
     ids = []
     for kind in ("int", "string", "int"):

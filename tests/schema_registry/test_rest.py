@@ -140,6 +140,36 @@ def test_references_are_pinned_and_protected(registry):
     assert registry(f"GET /schemas/ids/{customer}?format=resolved")["schema"] == inline
 
 
+def test_registering_again_keeps_a_deleted_version_that_a_deleted_schema_refers_to(registry):
+    registry.register("address", ADDRESS)
+    customer, _ = registry.register("customer", CUSTOMER, references=to_address())
+    registry("DELETE /subjects/customer")
+    registry("DELETE /subjects/address")
+    assert registry.register("address", ADDRESS)[1] == 2
+    assert registry("GET /subjects/address/versions?deleted=true") == [1, 2]
+    assert "city" in registry(f"GET /schemas/ids/{customer}?format=resolved")["schema"]
+
+
+def test_a_body_may_begin_with_a_byte_order_mark(registry):
+    assert registry("PUT /config", '{"compatibility": "FULL"}'.encode("utf-8-sig")) == {
+        "compatibility": "FULL"
+    }
+
+
+def test_a_long_run_of_context_prefixes_does_not_stall_it(registry):
+    registry.register("orders", ORDER)
+    registry("PUT /config/alias", {"alias": ":.:" * 2_000_000 + "orders"})
+    assert registry("GET /subjects/alias/versions") == [1]
+
+
+def test_a_context_is_listed_until_its_last_version_goes(registry):
+    registry.register(":.staging:orders", ORDER)
+    registry("DELETE /subjects/:.staging:orders")
+    assert registry("GET /contexts") == [".", ".staging"]
+    registry("DELETE /subjects/:.staging:orders?permanent=true")
+    assert registry("GET /contexts") == ["."]
+
+
 def test_metadata_is_part_of_the_identity_and_is_inherited(registry):
     plain, _ = registry.register("orders", ORDER)
     owned = {"properties": {"owner": "shop"}}

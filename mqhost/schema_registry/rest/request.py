@@ -1,5 +1,6 @@
 """One request as a handler sees it: the parts of its path, its flags and its body."""
 
+import codecs
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -91,8 +92,9 @@ class Request:
         return items[offset:][: limit or default_limit]
 
     def document(self) -> Document:
+        body = self.body.removeprefix(codecs.BOM_UTF8)  # As in a file from Notepad that curl sends.
         try:
-            document = orjson.loads(self.body) if self.body.strip() else None
+            document = orjson.loads(body) if body.strip() else None
         except orjson.JSONDecodeError as error:
             raise Refusal(Code.BAD_REQUEST, f"The body is not JSON: {error}") from None
         if document is None:

@@ -12,6 +12,10 @@ So each id is also noted in a file that a reset leaves alone, with a fingerprint
 
 That is also why a declared schema has the same id after each reset. One exception follows Confluent: an id
 that ended in a hard delete is not given back, until a reset.
+
+An import names its own id, and is refused if another schema had that id before a reset. An id can still come
+to have two schemas: by an import after its hard delete, or by records that others write to `_schemas`. Nobody
+knows which of the two a client remembers, so such an id is never chosen again.
 """
 
 import os
@@ -40,6 +44,7 @@ class IssuedIds:
         self._notes: set[Note] = set()
         self._highest: dict[str, int] = {}
         self._by_fingerprint: dict[tuple[str, str], list[int]] = {}
+        self._by_id: dict[tuple[str, int], list[str]] = {}  # Fingerprints, by context and id.
         self._file = open(path, "a+b", buffering=0)  # noqa: SIM115 - open for as long as the process runs.
         self._file.seek(0)
         for line in self._file.readall().splitlines():
@@ -52,11 +57,22 @@ class IssuedIds:
     def choose(self, context: str, fingerprint: str, topic_id: str, held: Container[tuple[str, int]]) -> int:
         """The id for a schema that no version holds. `held` has the contexts and ids that versions do."""
         for earlier in self._by_fingerprint.get((context, fingerprint), ()):
-            if (context, earlier) not in held and Note(context, earlier, "", topic_id) not in self._notes:
+            is_free = (context, earlier) not in held and not self._has_ended(context, earlier, topic_id)
+            if is_free and self._by_id[context, earlier] == [fingerprint]:
                 return earlier
         if self.highest(context) >= MAX_INTEGER:
             raise Refusal(Code.NOT_PERMITTED, f"No id is left above {MAX_INTEGER}: use another context.")
         return self.highest(context) + 1
+
+    def check_import(self, context: str, schema_id: int, fingerprint: str, topic_id: str) -> None:
+        """Refuse an id that no version holds, if it was another schema's before a reset."""
+        had_another = any(each != fingerprint for each in self._by_id.get((context, schema_id), ()))
+        if had_another and not self._has_ended(context, schema_id, topic_id):
+            raise Refusal(
+                Code.NOT_PERMITTED,
+                f"Id {schema_id} was another schema's before a reset, and clients may still decode with that "
+                f"one. Import with an id above {self.highest(context)}, or into a new cluster.",
+            )
 
     def add(self, notes: Iterable[Note]) -> None:
         """Store the notes that are new. This blocks, and raises OSError if they may not be on disk."""
@@ -73,8 +89,12 @@ class IssuedIds:
     def close(self) -> None:
         self._file.close()
 
+    def _has_ended(self, context: str, schema_id: int, topic_id: str) -> bool:
+        return Note(context, schema_id, ended_in=topic_id) in self._notes
+
     def _remember(self, note: Note) -> None:
         self._notes.add(note)
         self._highest[note.context] = max(note.id, self.highest(note.context))
         if note.fingerprint:
             self._by_fingerprint.setdefault((note.context, note.fingerprint), []).append(note.id)
+            self._by_id.setdefault((note.context, note.id), []).append(note.fingerprint)

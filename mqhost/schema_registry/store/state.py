@@ -4,6 +4,7 @@ Invariant: only `records.replay` changes it. So a request, a restart and a real 
 exported topic all arrive at the same state.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -30,6 +31,7 @@ class State:
         self.by_id: dict[tuple[str, int], list[Version]] = {}  # By context and id.
         self.by_guid: dict[str, list[Version]] = {}
         self.referrers: dict[tuple[str, int], list[Version]] = {}  # By the subject and number referred to.
+        self._version_counts: Counter[str] = Counter()  # By context.
         # By subject or context.
         self.configs: dict[str, Config] = {}
         self.modes: dict[str, str] = {}
@@ -41,6 +43,7 @@ class State:
             return
         self.remove(version.subject, version.number)
         self.by_subject.setdefault(version.subject, {})[version.number] = version
+        self._version_counts[version.context] += 1
         self.by_id.setdefault((version.context, version.id), []).append(version)
         self.by_guid.setdefault(version.content.guid(), []).append(version)
         for key in version.referenced():
@@ -50,6 +53,7 @@ class State:
         if version := self.by_subject.get(subject, {}).pop(number, None):
             if not self.by_subject[subject]:
                 del self.by_subject[subject]
+            self._version_counts[version.context] -= 1
             _unlist(self.by_id, (version.context, version.id), version)
             _unlist(self.by_guid, version.content.guid(), version)
             for key in version.referenced():
@@ -84,7 +88,9 @@ class State:
         return sorted(subject for subject in self.by_subject if subjects.has_prefix(subject, prefix))
 
     def contexts(self) -> list[str]:
-        return sorted({subjects.DEFAULT_CONTEXT, *map(subjects.context_of, self.by_subject)})
+        return sorted(
+            {subjects.DEFAULT_CONTEXT, *(name for name, count in self._version_counts.items() if count)}
+        )
 
     def namesakes(self, subject: str) -> Iterator[str]:
         """Where a read looks for a subject: as named, and then, if it names no context, in each other one."""

@@ -161,7 +161,9 @@ class Store:
 
     def note_of(self, version: Version) -> Note:
         referenced = [self.state.get(*key) for key in version.referenced()]
-        fingerprint = version.content.fingerprint([each.id if each else 0 for each in referenced])
+        if None in referenced:  # After compaction, a version can be replayed before one that it refers to.
+            return Note(version.context, version.id)
+        fingerprint = version.content.fingerprint([each.id for each in referenced if each])
         return Note(version.context, version.id, fingerprint)
 
     async def _fence(self) -> None:
