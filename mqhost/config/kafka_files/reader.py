@@ -49,9 +49,21 @@ def read_kafka_file(path: Path, given: ClusterSpec | None = None) -> KafkaFile:
     spec = ClusterSpec()
     if services.brokers:
         spec = assemble(services.brokers, services.scripts, path.parent, given or ClusterSpec(), report)
+    if services.schema_registry_port is not None:
+        spec = replace(spec, schema_registry=True, schema_registry_port=services.schema_registry_port)
+        if _first_listener_is_secured(spec):
+            report.notices.append(
+                "The Schema Registry asks for the same login and TLS as the brokers: see `mqhost env`."
+            )
     report.raise_problems()
     notices = tuple(dict.fromkeys(map(safe_text, report.notices)))
     return KafkaFile(replace(spec, notices=notices), services.schema_registry_port)
+
+
+def _first_listener_is_secured(spec: ClusterSpec) -> bool:
+    name = spec.config.get("listeners", "").partition(":")[0]
+    protocols = spec.config.get("listener.security.protocol.map", "").split(",")
+    return bool(name) and f"{name}:PLAINTEXT" not in protocols
 
 
 def _one_broker(path: Path, kind: FileKind) -> Node:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 
 from mqhost.config import MAX_BROKERS
 from mqhost.config.kafka_files.compose import ComposeProject, Service
 from mqhost.config.kafka_files.images import Image, Node, node_of_service
+from mqhost.config.kafka_files.registry_service import find_registry_service
 from mqhost.config.kafka_files.report import Report, listed
 from mqhost.config.kafka_files.shell import Script
 
-_REGISTRY_IMAGE = re.compile(r"(^|[/-])schema-registry(:|@|$)")
-_REGISTRY_PORT = 8081
 _TOOLS_THAT_ARE_READ = ("kafka-topics", "kafka-configs", "kafka-storage")
 
 
@@ -60,7 +58,9 @@ def find_kafka_services(project: ComposeProject, report: Report) -> KafkaService
         report.notices.append(
             f"The file has more than one cluster. This is the first, without {listed(of_other_clusters)}."
         )
-    if left_out := [service.name for service in project.services if service.name not in used]:
+    registry = find_registry_service((each for each in services if each.name not in candidates), report)
+    replaced = used | {registry.service.name} if registry else used
+    if left_out := [service.name for service in project.services if service.name not in replaced]:
         report.notices.append(f"Services left out: {listed(left_out)}.")
     if project.missing_includes:
         report.notices.append(f"Left out, as these files are not here: {listed(project.missing_includes)}.")
@@ -76,7 +76,7 @@ def find_kafka_services(project: ComposeProject, report: Report) -> KafkaService
             for service in services
             if service.name not in of_other_clusters
         },
-        next((_registry_port(each) for each in services if _REGISTRY_IMAGE.search(each.image)), None),
+        next(iter(registry.host_ports), 0) if registry else None,
     )
 
 
@@ -134,8 +134,3 @@ def _without_programs_for(other_brokers: list[str], script: Script) -> Script:
         if not any(w.rpartition("=")[2].startswith(addresses) for w in words)
     ]
     return script
-
-
-def _registry_port(service: Service) -> int:
-    listener = re.search(r":([0-9]{1,5})\b", service.environment.get("SCHEMA_REGISTRY_LISTENERS", ""))
-    return next(iter(service.host_ports(int(listener[1]) if listener else _REGISTRY_PORT)), 0)

@@ -88,6 +88,8 @@ class Route(NamedTuple):
 def find_route(method: str, raw_path: bytes) -> Route:
     # Split first and decode afterwards: a Protobuf subject such as google/type/date.proto holds %2F.
     segments = [unquote(segment) for segment in raw_path.split(b"/") if segment]
+    if segments[:2] == ["apis", "ccompat"]:  # Apicurio has this API under /apis/ccompat/v7, or v6 or v8.
+        segments = segments[3:]
     context = DEFAULT_CONTEXT
     if len(segments) >= 2 and segments[0] == "contexts":
         context, segments = "." + segments[1].strip(":").removeprefix("."), segments[2:]

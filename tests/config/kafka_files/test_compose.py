@@ -7,7 +7,6 @@ import pytest
 
 from mqhost.config.cluster import TopicSpec
 from mqhost.config.file import read_config_file
-from mqhost.config.kafka_files.reader import read_kafka_file
 from mqhost.config.kafka_files.variables import interpolate
 from mqhost.config.topic_list import parse_topic_list
 from mqhost.errors import ConfigError
@@ -57,7 +56,7 @@ services:
 """
 
 
-def test_brokers_have_the_files_ids_and_published_ports(read, tmp_path):
+def test_brokers_have_the_files_ids_and_published_ports(read):
     spec = read(TWO_BROKERS)
     assert (spec.brokers, ports(spec)) == (2, {0: {"OUTSIDE": 19092}, 7: {"OUTSIDE": 29092}})
     assert spec.config == {
@@ -67,9 +66,9 @@ def test_brokers_have_the_files_ids_and_published_ports(read, tmp_path):
         "advertised.listeners": "OUTSIDE://localhost:19092",
         "listener.security.protocol.map": "OUTSIDE:PLAINTEXT",
     }
-    assert "Services left out: quorum, registry, shop." in spec.notices
+    assert "Services left out: quorum, shop." in spec.notices
     assert "INSIDE" in said(spec) and "KAFKA_HEAP_OPTS" in said(spec)
-    assert read_kafka_file(tmp_path / "compose.yml").schema_registry_port == 18081
+    assert (spec.schema_registry, spec.schema_registry_port) == (True, 18081)
 
 
 @pytest.mark.parametrize(
