@@ -70,8 +70,8 @@ def go_programs():
     return built("go", "sh", "-c", build)
 
 
-def node():
-    return ["node", built("node", "npm", "install", "--no-audit", "--no-fund") / "driver.js"]
+def node(driver="driver.js"):
+    return ["node", built("node", "npm", "install", "--no-audit", "--no-fund") / driver]
 
 
 def python(driver, interpreter=sys.executable):

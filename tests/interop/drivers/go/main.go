@@ -33,6 +33,7 @@ func main() {
 		"franz-go": franzCommands,
 		"sarama":   saramaCommands,
 		"kafka-go": kafkaGoCommands,
+		"sr":       {"registry": franzRegistry},
 	}
 	clients[os.Args[1]][os.Args[2]]()
 }
