@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import mqhost
-from bench import dashboard, everyday, growth, heavy_requests, resets, results, side_by_side
+from bench import dashboard, everyday, growth, heavy_requests, registry, resets, results, side_by_side
 
 PARTS = {
     "start": side_by_side.starting,
@@ -17,6 +17,7 @@ PARTS = {
     "reset": resets.resetting,
     "everyday": everyday.everyday,
     "dashboard": dashboard.responding,
+    "registry": registry.registry,
     "growth": growth.growth,
     "logs": growth.large_logs,
     "brokers": growth.broker_counts,
