@@ -14,6 +14,16 @@ class MqhostError(Exception):
 class ConfigError(MqhostError):
     """A setting, option or file is wrong. Nothing was started or changed."""
 
+    @classmethod
+    def raise_all(cls, problems: list[str]) -> None:
+        """Raise one error that gives every cause, if there is any."""
+        causes = list(dict.fromkeys(problems))
+        if len(causes) == 1:
+            raise cls(causes[0])
+        if causes:
+            numbered = " ".join(f"({number}) {cause}" for number, cause in enumerate(causes, 1))
+            raise cls(f"{len(causes)} things are wrong. {numbered}")
+
 
 class NotRunningError(MqhostError):
     """There is no running cluster to talk to."""

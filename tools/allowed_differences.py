@@ -90,9 +90,9 @@ ALLOWED = [
         r"a_session_on_another_connection:\w+/2\.Fetch.v\d+/(error_code|session_id)$",
     ),
     Allowed(
-        "A setting that would do nothing is refused, and a broker does not describe it. There are no broker "
-        "loggers and no client metrics subscriptions.",
-        "Accepting one would promise an effect.",
+        "A broker describes a setting that has no effect only once a client has set it, and refuses a name "
+        "that it does not know. There are no broker loggers and no client metrics subscriptions.",
+        "A value would promise an effect, and an unknown name is a mistake.",
         r"settings_that_would_do_nothing:.*/(error_code|configs/[\w.]+)$"
         r"|/configs/(log\.flush\.interval|flush)\.ms/synonyms/1$"  # log.flush.scheduler.interval.ms
         r"|listing_what_has_settings:.*/config_resources/\d'$",

@@ -12,8 +12,9 @@ from mqhost.config.topic_list import parse_topic_list
 
 def spec_from_file(arguments: Namespace) -> ClusterSpec:
     path = arguments.config_file or find_config_file()
-    spec = read_config_file(path, spec_from_flags(arguments)) if path else ClusterSpec()
-    for notice in spec.notices or ():
+    flags = spec_from_flags(arguments)
+    spec = read_config_file(path, flags) if path else ClusterSpec()
+    for notice in spec.overlay(flags).all_notices():
         note(notice)
     return spec
 

@@ -149,7 +149,7 @@ class Cluster:
         spec = replace(self._spec, force=arguments.expect("force", force, bool, "True or False"))
         if self._current is None or not self._current.is_running:
             self.stop()
-            for notice in spec.notices or ():
+            for notice in spec.all_notices():
                 import logging
 
                 # Nearly every Compose file has one, so a warning would fail a project that forbids warnings.

@@ -7,8 +7,9 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig, Source
-from mqhost.config.checks import check_broker_config, check_broker_setting, check_group_settings
+from mqhost.config.checks import check_broker_config, check_group_settings
 from mqhost.config.group import GroupConfig
+from mqhost.config.kinds import broker_setting, sort_settings
 from mqhost.config.setting import Setting, ValueType, quoted, setting_text
 from mqhost.config.topic import TopicConfig, check_topic_settings
 from mqhost.errors import ConfigError
@@ -29,9 +30,9 @@ class Edit(NamedTuple):
     value: str | None
 
 
-def edit_topic(settings: Mapping[str, str], edits: Sequence[Edit]) -> dict[str, str]:
+def edit_topic(settings: Mapping[str, str], edits: Sequence[Edit], broker: BrokerConfig) -> dict[str, str]:
     edited = _apply(settings, edits, TopicConfig.DECLARED)
-    check_topic_settings(edited)
+    check_topic_settings(edited, has_tiered_storage=broker.remote_log_storage_system_enable)
     return edited
 
 
@@ -50,9 +51,11 @@ def edit_broker(
     edited = _apply(settings, edits, BROKER_SETTINGS)
     try:
         for name, text in edited.items():
-            check_broker_setting(name, text)
-            if not BROKER_SETTINGS[name].options.get("dynamic"):
+            setting = broker_setting(name)
+            if setting is None or not setting.options.get("dynamic"):
+                ConfigError.raise_all(list(sort_settings({name: text}).problems.values()))
                 raise ConfigError(f"{name} cannot change while the cluster runs: restart it with -c.")
+            setting.check(text)
         layer = Source.CLUSTER_DYNAMIC if whole_cluster else Source.BROKER_DYNAMIC
         check_broker_config(BrokerConfig({**broker.layers, layer: edited}, broker.brokers, broker.timings))
     except ConfigError as error:

@@ -72,6 +72,10 @@ class BrokerConfig(Settings):
     advertised_listeners = strings()
     listener_security_protocol_map = string("")
     max_connections = integer(INT_MAX, minimum=0, dynamic=True)
+    max_connections_per_ip = integer(INT_MAX, minimum=0, dynamic=True)
+    max_connections_per_ip_overrides = string(
+        "", each=(r"([^,]+:[0-9]{1,10} *(,|$))*", "HOST:COUNT"), dynamic=True
+    )
     connections_max_idle_ms = long(10 * MINUTE_MS)
     socket_request_max_bytes = integer(100 * MIB, minimum=1)
     fetch_max_bytes = integer(55 * MIB, minimum=1024)
@@ -88,7 +92,9 @@ class BrokerConfig(Settings):
 
     # Logs
     log_retention_check_interval_ms = long(5 * MINUTE_MS, minimum=1, fast=1000)
+    log_cleaner_enable = boolean(True)
     log_cleaner_backoff_ms = long(15_000, minimum=0, fast=1000, dynamic=True)
+    remote_log_storage_system_enable = boolean(False)  # Topics may then set remote.storage.enable.
     producer_id_expiration_ms = integer(DAY_MS, minimum=1, dynamic=True)
     producer_id_expiration_check_interval_ms = integer(10 * MINUTE_MS, minimum=1, fast=5000, internal=True)
 
@@ -105,7 +111,7 @@ class BrokerConfig(Settings):
     group_min_session_timeout_ms = integer(6000)
     group_max_session_timeout_ms = integer(30 * MINUTE_MS)
     group_max_size = integer(INT_MAX, minimum=1)
-    group_consumer_assignors = strings("uniform", "range", choices=("uniform", "range"))
+    group_consumer_assignors = strings("uniform", "range", choices=("uniform", "range"), not_empty=True)
     group_consumer_max_size = integer(INT_MAX, minimum=1)
     group_consumer_migration_policy = string(
         "bidirectional", choices=("bidirectional", "upgrade", "downgrade", "disabled"), ignore_case=True
@@ -132,12 +138,12 @@ class BrokerConfig(Settings):
     transactional_id_expiration_ms = integer(7 * DAY_MS, minimum=1)
 
     # Logins, TLS and ACLs
-    sasl_enabled_mechanisms = strings(*SASL_MECHANISMS, choices=SASL_MECHANISMS)
+    sasl_enabled_mechanisms = strings(*SASL_MECHANISMS, choices=SASL_MECHANISMS, not_empty=True)
     sasl_server_max_receive_size = integer(512 * 1024, minimum=1)
     connections_max_reauth_ms = long(0, minimum=0)
     connection_failed_authentication_delay_ms = integer(100, minimum=0)
     ssl_client_auth = string("none", choices=("none", "requested", "required"))
-    ssl_enabled_protocols = strings("TLSv1.2", "TLSv1.3", choices=("TLSv1.2", "TLSv1.3"))
+    ssl_enabled_protocols = strings("TLSv1.2", "TLSv1.3", choices=("TLSv1.2", "TLSv1.3"), not_empty=True)
     ssl_keystore_location = string("")
     ssl_keystore_type = string("PEM", choices=("PEM",))
     ssl_truststore_location = string("")
@@ -200,7 +206,8 @@ class BrokerConfig(Settings):
         key = frozenset(overrides.items())
         if key not in self._topic_configs:
             values = self.inherit(TopicConfig, overrides)
-            values["segment_bytes"] = values["internal_segment_bytes"] or values["segment_bytes"]
+            if "internal.segment.bytes" in overrides or "segment.bytes" not in overrides:
+                values["segment_bytes"] = values["internal_segment_bytes"] or values["segment_bytes"]
             if len(self._topic_configs) >= MAX_CACHED_TOPIC_CONFIGS:
                 self._topic_configs.clear()
             self._topic_configs[key] = TopicConfig(**values)

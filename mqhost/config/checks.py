@@ -1,15 +1,14 @@
-"""What broker and group settings must satisfy, one by one and together. Each check raises ConfigError."""
+"""What a broker's settings must satisfy together, and a group's own. Each check raises ConfigError."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import pairwise
 
-from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig
+from mqhost.config.broker import BrokerConfig
 from mqhost.config.group import GroupConfig
 from mqhost.config.setting import quoted
-from mqhost.config.topic import NO_SHARE_GROUPS, TopicConfig
-from mqhost.config.unsupported import why_unsupported
+from mqhost.config.topic import NO_SHARE_GROUPS
 from mqhost.errors import ConfigError
 from mqhost.text import did_you_mean
 
@@ -25,21 +24,6 @@ HEARTBEATS_AND_SESSIONS = [
     ("broker.heartbeat.interval.ms", "broker.session.timeout.ms"),
     ("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"),
 ]
-NEVER_EMPTY = ["group.consumer.assignors", "sasl.enabled.mechanisms", "ssl.enabled.protocols"]
-
-
-def check_broker_setting(name: str, text: str) -> None:
-    if name in BROKER_SETTINGS:
-        BROKER_SETTINGS[name].check(text)
-    elif name in TopicConfig.DECLARED:
-        synonyms = TopicConfig.DECLARED[name].options.get("synonyms")
-        for_all_topics = f", or use {synonyms[0]} for all topics" if synonyms else ""
-        raise ConfigError(f"{name} is a topic's setting: set it on the topic{for_all_topics}.")
-    elif reason := why_unsupported(name):
-        raise ConfigError(f"The setting {quoted(name)} would have no effect: {reason}. Leave it out.")
-    else:
-        advice = did_you_mean(name, BROKER_SETTINGS, "See docs/configuration.md.")
-        raise ConfigError(f"Unknown setting {quoted(name)}. {advice}")
 
 
 def check_broker_config(config: BrokerConfig) -> None:
@@ -58,9 +42,8 @@ def check_broker_config(config: BrokerConfig) -> None:
     for heartbeat, session in HEARTBEATS_AND_SESSIONS:
         if value(heartbeat) >= value(session):
             raise ConfigError(f"{shown(heartbeat)} must be below {shown(session)}: change one of them.")
-    for name in NEVER_EMPTY:
-        if not next(config.candidates(name)).value:
-            raise BROKER_SETTINGS[name].refuse("", "name at least one")
+    if config.max_connections_per_ip == 0 and not config.max_connections_per_ip_overrides:
+        raise ConfigError("max.connections.per.ip is 0, so nobody could connect: raise it, or add overrides.")
     if "classic" not in config.group_coordinator_rebalance_protocols:
         raise ConfigError("group.coordinator.rebalance.protocols must include classic: add it.")
     topic_defaults = config.topic_config()

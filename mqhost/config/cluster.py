@@ -6,14 +6,15 @@ None means "not given", so that one description can be laid over another.
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from mqhost.config import MAX_BROKERS
 from mqhost.config.broker import TIMINGS, BrokerConfig
-from mqhost.config.checks import check_broker_config, check_broker_setting
+from mqhost.config.checks import check_broker_config
 from mqhost.config.file_contents import FileContents
+from mqhost.config.kinds import SortedSettings, no_effect_notice, sort_settings, sort_topic_settings
 from mqhost.config.listeners import MAX_PORT, BrokerPorts, check_listeners, on_free_ports, plan_listeners
 from mqhost.config.paths import absolute_path, require_utf8
 from mqhost.config.setting import quoted
@@ -77,20 +78,26 @@ class TopicSpec:
         return cls(name, partitions, replication_factor)
 
     def check(self) -> None:
-        """Raise ConfigError for what is wrong on a cluster of any size."""
+        ConfigError.raise_all(list(self.problems()))
+
+    def problems(self) -> Iterator[str]:
+        """What is wrong on a cluster of any size."""
         try:
             check_topic_name(self.name)
         except ApiError as error:
-            raise ConfigError(error.message) from None
+            yield str(error.message)
+            return
         if self.name in INTERNAL_TOPICS:
-            raise ConfigError(f"The cluster makes {self.name} itself: leave it out.")
+            yield f"The cluster makes {self.name} itself: leave it out."
         for what, count in (("partition", self.partitions), ("replica", self.replication_factor)):
             if count is not None and not _is_within(count, 1, 2**31 - 1):
-                raise ConfigError(f"Topic {self.name} cannot have {count!r} {what}s: give it at least 1.")
+                yield f"Topic {self.name} cannot have {count!r} {what}s: give it at least 1."
+        settings = sort_topic_settings(self.config)
+        yield from (f"Topic {self.name}: {problem}" for problem in settings.problems.values())
         try:
-            check_topic_settings(self.config)
+            check_topic_settings(settings.obeyed)
         except ApiError as error:
-            raise ConfigError(f"Topic {self.name}: {error.message}") from None
+            yield f"Topic {self.name}: {error.message}"
 
 
 @dataclass(frozen=True)
@@ -109,10 +116,19 @@ class ClusterSpec:
     file: FileContents | None = field(default=None, repr=False, compare=False)  # The part from mqhost.toml.
     force: bool = False  # Undo lines taken out of that file even if the defaults then delete records.
     broker_ports: tuple[BrokerPorts, ...] | None = None  # None: ids count from 1, and ports from `port`.
-    # What a file written for Kafka holds that is left out or done differently, a line each.
-    notices: tuple[str, ...] | None = field(default=None, repr=False, compare=False)
+    # What was given and is left out or done differently, a line each. See `all_notices`.
+    notices: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    no_effect: tuple[str, ...] = field(default=(), repr=False, compare=False)  # Names no app can observe.
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "config", self._keep(self.config, sort_settings(self.config)))
+        topics = [
+            replace(topic, config=self._keep(topic.config, sort_topic_settings(topic.config)))
+            if topic.config
+            else topic
+            for topic in self.topics
+        ]
+        object.__setattr__(self, "topics", tuple(topics))
         # Settings are remembered, and the next start may be from another directory.
         paths = {name: self.config[name] for name in PATH_SETTINGS if self.config.get(name)}
         absolute = {
@@ -120,6 +136,19 @@ class ClusterSpec:
             for name, path in paths.items()
         }
         object.__setattr__(self, "config", self.config | absolute)
+
+    def _keep(self, given: dict[str, str], settings: SortedSettings) -> dict[str, str]:
+        """The settings that are obeyed, and those that a check will refuse. The rest leave only their names.
+
+        So a password among them is never sent to the cluster or stored.
+        """
+        object.__setattr__(self, "notices", _joined(self.notices, settings.notices))
+        object.__setattr__(self, "no_effect", _joined(self.no_effect, settings.no_effect))
+        return settings.obeyed | {name: given[name] for name in settings.problems}
+
+    def all_notices(self) -> list[str]:
+        """What to tell whoever starts this cluster."""
+        return [*self.notices, *no_effect_notice(self.no_effect)]
 
     @property
     def wants_schema_registry(self) -> bool:
@@ -131,7 +160,13 @@ class ClusterSpec:
         topics: dict[str, TopicSpec] = {}
         for topic in (*self.topics, *other.topics):
             topics[topic.name] = _overlaid(topics.get(topic.name, topic), topic)
-        return replace(_overlaid(self, other), topics=tuple(topics.values()), force=self.force or other.force)
+        return replace(
+            _overlaid(self, other),
+            topics=tuple(topics.values()),
+            force=self.force or other.force,
+            notices=_joined(self.notices, other.notices),
+            no_effect=_joined(self.no_effect, other.no_effect),
+        )
 
     def on_free_ports(self) -> ClusterSpec:
         """The same cluster with no fixed port, so that it can run beside the one that it describes."""
@@ -155,23 +190,25 @@ class ClusterSpec:
         )
 
     def check_each_part(self) -> None:
-        """Raise ConfigError for values that are wrong in themselves, whatever `overlay` may add later."""
+        """Raise one ConfigError for all that is wrong in itself, whatever `overlay` may add later."""
+        ConfigError.raise_all(list(self._problems()))
+
+    def _problems(self) -> Iterator[str]:
         if self.brokers is not None and not _is_within(self.brokers, 1, MAX_BROKERS):
-            raise ConfigError(f"A cluster cannot have {self.brokers!r} brokers: use 1 to {MAX_BROKERS}.")
+            yield f"A cluster cannot have {self.brokers!r} brokers: use 1 to {MAX_BROKERS}."
         for port in (self.port, self.schema_registry_port):
             if port is not None and not _is_within(port, 0, MAX_PORT):
-                raise ConfigError(f"{port!r} is not a port: use 1 to {MAX_PORT}, or 0 for free ones.")
+                yield f"{port!r} is not a port: use 1 to {MAX_PORT}, or 0 for free ones."
         if self.timings not in (None, *TIMINGS):
-            raise ConfigError(f"Unknown timings {self.timings!r}: use {' or '.join(TIMINGS)}.")
-        for name, text in self.config.items():
-            check_broker_setting(name, text)
+            yield f"Unknown timings {self.timings!r}: use {' or '.join(TIMINGS)}."
+        yield from sort_settings(self.config).problems.values()
         for topic in self.topics:
-            topic.check()
+            yield from topic.problems()
         for name, password in self.users.items():
             if not (isinstance(name, str) and name and name.isprintable()):
-                raise ConfigError(f"{name!r} cannot be a user's name: use printable text.")
-            if not (isinstance(password, str) and password and password.isprintable()):
-                raise ConfigError(f"User {quoted(name)} needs a password of printable text: give one.")
+                yield f"{name!r} cannot be a user's name: use printable text."
+            elif not (isinstance(password, str) and password and password.isprintable()):
+                yield f"User {quoted(name)} needs a password of printable text: give one."
 
     def check(self) -> None:
         """Raise ConfigError unless this cluster can start. Call it on the final overlay."""
@@ -239,6 +276,10 @@ def _overlaid(below: T, above: T) -> T:
     given = {each.name: value for each in fields(above) if (value := getattr(above, each.name)) is not None}
     merged = {name: getattr(below, name) | value for name, value in given.items() if isinstance(value, dict)}
     return replace(below, **given | merged)
+
+
+def _joined(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*first, *second]))
 
 
 def _is_within(value: object, lowest: int, highest: int) -> bool:

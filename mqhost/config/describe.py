@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig, Candidate, Source
 from mqhost.config.group import GroupConfig
+from mqhost.config.kinds import broker_setting
 from mqhost.config.setting import Settings, ValueType, setting_text
 from mqhost.config.topic import TopicConfig
 
@@ -44,18 +45,32 @@ def describe_broker(broker: BrokerConfig, broker_id: int) -> list[Described]:
             value = setting_text(candidates[0].value) if candidates else None
             read_only = not setting.options.get("dynamic")
             described.append(Described(name, value, source, setting.value_type, read_only, candidates))
-    return described
+    return described + _describe_without_effect(broker, Source.BROKER_DYNAMIC, Source.CLUSTER_DYNAMIC)
 
 
 def describe_cluster_defaults(broker: BrokerConfig) -> list[Described]:
     """Only what was set at run time for all brokers."""
     described = []
     for name, text in broker.layers[Source.CLUSTER_DYNAMIC].items():
-        setting = BROKER_SETTINGS[name]
+        if (setting := BROKER_SETTINGS.get(name)) is None:
+            continue
         synonyms = setting.options.get("synonyms", (name,))
         candidates = [each for each in broker.candidates(*synonyms) if each.source is Source.CLUSTER_DYNAMIC]
         described.append(Described(name, text, Source.CLUSTER_DYNAMIC, setting.value_type, False, candidates))
-    return described
+    return described + _describe_without_effect(broker, Source.CLUSTER_DYNAMIC)
+
+
+def _describe_without_effect(broker: BrokerConfig, *sources: Source) -> list[Described]:
+    """What a client has set and mqhost has no use for, such as a reassignment's throttle."""
+    described: dict[str, Described] = {}
+    for source in sources:
+        for name, text in broker.layers[source].items():
+            if name not in BROKER_SETTINGS and (setting := broker_setting(name)):
+                strongest = described.setdefault(
+                    name, Described(name, text, source, setting.value_type, False, [])
+                )
+                strongest.candidates.append(Candidate(name, setting.parse(text), source))
+    return list(described.values())
 
 
 def _describe_inheriting(

@@ -6,6 +6,7 @@ one line gives the typed attribute, the validation and what DescribeConfigs says
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, Unpack, overload
@@ -33,6 +34,8 @@ class ValueType(IntEnum):
     LONG = 5
     DOUBLE = 6
     LIST = 7
+    CLASS = 8
+    PASSWORD = 9
 
 
 LARGEST = {ValueType.SHORT: 2**15 - 1, ValueType.INT: INT_MAX, ValueType.LONG: LONG_MAX}
@@ -42,12 +45,14 @@ class Options(TypedDict, total=False):
     minimum: float
     maximum: float
     choices: tuple[str, ...]
+    each: tuple[str, str]  # A regular expression for each item of a list, and its form in words.
+    not_empty: bool
     ignore_case: bool  # The value is read in lower case.
     fast: int  # The default under fast timings.
     at_most_brokers: bool  # The default is capped at the number of brokers.
     dynamic: bool  # A broker setting that may change while the cluster runs.
     synonyms: tuple[str, ...]  # The broker settings that give its default, strongest first.
-    fixed_because: str  # It would do nothing here, so only its default is accepted.
+    no_effect: bool  # No app can observe it, but it is kept and described back.
     internal: bool  # Described only where it is set.
 
 
@@ -84,7 +89,7 @@ class Setting(Generic[T]):
         """Read a value of the right type. Its range is left to `check`, so stored values always load."""
         text = text.strip()
         match self.value_type:
-            case ValueType.STRING:
+            case ValueType.STRING | ValueType.CLASS | ValueType.PASSWORD:
                 return text.lower() if self.options.get("ignore_case") else text
             case ValueType.LIST:
                 return tuple(dict.fromkeys(item.strip() for item in text.split(","))) if text else ()
@@ -115,8 +120,10 @@ class Setting(Generic[T]):
         items = value if isinstance(value, tuple) else (value,)
         if "choices" in options and not all(item in options["choices"] for item in items):
             raise self.refuse(text, f"choose from {', '.join(filter(None, options['choices']))}")
-        if "fixed_because" in options and value != self.default:
-            raise self.refuse(text, f"{options['fixed_because']}, so leave it out")
+        if "each" in options and not all(re.fullmatch(options["each"][0], item) for item in items):
+            raise self.refuse(text, f"write {options['each'][1]}, with commas between")
+        if options.get("not_empty") and not value:
+            raise self.refuse(text, "name at least one" if isinstance(value, tuple) else "give some text")
 
     def refuse(self, text: str, advice: str) -> ConfigError:
         return ConfigError(f"Invalid value {quoted(text)} for {self.name}: {advice}.")

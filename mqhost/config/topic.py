@@ -28,9 +28,8 @@ from mqhost.text import did_you_mean
 MAX_TOPIC_NAME_LENGTH = 249
 TOPIC_NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")
 
-NO_TIERED_STORAGE = "mqhost has no tiered storage"
-NO_QUOTAS = "mqhost has no quotas or throttles"
 NO_SHARE_GROUPS = "mqhost has no share groups or streams groups"
+_REPLICAS = (r"([0-9]+:[0-9]+|\*)?", "* or PARTITION:BROKER")
 
 
 class TopicConfig(Settings):
@@ -51,7 +50,7 @@ class TopicConfig(Settings):
 
     segment_bytes = integer(1024 * MIB, minimum=MIB, synonyms=("log.segment.bytes",))
     # Replaces segment_bytes and has no lower limit: Kafka's way to get small segments in a test.
-    internal_segment_bytes = integer(0, minimum=1, internal=True)
+    internal_segment_bytes = integer(0, minimum=0, internal=True, synonyms=("internal.log.segment.bytes",))
     segment_ms = long(7 * DAY_MS, minimum=1, synonyms=("log.roll.ms", "log.roll.hours"))
     segment_jitter_ms = long(0, minimum=0, synonyms=("log.roll.jitter.ms", "log.roll.jitter.hours"))
     segment_index_bytes = integer(10 * MIB, minimum=4, synonyms=("log.index.size.max.bytes",))
@@ -84,18 +83,18 @@ class TopicConfig(Settings):
     min_insync_replicas = integer(1, minimum=1, synonyms=("min.insync.replicas",))
     unclean_leader_election_enable = boolean(False, synonyms=("unclean.leader.election.enable",))
 
-    # Tools copy every setting from one topic to another, so these are described, and accept their default.
-    preallocate = boolean(False, synonyms=("log.preallocate",), fixed_because="segments grow as they fill")
-    local_retention_bytes = long(-2, synonyms=("log.local.retention.bytes",), fixed_because=NO_TIERED_STORAGE)
-    local_retention_ms = long(-2, synonyms=("log.local.retention.ms",), fixed_because=NO_TIERED_STORAGE)
-    remote_copy_lag_bytes = long(-1, synonyms=("log.remote.copy.lag.bytes",), fixed_because=NO_TIERED_STORAGE)
-    remote_copy_lag_ms = long(0, synonyms=("log.remote.copy.lag.ms",), fixed_because=NO_TIERED_STORAGE)
-    remote_log_copy_disable = boolean(False, fixed_because=NO_TIERED_STORAGE)
-    remote_log_delete_on_disable = boolean(False, fixed_because=NO_TIERED_STORAGE)
-    remote_storage_enable = boolean(False, fixed_because=NO_TIERED_STORAGE)
-    leader_replication_throttled_replicas = strings(fixed_because=NO_QUOTAS)
-    follower_replication_throttled_replicas = strings(fixed_because=NO_QUOTAS)
-    errors_deadletterqueue_group_enable = boolean(False, fixed_because=NO_SHARE_GROUPS)
+    # No app can observe these. Tiered storage only moves segments, and a throttle only makes an app wait.
+    preallocate = boolean(False, synonyms=("log.preallocate",), no_effect=True)
+    local_retention_bytes = long(-2, minimum=-2, synonyms=("log.local.retention.bytes",), no_effect=True)
+    local_retention_ms = long(-2, minimum=-2, synonyms=("log.local.retention.ms",), no_effect=True)
+    remote_copy_lag_bytes = long(-1, minimum=-1, synonyms=("log.remote.copy.lag.bytes",), no_effect=True)
+    remote_copy_lag_ms = long(0, minimum=-1, synonyms=("log.remote.copy.lag.ms",), no_effect=True)
+    remote_log_copy_disable = boolean(False, no_effect=True)
+    remote_log_delete_on_disable = boolean(False, no_effect=True)
+    remote_storage_enable = boolean(False, no_effect=True)
+    leader_replication_throttled_replicas = strings(each=_REPLICAS, no_effect=True)
+    follower_replication_throttled_replicas = strings(each=_REPLICAS, no_effect=True)
+    errors_deadletterqueue_group_enable = boolean(False, no_effect=True)  # Only share groups would use it.
 
     def check_together(self) -> None:
         """Raise ConfigError for what the range of no single setting rules out."""
@@ -106,26 +105,39 @@ class TopicConfig(Settings):
             )
         if self.compression_gzip_level == 0:
             raise TopicConfig.compression_gzip_level.refuse("0", "use 1 to 9, or -1")
+        for replicas in (
+            self.leader_replication_throttled_replicas,
+            self.follower_replication_throttled_replicas,
+        ):
+            if "*" in replicas and len(replicas) > 1:
+                raise ConfigError("A list of throttled replicas holds * beside others: give * alone.")
 
 
-def check_topic_settings(overrides: Mapping[str, str | None]) -> None:
+def check_topic_settings(overrides: Mapping[str, str | None], *, has_tiered_storage: bool = False) -> None:
     """Raise INVALID_CONFIG unless a topic may have exactly these settings of its own."""
     values = {}
     try:
         for name, text in overrides.items():
             setting = TopicConfig.DECLARED.get(name)
             if setting is None:
-                raise ConfigError(f"Unknown topic config name: {quoted(name)}. {_advice_for(name)}")
+                raise ConfigError(
+                    f"Unknown topic config name: {quoted(name)}. {advice_for_unknown_name(name)}"
+                )
             if text is None:
                 raise ConfigError(f"The topic setting {name} needs a value.")
             setting.check(text)
             values[setting.attribute] = setting.parse(text)
         TopicConfig(**values).check_together()
+        if values.get("remote_storage_enable") and not has_tiered_storage:
+            raise ConfigError(
+                "remote.storage.enable needs tiered storage, which is disabled in the broker: "
+                "start it with remote.log.storage.system.enable=true."
+            )
     except ConfigError as error:
         raise ApiError(ErrorCode.INVALID_CONFIG, str(error)) from None
 
 
-def _advice_for(unknown_name: str) -> str:
+def advice_for_unknown_name(unknown_name: str) -> str:
     for setting in TopicConfig.DECLARED.values():
         if unknown_name in setting.options.get("synonyms", ()):
             return f"That is a broker setting; a topic's is {setting.name}."

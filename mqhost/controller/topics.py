@@ -152,7 +152,8 @@ class _Additions:
                 ErrorCode.INVALID_TOPIC_EXCEPTION, f"Topic '{name}' collides with existing topic {twin}."
             )
         if (settings := frozenset(topic.settings.items())) not in self._checked_settings:
-            check_topic_settings(topic.settings)
+            has_tiered_storage = decision.config.remote_log_storage_system_enable
+            check_topic_settings(topic.settings, has_tiered_storage=has_tiered_storage)
             self._checked_settings.add(settings)
         assignments = (
             self._given_assignments(topic) if topic.assignments else self._default_assignments(topic)

@@ -207,6 +207,8 @@ class Upkeep:
         return self._apply_retention(log, grace_ms(self._config(), timer, log.config.retention_ms))
 
     def _apply_retention(self, log: Log, wait_ms: int) -> int | None:
+        if "compact" in log.config.cleanup_policy and not self._config().log_cleaner_enable:
+            return None  # In Kafka, it is the cleaner that applies retention to a compacted log.
         count, cause, due_ms = find_expired(log, self._clock.kafka.now_ms(), wait_ms, self._started_ms)
         if count:
             start_offset = log.log_start_offset
@@ -219,7 +221,7 @@ class Upkeep:
 
     async def _compact(self, log: Log, force: bool = False) -> int | None:
         upkeep, now_ms = self._of(log), self._clock.kafka.now_ms
-        if "compact" not in log.config.cleanup_policy:
+        if "compact" not in log.config.cleanup_policy or not self._config().log_cleaner_enable:
             upkeep.compaction_due_ms = _NEVER_MS
             return None
         async with upkeep.cleaning:

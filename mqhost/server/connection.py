@@ -12,6 +12,8 @@ from typing import cast
 
 from mqhost.broker.broker import Broker
 from mqhost.clock import Timer
+from mqhost.config.broker import BrokerConfig
+from mqhost.config.listeners import LOOPBACKS, OWNER_LISTENER
 from mqhost.observe.events import Event, EventKind
 from mqhost.protocol.codec import Buffer
 from mqhost.protocol.framing import FrameParser, FrameSizeError
@@ -74,6 +76,8 @@ class Connection(asyncio.BufferedProtocol):
         connections.serving.add(task := self._environment.tasks.spawn(self._serve()))
         task.add_done_callback(connections.serving.discard)
         self._close_if_idle()
+        if self._listener != OWNER_LISTENER:
+            self._close_if_one_too_many(host)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._connections.open.discard(self)
@@ -182,6 +186,18 @@ class Connection(asyncio.BufferedProtocol):
         self._context.hang_up()
         self._wake()
 
+    def _close_if_one_too_many(self, host: str) -> None:
+        allowed, connections = _max_connections_from(host, self._environment.config), self._connections.open
+        if len(connections) <= allowed:
+            return
+        counted = (each for each in connections if each._listener != OWNER_LISTENER)
+        if sum(each._context.client_host == host for each in counted) > allowed:
+            cause = f"max.connections.per.ip allows {allowed} from {host}"
+            event = Event(EventKind.CONNECTION_REFUSED, "A new connection was closed", cause)
+            self._connections.broker.refusals.report(event)
+            connections.discard(self)
+            self.abort()
+
     def _close_if_idle(self) -> None:
         if (limit_ms := self._environment.config.connections_max_idle_ms) > 0:
             idle_ms = 0 if self._idle_since_ms is None else self._now_ms() - self._idle_since_ms
@@ -194,3 +210,12 @@ class Connection(asyncio.BufferedProtocol):
     def _report(self, cause: str) -> None:
         text = f"The connection of a client at {self._context.client_host} was closed"
         self._connections.broker.refusals.report(Event(EventKind.CONNECTION_CLOSED, text, cause))
+
+
+def _max_connections_from(address: str, config: BrokerConfig) -> int:
+    """An override names the client's address, or localhost. Other names are not looked up."""
+    for override in filter(None, config.max_connections_per_ip_overrides.split(",")):
+        host, _, count = override.strip().rpartition(":")
+        if host.strip("[]") == address or (host == "localhost" and address in LOOPBACKS):
+            return int(count)
+    return config.max_connections_per_ip

@@ -1,4 +1,4 @@
-"""No setting is accepted that does nothing, and the manual lists them all."""
+"""Every setting that is said to be obeyed does something, and the manual lists them all."""
 
 import ast
 import re
@@ -14,11 +14,11 @@ from mqhost.config.topic import TopicConfig
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/configuration.md").read_text()
 SETTINGS = {**BrokerConfig.DECLARED, **TopicConfig.DECLARED, **GroupConfig.DECLARED}
-# The others accept one value only.
+# The others have no effect, or accept one value only.
 VARIABLE = {
     name: setting
     for name, setting in SETTINGS.items()
-    if "fixed_because" not in setting.options and len(setting.options.get("choices", "ab")) > 1
+    if "no_effect" not in setting.options and len(setting.options.get("choices", "ab")) > 1
 }
 # To show a value is not to act on it.
 ONLOOKERS = ("observe/", "tui/", "cli/", "client/", "supervisor/observer", "server/monitoring/", "protocol/")
@@ -77,8 +77,8 @@ def test_the_manual_gives_every_default_that_fits_the_brokers():
 def test_the_manual_lists_exactly_the_settings_that_exist():
     section = MANUAL.partition("## Every setting\n")[2]
     listed = set(re.findall(r"`([a-z][a-z0-9.]*)`", section))
-    fixed_forms = {name for name, each in BROKER_SETTINGS.items() if "fixed_because" in each.options}
-    assert listed == {*SETTINGS, *BROKER_SETTINGS} - fixed_forms
+    without_effect = {name for name, each in BROKER_SETTINGS.items() if "no_effect" in each.options}
+    assert listed == {*SETTINGS, *BROKER_SETTINGS} - without_effect
     assert set(re.findall(r"`([a-z0-9.]+)`†", section)) == {
         name
         for name, each in BROKER_SETTINGS.items()

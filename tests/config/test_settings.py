@@ -18,10 +18,15 @@ from mqhost.protocol.api_error import ApiError
     [
         ("num.partition", "1", "Did you mean 'num.partitions'?"),
         ("retention.ms", "1", "use log.retention.ms for all topics"),
-        ("num.network.threads", "3", "would have no effect: a broker is one event loop"),
-        ("ssl.keystore.password", "x", "unencrypted PEM files"),
+        ("num.network.threads", "0", "use at least 1"),
+        ("controller.quorum.voters", "kafka:9093", "write ID@HOST:PORT"),
+        ("ssl.keystore.key", "x", "PEM files"),
+        ("broker.id", "7", "numbers its brokers from 1"),
+        ("listener.name.inside.ssl.client.auth", "none", "one value for all its listeners"),
+        ("max.connections.per.ip", "0", "nobody could connect"),
+        ("max.connections.per.ip.overrides", "a:1,b", "write HOST:COUNT"),
         ("ssl.keystore.type", "JKS", "choose from PEM"),
-        ("log.preallocate", "true", "leave it out"),
+        ("log.preallocate", "yes", "use true or false"),
         ("num.partitions", "", "use a whole number"),
         ("num.partitions", "1_000", "use a whole number"),
         ("num.partitions", "0", "use at least 1"),
@@ -80,9 +85,10 @@ def test_fractions_are_written_as_java_writes_them(value, text):
 
 
 def test_a_list_is_edited_from_its_default():
-    both = edit_topic({}, [Edit("cleanup.policy", EditKind.APPEND, "compact")])
+    broker = BrokerConfig.resolve()
+    both = edit_topic({}, [Edit("cleanup.policy", EditKind.APPEND, "compact")], broker)
     assert both == {"cleanup.policy": "delete,compact"}
-    assert edit_topic(both, [Edit("cleanup.policy", EditKind.SUBTRACT, "delete")]) == {
+    assert edit_topic(both, [Edit("cleanup.policy", EditKind.SUBTRACT, "delete")], broker) == {
         "cleanup.policy": "compact"
     }
 

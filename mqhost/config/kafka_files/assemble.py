@@ -9,8 +9,7 @@ from itertools import count, islice
 from pathlib import Path
 
 from mqhost.config import MAX_BROKERS
-from mqhost.config.broker import BROKER_SETTINGS, STANDARD_AUTHORIZER
-from mqhost.config.checks import check_broker_setting
+from mqhost.config.broker import BROKER_SETTINGS
 from mqhost.config.cluster import REPLICA_COUNTS, ClusterSpec, TopicSpec
 from mqhost.config.kafka_files.addresses import ADDRESS_SETTINGS, Addresses, plan_addresses
 from mqhost.config.kafka_files.images import Node
@@ -18,14 +17,13 @@ from mqhost.config.kafka_files.logins import find_users, security_settings
 from mqhost.config.kafka_files.report import Report, listed
 from mqhost.config.kafka_files.shell import Script
 from mqhost.config.kafka_files.topics import find_topics
+from mqhost.config.kinds import sort_settings, sort_topic_settings
 from mqhost.config.listeners import BrokerPorts
 from mqhost.config.setting import INT_MAX, quoted
 from mqhost.text import counted
 
 _NEED_BROKERS = (*REPLICA_COUNTS, "min.insync.replicas", "transaction.state.log.min.isr")
 _IDENTITY_SETTINGS = ("node.id", "broker.id")
-# Kafka's own ACLs, under the names that they had with ZooKeeper.
-_OLD_AUTHORIZERS = ("kafka.security.authorizer.AclAuthorizer", "kafka.security.auth.SimpleAclAuthorizer")
 
 
 def assemble(
@@ -39,7 +37,10 @@ def assemble(
     nodes = nodes[:brokers]
     addresses = plan_addresses(nodes, brokers, given.port, report)
     config = _settings(nodes, addresses, directory, given, report)
-    topics = find_topics(nodes, scripts, report)
+    topics = []
+    for topic in find_topics(nodes, scripts, report):
+        settings = sort_topic_settings(topic.config, written_for_kafka=True)
+        topics.append(replace(topic, config=report.keep(settings, f"Topic {topic.name}: ")))
     config, topics = _within_brokers(brokers, config, topics, report)
     for topic in topics:
         with report.collecting():
@@ -101,17 +102,14 @@ def _settings(
         settings, unused_settings = security_settings(node, addresses.listeners, directory, report)
         unused += [*unused_settings, *node.unused_variables]
         for name, text in settings.items():
-            is_replaced = name in (*ADDRESS_SETTINGS, *_IDENTITY_SETTINGS) or name in given.config
+            is_replaced = name in (*ADDRESS_SETTINGS, *_IDENTITY_SETTINGS, *given.config, *given.no_effect)
             if not is_replaced and written.setdefault(name, text) != text:
                 differing.append(name)
-    if written.get("authorizer.class.name") in _OLD_AUTHORIZERS:
-        written["authorizer.class.name"] = STANDARD_AUTHORIZER
-    obeyed = {name: text for name, text in written.items() if name in BROKER_SETTINGS}
-    for name, text in obeyed.items():
-        with report.collecting():
-            check_broker_setting(name, text)
-    if unused := [*(name for name in written if name not in obeyed), *unused]:
-        report.notices.append(f"These have no effect here: {listed(unused)}.")
+    # What is laid over the file is sorted with it, as one setting can decide another's kind.
+    overriding = {name: text for name, text in given.config.items() if name in BROKER_SETTINGS}
+    sorted_settings = sort_settings(written | overriding, written_for_kafka=True)
+    obeyed = {name: text for name, text in report.keep(sorted_settings).items() if name not in given.config}
+    report.no_effect += unused
     if differing := [name for name in differing if name in obeyed]:
         report.notices.append(f"Brokers differ in {listed(differing)}: all take the first value in the file.")
     return obeyed

@@ -57,7 +57,9 @@ def read_kafka_file(path: Path, given: ClusterSpec | None = None) -> KafkaFile:
             )
     report.raise_problems()
     notices = tuple(dict.fromkeys(map(safe_text, report.notices)))
-    return KafkaFile(replace(spec, notices=notices), services.schema_registry_port)
+    return KafkaFile(
+        replace(spec, notices=notices, no_effect=tuple(report.no_effect)), services.schema_registry_port
+    )
 
 
 def _first_listener_is_secured(spec: ClusterSpec) -> bool:

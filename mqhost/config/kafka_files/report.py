@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from mqhost.config.kinds import SortedSettings
 from mqhost.errors import ConfigError
 
 
@@ -12,6 +13,7 @@ class Report:
     """Reading goes on after a problem, so that one refusal can give every cause."""
 
     notices: list[str] = field(default_factory=list)
+    no_effect: list[str] = field(default_factory=list)  # Names of settings and variables, for one notice.
     problems: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -22,13 +24,15 @@ class Report:
         except ConfigError as error:
             self.problems.append(f"{where}: {error}" if where else str(error))
 
+    def keep(self, settings: SortedSettings, where: str = "") -> dict[str, str]:
+        """Note what is not obeyed, and return what is."""
+        self.no_effect += settings.no_effect
+        self.notices += [where + notice for notice in settings.notices]
+        self.problems += [where + problem for problem in settings.problems.values()]
+        return settings.obeyed
+
     def raise_problems(self) -> None:
-        problems = list(dict.fromkeys(self.problems))
-        if len(problems) == 1:
-            raise ConfigError(problems[0])
-        if problems:
-            numbered = " ".join(f"({number}) {problem}" for number, problem in enumerate(problems, 1))
-            raise ConfigError(f"{len(problems)} things are wrong. {numbered}")
+        ConfigError.raise_all(self.problems)
 
 
 def listed(names: Iterable[str]) -> str:

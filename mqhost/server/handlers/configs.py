@@ -239,7 +239,7 @@ def _edited(
         return edit_broker(settings, edits, config, whole_cluster=not name)
     if kind is Kind.GROUP:
         return edit_group(settings, edits, config)
-    settings = edit_topic(settings, edits)
+    settings = edit_topic(settings, edits, config)
     # Reading the node also keeps these settings off a topic that was deleted and created again meanwhile.
     if not update.read(nodes.TOPICS + name):
         raise ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, f"The topic {quoted(name)} does not exist.")

@@ -17,7 +17,7 @@ def ports(spec):
 
 
 def said(spec):
-    return "\n".join(spec.notices)
+    return "\n".join(spec.all_notices())
 
 
 def compose(others=None, image="apache/kafka", **kafka):

@@ -189,10 +189,26 @@ def broker_settings_that_cannot_be_changed(s):
 
 
 @scenario(once=True)
+def settings_that_no_app_can_observe(s):
+    topic = s.topic()
+    for key, value in [
+        ("preallocate", "true"),
+        ("local.retention.ms", "5"),
+        ("local.retention.bytes", "-3"),
+        ("remote.storage.enable", "true"),
+        ("leader.replication.throttled.replicas", "0:1,1:2"),
+        ("follower.replication.throttled.replicas", "0:1,*"),
+        ("message.format.version", "2.8"),
+    ]:
+        change_configs(s, topic.name, (SET, key, value))
+        describe_configs(s, topic.name, key, include_synonyms=True)
+    for key, value in [("num.io.threads", "9"), ("num.io.threads", "0"), ("log.dirs", "/elsewhere")]:
+        change_configs(s, "", (SET, key, value), kind=BROKER_RESOURCE, validate_only=True)
+
+
+@scenario(once=True)
 def settings_that_would_do_nothing(s):
     change_configs(s, "", (SET, "no.such", "1"), kind=BROKER_RESOURCE, validate_only=True)
-    change_configs(s, "", (SET, "num.io.threads", "9"), kind=BROKER_RESOURCE, validate_only=True)
-    change_configs(s, s.topic().name, (SET, "preallocate", "true"), validate_only=True)
     describe_configs(s, "1", "num.io.threads", kind=BROKER_RESOURCE)
     describe_configs(s, "1", "root", kind=BROKER_LOGGER_RESOURCE)
     describe_configs(s, "metrics", "interval.ms", kind=CLIENT_METRICS_RESOURCE)
