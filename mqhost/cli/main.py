@@ -13,6 +13,7 @@ from mqhost.cli.parser import Parser, UsageError
 from mqhost.errors import MqhostError
 
 COMMANDS = {
+    "init": "Write an mqhost.toml, from the files or the Kafka that you have",
     "up": "Start a cluster",
     "down": "Stop the cluster",
     "status": "Show the cluster's address and brokers",

@@ -11,6 +11,7 @@
     logins      the users in JAAS text, variables and commands
     topics      the topics that a file creates
     assemble    all of those to one ClusterSpec
+    strimzi     the topics in KafkaTopic manifests, for `mqhost init`
 
 Nothing here runs a command or writes a file. Nothing here is imported unless such a file is given.
 """

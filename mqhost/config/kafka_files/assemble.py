@@ -41,7 +41,7 @@ def assemble(
     for topic in find_topics(nodes, scripts, report):
         settings = sort_topic_settings(topic.config, written_for_kafka=True)
         topics.append(replace(topic, config=report.keep(settings, f"Topic {topic.name}: ")))
-    config, topics = _within_brokers(brokers, config, topics, report)
+    config, topics = within_brokers(brokers, config, topics, report)
     for topic in topics:
         with report.collecting():
             topic.check()
@@ -115,7 +115,7 @@ def _settings(
     return obeyed
 
 
-def _within_brokers(
+def within_brokers(
     brokers: int, config: dict[str, str], topics: list[TopicSpec], report: Report
 ) -> tuple[dict[str, str], list[TopicSpec]]:
     """Lower whatever asks for more replicas than there are brokers, as nothing could be written to it."""
