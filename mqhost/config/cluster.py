@@ -21,6 +21,7 @@ from mqhost.config.setting import quoted
 from mqhost.config.topic import check_topic_name, check_topic_settings
 from mqhost.errors import ConfigError
 from mqhost.protocol.api_error import ApiError
+from mqhost.text import safe_text
 
 T = TypeVar("T", "TopicSpec", "ClusterSpec")
 
@@ -148,7 +149,7 @@ class ClusterSpec:
 
     def all_notices(self) -> list[str]:
         """What to tell whoever starts this cluster."""
-        return [*self.notices, *no_effect_notice(self.no_effect)]
+        return [safe_text(notice) for notice in (*self.notices, *no_effect_notice(self.no_effect))]
 
     @property
     def wants_schema_registry(self) -> bool:

@@ -20,7 +20,6 @@ from mqhost.config.broker import BROKER_SETTINGS
 from mqhost.config.setting import Setting
 from mqhost.config.topic import TopicConfig
 from mqhost.errors import ConfigError
-from mqhost.text import safe_text
 
 
 @dataclass
@@ -60,7 +59,7 @@ def broker_setting(name: str) -> Setting[Any] | None:
 
 def no_effect_notice(names: Iterable[str]) -> list[str]:
     """The one notice for all that no app can observe, or none if there are no names."""
-    listed = safe_text(", ".join(dict.fromkeys(names)))
+    listed = ", ".join(dict.fromkeys(names))
     return [f"These have no effect here: {listed}."] if listed else []
 
 

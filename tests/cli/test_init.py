@@ -7,7 +7,7 @@ import pytest
 from mqhost import Cluster
 from mqhost.config.cluster import TopicSpec
 from mqhost.config.file import read_config_file
-from tests.cli.support import Mqhost
+from tests.support.commands import Mqhost
 
 mqhost = Mqhost()
 TOML = Path("mqhost.toml")
@@ -130,6 +130,7 @@ def test_more_partitions_than_a_cluster_holds_are_lowered():
     assert [topic.partitions for topic in written().topics] == [9987, None]
 
 
+@pytest.mark.processes
 def test_a_running_kafka_is_only_read_and_the_file_starts_its_like():
     with Cluster(2, topics=["orders:3:2", "prices:1:1"], config={"log.retention.ms": 5000}) as source:
         Mqhost("--data-dir", source.data_dir)("topic alter prices -c cleanup.policy=compact")

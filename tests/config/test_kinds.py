@@ -19,8 +19,9 @@ from mqhost.config.setting import setting_text
 from mqhost.errors import ConfigError
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.messages.api_versions import ApiVersionsRequest
-from tests.cli.support import Mqhost
-from tests.support.wire import Client, until
+from tests.support.commands import Mqhost
+from tools.waiting import until
+from tools.wire import Client
 
 
 def read(tmp_path, name, text, **given):
@@ -161,6 +162,7 @@ def test_a_client_may_change_what_has_no_effect_on_a_broker_and_reads_it_back():
             edit(name, text)
 
 
+@pytest.mark.processes
 def test_a_start_with_only_obeyed_settings_does_not_load_the_tables():
     code = (
         "import sys; from mqhost.config.cluster import *;"
@@ -170,6 +172,7 @@ def test_a_start_with_only_obeyed_settings_does_not_load_the_tables():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.processes
 def test_a_running_cluster(caplog):
     config = {"log.cleaner.enable": False, "num.io.threads": 9, "log.cleanup.policy": "compact"}
     with caplog.at_level(logging.WARNING), Cluster(1, topics=["prices"], config=config) as cluster:
@@ -185,6 +188,7 @@ def test_a_running_cluster(caplog):
         assert described == {"local.retention.ms": "5", "preallocate": "true"}
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize(
     "config",
     [
