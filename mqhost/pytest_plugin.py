@@ -57,9 +57,13 @@ def kafka_cluster(
 
     It has the topics and settings of the project's mqhost.toml, under those of `@pytest.mark.mqhost`.
     """
+    from dataclasses import replace
+
     from mqhost.cluster.handle import Cluster
 
     spec = _spec(request.config, list(request.node.iter_markers("mqhost")))
+    if spec.wants_schema_registry:
+        spec = replace(spec, schema_ids_file=request.getfixturevalue("_mqhost_schema_ids_file"))
     shape = repr((spec, spec.users))
     cluster = _mqhost_clusters[shape] = _mqhost_clusters.pop(shape, Cluster._from_spec(spec))
     while len(_mqhost_clusters) > _KEPT_CLUSTERS:
@@ -97,6 +101,12 @@ def _mqhost_clusters() -> Iterator[dict[str, Cluster]]:
 @pytest.fixture(scope="session")
 def _mqhost_used_ports() -> deque[int]:
     return deque(maxlen=_REMEMBERED_PORTS)
+
+
+@pytest.fixture(scope="session")
+def _mqhost_schema_ids_file(tmp_path_factory: pytest.TempPathFactory) -> str:
+    """The next test may get another cluster, which must not reuse an id that a client has cached either."""
+    return str(tmp_path_factory.mktemp("mqhost") / "schema-ids")
 
 
 def _renew(cluster: Cluster, used_ports: deque[int]) -> None:

@@ -64,7 +64,7 @@ async def _serve(launch: RegistryLaunch, lifeline: int) -> None:
     asyncio.get_running_loop().add_reader(lifeline, os._exit, 1)
     clock, tasks = Clock(), Tasks()
     bus = Bus(ZeroMqTransport(launch.runtime_dir, launch.address), clock, tasks)
-    ids = IssuedIds(os.path.join(launch.storage_dir, layout.SCHEMA_IDS_FILE), durable=launch.durable)
+    ids = IssuedIds(launch.ids_file, durable=launch.durable)
     locate = partial(bus.call, CONTROLLER, LocateSchemas(), _CONTROLLER_TIMEOUT_MS)
     store = Store(lambda: Leader(locate, clock), ids, clock)
     repeats = Repeats(_QUIET_MS)

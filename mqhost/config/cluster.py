@@ -114,6 +114,7 @@ class ClusterSpec:
     all_interfaces: bool | None = None  # Whether other machines may reach the listener of `advertise`.
     schema_registry: bool | None = None
     schema_registry_port: int | None = None
+    schema_ids_file: str | None = None  # Shared with other clusters. None: its own, in the data directory.
     file: FileContents | None = field(default=None, repr=False, compare=False)  # The part from mqhost.toml.
     force: bool = False  # Undo lines taken out of that file even if the defaults then delete records.
     broker_ports: tuple[BrokerPorts, ...] | None = None  # None: ids count from 1, and ports from `port`.

@@ -59,7 +59,7 @@ class Lifecycle:
         controller = self._controller
         with controller.history.ignoring(_ROUTINE_AT_START):
             await self._store(plan, ports)
-            await self._launch_registry(registry_ports)
+            await self._launch_registry(plan, registry_ports)
             await self._sessions.expect_start(ports)
             await self._brokers.start(ports)
             await self._recovery.wait_for_attempt()
@@ -102,20 +102,20 @@ class Lifecycle:
                 held.pop_all()
             if not keeps_registry:
                 await self._registry.remove()
-                await self._launch_registry(registry_ports)
+                await self._launch_registry(plan, registry_ports)
             created = await self._declare_topics(plan.spec)
             if not keeps_registry:
                 await self._registry.make_ready()
             self._baseline.remember(plan.spec)
             return Applied(created, plan.removed.notices)
 
-    async def _launch_registry(self, ports: Ports | None) -> None:
+    async def _launch_registry(self, plan: ClusterPlan, ports: Ports | None) -> None:
         def remember(decision: Decision, node: dict[str, int]) -> None:
             if decision.image.nodes.get(nodes.SCHEMA_REGISTRY) != node:
                 decision.changes[nodes.SCHEMA_REGISTRY] = node
 
         if ports:
-            await self._registry.launch(ports)
+            await self._registry.launch(ports, plan.spec.schema_ids_file)
             await self._controller.decide(remember, {"port": ports.listeners[0].port})
 
     async def _declare_topics(self, spec: ClusterSpec) -> list[str]:

@@ -42,11 +42,12 @@ _ATTEMPTS = 3
 
 
 class RegistryProcess(SupervisedProcess):
-    def __init__(self, ports: Ports, brokers: Brokers, host: BrokerHost) -> None:
+    def __init__(self, ports: Ports, ids_file: str, brokers: Brokers, host: BrokerHost) -> None:
         super().__init__("the schema registry", ports, host.seams.forkserver, host.seams.clock, host.tasks)
         self.address = ""  # On the bus, of its latest incarnation.
         self._brokers = brokers
         self._host = host
+        self._ids_file = ids_file
         self._is_listening = False
 
     def info(self) -> SchemaRegistryInfo:
@@ -97,6 +98,7 @@ class RegistryProcess(SupervisedProcess):
             list(self._broker_hosts().values()),
             {name: text for name, text in settings.items() if name.startswith("ssl.")},
             image.cluster_id,
+            self._ids_file,
             seams.location.runtime_dir,
             seams.location.storage_dir,
             seams.storage_inode,
@@ -128,9 +130,10 @@ class SchemaRegistry:
         self._controller = host.controller
         self._is_closing = False
 
-    async def launch(self, ports: Ports) -> None:
+    async def launch(self, ports: Ports, ids_file: str | None) -> None:
         """It loads its libraries while the brokers start, and then waits for its topic."""
-        self.process = RegistryProcess(ports, self._brokers, self._host)
+        own_file = os.path.join(self._host.seams.location.storage_dir, layout.SCHEMA_IDS_FILE)
+        self.process = RegistryProcess(ports, ids_file or own_file, self._brokers, self._host)
         if self._is_closing:
             self.process.retire()
         await self.process.spawn()

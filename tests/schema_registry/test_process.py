@@ -232,9 +232,11 @@ import pytest
 pytestmark = pytest.mark.mqhost(brokers=1, schema_registry=True)
 urls, ids = [], []
 
-@pytest.mark.parametrize("kind", ["int", "long"])
+in_another_cluster = pytest.param("long", marks=pytest.mark.mqhost(topics=["other"]))
+
+@pytest.mark.parametrize("kind", ["int", in_another_cluster, "float"])
 def test_registers(kafka_cluster, kind):
-    for url in urls:
+    for url in urls[:-1]:
         with pytest.raises(OSError):
             urllib.request.urlopen(url)
     urls.append(kafka_cluster.schema_registry_url)
@@ -246,7 +248,7 @@ def test_registers(kafka_cluster, kind):
 """
 
 
-def test_each_test_gets_an_empty_registry_on_a_new_port(tmp_path):
+def test_each_test_gets_an_empty_registry_on_a_new_port_and_no_id_of_an_earlier_tests(tmp_path):
     (tmp_path / "test_suite.py").write_text(SUITE)
     found, printed = outcomes(tmp_path)
-    assert list(found.values()) == ["PASSED", "PASSED"], printed
+    assert list(found.values()) == ["PASSED"] * 3, printed

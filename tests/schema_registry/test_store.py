@@ -132,6 +132,13 @@ def test_a_slow_comparison_holds_up_nothing_and_is_repeated_if_its_subject_chang
     assert compared == [[1], [2]]
 
 
+def test_once_an_import_has_taken_the_last_id_unused_ones_are_issued(tmp_path):
+    ids = IssuedIds(str(tmp_path / "ids"), durable=False)
+    ids.add([Note(".", 1, "aa"), Note(".", 2**31 - 1, "bb")])
+    ids.close()
+    assert ids.choose(".", "cc", "topic", ()) == 2
+
+
 def test_a_line_of_ids_that_a_crash_cut_short_spoils_no_other(tmp_path):
     path = tmp_path / "ids"
     path.write_bytes(b'\n[".",4,"aa",""]\n[".",5,"b')

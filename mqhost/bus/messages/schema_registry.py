@@ -17,6 +17,7 @@ class RegistryLaunch:
     host_names: list[str]  # By which clients may know this machine.
     tls_settings: dict[str, str]
     cluster_id: str
+    ids_file: str
     runtime_dir: str
     storage_dir: str
     storage_inode: int

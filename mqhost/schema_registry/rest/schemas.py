@@ -40,8 +40,9 @@ def _holders(request: Request) -> list[Version]:
     holders = state.by_id.get((subjects.context_of(subject), schema_id), [])
     if subject and not any(version.subject == subject for version in holders):
         for name in state.namesakes(subject):
-            if any(version.id == schema_id for version in state.versions(name, deleted=True)):
-                return state.by_id[subjects.context_of(name), schema_id]
+            elsewhere = state.by_id.get((subjects.context_of(name), schema_id), [])
+            if any(version.subject == name for version in elsewhere):
+                return elsewhere
     if not holders:
         raise no_schema(schema_id)
     return holders

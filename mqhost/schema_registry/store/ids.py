@@ -21,6 +21,7 @@ knows which of the two a client remembers, so such an id is never chosen again.
 import os
 from collections.abc import Container, Iterable
 from contextlib import suppress
+from itertools import count
 from typing import NamedTuple
 
 import orjson
@@ -46,10 +47,16 @@ class IssuedIds:
         self._by_fingerprint: dict[tuple[str, str], list[int]] = {}
         self._by_id: dict[tuple[str, int], list[str]] = {}  # Fingerprints, by context and id.
         self._file = open(path, "a+b", buffering=0)  # noqa: SIM115 - open for as long as the process runs.
-        self._file.seek(0)
+        self._read_bytes = 0
+        self.read_new_notes()
+
+    def read_new_notes(self) -> None:
+        """The clusters of one pytest run share a file, and take turns with it."""
+        self._file.seek(self._read_bytes)
         for line in self._file.readall().splitlines():
             with suppress(orjson.JSONDecodeError, TypeError):  # Cut short by a crash, so never acted on.
                 self._remember(Note(*orjson.loads(line)))
+        self._read_bytes = self._file.tell()
 
     def highest(self, context: str) -> int:
         return self._highest.get(context, 0)
@@ -60,9 +67,10 @@ class IssuedIds:
             is_free = (context, earlier) not in held and not self._has_ended(context, earlier, topic_id)
             if is_free and self._by_id[context, earlier] == [fingerprint]:
                 return earlier
-        if self.highest(context) >= MAX_INTEGER:
-            raise Refusal(Code.NOT_PERMITTED, f"No id is left above {MAX_INTEGER}: use another context.")
-        return self.highest(context) + 1
+        if self.highest(context) < MAX_INTEGER:
+            return self.highest(context) + 1
+        used = {note.id for note in self._notes if note.context == context}  # An import took the last id.
+        return next(free for free in count(1) if free not in used)
 
     def check_import(self, context: str, schema_id: int, fingerprint: str, topic_id: str) -> None:
         """Refuse an id that no version holds, if it was another schema's before a reset."""
@@ -93,6 +101,8 @@ class IssuedIds:
         return Note(context, schema_id, ended_in=topic_id) in self._notes
 
     def _remember(self, note: Note) -> None:
+        if note in self._notes:
+            return
         self._notes.add(note)
         self._highest[note.context] = max(note.id, self.highest(note.context))
         if note.fingerprint:

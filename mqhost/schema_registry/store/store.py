@@ -132,6 +132,7 @@ class Store:
         async with self._within_timeout(), self._turn:
             if self._copy.next_sequence is None:
                 await self._retry(self._fence)
+            self.ids.read_new_notes()
             yield
 
     async def commit(self, records: Sequence[KeyValue], notes: Iterable[Note] = ()) -> bool:
