@@ -51,7 +51,7 @@ def read_config_file(path: str | os.PathLike[str], given: ClusterSpec | None = N
         else:
             from mqhost.config.kafka_files.reader import read_kafka_file
 
-            spec = read_kafka_file(absolute, given).spec
+            spec = read_kafka_file(absolute, given)
         if given and given.port == 0:
             spec = replace(spec.on_free_ports(), port=spec.port)
         spec.check_each_part()

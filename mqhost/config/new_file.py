@@ -40,7 +40,7 @@ def read_source(path: str) -> ClusterSpec:
             )
     if kind is FileKind.TOML:
         raise ConfigError("Its name does not say what it is: give a .yml, .yaml, .properties or .env file.")
-    return read_kafka_file(absolute).spec
+    return read_kafka_file(absolute)
 
 
 def combine(sources: list[ClusterSpec], max_partitions: int) -> ClusterSpec:

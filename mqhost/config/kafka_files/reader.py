@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from mqhost.config.cluster import ClusterSpec
@@ -29,13 +29,7 @@ _BROKER_SETTINGS = (
 )
 
 
-@dataclass(frozen=True)
-class KafkaFile:
-    spec: ClusterSpec
-    schema_registry_port: int | None  # Where a Compose file publishes its registry. 0: on a free port.
-
-
-def read_kafka_file(path: Path, given: ClusterSpec | None = None) -> KafkaFile:
+def read_kafka_file(path: Path, given: ClusterSpec | None = None) -> ClusterSpec:
     """`path` is absolute, and `given` is what flags or arguments will lay over the result.
 
     Raises one ConfigError with every cause.
@@ -57,9 +51,7 @@ def read_kafka_file(path: Path, given: ClusterSpec | None = None) -> KafkaFile:
             )
     report.raise_problems()
     notices = tuple(dict.fromkeys(map(safe_text, report.notices)))
-    return KafkaFile(
-        replace(spec, notices=notices, no_effect=tuple(report.no_effect)), services.schema_registry_port
-    )
+    return replace(spec, notices=notices, no_effect=tuple(report.no_effect))
 
 
 def _first_listener_is_secured(spec: ClusterSpec) -> bool:
