@@ -131,7 +131,9 @@ def get(arguments: Namespace) -> None:
         document = {"id": arguments.id} | schema.to_document()
     if arguments.json:
         return print_json(document)
-    print((safe_text(schema.text, keep="\n\t") if sys.stdout.isatty() else schema.text).rstrip("\n"))
+    text = safe_text(schema.text, keep="\n\t") if sys.stdout.isatty() else schema.text
+    sys.stdout.buffer.write(text.rstrip("\n").encode() + b"\n")  # A schema's file is UTF-8 in any locale.
+    sys.stdout.buffer.flush()
     for link in schema.references:
         note(f"It refers to {link.name}, which is version {link.version} of '{link.subject}'.")
 

@@ -205,6 +205,10 @@ class Registry:
                 body = response.read()
             finally:
                 connection.close()
+        except ssl.SSLCertVerificationError as error:
+            raise RegistryError(
+                f"Cannot trust {self._name}: {error.verify_message}. Check its name, or give --registry-ca."
+            ) from None
         except (OSError, UnicodeError, http.client.HTTPException) as error:
             cause = getattr(error, "strerror", None) or error
             raise RegistryError(f"Cannot reach {self._name}: {cause}. Check that it is up.") from None

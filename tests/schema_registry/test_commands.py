@@ -190,6 +190,20 @@ def test_a_reset_brings_back_the_declared_schemas_with_their_ids(cluster, mqhost
     assert [each.value for each in cluster.records("orders", decode=True)] == DECLARED
 
 
+def test_up_refuses_a_declared_schema_that_became_incompatible(mqhost, project):
+    write(project / "key.avsc", '"bytes"')  # Bytes can read a string, so this is a new version.
+    mqhost("up -d --config-file", project / "mqhost.toml")
+    write(project / "key.avsc", '{"type": "enum", "name": "Key", "symbols": ["b"]}')
+    write(project / "other.toml", '[topics.orders]\nkey_schema = "key.avsc"')
+    message = mqhost.refusal("up -d -n 1 --config-file", project / "other.toml")
+    assert "key.avsc was not registered" in message and "mqhost schema delete orders-key" in message
+    assert len(mqhost.json("schema list orders-key")) == 2
+
+    write(project / "key.avsc", '"string"')
+    mqhost("up -d --config-file", project / "mqhost.toml")
+    mqhost("schema delete orders-key 2")
+
+
 def test_the_dashboard_shows_subjects_and_decodes_records(cluster, register):
     cluster.produce("a-first", {"id": 3, "item": "biscuit" + HOSTILE}, schema="orders-value")
     register("a-first-value", avro(ID | {"doc": HOSTILE}, name="Shown"))
