@@ -16,6 +16,8 @@ MAX_SCHEMA_BYTES = 1_000_000
 # Our parsers recurse, so this keeps them well inside Python's stack.
 MAX_NESTING = 128
 MAX_PROTOBUF_NESTING = 50  # Levels of braces and brackets. protoc itself stops at 32 messages.
+# A schema is parsed with all that it refers to, so parsing a chain takes time by the square of its length.
+MAX_REFERENCE_DEPTH = 100
 # A namespace is repeated in the full name of every type inside it, so a huge one would multiply.
 MAX_NAME_LENGTH = 1000
 # Steps are counted instead of seconds so that a verdict does not depend on how busy the machine is.

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import ClassVar, NamedTuple, Self
 
-from mqhost.schema_registry.formats.limits import Budget
+from mqhost.schema_registry.formats.errors import SchemaTooLargeError
+from mqhost.schema_registry.formats.limits import MAX_REFERENCE_DEPTH, Budget
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Schema(ABC):
 
     def __init__(self, references: Sequence[Reference]) -> None:
         self.references = tuple(references)
+        self._reference_depth: int = max((each.schema._reference_depth + 1 for each in references), default=0)
+        if self._reference_depth > MAX_REFERENCE_DEPTH:
+            raise SchemaTooLargeError(
+                f"The schema's references are nested deeper than the limit of {MAX_REFERENCE_DEPTH} levels."
+            )
 
     @abstractmethod
     def normalized(self) -> Self:

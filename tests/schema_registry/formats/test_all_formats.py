@@ -171,3 +171,14 @@ def test_a_damaged_descriptor_is_refused_or_works(tries=200):
         data[generator.randrange(len(data))] = generator.randrange(256)
         taken += use_in_every_way("PROTOBUF", base64.b64encode(data).decode(), original, generator)
     assert 0 < taken < tries
+
+
+@pytest.mark.parametrize(
+    ("schema_type", "text"), [("AVRO", '"int"'), ("JSON", "{}"), ("PROTOBUF", 'syntax = "proto3";')]
+)
+def test_a_chain_of_references_has_a_limit(schema_type, text):
+    schema = parse(schema_type, text)
+    for level in range(100):
+        schema = parse(schema_type, text, [Reference(f"level{level}", schema)])
+    with pytest.raises(SchemaTooLargeError, match="references are nested deeper"):
+        parse(schema_type, text, [Reference("last", schema)])
