@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from mqhost.config.broker import BrokerConfig
@@ -27,7 +27,11 @@ HEARTBEATS_AND_SESSIONS = [
 
 
 def check_broker_config(config: BrokerConfig) -> None:
-    """Check the rules that span several settings."""
+    ConfigError.raise_all(list(broker_config_problems(config)))
+
+
+def broker_config_problems(config: BrokerConfig) -> Iterator[str]:
+    """The broken rules among those that span several settings."""
 
     def value(name: str) -> int:
         return int(next(config.candidates(name)).value)
@@ -38,18 +42,21 @@ def check_broker_config(config: BrokerConfig) -> None:
     for row in ASCENDING:
         for lower, upper in pairwise(row):
             if value(lower) > value(upper):
-                raise ConfigError(f"{shown(lower)} is above {shown(upper)}: change one of them.")
+                yield f"{shown(lower)} is above {shown(upper)}: change one of them."
     for heartbeat, session in HEARTBEATS_AND_SESSIONS:
         if value(heartbeat) >= value(session):
-            raise ConfigError(f"{shown(heartbeat)} must be below {shown(session)}: change one of them.")
+            yield f"{shown(heartbeat)} must be below {shown(session)}: change one of them."
     if config.max_connections_per_ip == 0 and not config.max_connections_per_ip_overrides:
-        raise ConfigError("max.connections.per.ip is 0, so nobody could connect: raise it, or add overrides.")
+        yield "max.connections.per.ip is 0, so nobody could connect: raise it, or add overrides."
     if "classic" not in config.group_coordinator_rebalance_protocols:
-        raise ConfigError("group.coordinator.rebalance.protocols must include classic: add it.")
+        yield "group.coordinator.rebalance.protocols must include classic: add it."
     topic_defaults = config.topic_config()
-    topic_defaults.check_together()
+    try:
+        topic_defaults.check_together()
+    except ConfigError as error:
+        yield str(error)
     if topic_defaults.retention_ms == 0:
-        raise ConfigError("The brokers' log retention time cannot be 0: use at least 1, or -1 for no limit.")
+        yield "The brokers' log retention time cannot be 0: use at least 1, or -1 for no limit."
 
 
 def check_group_settings(overrides: Mapping[str, str], broker: BrokerConfig) -> None:

@@ -33,8 +33,9 @@ VENDOR_PREFIXES = (
     *("config.providers.", "metrics.context.", "rsm.config.", "rlmm.config.", "remote.log.metadata.topic."),
 )
 
-_ADDRESS = (r"[^@]+:[0-9]+", "HOST:PORT")
-_VOTER = (r"[0-9]+@.+:[0-9]+", "ID@HOST:PORT")
+# Kafka takes an empty host for its own machine, as in 1@:9093.
+_ADDRESS = (r"[^@]*:[0-9]+", "HOST:PORT")
+_VOTER = (r"[0-9]+@.*:[0-9]+", "ID@HOST:PORT")
 
 
 def password() -> Setting[str]:

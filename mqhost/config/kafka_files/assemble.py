@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 
 from mqhost.config import MAX_BROKERS
-from mqhost.config.broker import BROKER_SETTINGS
+from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig
+from mqhost.config.checks import broker_config_problems
 from mqhost.config.cluster import REPLICA_COUNTS, ClusterSpec, TopicSpec
 from mqhost.config.kafka_files.addresses import ADDRESS_SETTINGS, Addresses, plan_addresses
 from mqhost.config.kafka_files.images import Node
-from mqhost.config.kafka_files.logins import find_users, security_settings
+from mqhost.config.kafka_files.logins import (
+    find_users,
+    note_missing_acls,
+    security_settings,
+    with_super_users_first,
+)
 from mqhost.config.kafka_files.report import Report, listed
 from mqhost.config.kafka_files.shell import Script
 from mqhost.config.kafka_files.topics import find_topics
 from mqhost.config.kinds import sort_settings, sort_topic_settings
 from mqhost.config.listeners import BrokerPorts
 from mqhost.config.setting import INT_MAX, quoted
+from mqhost.errors import ConfigError
 from mqhost.text import counted
 
 _NEED_BROKERS = (*REPLICA_COUNTS, "min.insync.replicas", "transaction.state.log.min.isr")
@@ -49,17 +57,24 @@ def assemble(
     users: dict[str, str] = {}
     if with_login := [each.name for each in addresses.listeners if each.security_protocol.startswith("SASL")]:
         with report.collecting():
-            users = find_users(nodes, scripts.values())
+            users = with_super_users_first(find_users(nodes, scripts.values()), config)
         if not users and not given.users:
             report.notices.append(
                 f"Nobody can log in to {listed(with_login)}, as no user is in this file or in a JAAS file "
                 "beside it: add --user NAME:PASSWORD."
             )
+    note_missing_acls(config | given.config, report)
     gives_addresses = nodes[0].service or any(name in nodes[0].settings for name in ADDRESS_SETTINGS)
     ports: list[dict[str, int]] = [{} for _ in range(brokers)]
     if gives_addresses and "listeners" not in given.config:
         config, ports = config | addresses.settings(), addresses.ports
     broker_ports = tuple(map(BrokerPorts, islice(_broker_ids(nodes, report), brokers), ports))
+    if report.problems:  # Otherwise the check of the whole cluster finds these.
+        with suppress(ConfigError):  # An invalid flag has a message of its own.
+            resolved = BrokerConfig.resolve(
+                config | given.config, brokers=brokers, timings=given.timings or "fast"
+            )
+            report.problems += broker_config_problems(resolved)
     return ClusterSpec(brokers, topics=tuple(topics), config=config, users=users, broker_ports=broker_ports)
 
 

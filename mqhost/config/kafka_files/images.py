@@ -85,9 +85,9 @@ class Node:
 
     @property
     def written_id(self) -> str | None:
-        """None if the id is left to ZooKeeper, or to a command."""
+        """None if the id is left to ZooKeeper, to a command, or to Swarm's {{.Task.Slot}}."""
         text = self.settings.get("node.id") or self.settings.get("broker.id", "-1")
-        return None if text == "-1" or (self.service and "$" in text) else text
+        return None if text == "-1" or (self.service and re.search("[${]", text)) else text
 
 
 def node_from_variables(name: str, variables: Mapping[str, str], image: Image | None) -> Node:

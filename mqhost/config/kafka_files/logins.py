@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from mqhost.config.kafka_files.addresses import FileListener
 from mqhost.config.kafka_files.formats import read_bytes
 from mqhost.config.kafka_files.images import Image, Node, unquoted
-from mqhost.config.kafka_files.report import Report
+from mqhost.config.kafka_files.report import Report, listed
 from mqhost.config.kafka_files.shell import Script, option_values
 from mqhost.config.listeners import SECURITY_PROTOCOLS
 from mqhost.errors import ConfigError
@@ -31,12 +31,15 @@ _BITNAMI_USERS = [
     ("KAFKA_INTER_BROKER_USER", "KAFKA_INTER_BROKER_PASSWORD"),
 ]
 _BITNAMI_DEFAULT_USER, _BITNAMI_DEFAULT_PASSWORD = "user", "bitnami"
-_PER_LISTENER = re.compile(r"listener\.name\.(.+?)\.((?:sasl|ssl)\.(?!sasl\.|ssl\.).*)")
+_PER_LISTENER = re.compile(
+    r"listener\.name\.(.+?)\.((?:sasl|ssl)\.(?!sasl\.|ssl\.).*|connections\.max\.reauth\.ms)"
+)
+_CLIENT_AUTH = "ssl.client.auth"
 _MECHANISM_SUFFIX = r"(\.(plain|scram\.sha\.\d+|gssapi|oauthbearer))?"
 
 
 def find_users(nodes: list[Node], scripts: Iterable[Script]) -> dict[str, str]:
-    """Passwords by name. The first is the one that `client_config()` logs in as."""
+    """Passwords by name, in the file's order."""
     users: dict[str, str] = {}
     for node in nodes:
         for name, password in [*_users_in_variables(node), *_users_in_jaas_of(node)]:
@@ -60,7 +63,10 @@ def security_settings(
     for name, text in node.settings.items():
         prefixed = _PER_LISTENER.fullmatch(name)
         plain_name = prefixed[2] if prefixed else name
-        users = in_use.get(plain_name.partition(".")[0])
+        is_for_logins = prefixed and plain_name == "connections.max.reauth.ms"
+        users = in_use.get("sasl" if is_for_logins else plain_name.partition(".")[0])
+        if name == _CLIENT_AUTH:  # Kafka asks a SASL_SSL client for a certificate only by a prefixed setting.
+            users = [each.name for each in listeners if each.security_protocol == "SSL"]
         if plain_name == "sasl.jaas.config" and users:
             continue  # `find_users` reads it.
         if users is None:
@@ -80,9 +86,41 @@ def security_settings(
             name for name in map(str.strip, mechanisms.upper().split(",")) if name not in SECURITY_PROTOCOLS
         ]
         settings["sasl.enabled.mechanisms"] = ",".join(dict.fromkeys(names))
+    if _CLIENT_AUTH in settings:
+        shared = settings[_CLIENT_AUTH]
+        using_tls = [each for each in listeners if each.name in in_use["ssl"]]
+        if others := [each.name for each in using_tls if _client_auth(node, each) != shared]:
+            report.notices.append(
+                f"{_CLIENT_AUTH}={shared} holds for {listed(others)} too, as all listeners share one value."
+            )
     if in_use["ssl"]:
         unused += _keep_readable_stores(settings, node, directory, report)
     return settings, unused
+
+
+def with_super_users_first(users: dict[str, str], config: Mapping[str, str]) -> dict[str, str]:
+    """`client_config()` logs in as the first user, and a new cluster has no ACL that lets another in."""
+    super_users = {principal.strip() for principal in config.get("super.users", "").split(";")}
+    return dict(sorted(users.items(), key=lambda user: f"User:{user[0]}" not in super_users))
+
+
+def note_missing_acls(config: Mapping[str, str], report: Report) -> None:
+    """Kafka keeps ACLs in its metadata, so no file brings them along."""
+    is_open = config.get("allow.everyone.if.no.acl.found", "").strip().lower() == "true"
+    if config.get("authorizer.class.name") and not is_open:
+        report.notices.append(
+            "The cluster starts with no ACLs, so its authorizer denies all but super.users: "
+            "use `mqhost acl create`, or add -c allow.everyone.if.no.acl.found=true."
+        )
+
+
+def _client_auth(node: Node, listener: FileListener) -> str:
+    """What Kafka would ask of that listener's clients."""
+    for name, text in node.settings.items():
+        prefixed = _PER_LISTENER.fullmatch(name)
+        if prefixed and prefixed[2] == _CLIENT_AUTH and _is_prefix_of(prefixed[1], listener.name):
+            return text
+    return node.settings.get(_CLIENT_AUTH, "none") if listener.security_protocol == "SSL" else "none"
 
 
 def _is_prefix_of(prefix: str, listener: str) -> bool:

@@ -22,7 +22,10 @@ def find_topics(nodes: list[Node], scripts: Mapping[str, Script], report: Report
                 text = unquoted(node.variables.get(variable, ""))
                 for mark in ("\n", separator) if len(separator) == 1 else ("\n",):
                     text = text.replace(mark, ",")
-                found += parse_topic_list(text) if text.strip(", ") else ()
+                listed = parse_topic_list(text) if text.strip(", ") else ()
+                found += [topic for topic in listed if topic.name]
+                if not all(topic.name for topic in listed):  # As in ${TOPIC}:1:1. The image starts too.
+                    report.notices.append(f"A topic with no name in {variable} is left out.")
     for service, script in scripts.items():
         for arguments in script.arguments_of("kafka-topics"):
             if "--create" in arguments:
@@ -44,13 +47,15 @@ def find_topics(nodes: list[Node], scripts: Mapping[str, Script], report: Report
 
 
 def _created_topic(arguments: list[str]) -> TopicSpec | None:
-    """None if the command's words depend on running something."""
+    """None if the command's words depend on running something, or on a variable that is not set."""
     name, partitions, replicas, assignment = (
         ["", *option_values(arguments, option)][-1]
         for option in ("--topic", "--partitions", "--replication-factor", "--replica-assignment")
     )
     settings = option_values(arguments, "--config")
-    if not name or any(set(word) & set("${") for word in (name, partitions, replicas, *settings)):
+    words = (name, partitions, replicas, *settings)
+    # Where an unset variable leaves a gap, the next option stands in place of a value.
+    if not name or any(word.startswith("--") or set(word) & set("${") for word in words):
         return None
     if assignment:
         partitions, replicas = str(assignment.count(",") + 1), str(assignment.split(",")[0].count(":") + 1)
