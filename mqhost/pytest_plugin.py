@@ -32,6 +32,7 @@ _MARKER_ARGUMENTS = (
     "users",
     "config_file",
     "schema_registry",
+    "schema_compatibility",
 )
 _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
 # Ports that earlier tests had, and no later one gets. The kernel has about 14,000 to offer.

@@ -67,6 +67,7 @@ async def _serve(launch: RegistryLaunch, lifeline: int) -> None:
     ids = IssuedIds(launch.ids_file, durable=launch.durable)
     locate = partial(bus.call, CONTROLLER, LocateSchemas(), _CONTROLLER_TIMEOUT_MS)
     store = Store(lambda: Leader(locate, clock), ids, clock)
+    store.state.default_level = launch.default_level
     repeats = Repeats(_QUIET_MS)
 
     def report(event: Event) -> None:
@@ -80,6 +81,7 @@ async def _serve(launch: RegistryLaunch, lifeline: int) -> None:
     async def refresh(call: RefreshSchemas) -> None:
         nonlocal repeats
         repeats = Repeats(_QUIET_MS)  # A reset has cleared the events, so each refusal is news again.
+        store.state.default_level = call.default_level
         try:
             await store.refresh()
         except Refusal as refusal:

@@ -26,5 +26,6 @@ def add_cluster_options(parser: Parser) -> None:
     add("--schema-registry", action=BooleanOptionalAction, help="run a Schema Registry like Confluent's")
     meaning = "that registry's (default: 8081, or a free one if the brokers' are)"
     add("--schema-registry-port", type=integer(0, 65535), metavar="PORT", help=meaning)
+    add("--schema-compatibility", metavar="LEVEL", help="that registry's default level (default: BACKWARD)")
     meaning = "require a login; NAME alone reads $MQHOST_PASSWORD_NAME"
     parser.add_repeated("--user", dest="users", metavar="NAME:PASSWORD", help=meaning)

@@ -61,6 +61,7 @@ class Cluster:
         users: Users | None = None,
         schema_registry: bool | None = None,
         schema_registry_port: int | None = None,
+        schema_compatibility: str | None = None,
     ) -> None:
         """Describe a cluster. `with` or `start()` starts it.
 
@@ -79,6 +80,7 @@ class Cluster:
             users: Passwords by name. With any, every listener requires a login.
             schema_registry: Run a Schema Registry, at `schema_registry_url`.
             schema_registry_port: That registry's. By default 8081 if `port` is given, and else a free one.
+            schema_compatibility: That registry's default level; `BACKWARD` by default.
         """
         spec = ClusterSpec(
             brokers=brokers,
@@ -94,6 +96,9 @@ class Cluster:
                 "schema_registry", schema_registry, bool | None, "True or False"
             ),
             schema_registry_port=schema_registry_port,
+            schema_compatibility=arguments.expect(
+                "schema_compatibility", schema_compatibility, str | None, "a level's name"
+            ),
         )
         declared = ClusterSpec()
         if config_file is not None:

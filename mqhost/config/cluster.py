@@ -36,7 +36,13 @@ OPTIONS: dict[str, Any] = {
     "tls": bool,
     "schema_registry": bool,
     "schema_registry_port": int,
+    "schema_compatibility": str,
 }
+DEFAULT_SCHEMA_COMPATIBILITY = "BACKWARD"
+_COMPATIBILITY_LEVELS = (
+    "NONE",
+    *(f"{way}{reach}" for way in ("BACKWARD", "FORWARD", "FULL") for reach in ("", "_TRANSITIVE")),
+)
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state")
 PATH_SETTINGS = ("ssl.keystore.location", "ssl.truststore.location")
 REPLICA_COUNTS = (
@@ -114,6 +120,7 @@ class ClusterSpec:
     all_interfaces: bool | None = None  # Whether other machines may reach the listener of `advertise`.
     schema_registry: bool | None = None
     schema_registry_port: int | None = None
+    schema_compatibility: str | None = None  # The registry's level wherever a client has set none.
     schema_ids_file: str | None = None  # Shared with other clusters. None: its own, in the data directory.
     file: FileContents | None = field(default=None, repr=False, compare=False)  # The part from mqhost.toml.
     force: bool = False  # Undo lines taken out of that file even if the defaults then delete records.
@@ -201,6 +208,8 @@ class ClusterSpec:
         for port in (self.port, self.schema_registry_port):
             if port is not None and not _is_within(port, 0, MAX_PORT):
                 yield f"{port!r} is not a port: use 1 to {MAX_PORT}, or 0 for free ones."
+        if (level := self.schema_compatibility) is not None and level.upper() not in _COMPATIBILITY_LEVELS:
+            yield f"{level!r} is not a compatibility level: use one of {', '.join(_COMPATIBILITY_LEVELS)}."
         if self.timings not in (None, *TIMINGS):
             yield f"Unknown timings {self.timings!r}: use {' or '.join(TIMINGS)}."
         yield from sort_settings(self.config).problems.values()

@@ -7,7 +7,6 @@ from mqhost.schema_registry.errors import Code, Refusal
 from mqhost.schema_registry.formats import LEVELS
 from mqhost.schema_registry.versions import Metadata, metadata_in
 
-DEFAULT_LEVEL = "BACKWARD"
 _POLICIES = ("STRICT", "LENIENT")
 
 
@@ -60,6 +59,6 @@ class Config(NamedTuple):
     def under(self, above: Self) -> Self:
         return self._replace(**{name: value for name, value in above._asdict().items() if value is not None})
 
-    def with_level(self) -> Self:
+    def with_level(self, default: str) -> Self:
         """As in Confluent's registry, a config without a level gets the default, not its context's level."""
-        return self._replace(level=self.level or DEFAULT_LEVEL)
+        return self._replace(level=self.level or default)

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 from mqhost.schema_registry import formats, subjects
-from mqhost.schema_registry.config import DEFAULT_LEVEL
 from mqhost.schema_registry.documents import Document, integer_in, text_in
 from mqhost.schema_registry.errors import Code, Refusal, quoted
 from mqhost.schema_registry.formats import Schema, SchemaError
@@ -61,6 +60,7 @@ class Candidate:
     def __init__(self, state: State, subject: str, submission: Submission) -> None:
         self.config = state.config_in_force(subject)
         self.mode = state.mode_in_force(subject)
+        self._default_level = state.default_level
         self.versions = state.versions(subject, deleted=True)
         self.live = state.versions(subject)
         self._normalize = submission.normalize or bool(self.config.normalize)
@@ -129,7 +129,11 @@ class Candidate:
 
     def incompatibilities(self, earlier: list[Version]) -> list[str]:
         """Confluent's `messages`. Empty if the schema may follow these versions."""
-        schema, level, group = self.schema, self.config.level or DEFAULT_LEVEL, self.config.group
+        schema, level, group = (
+            self.schema,
+            self.config.level or self._default_level,
+            self.config.group,
+        )
         if level == "NONE":
             return []
         if group and (own := _property(self.content_to_store, group)) is not None:

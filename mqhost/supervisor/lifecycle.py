@@ -89,6 +89,7 @@ class Lifecycle:
         async with self.reshaping:
             self._controller.require_running()
             plan = plan_up(spec, self._controller.image, self._storage_dir)
+            level_before = self._controller.image.nodes[nodes.CLUSTER_CONFIG].get("schema_compatibility")
             wanted, running = plan.registry_listener(), self._registry.process
             keeps_registry = running and wanted and _fits((wanted,), running.ports.listeners)
             self._require_same_listeners(plan)
@@ -104,7 +105,7 @@ class Lifecycle:
                 await self._registry.remove()
                 await self._launch_registry(plan, registry_ports)
             created = await self._declare_topics(plan.spec)
-            if not keeps_registry:
+            if not keeps_registry or level_before != plan.spec.schema_compatibility:
                 await self._registry.make_ready()
             self._baseline.remember(plan.spec)
             return Applied(created, plan.removed.notices)

@@ -16,11 +16,13 @@ from mqhost.bus.messages.schema_registry import (
     RegistryListens,
     SchemasLocation,
 )
+from mqhost.config.cluster import DEFAULT_SCHEMA_COMPATIBILITY
 from mqhost.config.listeners import CONTAINER_LISTENER, OWNER_LISTENER, join_address
 from mqhost.controller.decision import Decision
 from mqhost.controller.topics import create_topics
 from mqhost.errors import ConfigError, MqhostError
 from mqhost.metadata import nodes
+from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event, EventKind
 from mqhost.observe.snapshot import SchemaRegistryInfo
 from mqhost.security.credentials import USERS
@@ -98,6 +100,7 @@ class RegistryProcess(SupervisedProcess):
             list(self._broker_hosts().values()),
             {name: text for name, text in settings.items() if name.startswith("ssl.")},
             image.cluster_id,
+            _default_level(image),
             self._ids_file,
             seams.location.runtime_dir,
             seams.location.storage_dir,
@@ -142,7 +145,7 @@ class SchemaRegistry:
         """Return once it answers from all that `_schemas` holds."""
         if self.process:
             await self._controller.decide(_create_topic)
-            await self.process.ask(RefreshSchemas())
+            await self.process.ask(RefreshSchemas(_default_level(self._controller.image)))
             self.process.reset_backoff()
 
     async def remove(self) -> None:
@@ -184,6 +187,11 @@ class SchemaRegistry:
         image = self._controller.image
         state = image.partition(nodes.SCHEMAS_TOPIC, 0)
         return image.brokers.get(state.leader) if state else None
+
+
+def _default_level(image: MetadataImage) -> str:
+    level: str | None = image.nodes[nodes.CLUSTER_CONFIG].get("schema_compatibility")
+    return (level or DEFAULT_SCHEMA_COMPATIBILITY).upper()
 
 
 def _create_topic(decision: Decision) -> None:

@@ -17,6 +17,7 @@ class RegistryLaunch:
     host_names: list[str]  # By which clients may know this machine.
     tls_settings: dict[str, str]
     cluster_id: str
+    default_level: str
     ids_file: str
     runtime_dir: str
     storage_dir: str
@@ -25,7 +26,6 @@ class RegistryLaunch:
     program: str = "schema-registry"
 
 
-@dataclass
 class RegistryListens(ControlCall[None]):
     address: str
 
@@ -37,18 +37,17 @@ class SchemasLocation:
     owner_secret: str | None  # None if that listener asks for no login.
 
 
-@dataclass
 class LocateSchemas(ControlCall[SchemasLocation]):
     """Where the registry finds the leader of `_schemas`. Refused while there is none."""
 
 
-@dataclass
 class GetCredentials(ControlCall[dict[str, Any]]):
     """The reply is the user's node of the metadata, or empty."""
 
     user: str
 
 
-@dataclass
 class RefreshSchemas(ControlCall[None]):
     """Answered once the registry has replayed all that `_schemas` holds."""
+
+    default_level: str  # An `up` on a running cluster may have changed it.

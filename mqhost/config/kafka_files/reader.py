@@ -44,7 +44,12 @@ def read_kafka_file(path: Path, given: ClusterSpec | None = None) -> ClusterSpec
     if services.brokers:
         spec = assemble(services.brokers, services.scripts, path.parent, given or ClusterSpec(), report)
     if services.schema_registry_port is not None:
-        spec = replace(spec, schema_registry=True, schema_registry_port=services.schema_registry_port)
+        spec = replace(
+            spec,
+            schema_registry=True,
+            schema_registry_port=services.schema_registry_port,
+            schema_compatibility=services.schema_compatibility,
+        )
         if _first_listener_is_secured(spec):
             report.notices.append(
                 "The Schema Registry asks for the same login and TLS as the brokers: see `mqhost env`."

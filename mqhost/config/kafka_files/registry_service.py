@@ -24,6 +24,11 @@ class RegistryService(NamedTuple):
     service: Service
     host_ports: list[int]  # Empty if it publishes none. 0 stands for a free port.
 
+    @property
+    def compatibility_level(self) -> str | None:
+        variables = self.service.environment.items()
+        return next((text for name, text in variables if text and _LEVEL_VARIABLE.fullmatch(name)), None)
+
 
 def find_registry_service(services: Iterable[Service], report: Report) -> RegistryService | None:
     found = [
@@ -66,11 +71,6 @@ def _port(text: str, default: int) -> int:
 
 def _differences(service: Service) -> list[str]:
     differences = [*service.report.problems]
-    for name, text in service.environment.items():
-        if _LEVEL_VARIABLE.fullmatch(name) and text.upper() not in ("", "BACKWARD"):
-            differences.append(
-                f"{name} is left out, so the level is BACKWARD: change it with PUT /config on the registry."
-            )
     if names := list(filter(_SECURITY_VARIABLE.fullmatch, service.environment)):
         differences.append(f"The registry has the brokers' logins and TLS, and not those of {listed(names)}.")
     if _APICURIO.search(service.image):

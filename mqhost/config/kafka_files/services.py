@@ -19,6 +19,7 @@ class KafkaServices:
     brokers: list[Node]
     scripts: dict[str, Script]  # By service: the commands that may create topics and users in this cluster.
     schema_registry_port: int | None  # On the host. 0 for a free one, None if the file has no registry.
+    schema_compatibility: str | None = None
 
 
 def find_kafka_services(project: ComposeProject, report: Report) -> KafkaServices:
@@ -77,6 +78,7 @@ def find_kafka_services(project: ComposeProject, report: Report) -> KafkaService
             if service.name not in of_other_clusters
         },
         next(iter(registry.host_ports), 0) if registry else None,
+        registry.compatibility_level if registry else None,
     )
 
 

@@ -25,7 +25,10 @@ READWRITE, READONLY, READONLY_OVERRIDE, IMPORT = MODES = (
 
 
 class State:
-    def __init__(self) -> None:
+    def __init__(self, default_level: str) -> None:
+        self.default_level = (
+            default_level  # A setting of the cluster, and the one thing that is not replayed.
+        )
         self.by_subject: dict[str, dict[int, Version]] = {}
         # In these three, each list has the versions in the order of their registration.
         self.by_id: dict[tuple[str, int], list[Version]] = {}  # By context and id.
@@ -101,7 +104,7 @@ class State:
                     yield subjects.join(context, subject)
 
     def config_in_force(self, subject: str) -> Config:
-        return (_in_force(self.configs, subject) or Config()).with_level()
+        return (_in_force(self.configs, subject) or Config()).with_level(self.default_level)
 
     def mode_in_force(self, subject: str) -> str:
         if any(self.modes.get(scope) == READONLY_OVERRIDE for scope in _scopes(subject)):

@@ -23,6 +23,7 @@ from typing import Generic, NamedTuple, TypeVar
 import orjson
 
 from mqhost.clock import Clock
+from mqhost.config.cluster import DEFAULT_SCHEMA_COMPATIBILITY
 from mqhost.metadata.nodes import SCHEMAS_TOPIC
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -57,9 +58,9 @@ class Change(NamedTuple, Generic[T]):
 class _Copy:
     """One topic, replayed from its start."""
 
-    def __init__(self, topic_id: bytes) -> None:
+    def __init__(self, topic_id: bytes, default_level: str) -> None:
         self.topic_id = topic_id
-        self.state = State()
+        self.state = State(default_level)
         self.next_offset = 0
         self.is_loaded = False
         self.generation = 0  # The highest in the log, or that we have tried.
@@ -72,7 +73,7 @@ class Store:
         self.ids = ids
         self._clock = clock
         self._reader, self._writer = new_leader(), new_leader()
-        self._copy = _Copy(b"")
+        self._copy = _Copy(b"", DEFAULT_SCHEMA_COMPATIBILITY)
         self._has_loaded = asyncio.Event()
         self._turn = asyncio.Lock()
         self._failure = "it is still being read"
@@ -192,14 +193,14 @@ class Store:
 
     def _copy_of(self, leader: Leader) -> _Copy:
         if leader.topic_id != self._copy.topic_id:
-            self._copy = _Copy(leader.topic_id)
+            self._copy = _Copy(leader.topic_id, self.state.default_level)
             self._has_loaded.clear()
         return self._copy
 
     def _start_over(self, copy: _Copy) -> None:
         """The log has lost records that we replayed, as after an unclean election."""
         if copy is self._copy:
-            self._copy = _Copy(copy.topic_id)
+            self._copy = _Copy(copy.topic_id, self.state.default_level)
             self._has_loaded.clear()
 
     async def _catch_up(self, leader: Leader, copy: _Copy, end_offset: int) -> None:

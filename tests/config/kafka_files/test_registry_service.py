@@ -48,11 +48,10 @@ def test_a_tool_in_the_registrys_image_is_not_the_registry(read):
 def test_what_a_client_would_notice_is_said(read):
     registry = service(
         CONFLUENT,
-        SCHEMA_REGISTRY_SCHEMA_COMPATIBILITY_LEVEL="none",
         SCHEMA_REGISTRY_AUTHENTICATION_METHOD="BASIC",
     )
     notices = said(read(compose({"registry": registry})))
-    assert "the level is BACKWARD" in notices and "AUTHENTICATION_METHOD" in notices
+    assert "AUTHENTICATION_METHOD" in notices
     assert "same login" not in notices
     secured = {"KAFKA_LISTENERS": "SASL_PLAINTEXT://:9092"}
     assert "same login" in said(read(compose({"registry": service(CONFLUENT)}, environment=secured)))
@@ -68,3 +67,18 @@ def test_it_answers_where_apicurio_did(tmp_path):
         registry = Registry(f"http://localhost:{port}")
         registry("POST /apis/ccompat/v7/subjects/a/versions", {"schema": '"int"'})
         assert registry("GET /subjects") == ["a"]
+
+
+@pytest.mark.processes
+def test_its_compatibility_level_holds_through_a_reset(tmp_path):
+    path = tmp_path / "compose.yml"
+    registry = service(CONFLUENT, SCHEMA_REGISTRY_SCHEMA_COMPATIBILITY_LEVEL="none")
+    path.write_text(compose({"registry": registry}))
+    with Cluster(config_file=path, port=0) as cluster:
+        for _ in range(2):
+            registry = Registry(cluster.schema_registry_url)
+            assert registry("GET /config") == {"compatibilityLevel": "NONE"}
+            for schema in ('"int"', '"string"'):
+                registry("POST /subjects/a/versions", {"schema": schema})
+            assert registry("GET /subjects/a/versions") == [1, 2]
+            cluster.reset()
