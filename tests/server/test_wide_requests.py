@@ -180,10 +180,10 @@ def test_the_markers_of_a_wide_transaction_are_written_a_few_in_each_turn(story,
     assert max(appends.values()) <= 32
 
 
-def test_a_partition_that_one_commit_names_many_times_is_written_once(story, monkeypatch):
+def test_a_partition_that_one_commit_names_many_times_is_written_each_time_as_kafka_does(story, monkeypatch):
     story.create_partition([1])
     writes = count_calls(story, monkeypatch, GroupStore, "write")
     topics = [{"name": "orders", "partitions": [{"committed_offset": offset} for offset in range(300)]}]
     assert len(ask(story, "OffsetCommit", 8, group_id="g", topics=topics).topics[0].partitions) == 300
     (group,) = ask(story, "OffsetFetch", 8, groups=[{"group_id": "g", "topics": None}]).groups
-    assert (group.topics[0].partitions[0].committed_offset, writes.total()) == (299, 1)
+    assert (group.topics[0].partitions[0].committed_offset, writes.total()) == (299, 300)

@@ -56,8 +56,7 @@ def commit_offsets(
     now_ms = store.now.kafka_ms
     expire_ms = -1 if retention_ms == DEFAULT_RETENTION else min(now_ms + retention_ms, 2**63 - 1)
     version = 4 if expire_ms == -1 else 1  # Only version 1 of the record has an expiry time.
-    # Of a partition that is named more than once, only the last offset would count.
-    for offset in {(each.topic, each.partition): each for each in accepted}.values():
+    for offset in accepted:
         value = OffsetCommitValue(offset=offset.offset, metadata=offset.metadata, commit_timestamp=now_ms)
         if expire_ms == -1:
             value.leader_epoch, value.topic_id = max(offset.leader_epoch, -1), offset.topic_id
