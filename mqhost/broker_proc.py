@@ -1,13 +1,10 @@
 """A broker's process: it passes the real clock, bus, disk and links to `wire_broker`. SIGTERM stops it."""
 
 import asyncio
-import gc
 import logging
 import os
 import random
-import resource
 import signal
-import sys
 from contextlib import suppress
 from typing import NoReturn
 
@@ -20,25 +17,17 @@ from mqhost.bus.zeromq import ZeroMqTransport
 from mqhost.clock import Clock
 from mqhost.disk.guarded_files import GuardedFiles
 from mqhost.errors import MqhostError
-from mqhost.garbage import SurvivorFreezer
 from mqhost.layout import OUTPUT_DIR, broker_name, log_directory, output_path
 from mqhost.replication.links.unix import UnixLinkTransport
 from mqhost.server.registry import served_apis
 from mqhost.server.wiring import wire_broker
-from mqhost.this_process import log_to, name_process
-
-_WANTED_OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536  # macOS refuses more.
+from mqhost.this_process import finish_loading, log_to, name_process
 
 
 def preload() -> None:
     """Load what every broker needs before any is forked, so that they share its memory."""
     served_apis()
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_OPEN_FILES, hard)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    gc.freeze()  # The garbage collector would write to the shared pages, and so copy them.
-    gc.callbacks.append(SurvivorFreezer())
-    gc.enable()
+    finish_loading()
 
 
 def run(request: bytes, lifeline: int) -> None:

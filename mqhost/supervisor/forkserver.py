@@ -1,6 +1,6 @@
 """The process that every supervised process is forked from.
 
-The controller forks it first of all, with every module loaded and no thread, lock or socket yet.
+The controller forks it first of all, with no thread, lock or socket yet, and it loads its children's code.
 So a child starts in milliseconds, even once ZeroMQ has threads, and all share their code's memory.
 It tells the controller how each child ended, once the child has let go of everything.
 """
@@ -49,14 +49,14 @@ class Child:
 class Forkserver:
     """The controller's end. Make it before any thread or event loop."""
 
-    def __init__(self, run_child: RunChild, runtime_dir: str) -> None:
+    def __init__(self, module: str, runtime_dir: str) -> None:
         self._runtime_dir = runtime_dir
-        self._module = run_child.__module__  # It must have a `preload` and a `run`.
+        self._module = module  # It must have a `preload` and a `run`.
         self._socket, theirs = socket.socketpair()
         self._pid = os.fork()
         if self._pid == 0:
             self._socket.close()
-            _exit_after(lambda: serve(theirs, run_child, runtime_dir))
+            _exit_after(lambda: serve(theirs, module, runtime_dir))
         theirs.close()
         self._requests: deque[asyncio.Future[Child]] = deque()
         self._reading: asyncio.Task[None] | None = None
@@ -137,13 +137,15 @@ async def _watch_orphan(child: Child) -> None:
     child.ended.set_result(None)
 
 
-def serve(control: socket.socket, run_child: RunChild, runtime_dir: str) -> None:
+def serve(control: socket.socket, module: str, runtime_dir: str) -> None:
     """The forkserver's main function. If the controller is killed, it ends the children and clears up."""
     name_process("mqhost-fork")
+    program = importlib.import_module(module)
+    program.preload()
     redirect_standard_streams(os.devnull)
     children: set[int] = set()
     with suppress(ConnectionError):
-        _answer_controller(control, run_child, children)
+        _answer_controller(control, program.run, children)
     for pid in children:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
@@ -223,6 +225,4 @@ def _exit_after(work: Callable[[], None]) -> NoReturn:
 
 
 if __name__ == "__main__":  # In place of a forkserver that was killed.
-    _program = importlib.import_module(sys.argv[1])
-    _program.preload()
-    serve(socket.socket(fileno=int(sys.argv[2])), _program.run, sys.argv[3])
+    serve(socket.socket(fileno=int(sys.argv[2])), sys.argv[1], sys.argv[3])

@@ -1,6 +1,6 @@
 """The parts of the controller process, how they are joined, and which of them answers each call.
 
-`controller_proc.py` passes real seams and the simulation passes simulated ones, so both run this wiring.
+`run.py` passes real seams and the simulation passes simulated ones, so both run this wiring.
 """
 
 from collections.abc import Callable, Coroutine
