@@ -7,13 +7,19 @@ from bench.peers import name_of
 from bench.results import Table
 
 _PROGRAM = """
-import statistics, time
+import statistics, sys, time
+from confluent_kafka import Consumer, TopicPartition
 from mqhost import Cluster
 
-samples = []
+uses_group, samples = sys.argv[1] == "True", []
 with Cluster(topics=["orders:3"]) as cluster:
     for _ in range(30):
         cluster.produce("orders", "a")
+        if uses_group:
+            consumer = Consumer(cluster.client_config() | {"group.id": "billing", "log_level": 0})
+            consumer.committed([TopicPartition("orders", 0)], 60)
+            consumer.commit(offsets=[TopicPartition("orders", 0, 0)], asynchronous=False)
+            consumer.close()
         started = time.perf_counter()
         cluster.reset()
         samples.append((time.perf_counter() - started) * 1000)
@@ -28,6 +34,7 @@ def resetting(repeats, with_kafka, other_checkouts=()):
     versions |= {name_of(each): each.resolve() / ".venv/bin/python" for each in other_checkouts}
     for _ in range(repeats):
         for name, python in versions.items():
-            median_ms = float(subprocess.check_output([python, "-P", "-c", _PROGRAM]))
-            table.add("`reset()` after one write, ms", name, median_ms)
+            for uses_group, what in ((False, "one write"), (True, "a write and a commit")):
+                median_ms = float(subprocess.check_output([python, "-P", "-c", _PROGRAM, str(uses_group)]))
+                table.add(f"`reset()` after {what}, ms", name, median_ms)
     return [table]

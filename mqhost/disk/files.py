@@ -120,7 +120,8 @@ class DiskFiles:
                 os.unlink(path)
 
     def make_directory(self, path: str) -> None:
-        os.makedirs(self._reach(path), exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(self._reach(path))
 
     def names(self, directory: str) -> list[str]:
         return sorted(os.listdir(directory))

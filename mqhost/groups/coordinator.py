@@ -52,6 +52,9 @@ class GroupCoordinator:
         by_shard = await self.runtime.run_on_every_shard(GroupStateMachine.list_groups)
         return [group for groups in by_shard for group in groups]
 
+    def holds_groups(self) -> bool:
+        return any(shard.state.groups for shard in self.runtime.shards.values())
+
     def summaries(self) -> list[GroupInfo]:
         for shard in self.runtime.loaded_shards():
             shard.catch_up()  # Otherwise the offsets of a committed transaction would not show yet.

@@ -18,7 +18,13 @@ from mqhost.bus.messages.broker import (
     MetadataChanged,
     WriteMarkers,
 )
-from mqhost.bus.messages.broker_control import DropConnections, GetReport, ListenAnew, SetIsolated
+from mqhost.bus.messages.broker_control import (
+    DropConnections,
+    GetReport,
+    HoldsGroups,
+    ListenAnew,
+    SetIsolated,
+)
 from mqhost.bus.messages.faults import SetFaults
 from mqhost.bus.messages.observer import ForgetObservations
 from mqhost.bus.messages.supervisor import BrokerLaunch, RunCleanup
@@ -102,6 +108,7 @@ def wire_broker(
     bus.serve(SetIsolated, broker.set_isolated)
     bus.serve(SetFaults, lambda call: faults.replace(call.armed))
     bus.serve(DropConnections, lambda call: connections.drop_all())
+    bus.serve(HoldsGroups, lambda call: broker.groups.holds_groups())
     bus.serve(ListenAnew, lambda call: sockets.listen(call.listeners))
     bus.serve(GetReport, monitor.report)
     bus.serve(ReadTrace, monitor.tracer.read)

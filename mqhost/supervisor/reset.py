@@ -10,7 +10,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from mqhost.bus.messages.broker_control import DropConnections
+from mqhost.bus.messages.broker_control import DropConnections, HoldsGroups
 from mqhost.bus.messages.controller import CreateTopics, DeleteTopics, NewTopic
 from mqhost.bus.messages.faults import ClearFaults
 from mqhost.bus.messages.observer import GetSnapshot
@@ -88,13 +88,23 @@ class Resetter:
         raise MqhostError("A broker keeps dying, so the reset is incomplete. See `mqhost broker logs`.")
 
     async def _unused(self, candidates: list[NewTopic]) -> list[NewTopic]:
-        """The topics never changed or written to. Not the offsets topic: a group may be only in memory."""
+        """The topics never changed or written to."""
         image = self._controller.image
         if not self._all_serve():
             return []
-        fresh = [each for each in candidates if each.name != nodes.OFFSETS_TOPIC and _is_as_made(each, image)]
+        fresh = [each for each in candidates if _is_as_made(each, image)]
         end_offsets = await leaders_end_offsets(self._controller, [topic.name for topic in fresh])
-        return [t for t in fresh if all(end_offsets.get((t.name, index)) == 0 for index, _ in t.assignments)]
+        empty = [t for t in fresh if all(end_offsets.get((t.name, index)) == 0 for index, _ in t.assignments)]
+        if any(topic.name == nodes.OFFSETS_TOPIC for topic in empty) and await self._may_hold_groups():
+            return [topic for topic in empty if topic.name != nodes.OFFSETS_TOPIC]
+        return empty
+
+    async def _may_hold_groups(self) -> bool:
+        registered = self._controller.image.brokers.values()
+        try:
+            return any(await asyncio.gather(*(self._controller.ask(b, HoldsGroups()) for b in registered)))
+        except MqhostError:
+            return True
 
     def _clear(self, decision: Decision, spared: list[NewTopic]) -> set[str]:
         """Return the names of the topics that stay."""

@@ -11,6 +11,8 @@ from mqhost.cluster.session import Session
 from mqhost.protocol.messages.alter_user_scram_credentials import AlterUserScramCredentialsRequest
 from mqhost.protocol.messages.create_acls import CreateAclsRequest
 from mqhost.protocol.messages.incremental_alter_configs import IncrementalAlterConfigsRequest
+from mqhost.protocol.messages.join_group import JoinGroupRequest
+from mqhost.protocol.messages.list_groups import ListGroupsRequest
 from tests.support.commands import Mqhost
 from tools.waiting import until
 from tools.wire import Client, make
@@ -225,3 +227,15 @@ def test_what_earlier_runs_stored_goes_only_once_that_is_confirmed(tmp_path):
         cluster.reset()
     with cluster:  # Topics alone are no reason to ask, as a reset keeps them.
         mqhost("reset")
+
+
+def test_a_group_that_has_written_no_record_is_gone_too(cluster):
+    cluster.reset()
+    join = {"session_timeout_ms": 60_000, "rebalance_timeout_ms": 60_000, "protocol_type": "consumer"}
+    with Client(cluster.bootstrap_servers) as client:
+        request = make(JoinGroupRequest, group_id="forming", protocols=[{"name": "range"}], **join)
+        assert client.coordinator("forming").call(request, 3).generation_id == 1
+    assert [group.name for group in cluster.snapshot().groups] == ["forming"]
+    cluster.reset()
+    with Client(cluster.bootstrap_servers) as client:
+        assert client.coordinator("forming").call(ListGroupsRequest()).groups == []

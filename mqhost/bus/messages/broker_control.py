@@ -24,3 +24,7 @@ class ListenAnew(ControlCall[int]):
 
 class DropConnections(ControlCall[None]):
     """A broker closes every client's connection, and forgets the requests that wait on them."""
+
+
+class HoldsGroups(ControlCall[bool]):
+    """Whether the broker coordinates any group. One that is still forming has written no record yet."""
