@@ -14,6 +14,8 @@ from mqhost.metadata.nodes import SCHEMAS_TOPIC
 from mqhost.observe.snapshot import Finding, Snapshot
 from mqhost.text import counted
 
+FINDING_NAME = "unknown_schema"
+
 _LATEST_OFFSETS = 1000  # Of each partition.
 _MOST_IDS = 100  # Of each topic's keys, and of its values. More than that is binary data, and no schemas.
 _LONG_BYTES = 8
@@ -76,7 +78,7 @@ class _Uses:
         ids = ", ".join(map(str, unknown[:5])) + (" and others" if len(unknown) > 5 else "")
         records = counted(sum(self.counts[each] for each in unknown), "record")
         return Finding(
-            "unknown_schema",
+            FINDING_NAME,
             f"Consumers cannot decode some {part}s of '{topic}', as the Schema Registry lacks their schema.",
             f"The unknown id{'s are' if len(unknown) > 1 else ' is'} {ids}, in {records}, "
             f"first at {self._first_places[unknown[0]]}.",

@@ -95,7 +95,7 @@ def test_a_password_is_in_no_file_log_event_trace_or_process(mqhost):
     [
         "up -d --user alice={}",
         "up -d --user :{}",
-        "up -d -c ssl.keystore.password={}",
+        "up -d -c ssl.keystore.pasword={}",
         "env --user alice={}",
         "env --user alice:{}",
         "acl list -X sasl.password={}",
@@ -104,6 +104,13 @@ def test_a_password_is_in_no_file_log_event_trace_or_process(mqhost):
 )
 def test_a_mistake_is_reported_without_the_password(mqhost, command):
     assert GUESS not in mqhost.refusal(command.format(GUESS))
+
+
+def test_a_password_that_has_no_effect_is_neither_shown_nor_stored(mqhost):
+    result = mqhost.attempt(f"up -d -c ssl.keystore.password={GUESS}")
+    assert result.status == 0 and "ssl.keystore.password" in str(result) and GUESS not in str(result)
+    stored = (path for path in Path(mqhost.options[1]).rglob("*") if path.is_file())
+    assert [path for path in stored if GUESS.encode() in path.read_bytes()] == []
 
 
 def test_the_directories_are_private_whatever_the_umask(mqhost):
