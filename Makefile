@@ -9,17 +9,21 @@ EVERYDAY := --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,tests/i
 # Without cached bytecode, every cluster would compile the package as it starts.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up test test-quick lint interop simulate soak bench clean
+.PHONY: up test test-quick test-slow lint interop simulate soak bench clean
 
 up: .venv/.run
 	@$(BIN)/mqhost up $(ARGS)
 
 test: .venv/.test
-	$(BIN)/pytest -n 4 $(EVERYDAY) $(ARGS)
+	$(BIN)/pytest -n 4 $(EVERYDAY) -m 'not slow' $(ARGS)
 
 # Those of `make test` that start no process.
 test-quick: .venv/.test
-	$(BIN)/pytest -n 2 $(EVERYDAY) -m 'not processes' $(ARGS)
+	$(BIN)/pytest -n 2 $(EVERYDAY) -m 'not processes and not slow' $(ARGS)
+
+# Tests that take seconds each, mostly waiting for clients' own timers.
+test-slow: .venv/.test
+	$(BIN)/pytest -n 5 $(EVERYDAY) -m slow $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -37,6 +37,7 @@ _watch = ProcessWatch()
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "processes: starts a process, so `make test-quick` leaves it out")
+    config.addinivalue_line("markers", "slow: takes seconds, so it is in `make test-slow`, not `make test`")
     config.addinivalue_line("markers", "simulated: runs brokers and a controller in simulated time")
     sys.addaudithook(_watch.on_audit_event)
     spawn = multiprocessing.util.spawnv_passfds
