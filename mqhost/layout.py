@@ -30,6 +30,7 @@ REGISTRY_NAME = "schema-registry"
 
 # In the runtime directory, which only the owner can enter. Plain HTTP with no login, for mqhost's commands.
 REGISTRY_SOCKET = "registry.http"
+APP_SOCKET_PREFIX = "app-"  # There too, with a number after it, for each app of `run_app`.
 
 # In a broker's log directory:
 BROKER_LOCK_FILE = ".lock"

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -16,6 +17,7 @@ import pytest
 from mqhost.errors import ConfigError, MqhostError
 
 if TYPE_CHECKING:
+    from mqhost.cluster.apps import App
     from mqhost.cluster.handle import Cluster
     from mqhost.config.cluster import ClusterSpec
 
@@ -37,7 +39,7 @@ _MARKER_ARGUMENTS = (
 _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
 # Ports that earlier tests had, and no later one gets. The kernel has about 14,000 to offer.
 _REMEMBERED_PORTS = 3000
-_REPORTED_EVENTS = 40
+_APPS: pytest.StashKey[list[App]] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -184,26 +186,60 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
         clusters = {value: name for name, value in fixtures.items() if isinstance(value, handle.Cluster)}
         for cluster, name in clusters.items():
             report.sections += _sections(cluster, name)
+        report.sections += _app_sections(item, clusters)
 
 
 def _sections(cluster: Cluster, name: str) -> list[tuple[str, str]]:
-    from mqhost.bus.messages.observer import GetSnapshot
-    from mqhost.text import clock_time, safe_text
+    from mqhost.cluster.report import cluster_sections
 
     try:
-        snapshot, events = cluster._session.call(GetSnapshot(), 5), cluster.events()
+        sections = cluster_sections(cluster._session)
     except MqhostError as error:
-        return [(f"mqhost events ({name})", str(error))]
-    # A broker's death changes every internal partition too, which would crowd the app's own out.
-    events = [event for event in events if not (event.topic or "").startswith("__")]
-    lines = {
-        "events": [
-            f"{clock_time(event.time_ms, milliseconds=True)}  {event}" for event in events[-_REPORTED_EVENTS:]
-        ],
-        "findings": list(map(str, snapshot.findings)),
-    }
-    return [
-        (f"mqhost {title} ({name})", safe_text("\n".join(own), keep="\n"))
-        for title, own in lines.items()
-        if own
-    ]
+        sections = {"events": str(error)}
+    return [(f"mqhost {title} ({name})", text) for title, text in sections.items()]
+
+
+def _app_sections(item: pytest.Item, clusters: Iterable[Cluster]) -> list[tuple[str, str]]:
+    from mqhost.cluster.report import app_section
+
+    apps = list(item.stash.get(_APPS, ()))
+    for cluster in clusters:
+        with suppress(MqhostError):
+            apps += [app for app in cluster.apps if app not in apps and app._final_state is None]
+    return [(f"mqhost app {app.id}", app_section(app)) for app in apps]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
+    yield from _owning_apps(item, item.addfinalizer)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_fixture_setup(request: pytest.FixtureRequest) -> Generator[None, Any, None]:
+    yield from _owning_apps(request.node, request.addfinalizer)
+
+
+def _owning_apps(
+    node: pytest.Item, at_the_end: Callable[[Callable[[], None]], None]
+) -> Generator[None, Any, None]:
+    """End each app with the test or fixture that ran it, whichever cluster it is on."""
+
+    def recent() -> list[App]:
+        return list(getattr(sys.modules.get("mqhost.cluster.apps"), "recent", ()))
+
+    def close() -> None:
+        for app in own:
+            app.close()
+        node.stash[_APPS] = [app for app in node.stash.get(_APPS, ()) if app not in own]
+
+    earlier = recent()
+    own: list[App] = []
+    at_the_end(
+        close
+    )  # Finalizers run last to first, so a fixture's own teardown still finds its app running.
+    yield
+    for app in recent():
+        if app not in earlier and not app._has_owner:
+            app._has_owner = True
+            own.append(app)
+            node.stash.setdefault(_APPS, []).append(app)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from mqhost.client.serdes import DecodedRecord
     from mqhost.cluster.aio import AsyncWaits
+    from mqhost.cluster.apps import App, Command
     from mqhost.cluster.injection import Injection
     from mqhost.faults import Fault
 
@@ -167,6 +168,10 @@ class Cluster:
 
     def stop(self) -> None:
         """Stop it cleanly, and wait until its processes are gone. Only a `data_dir` keeps its data."""
+        if self._current is not None:
+            from mqhost.cluster.apps import close_apps
+
+            close_apps(self._current)
         if self._process is not None:
             launch.end_process(self._process)
         elif self._current is not None:
@@ -207,6 +212,32 @@ class Cluster:
         from mqhost.security.client_settings import registry_settings
 
         return registry_settings(self.schema_registry_url, self.client_config())
+
+    def run_app(
+        self,
+        command: Command,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> App:
+        """Start the app as a process, with `mqhost run`'s variables and `env`. Text is a shell command.
+
+        with cluster.run_app(["python", "billing.py"]) as app:
+            app.kill()
+            app.start()
+        """
+        from mqhost.cluster.app_variables import app_variables
+        from mqhost.cluster.apps import run_app
+
+        variables = app_variables(self._session, next(iter(self._spec.users.items()), None))
+        return run_app(self._session, command, variables, env, cwd)
+
+    @property
+    def apps(self) -> list[App]:
+        """The apps that `run_app` has started since the last reset, running or not, oldest first."""
+        from mqhost.cluster.apps import find_apps
+
+        return find_apps(self._session)
 
     def broker(self, broker_id: int | None) -> Broker:
         """A broker, to stop, kill, start, restart, pause, resume, isolate, heal or remove."""

@@ -107,6 +107,19 @@ def apply(session: Session, spec: ClusterSpec) -> list[str]:
 
 def reset(session: Session, *, force: bool = False) -> list[str]:
     """Bring back the state just after start. Returns what to tell the user."""
+    from mqhost.cluster import apps
+
+    if not force and any(app.is_running for app in apps.find_apps(session)) and _may_refuse_reset(session):
+        _reset(session, force)  # A refusal must change nothing, so it comes before the apps are ended.
+    return apps.reset_without_apps(session, lambda: _reset(session, force))
+
+
+def _may_refuse_reset(session: Session) -> bool:
+    """A throw-away cluster keeps its data in its runtime directory, and holds nothing of earlier runs."""
+    return not session.data_dir.startswith(session.location().runtime_dir)
+
+
+def _reset(session: Session, force: bool) -> list[str]:
     reply = session.call(Reset(has_read_files=False, force=force), 120)
     notices = []
     if reply.from_earlier_runs:
