@@ -4,9 +4,16 @@ from argparse import Namespace
 from dataclasses import astuple
 from functools import partial
 
+from mqhost.bus.messages.disturbances import (
+    MAX_REDELIVERED,
+    TIMEOUT_SECONDS,
+    EvictMembers,
+    RebalanceGroup,
+    Redeliver,
+)
 from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_rows, print_table
 from mqhost.cli.parser import Parser, integer
-from mqhost.cli.target import client_settings
+from mqhost.cli.target import client_settings, session
 from mqhost.cli.values import POSITIONS, add_partitions_option, group_name, position
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
@@ -42,6 +49,21 @@ def define(parser: Parser) -> None:
         "members", nargs="*", metavar="MEMBER", help="a member, instance or client id (default: all)"
     )
     action.intermixed = True
+
+    action = parser.action("rebalance", rebalance, "Make every member of a group join again", "billing")
+    action.add_argument("name", type=group_name, metavar="GROUP")
+
+    summary = "Give a group its last records again, as after lost commits"
+    action = parser.action("redeliver", redeliver, summary, "billing", "billing --count 10", json=True)
+    action.add_argument("name", type=group_name, metavar="GROUP")
+    action.add_argument(
+        "-n",
+        "--count",
+        type=integer(1, MAX_REDELIVERED),
+        default=1,
+        metavar="N",
+        help="committed records of each partition (default: 1)",
+    )
 
     action = on_any_kafka("delete", delete, "Delete groups and their offsets", "billing")
     action.add_argument("names", nargs="+", type=group_name, metavar="GROUP")
@@ -111,12 +133,34 @@ def seek(arguments: Namespace) -> None:
 
 
 def evict(arguments: Namespace) -> None:
-    with Admin(client_settings(arguments)) as admin:
-        evicted = Groups(admin).evict(arguments.name, arguments.members or ())
-    for member in evicted:
-        note(f"Evicted {member.member_id}. If it is still running, it will join again.")
+    members = arguments.members or []
+    if arguments.bootstrap_server is None and not arguments.client_settings:
+        call = EvictMembers(arguments.name, members, "`mqhost group evict` asked for it")
+        evicted = session(arguments).call(call, TIMEOUT_SECONDS)
+    else:
+        with Admin(client_settings(arguments)) as admin:
+            evicted = [member.member_id for member in Groups(admin).evict(arguments.name, members)]
+    for member_id in evicted:
+        note(f"Evicted {member_id}. If it is still running, it will join again.")
     if not evicted:
         note(f"Group '{arguments.name}' has no members.")
+
+
+def rebalance(arguments: Namespace) -> None:
+    call = RebalanceGroup(arguments.name, "`mqhost group rebalance` asked for it")
+    session(arguments).call(call, TIMEOUT_SECONDS)
+    note(f"Group '{arguments.name}' is rebalancing. Its members find out at their next heartbeat.")
+
+
+def redeliver(arguments: Namespace) -> None:
+    call = Redeliver(arguments.name, arguments.count, "`mqhost group redeliver` asked for it")
+    moved = session(arguments).call(call, TIMEOUT_SECONDS)
+    if moved or arguments.json:
+        print_rows("topic partition offset", [list(each) for each in moved], json=arguments.json)
+    else:
+        note(
+            f"Group '{arguments.name}' had committed no record. Its members start over, by auto.offset.reset."
+        )
 
 
 def delete(arguments: Namespace) -> None:

@@ -23,6 +23,7 @@ COMMANDS = {
     "produce": "Write records to a topic, one for each line of input",
     "consume": "Print the records of topics",
     "group": "Inspect and steer consumer groups",
+    "transaction": "List and abort transactions, and fence their producers",
     "schema": "List, register, check and delete a Schema Registry's schemas",
     "broker": "List, break, mend, add and remove brokers",
     "controller": "Pause and resume the controller",

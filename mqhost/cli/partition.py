@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Collection
 
 from mqhost.bus.messages.controller import ElectLeaders, Reassign, Reassignment
+from mqhost.bus.messages.disturbances import MoveLeaders
 from mqhost.bus.messages.supervisor import BalancePartitions
 from mqhost.cli.output import note, print_rows, progress
 from mqhost.cli.parser import Parser, UsageError, integer
@@ -39,6 +40,12 @@ def define(parser: Parser) -> None:
     where = action.add_mutually_exclusive_group(required=True).add_argument
     where("--to", "--replicas", type=_broker_ids, metavar="ID[,ID]", help="the preferred leader first")
     where("--cancel", action="store_true", help="undo a move that is under way")
+
+    summary = "Hand a partition to another in-sync replica"
+    action = parser.action("move-leader", move_leader, summary, "orders 0", "orders 0 --to 3", json=True)
+    action.add_argument("topic", metavar="TOPIC")
+    action.add_argument("partition", type=integer(0), metavar="PARTITION")
+    action.add_argument("--to", type=integer(0), metavar="ID", help="this broker (default: the next replica)")
 
     parser.action("balance", balance, "Spread replicas and leaders evenly over the brokers", json=True)
     for name in ("move", "balance"):
@@ -83,6 +90,14 @@ def move(arguments: Namespace) -> None:
     check_outcomes(f"move {key[0]}-{key[1]}", cluster.call(request))
     image = cluster.image() if arguments.no_wait else _await_moves(cluster, [key])
     _print_partitions(image, [key], arguments, "")
+
+
+def move_leader(arguments: Namespace) -> None:
+    cluster = session(arguments)
+    key = (arguments.topic, arguments.partition)
+    find_partition(cluster.image(), *key)
+    cluster.call(MoveLeaders([key], "`mqhost partition move-leader` asked for it", arguments.to))
+    _print_partitions(cluster.image(), [key], arguments, "")
 
 
 def balance(arguments: Namespace) -> None:

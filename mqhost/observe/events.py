@@ -53,12 +53,16 @@ class EventKind(StrEnum):
     STORAGE_FAILED = auto()
 
     GROUP_REBALANCED = auto()
+    REBALANCE_REQUESTED = auto()
+    MEMBER_EVICTED = auto()
+    OFFSETS_REWOUND = auto()
     GROUP_MIGRATED = auto()
     GROUP_DELETED = auto()
     OFFSETS_EXPIRED = auto()
 
     PRODUCER_FENCED = auto()
     TRANSACTION_TIMED_OUT = auto()
+    TRANSACTION_ABORTED = auto()
 
     CONNECTION_REFUSED = auto()
     CONNECTION_CLOSED = auto()
@@ -84,6 +88,7 @@ _KINDS: dict[Tone, str] = {
     "bad": "broker_killed broker_died partition_offline unclean_election storage_failed access_denied "
     "log_damaged login_failed connection_refused connection_closed schema_refused schema_registry_died",
     "warning": "broker_stopped broker_paused broker_isolated broker_fenced controller_paused isr_shrunk "
+    "rebalance_requested member_evicted offsets_rewound transaction_aborted "
     "log_truncated log_recovered log_set_aside fault_added fault_hit",
     "good": "cluster_ready broker_ready broker_resumed broker_healed controller_resumed isr_expanded "
     "log_mended",

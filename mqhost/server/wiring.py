@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mqhost.broker.broker import Broker
+from mqhost.broker.disturbances import BrokerDisturbances
 from mqhost.broker.faults import ArmedFaults
 from mqhost.bus.bus import Bus, Transport
+from mqhost.bus.messages import disturbances as disturbing
 from mqhost.bus.messages.broker import (
     CatchUp,
     CheckReplica,
@@ -89,6 +91,7 @@ def wire_broker(
         durable=launch.durable,
     )
     faults = ArmedFaults(environment, files, links)
+    disturbances = BrokerDisturbances(broker)
     monitor = Monitor(broker)
     dispatcher = Dispatcher(faults, monitor)
     connections = Connections(broker, dispatcher)
@@ -110,6 +113,12 @@ def wire_broker(
     bus.serve(DropConnections, lambda call: connections.drop_all())
     bus.serve(HoldsGroups, lambda call: broker.groups.holds_groups())
     bus.serve(ListenAnew, lambda call: sockets.listen(call.listeners))
+    bus.serve(disturbing.DisturbGroup, disturbances.disturb_group)
+    bus.serve(disturbing.DisturbTransaction, disturbances.disturb_transaction)
+    bus.serve(disturbing.GetCommits, disturbances.commits)
+    bus.serve(disturbing.StepBack, disturbances.step_back)
+    bus.serve(disturbing.ListGroupIds, disturbances.group_ids)
+    bus.serve(disturbing.ListTransactions, disturbances.transactions)
     bus.serve(GetReport, monitor.report)
     bus.serve(ReadTrace, monitor.tracer.read)
     bus.serve(ForgetObservations, lambda call: monitor.forget())

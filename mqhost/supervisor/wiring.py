@@ -12,6 +12,7 @@ from typing import Any
 from mqhost.bus.bus import Bus
 from mqhost.bus.calls import Call
 from mqhost.bus.messages import controller as to_controller
+from mqhost.bus.messages import disturbances as disturbing
 from mqhost.bus.messages import supervisor as to_supervisor
 from mqhost.bus.messages.faults import AddFault, ClaimHits, ClearFaults, GetFaultHits, GetFaults
 from mqhost.bus.messages.observer import ForgetObservations, GetSnapshot, GetSnapshotUpdate, RecordsFlowing
@@ -28,6 +29,7 @@ from mqhost.errors import MqhostError
 from mqhost.supervisor.baseline import Baseline
 from mqhost.supervisor.broker_actions import BrokerActions
 from mqhost.supervisor.brokers import BrokerHost, Brokers
+from mqhost.supervisor.disturbances import Disturbances
 from mqhost.supervisor.earlier_runs import EarlierRuns
 from mqhost.supervisor.faults import Faults
 from mqhost.supervisor.lifecycle import Lifecycle
@@ -68,6 +70,7 @@ def wire(seams: Seams) -> Parts:
     )
     actions = BrokerActions(controller, recovery, brokers)
     faults = Faults(controller.history, brokers, tasks, seams.random)
+    disturbances = Disturbances(controller, brokers, clock)
     observer = Observer(controller, brokers, registry, tasks, seams)
     resetter = Resetter(
         controller, brokers, registry, lifecycle, actions, faults, observer, baseline, earlier_runs
@@ -123,7 +126,15 @@ def wire(seams: Seams) -> Parts:
         ClaimHits: faults.claim,
         GetFaults: lambda call: faults.current(),
         GetFaultHits: faults.hits,
+        disturbing.RebalanceGroup: disturbances.rebalance,
+        disturbing.EvictMembers: disturbances.evict,
+        disturbing.Redeliver: disturbances.redeliver,
+        disturbing.AbortTransaction: disturbances.abort,
+        disturbing.FenceProducer: disturbances.fence,
+        disturbing.MoveLeaders: disturbances.move_leaders,
+        disturbing.MoveCoordinator: disturbances.move_coordinator,
         # Watching it.
+        disturbing.ListTransactions: disturbances.transactions,
         to_controller.RecordEvent: lambda call: controller.history.record(call.event),
         to_supervisor.GetEvents: lambda call: controller.history.after(call.after_number, call.wait_ms),
         GetSnapshot: observer.get_snapshot,

@@ -35,6 +35,8 @@ class ConsumerMembership(ModernGroup[Member]):
         super().__init__(store, group_id)
         self.pattern_topics: dict[str, frozenset[str]] = {}  # The topics that each pattern stands for.
         self.matches_by_name: dict[str, dict[str, bool]] = {}  # By pattern. A cache, which is not stored.
+        # Members that give up all their partitions on the way to their target: see `disturbances.py`.
+        self.must_revoke_all: set[str] = set()
 
         # Tallies over all members, so that a heartbeat need not look at other members.
         self.held: Counter[Partition] = Counter()

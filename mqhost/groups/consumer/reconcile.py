@@ -32,6 +32,11 @@ def _next_assignment(group: ConsumerMembership, member: Member, owned: Owned) ->
     if is_still_revoking or current.has_reached(group.assignment_epoch):
         return _drop_unsubscribed(current, topic_ids, owned)
 
+    if member.id in group.must_revoke_all:
+        group.must_revoke_all.remove(member.id)
+        if _may_own(owned, current.assigned):
+            return _revoke(current.epoch, {}, current.assigned)
+
     target = {partition for partition in group.target_of(member.id) if partition[0] in topic_ids}
     kept = {partition: epoch for partition, epoch in current.assigned.items() if partition in target}
     revoking = {partition: epoch for partition, epoch in current.assigned.items() if partition not in target}
