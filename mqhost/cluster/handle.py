@@ -16,6 +16,7 @@ from mqhost.client.records import Record
 from mqhost.cluster import arguments, launch, waits
 from mqhost.cluster.arguments import Headers, Users
 from mqhost.cluster.brokers import Broker, find_broker
+from mqhost.cluster.disturbances import Disturbing
 from mqhost.cluster.partitions import describe_partition, find_topic
 from mqhost.cluster.session import Session, check_outcomes
 from mqhost.cluster.waits import DEFAULT_TIMEOUT_SECONDS
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 _CAUSE = "a Cluster asked for it"
 
 
-class Cluster:
+class Cluster(Disturbing):
     """A Kafka cluster of real broker processes, which ends with the process that started it.
 
         with Cluster(brokers=3, topics=["orders:6:3"]) as cluster:
