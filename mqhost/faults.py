@@ -14,8 +14,10 @@ from typing import Annotated, Any, ClassVar, get_args
 
 from mqhost.errors import ConfigError
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.late_errors import LATE_ERRORS
 from mqhost.protocol.messages import API_MODULES
 from mqhost.protocol.named_resources import can_name
+from mqhost.protocol.partition_entries import APIS_BY_PARTITION
 from mqhost.text import did_you_mean, known_spelling
 
 __all__ = ["Delay", "Disconnect", "DiskFull", "ErrorReply", "Fault", "LostReply", "SlowReplica"]
@@ -57,6 +59,8 @@ class Argument:
 
 
 _Broker = Annotated[int, Argument(int, "its id", lowest=0)]
+_ClientId = Annotated[str | None, Argument(str, "only clients with this client.id")]
+_Error = Annotated[str, Argument(str, "Kafka's name for it")]
 _Seconds = Annotated[float, Argument(float, "for how long")]
 
 
@@ -79,15 +83,22 @@ class Fault:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class RequestFault(Fault):
-    """A request is hit, as a whole, if it passes every filter. mqhost's own clients are exempt."""
+    """A request is hit if it passes every filter. mqhost's own clients are exempt."""
 
     ENDS_REQUEST: ClassVar[bool] = True  # It decides how a request ends, so only one such fault can hit it.
 
     api: Annotated[str | None, Argument(str, "only this API, by Kafka's name, such as Produce")] = None
     topic: Annotated[str | None, Argument(str, "only requests that name this topic")] = None
+    partition: Annotated[int | None, Argument(int, "only this partition; an error spares the others", 0)] = (
+        None
+    )
     group: Annotated[str | None, Argument(str, "only requests that name this group")] = None
+    transactional_id: Annotated[
+        str | None, Argument(str, "only requests that name this transactional id")
+    ] = None
     broker: Annotated[int | None, Argument(int, "only requests to the broker with this id", 0)] = None
-    client_id: Annotated[str | None, Argument(str, "only clients with this client.id")] = None
+    client_id: _ClientId = None
+    after: Annotated[int | None, Argument(int, "first let this many pass, across the cluster", 0)] = None
     times: Annotated[int | None, Argument(int, "stop after this many hits across the cluster")] = None
     rate: Annotated[float | None, Argument(float, "hit only this share of requests, up to 1", highest=1)] = (
         None
@@ -98,8 +109,8 @@ class RequestFault(Fault):
         super().__post_init__()
         if self.api is not None:
             object.__setattr__(self, "api", _known_name("API", self.api, API_MODULES, "Produce"))
-            for name in ("topic", "group"):
-                if getattr(self, name) is not None and not can_name(_request_layout(self.api), name):
+            for name in ("topic", "partition", "group", "transactional_id"):
+                if getattr(self, name) is not None and not _can_name(self.api, name):
                     raise ConfigError(
                         f"{self.api} requests name no {name}, so this fault would hit nothing. "
                         f"Leave the {name} out, or filter by client_id."
@@ -107,21 +118,41 @@ class RequestFault(Fault):
         if self.seed is not None and self.rate is None:
             raise ConfigError("A fault's seed has no effect without a rate. Give one, or leave the seed out.")
 
+    def covers(self, topic: str, partition: int) -> bool:
+        """Whether its error is for this partition of a request that it hit."""
+        return self.partition is None or (self.partition == partition and self.topic in (None, topic))
+
 
 @dataclass(frozen=True, repr=False)
 class ErrorReply(RequestFault):
     """Answer with an error, and do not carry the request out."""
 
     EXAMPLE = "NOT_ENOUGH_REPLICAS --api Produce --times 3"
-    error: Annotated[str, Argument(str, "Kafka's name for it")]
+    error: _Error
 
     def __post_init__(self) -> None:
-        if not isinstance(self.error, str):
-            raise ConfigError(f"Give the error by its name, such as NOT_ENOUGH_REPLICAS, not {self.error!r}.")
+        object.__setattr__(self, "error", _known_error(self.error, "NOT_ENOUGH_REPLICAS"))
         super().__post_init__()
-        names = [name for name in ErrorCode.__members__ if name != "NONE"]
-        given = _OTHER_ERROR_NAMES.get(self.error, self.error)
-        object.__setattr__(self, "error", _known_name("error", given, names, "NOT_ENOUGH_REPLICAS"))
+
+
+@dataclass(frozen=True, repr=False)
+class LateError(RequestFault):
+    """Carry the request out, then answer with an error. It must be one that can follow the work in Kafka."""
+
+    EXAMPLE = "REQUEST_TIMED_OUT --api Produce --times 1"
+    error: _Error
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "error", _known_error(self.error, "REQUEST_TIMED_OUT"))
+        super().__post_init__()
+        possible = [error for error, apis in LATE_ERRORS.items() if self.api in (None, *apis)]
+        if not possible:
+            raise ConfigError(f"{self.api} requests store nothing, so no error is late. Use ErrorReply.")
+        if self.error not in possible:
+            raise ConfigError(
+                f"Kafka never answers {self.error} after it has carried out {self.api or 'a request'}. "
+                f"Use one of {', '.join(possible)}; or ErrorReply, which does not carry it out."
+            )
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,6 +179,41 @@ class Disconnect(RequestFault):
 
 
 @dataclass(frozen=True, repr=False)
+class LateRequest(RequestFault):
+    """Close the connection, and carry the request out later, perhaps after its retry.
+
+    Clearing the fault does not stop a request that is on its way. A reset does.
+    """
+
+    EXAMPLE = "2 --api Produce --times 1"
+    seconds: Annotated[float, Argument(float, "how much later")]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class FetchFault(Fault):
+    """A limit on what consumers get, on whichever broker they ask. mqhost's own clients are exempt."""
+
+    client_id: _ClientId = None
+
+
+@dataclass(frozen=True, repr=False)
+class HoldPartition(FetchFault):
+    """Give consumers no more records of a partition, until the fault is cleared. Writes go on."""
+
+    EXAMPLE = "orders 0"
+    topic: Annotated[str, Argument(str, "its topic")]
+    partition: Annotated[int, Argument(int, "its number", lowest=0)]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class SmallFetches(FetchFault):
+    """Answer each fetch with one batch at most. The partitions take turns."""
+
+    EXAMPLE = "--topic orders"
+    topic: Annotated[str | None, Argument(str, "only fetches that name this topic")] = None
+
+
+@dataclass(frozen=True, repr=False)
 class SlowReplica(Fault):
     """Delay a broker's fetches from its leaders. `acks=all` then waits for it, until it leaves the ISR."""
 
@@ -162,6 +228,17 @@ class DiskFull(Fault):
 
     EXAMPLE = "2"
     broker: _Broker
+
+
+def _can_name(api: str, name: str) -> bool:
+    return api in APIS_BY_PARTITION if name == "partition" else can_name(_request_layout(api), name)
+
+
+def _known_error(given: object, example: str) -> str:
+    if not isinstance(given, str):
+        raise ConfigError(f"Give the error by its name, such as {example}, not {given!r}.")
+    names = [name for name in ErrorCode.__members__ if name != "NONE"]
+    return _known_name("error", _OTHER_ERROR_NAMES.get(given, given), names, example)
 
 
 def _request_layout(api: str) -> Any:

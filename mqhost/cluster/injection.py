@@ -12,12 +12,12 @@ from mqhost.faults import Fault
 class Injection:
     """From `cluster.inject(fault)`. The fault is armed until `clear()`, or the end of a `with` block."""
 
-    def __init__(self, session: Session, fault: Fault) -> None:
+    def __init__(self, session: Session, fault: Fault, *, must_hit: bool = True) -> None:
         if not isinstance(fault, tuple(KINDS.values())):
             raise ConfigError(
                 f"Inject one of mqhost.faults, such as faults.Disconnect(times=1), not {fault!r}."
             )
-        armed = session.call(AddFault(PlainFault.of(fault)))
+        armed = session.call(AddFault(PlainFault.of(fault), must_hit))
         self.id = armed.id
         """What `mqhost fault list` and the events call it."""
         self.fault = armed.fault.load()

@@ -79,6 +79,7 @@ class EventKind(StrEnum):
     FAULT_ADDED = auto()
     FAULT_HIT = auto()
     FAULT_CLEARED = auto()
+    LATE_REQUEST_ARRIVED = auto()
 
     def __repr__(self) -> str:
         return repr(self.value)  # As users write it, rather than <EventKind.FAULT_HIT: 'fault_hit'>.
@@ -89,7 +90,7 @@ _KINDS: dict[Tone, str] = {
     "log_damaged login_failed connection_refused connection_closed schema_refused schema_registry_died",
     "warning": "broker_stopped broker_paused broker_isolated broker_fenced controller_paused isr_shrunk "
     "rebalance_requested member_evicted offsets_rewound transaction_aborted "
-    "log_truncated log_recovered log_set_aside fault_added fault_hit",
+    "log_truncated log_recovered log_set_aside fault_added fault_hit late_request_arrived",
     "good": "cluster_ready broker_ready broker_resumed broker_healed controller_resumed isr_expanded "
     "log_mended",
 }

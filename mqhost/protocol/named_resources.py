@@ -1,4 +1,4 @@
-"""The topics and groups that a request names, for the filters of faults and traces.
+"""The topics, groups and transactional ids that a request names, for the filters of faults and traces.
 
 They are found from the request's layout, by the names that Kafka gives such fields. So a new API needs
 no code here unless it breaks that habit.
@@ -13,6 +13,9 @@ from mqhost.protocol.schema import Request, Struct
 _KIND_BY_FIELD = {
     **dict.fromkeys(["topic", "topic_id", "topic_names", "subscribed_topic_names"], "topic"),
     **dict.fromkeys(["group_id", "group_ids", "groups", "groups_names"], "group"),
+    **dict.fromkeys(
+        ["transactional_id", "transactional_ids", "v3_and_below_transactional_id"], "transactional_id"
+    ),
 }
 # These list what a client gives up or already has, and not what it asks for.
 _IGNORED = {("FetchRequest", "forgotten_topics_data"), ("ConsumerGroupHeartbeatRequest", "topic_partitions")}
@@ -21,6 +24,7 @@ _IGNORED = {("FetchRequest", "forgotten_topics_data"), ("ConsumerGroupHeartbeatR
 class NamedResources(NamedTuple):
     topics: list[str]
     groups: list[str]
+    transactional_ids: list[str]
 
 
 class _Place(NamedTuple):
@@ -31,7 +35,7 @@ class _Place(NamedTuple):
 
 def named_resources(request: Request, topics_by_id: Mapping[bytes, Any]) -> NamedResources:
     """A topic that is given by its id is listed by its name, or left out if it is unknown."""
-    found: dict[str, dict[str, None]] = {"topic": {}, "group": {}}
+    found: dict[str, dict[str, None]] = {"topic": {}, "group": {}, "transactional_id": {}}
     layout: Any = type(request)
     for kind, path, only_if in _places(layout):
         for value in _values(request, path, only_if):
@@ -39,11 +43,11 @@ def named_resources(request: Request, topics_by_id: Mapping[bytes, Any]) -> Name
                 found[kind][value] = None
             elif value in topics_by_id:
                 found[kind][topics_by_id[value].name] = None
-    return NamedResources(list(found["topic"]), list(found["group"]))
+    return NamedResources(list(found["topic"]), list(found["group"]), list(found["transactional_id"]))
 
 
 def can_name(layout: Any, kind: str) -> bool:
-    """Whether any request of this layout can name a "topic", or a "group"."""
+    """Whether any request of this layout can name a "topic", a "group" or a "transactional_id"."""
     return any(place.kind == kind for place in _places(layout))
 
 
@@ -66,7 +70,10 @@ def _places(layout: Any, outer: tuple[str, ...] = ()) -> list[_Place]:
                 _Place("group", path, ("resource_type", 32)),
             ]
         elif path in (("key",), ("coordinator_keys",)):  # FindCoordinator.
-            places.append(_Place("group", path, ("key_type", 0)))
+            places += [
+                _Place("group", path, ("key_type", 0)),
+                _Place("transactional_id", path, ("key_type", 1)),
+            ]
     return places
 
 

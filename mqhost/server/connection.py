@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import cast
 
 from mqhost.broker.broker import Broker
+from mqhost.broker.late_requests import LateRequests
 from mqhost.clock import Timer
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.listeners import LOOPBACKS, OWNER_LISTENER
@@ -33,7 +34,8 @@ _TLS_HELLO = 0x1603  # The first two bytes that a TLS client sends.
 class Connections:
     """One broker's connections, and what they share."""
 
-    def __init__(self, broker: Broker, dispatcher: Dispatcher) -> None:
+    def __init__(self, broker: Broker, dispatcher: Dispatcher, late_requests: LateRequests) -> None:
+        self._late_requests = late_requests
         self.broker = broker
         self.dispatcher = dispatcher
         self.buffers = FrameBuffers(broker.environment.clock)
@@ -47,6 +49,11 @@ class Connections:
         for task in self.serving:
             task.cancel()
         await asyncio.gather(*self.serving, return_exceptions=True)
+        await self._late_requests.drop_all()  # Last, since a connection's task could still add one.
+
+    def end_long_polls(self) -> None:
+        for connection in self.open:
+            connection.end_long_poll()
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -100,6 +107,10 @@ class Connection(asyncio.BufferedProtocol):
     def abort(self) -> None:
         self._frames.clear()
         self._transport.abort()
+
+    def end_long_poll(self) -> None:
+        if self._context.fetch_session:
+            self._context.fetch_session.end_wait()
 
     # Bytes to frames
 

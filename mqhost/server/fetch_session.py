@@ -41,12 +41,14 @@ class FetchSession:
         self.id = session_id
         self.uses_topic_ids = uses_topic_ids
         self.next_epoch = 1
+        self.may_wait = True  # Whether the fetch under way may go on waiting for records.
         self.wanted: dict[tuple[str, bytes, int], CachedPartition] = {}
         self.unsettled: dict[CachedPartition, None] = {}  # In the order in which they are to be served.
         self._watched: dict[Replica, CachedPartition] = {}
         self._news: asyncio.Future[None] | None = None
 
     def update(self, request: FetchRequest) -> None:
+        self.may_wait = True
         for topic in request.topics:
             for asked in topic.partitions:
                 key = (topic.topic, topic.topic_id, asked.partition)
@@ -78,12 +80,17 @@ class FetchSession:
         finally:
             timer.cancel()
 
+    def end_wait(self) -> None:
+        """Have the fetch under way, if any, answered now."""
+        self.may_wait = False
+        self._wake()
+
     def close(self) -> None:
         on_change = self._on_change
         for replica in self._watched:
             del replica.watchers[on_change]
         self._watched.clear()
-        self._wake()
+        self.end_wait()
 
     def _unwatch(self, wanted: CachedPartition) -> None:
         if wanted.replica is not None and wanted.replica in self._watched:

@@ -94,8 +94,15 @@ def wire_broker(
     disturbances = BrokerDisturbances(broker)
     monitor = Monitor(broker)
     dispatcher = Dispatcher(faults, monitor)
-    connections = Connections(broker, dispatcher)
+    connections = Connections(broker, dispatcher, faults.late)
     sockets = SocketServer(connections)
+
+    def set_faults(call: SetFaults) -> None:
+        earlier = faults.on_fetches
+        faults.replace(call.armed)
+        # A waiting fetch would slip past a new limit, or sleep on though its partition is no longer held.
+        if faults.on_fetches != earlier:
+            connections.end_long_polls()
 
     # The table of routes: every call that a broker answers on the bus.
     # From the controller:
@@ -109,7 +116,7 @@ def wire_broker(
     # From the supervisor:
     bus.serve(RunCleanup, broker.run_cleanup)
     bus.serve(SetIsolated, broker.set_isolated)
-    bus.serve(SetFaults, lambda call: faults.replace(call.armed))
+    bus.serve(SetFaults, set_faults)
     bus.serve(DropConnections, lambda call: connections.drop_all())
     bus.serve(HoldsGroups, lambda call: broker.groups.holds_groups())
     bus.serve(ListenAnew, lambda call: sockets.listen(call.listeners))

@@ -1,11 +1,12 @@
-"""The request faults that are armed.
+"""The faults that are armed, and what became of those that were.
 
 Each broker matches requests against the faults, and then asks here whether a match counts as a hit.
-Counting in one place makes `times` and `seed` exact across all brokers.
+Counting in one place makes `after`, `times` and `seed` exact across all brokers.
 """
 
 import asyncio
 import random
+from collections import Counter
 
 from mqhost.bus.messages.faults import (
     AddFault,
@@ -14,18 +15,28 @@ from mqhost.bus.messages.faults import (
     ClearFaults,
     FaultList,
     GetFaultHits,
+    GetUnhitFaults,
+    NearMiss,
     SetFaults,
 )
+from mqhost.clock import Clock
 from mqhost.controller.history import History
+from mqhost.faults import FetchFault, RequestFault
 from mqhost.observe.events import Event, EventKind
+from mqhost.observe.findings.faults import NearestRequest, UnhitFault, fault_never_hit, is_overdue
+from mqhost.observe.snapshot import Finding
 from mqhost.supervisor.brokers import Brokers
 from mqhost.tasks import Tasks
 
 _RECORDED_HITS = 10  # Of each fault. The rest are only counted, or they would push every other event out.
+_MOST_UNHIT = 100  # Past this, the oldest is forgotten.
 
 
 class Faults:
-    def __init__(self, history: History, brokers: Brokers, tasks: Tasks, chance: random.Random) -> None:
+    def __init__(
+        self, history: History, brokers: Brokers, tasks: Tasks, chance: random.Random, clock: Clock
+    ) -> None:
+        self._now_ms = clock.liveness.now_ms
         self._history = history
         self._brokers = brokers
         self._tasks = tasks
@@ -34,12 +45,17 @@ class Faults:
         self._armed: dict[int, ArmedFault] = {}
         self._dice: dict[int, random.Random] = {}
         self._final_hits: dict[int, int] = {}  # Of those that were cleared.
+        self._matches: Counter[int] = Counter()  # The requests that passed each armed fault's filters.
+        self._unhit: dict[int, UnhitFault] = {}
 
     async def clear(self, call: ClearFaults) -> int:
         cleared = [armed for armed in self._armed.values() if call.ids is None or armed.id in call.ids]
         for armed in cleared:
             self._final_hits[armed.id] = self._armed.pop(armed.id).hits
             self._dice.pop(armed.id, None)
+            del self._matches[armed.id]
+            if armed.id in self._unhit:
+                self._unhit[armed.id].is_cleared = True
             self._record(EventKind.FAULT_CLEARED, armed, "was cleared")
         if cleared:
             await self._announce()
@@ -47,7 +63,7 @@ class Faults:
 
     async def add(self, call: AddFault) -> ArmedFault:
         arguments = call.fault.arguments
-        if arguments["broker"] is not None:
+        if arguments.get("broker") is not None:
             self._brokers.find(arguments["broker"])
         armed = ArmedFault(len(self._armed) + len(self._final_hits) + 1, call.fault)
         if arguments.get("rate") is not None:
@@ -55,7 +71,12 @@ class Faults:
                 arguments["seed"] = self._random.randrange(1_000_000)
             self._dice[armed.id] = random.Random(arguments["seed"])
         self._armed[armed.id] = armed
-        self._record(EventKind.FAULT_ADDED, armed, f"was armed: {armed.fault.load()}")
+        fault = armed.fault.load()
+        if call.must_hit and isinstance(fault, RequestFault | FetchFault):  # The others count no hits.
+            self._unhit[armed.id] = UnhitFault(armed.id, repr(fault), arguments, self._now_ms())
+            if len(self._unhit) > _MOST_UNHIT:
+                del self._unhit[next(iter(self._unhit))]
+        self._record(EventKind.FAULT_ADDED, armed, f"was armed: {fault}")
         await self._announce()
         return armed
 
@@ -63,6 +84,11 @@ class Faults:
         """Delays add up. Of the others only the oldest hits, as a request can end in only one way."""
         granted, has_ending = [], False
         for armed in (self._armed[id] for id in call.ids if id in self._armed):
+            self._matches[armed.id] += 1
+            if armed.id in self._unhit:
+                self._unhit[armed.id].matches += 1
+            if self._matches[armed.id] <= (armed.fault.arguments.get("after") or 0):
+                continue
             is_ending = armed.fault.ends_request
             if armed.is_spent or (is_ending and has_ending):
                 continue
@@ -71,6 +97,7 @@ class Faults:
             granted.append(armed.id)
             has_ending |= is_ending
             armed.hits += 1
+            self._unhit.pop(armed.id, None)
             if armed.hits <= _RECORDED_HITS:
                 request = f"{call.api} of client {call.client_id!r} on broker {call.broker_id}"
                 self._record(
@@ -79,6 +106,24 @@ class Faults:
             if armed.is_spent:
                 self._tasks.spawn(self._announce())  # So that brokers stop asking.
         return granted
+
+    def on_near_miss(self, call: NearMiss) -> None:
+        unhit = self._unhit.get(call.id)
+        if unhit and (unhit.nearest is None or call.distance < unhit.nearest.distance):
+            unhit.nearest = NearestRequest(
+                call.distance, call.broker_id, call.api, call.client_id, call.misses
+            )
+
+    def findings(self) -> tuple[Finding, ...]:
+        now_ms = self._now_ms()
+        return tuple(fault_never_hit(each) for each in self._unhit.values() if is_overdue(each, now_ms))
+
+    def unhit(self, call: GetUnhitFaults) -> list[tuple[int, Finding]]:
+        wanted = (each for each in self._unhit.values() if each.is_cleared or not call.only_cleared)
+        return [(each.id, fault_never_hit(each)) for each in wanted]
+
+    def forget_unhit(self) -> None:
+        self._unhit.clear()
 
     def hits(self, call: GetFaultHits) -> int:
         return self._armed[call.id].hits if call.id in self._armed else self._final_hits.get(call.id, 0)

@@ -39,6 +39,7 @@ from mqhost.observe.snapshot import (
 )
 from mqhost.observe.snapshot_builder import SnapshotBuilder
 from mqhost.supervisor.brokers import Brokers, SupervisedBroker
+from mqhost.supervisor.faults import Faults
 from mqhost.supervisor.schema_registry import SchemaRegistry
 from mqhost.supervisor.seams import Seams
 from mqhost.tasks import Tasks
@@ -65,11 +66,18 @@ class _Source:
 
 class Observer:
     def __init__(
-        self, controller: Controller, brokers: Brokers, registry: SchemaRegistry, tasks: Tasks, seams: Seams
+        self,
+        controller: Controller,
+        brokers: Brokers,
+        registry: SchemaRegistry,
+        faults: Faults,
+        tasks: Tasks,
+        seams: Seams,
     ) -> None:
         self._controller = controller
         self._brokers = brokers
         self._registry = registry
+        self._faults = faults
         self._data_dir = seams.location.data_dir
         self._clock = seams.clock
         self._tasks = tasks
@@ -167,6 +175,7 @@ class Observer:
         call = ForgetObservations()
         await asyncio.gather(*(self._ask(s, call, _LATE_AFTER_MS) for s in self._responsive_sources()))
         self._doctor = Doctor()
+        self._faults.forget_unhit()
         for view in self._builder.brokers.values():
             view.forget_clients()
 
@@ -200,7 +209,7 @@ class Observer:
             transactions=builder.transactions(),
             requests=self._requests,
             events=tuple(islice(reversed(self._controller.history.events), _SNAPSHOT_EVENTS))[::-1],
-            findings=self._findings,
+            findings=self._faults.findings() + self._findings,
         )
 
     def _outline(self) -> Snapshot:

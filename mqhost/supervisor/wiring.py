@@ -14,7 +14,15 @@ from mqhost.bus.calls import Call
 from mqhost.bus.messages import controller as to_controller
 from mqhost.bus.messages import disturbances as disturbing
 from mqhost.bus.messages import supervisor as to_supervisor
-from mqhost.bus.messages.faults import AddFault, ClaimHits, ClearFaults, GetFaultHits, GetFaults
+from mqhost.bus.messages.faults import (
+    AddFault,
+    ClaimHits,
+    ClearFaults,
+    GetFaultHits,
+    GetFaults,
+    GetUnhitFaults,
+    NearMiss,
+)
 from mqhost.bus.messages.observer import ForgetObservations, GetSnapshot, GetSnapshotUpdate, RecordsFlowing
 from mqhost.bus.messages.schema_registry import GetCredentials, LocateSchemas, RegistryListens
 from mqhost.bus.messages.trace import ReadTrace
@@ -69,9 +77,9 @@ def wire(seams: Seams) -> Parts:
         controller, sessions, recovery, brokers, registry, baseline, earlier_runs, clock, location.storage_dir
     )
     actions = BrokerActions(controller, recovery, brokers)
-    faults = Faults(controller.history, brokers, tasks, seams.random)
+    faults = Faults(controller.history, brokers, tasks, seams.random, seams.clock)
     disturbances = Disturbances(controller, brokers, clock)
-    observer = Observer(controller, brokers, registry, tasks, seams)
+    observer = Observer(controller, brokers, registry, faults, tasks, seams)
     resetter = Resetter(
         controller, brokers, registry, lifecycle, actions, faults, observer, baseline, earlier_runs
     )
@@ -126,6 +134,8 @@ def wire(seams: Seams) -> Parts:
         ClaimHits: faults.claim,
         GetFaults: lambda call: faults.current(),
         GetFaultHits: faults.hits,
+        GetUnhitFaults: faults.unhit,
+        NearMiss: faults.on_near_miss,
         disturbing.RebalanceGroup: disturbances.rebalance,
         disturbing.EvictMembers: disturbances.evict,
         disturbing.Redeliver: disturbances.redeliver,

@@ -26,7 +26,7 @@ def test_dropping_connections_stops_a_write_whose_client_has_already_gone(is_dro
     frame += codec.encode(make(ProduceRequest, acks=0, topic_data=[written]), 9)
 
     async def write_and_close(server):
-        connections = Connections(server.broker, server.dispatcher)
+        connections = Connections(server.broker, server.dispatcher, server.faults.late)
         connection = Connection(connections, "PLAINTEXT", lambda transport: Login())
         connection.connection_made(Mock(get_extra_info=lambda name: None))
         unsent = SIZE_PREFIX.pack(len(frame)) + frame

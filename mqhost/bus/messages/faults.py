@@ -7,6 +7,8 @@ from typing import Any
 from mqhost import faults
 from mqhost.bus.calls import ControlCall
 from mqhost.faults import Fault
+from mqhost.observe.findings.faults import Miss
+from mqhost.observe.snapshot import Finding
 
 # Every fault by its name on the command line and on the bus, such as `lost-reply` for `LostReply`.
 KINDS: dict[str, type[Fault]] = {
@@ -54,6 +56,7 @@ class AddFault(ControlCall[ArmedFault]):
     """Answered once every broker that can answer has it. The others have it before they serve again."""
 
     fault: PlainFault
+    must_hit: bool = True  # If it then hits nothing, that is a finding.
 
 
 class ClearFaults(ControlCall[int]):
@@ -72,6 +75,12 @@ class GetFaultHits(ControlCall[int]):
     id: int
 
 
+class GetUnhitFaults(ControlCall[list[tuple[int, Finding]]]):
+    """By id, each fault that had to hit and has not, however lately it was armed."""
+
+    only_cleared: bool
+
+
 class SetFaults(ControlCall[None]):
     """From the supervisor to a broker."""
 
@@ -85,3 +94,14 @@ class ClaimHits(ControlCall[list[int]]):
     broker_id: int
     api: str
     client_id: str
+
+
+class NearMiss(ControlCall[None]):
+    """No request to this broker has come nearer to a fault without being hit."""
+
+    id: int
+    distance: float
+    broker_id: int
+    api: str
+    client_id: str
+    misses: list[Miss]

@@ -15,6 +15,8 @@ may get records from before its offset, which it drops.
 idle partitions. Unlike in Kafka, followers do not send Fetch requests: see `replication/links/`.
 """
 
+from collections.abc import Callable
+
 from mqhost.metadata.nodes import Endpoint
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
@@ -74,6 +76,15 @@ def _refuse(request: FetchRequest, code: int) -> FetchResponse:
 @handles(FetchRequest, versions=(4, 18), error_reply=_refuse)
 async def fetch(context: Context, request: FetchRequest) -> FetchResponse:
     """v7 adds sessions, v9 epochs, v11 reading from followers, v13 topic ids and v16 leader hints."""
+    return await fetch_with(PendingFetch, context, request)
+
+
+async def fetch_with(
+    new_pending: Callable[[Context, FetchRequest, FetchSession], "PendingFetch"],
+    context: Context,
+    request: FetchRequest,
+) -> FetchResponse:
+    """Faults pass a subclass that gives the consumer less (`server/faults/limited_fetch.py`)."""
     if request.isolation_level not in (_READ_UNCOMMITTED, _READ_COMMITTED):
         code = ErrorCode.UNKNOWN_SERVER_ERROR
         refusal = _refuse(request, code).responses if context.version < FIRST_VERSION_WITH_TOPIC_IDS else []
@@ -83,7 +94,7 @@ async def fetch(context: Context, request: FetchRequest) -> FetchResponse:
     if not session.wanted and request.session_epoch != _OPEN_SESSION:
         session.id = 0  # A session ends when its client has dropped every partition.
     try:
-        pending = _PendingFetch(context, request, session)
+        pending = new_pending(context, request, session)
         await pending.wait()
         return await pending.respond()
     finally:
@@ -111,7 +122,7 @@ def _session_for(context: Context, request: FetchRequest) -> FetchSession:
     return session
 
 
-class _PendingFetch:
+class PendingFetch:
     """One Fetch request under way."""
 
     def __init__(self, context: Context, request: FetchRequest, session: FetchSession) -> None:
@@ -130,14 +141,14 @@ class _PendingFetch:
     async def wait(self) -> None:
         context, session = self._context, self._session
         min_bytes = min(self._request.min_bytes, self._max_bytes)
-        if min_bytes <= 0 or not session.wanted:
+        if min_bytes <= 0 or not session.wanted or context.has_hung_up:
             return
         clock = context.broker.environment.clock
         left_ms = self._request.max_wait_ms
         deadline_ms = clock.liveness.now_ms() + left_ms
         visible_bytes: dict[CachedPartition, int] = {}
         total_bytes = 0
-        while left_ms > 0 and not context.has_hung_up:
+        while left_ms > 0 and session.may_wait:
             for wanted in list(session.unsettled):
                 try:
                     replica = self._replica_of(wanted)
@@ -154,7 +165,7 @@ class _PendingFetch:
                 session.settle(wanted, replica)
                 if self._pacer.is_due_after(_PARTITION_WORK):
                     await self._give_turn()
-            if not session.unsettled and not context.has_hung_up:  # Either may have changed during a turn.
+            if not session.unsettled and session.may_wait:  # Either may have changed during a turn.
                 await session.wait_for_news(clock, left_ms)
                 self._names.clear()
             left_ms = deadline_ms - clock.liveness.now_ms()

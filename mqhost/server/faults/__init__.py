@@ -1,0 +1,1 @@
+"""What faults do to requests. `server/request_faults.py` is the step that applies them."""

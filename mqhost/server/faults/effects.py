@@ -1,0 +1,133 @@
+"""What each fault that decides a request's end does to one request, however that request was chosen."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from copy import copy
+from functools import partial
+from typing import Any
+
+from mqhost.broker.faults import ArmedFaults
+from mqhost.faults import Disconnect, ErrorReply, LateError, LateRequest, LostReply, RequestFault
+from mqhost.observe.events import Event, EventKind
+from mqhost.observe.messages import error_codes
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest
+from mqhost.protocol.messages.fetch import FetchRequest
+from mqhost.protocol.messages.metadata import MetadataResponse
+from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
+from mqhost.protocol.partition_entries import APIS_BY_PARTITION, add_partitions, partition_entries, with_only
+from mqhost.protocol.schema import Message
+from mqhost.server.exchange import Exchange
+from mqhost.server.faults.filters import in_full
+from mqhost.server.faults.limited_fetch import limit_fetch
+from mqhost.server.handlers.metadata import listed_brokers, live_brokers
+from mqhost.server.registry import CloseConnection
+
+Step = Callable[[Exchange], Awaitable[None]]
+
+
+async def carry_out(exchange: Exchange, handle: Step, fault: RequestFault | None, armed: ArmedFaults) -> None:
+    """Set the exchange's response, or raise `CloseConnection`. `handle` is the step that does the work."""
+    if isinstance(exchange.request, FetchRequest):
+        limit_fetch(exchange, armed, fault if isinstance(fault, ErrorReply) else None)
+    match fault:
+        case ErrorReply(error) if fault.partition is None:
+            exchange.response = _refuse(exchange, ErrorCode[error])
+        case ErrorReply():
+            await _refuse_partition(exchange, handle, fault)
+        case LateError():
+            await handle(exchange)
+            _spoil_reply(exchange, fault)
+        case LostReply():
+            await handle(exchange)
+            exchange.response = None  # The monitor must not see a reply that is lost.
+            raise CloseConnection("a fault lost its reply")
+        case Disconnect():
+            raise CloseConnection("a fault hit it")
+        case LateRequest(seconds):
+            liveness = exchange.context.broker.environment.clock.liveness
+            carry_out_later(exchange, handle, armed, partial(liveness.sleep, seconds * 1000))
+        case _:
+            await handle(exchange)
+
+
+def carry_out_later(
+    exchange: Exchange, handle: Step, armed: ArmedFaults, wait: Callable[[], Awaitable[object]]
+) -> None:
+    """Close the connection now, by raising, and carry the request out once `wait` has returned."""
+    late, environment = copy(exchange), exchange.context.broker.environment
+
+    async def wait_and_carry_out() -> None:
+        await wait()
+        with suppress(CloseConnection):
+            await handle(late)
+        refusal = _first_error(late.response)
+        outcome = f"was refused with {ErrorCode(refusal).name}" if refusal else "was carried out"
+        text = f"A late {late.request.API_NAME} of client {late.context.client_id!r} {outcome}"
+        cause = "a fault kept it back after closing its connection"
+        environment.emit(Event(EventKind.LATE_REQUEST_ARRIVED, text, cause, broker=environment.broker_id))
+
+    armed.late.keep(len(exchange.frame), wait_and_carry_out)
+    raise CloseConnection("a fault keeps its request back")
+
+
+def _refuse(exchange: Exchange, code: ErrorCode) -> Message:
+    context, request = exchange.context, exchange.request
+    response = exchange.api.error_reply(in_full(exchange), code)
+    if isinstance(response, MetadataResponse):  # A client that is told of no brokers may never ask again.
+        response.brokers = listed_brokers(live_brokers(context))
+    if isinstance(request, FetchRequest) and context.fetch_session:
+        # The session has missed this request's changes. The reply has no session id, so the client opens
+        # a new session.
+        context.fetch_session.close()
+        context.fetch_session = None
+    return response
+
+
+async def _refuse_partition(exchange: Exchange, handle: Step, fault: ErrorReply) -> None:
+    """Refuse the fault's partition, and carry out the rest of the request."""
+    request, code = exchange.request, ErrorCode[fault.error]
+    topics_by_id = exchange.context.image.topics_by_id
+    match request:
+        case FetchRequest():
+            await handle(exchange)  # `limit_fetch` refuses the partition, and keeps the session whole.
+        case AddPartitionsToTxnRequest():  # Kafka adds all of the partitions, or none.
+            exchange.response = exchange.api.error_reply(request, ErrorCode.OPERATION_NOT_ATTEMPTED)
+            for entry in _covered_entries(exchange, fault):
+                entry.partition_error_code = code
+        case OffsetFetchRequest():
+            await handle(exchange)
+            for entry in _covered_entries(exchange, fault):
+                vars(entry).update(
+                    error_code=code, committed_offset=-1, committed_leader_epoch=-1, metadata=""
+                )
+        case _:
+            rest = copy(exchange)
+            rest.request = with_only(request, lambda *key: not fault.covers(*key), topics_by_id)
+            await handle(rest)
+            refusal = exchange.api.error_reply(with_only(request, fault.covers, topics_by_id), code)
+            assert rest.response is not None  # With acks=0, `error_reply` has closed the connection.
+            add_partitions(rest.response, refusal, topics_by_id)
+            exchange.response = rest.response
+
+
+def _spoil_reply(exchange: Exchange, fault: LateError) -> None:
+    """Put the error where the reply tells of success. What failed by itself keeps its own error."""
+    request, code = exchange.request, ErrorCode[fault.error]
+    if request.API_NAME in APIS_BY_PARTITION and not isinstance(request, AddPartitionsToTxnRequest):
+        # A Produce keeps its base offset, as it does when Kafka's wait for the followers fails.
+        for entry in _covered_entries(exchange, fault):
+            entry.error_code = entry.error_code or code
+    elif not _first_error(exchange.response):
+        exchange.response = exchange.api.error_reply(request, code)
+
+
+def _covered_entries(exchange: Exchange, fault: RequestFault) -> list[Any]:
+    if exchange.response is None:
+        return []
+    entries = partition_entries(exchange.response, exchange.context.image.topics_by_id)
+    return [entry for topic, index, entry in entries if fault.covers(topic, index)]
+
+
+def _first_error(response: Message | None) -> int:
+    return next(filter(None, error_codes(response)), 0) if response else 0
