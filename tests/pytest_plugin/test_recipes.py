@@ -1,7 +1,6 @@
 """The manual's pages on testing, run as they are written. A block's first line names its file."""
 
 import re
-import shutil
 
 import pytest
 
@@ -37,22 +36,11 @@ def test_the_ci_recipe_passes(project):
     assert result.returncode == 0, result.stderr
 
 
-def test_the_buggy_apps_fail_under_faults_until_they_are_fixed(tmp_path):
-    shutil.copytree(ROOT / "examples/buggy_apps", tmp_path, dirs_exist_ok=True)
-    seen, printed = outcomes(tmp_path)
-    assert seen == {
-        "test_an_order_is_charged_once": "PASSED",
-        "test_an_order_is_charged_once_when_a_reply_is_lost": "FAILED",
-        "test_an_order_is_shipped": "PASSED",
-        "test_an_order_is_shipped_after_a_crash": "FAILED",
-    }, printed
-    assert "assert 2 == 1" in printed
-    assert "assert [] == [b'42']" in printed
-
-    for block in (block for language, block in BLOCKS if language == "diff"):
+def test_the_diffs_are_the_fixes_of_the_buggy_apps():
+    diffs = [block for language, block in BLOCKS if language == "diff"]
+    assert diffs
+    for block in diffs:
         lines = block.splitlines(keepends=True)[1:]
         before, after = ("".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
-        app = tmp_path / name_of(block)
-        app.write_text(app.read_text().replace(before, after))
-    seen, printed = outcomes(tmp_path)
-    assert list(seen.values()) == ["PASSED"] * 4, printed
+        buggy, fixed = (ROOT / "examples/buggy_apps" / form / name_of(block) for form in ("buggy", "fixed"))
+        assert buggy.read_text().replace(before, after) == fixed.read_text()

@@ -1,0 +1,13 @@
+"""An audit trail. Once `record` has returned, the action must be on file for good."""
+
+from aiokafka import AIOKafkaProducer
+
+
+async def record(bootstrap_servers, actions):
+    async with AIOKafkaProducer(
+        bootstrap_servers=bootstrap_servers,
+        client_id="audit",
+        acks="all",  # aiokafka's default is 1: only the leader has the record.
+    ) as producer:
+        for action in actions:
+            await producer.send_and_wait("audit", action.encode())
