@@ -109,3 +109,15 @@ def clock_time(time_ms: int, *, milliseconds: bool = False) -> str:
     """The local time of day, as `14:03:07` or `14:03:07.250`."""
     text = time.strftime("%H:%M:%S", time.localtime(time_ms // 1000))
     return f"{text}.{time_ms % 1000:03}" if milliseconds else text
+
+
+DURATION_UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+
+
+def duration_text(duration_ms: int) -> str:
+    """Exactly, and as `mqhost advance-time` reads it: `8d`, or `1h30m`."""
+    text = ""
+    for unit, unit_ms in DURATION_UNITS_MS.items():
+        count, duration_ms = divmod(duration_ms, unit_ms)
+        text += f"{count}{unit}" if count else ""
+    return text or "0s"

@@ -12,6 +12,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Generic
 
+from mqhost.clock import Progress, Step
 from mqhost.coordinator.partitioning import partition_for
 from mqhost.coordinator.shard import S, Shard, T
 from mqhost.environment import Environment
@@ -34,6 +35,7 @@ class CoordinatorRuntime(Generic[S]):
         self._replicas = replicas
         self._topic = topic
         self._new_state = new_state
+        environment.clock.kafka.on_step(self._take_step)
 
     def partition_for(self, key: str) -> int:
         topic = self._environment.image.topics.get(self._topic)
@@ -72,6 +74,9 @@ class CoordinatorRuntime(Generic[S]):
         for partition, replica in led.items():
             if partition not in self.shards:
                 self.shards[partition] = Shard(self._environment, replica, self._new_state)
+
+    async def _take_step(self, step: Step) -> Progress:
+        return Progress.of(await asyncio.gather(*(shard.take_step(step) for shard in self.loaded_shards())))
 
     def loaded_shards(self) -> list[Shard[S]]:
         return [shard for shard in self.shards.values() if shard.is_loaded]

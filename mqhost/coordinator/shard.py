@@ -20,7 +20,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from mqhost.clock import Timeline, Timer
+from mqhost.clock import Progress, Step, Timeline, Timer
 from mqhost.coordinator.state_machine import Decision, Now, StateMachine
 from mqhost.environment import Environment
 from mqhost.observe.events import EventKind
@@ -40,6 +40,7 @@ _REPLAY_SLICE_BYTES = 64 * 1024  # Other requests are served between slices of a
 _REPLAY_SLICE_RECORDS = 512  # One batch can hold the offsets of every partition.
 _RELOAD_BACKOFF_MS = 100
 _UNREADABLE_BACKOFF_MS = 1000
+_RECENT_JUMP_MS = 60_000  # Later than this, what has expired may have done so while the cluster was down.
 # What a client is told when a write fails. It knows nothing of the partition behind its coordinator.
 _CLIENT_ERRORS = {
     ErrorCode.NOT_LEADER_OR_FOLLOWER: ErrorCode.NOT_COORDINATOR,
@@ -62,8 +63,11 @@ class Producer(NamedTuple):
 class _Alarm:
     """Wakes a shard at the earliest deadline in one kind of time."""
 
-    def __init__(self, timeline: Timeline, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, timeline: Timeline, call_later: Callable[..., Timer], wake: Callable[[], None]
+    ) -> None:
         self._timeline = timeline
+        self._call_later = call_later
         self._wake = wake
         self._timer: Timer | None = None
         self._due_ms = 0
@@ -73,7 +77,7 @@ class _Alarm:
         if due_ms is not None and (self._timer is None or due_ms < self._due_ms):
             self.cancel()
             self._due_ms = due_ms
-            self._timer = self._timeline.call_later(max(1, due_ms - self._timeline.now_ms()), self._ring)
+            self._timer = self._call_later(max(1, due_ms - self._timeline.now_ms()), self._ring)
 
     def cancel(self) -> None:
         if self._timer:
@@ -98,8 +102,10 @@ class Shard(Generic[S]):
         self._replayed_offset = 0
         self._tickets = count(1)
         self._parked: dict[int, asyncio.Future[Any]] = {}
-        self._liveness_alarm = _Alarm(environment.clock.liveness, self.run_due_timers)
-        self._kafka_alarm = _Alarm(environment.clock.kafka, self.run_due_timers)
+        liveness, kafka = environment.clock.liveness, environment.clock.kafka
+        self._liveness_alarm = _Alarm(liveness, liveness.call_later, self.run_due_timers)
+        # Lazily, because `take_step` tells a jump of time better where to stop.
+        self._kafka_alarm = _Alarm(kafka, kafka.call_lazily, self.run_due_timers)
         self.state = new_state(self)
         self.loading = environment.tasks.spawn(self._load(delay_ms=0))
 
@@ -124,6 +130,22 @@ class Shard(Generic[S]):
 
     def run_due_timers(self) -> None:
         self.run_in_background(StateMachine.run_due_timers)
+
+    async def take_step(self, step: Step) -> Progress:
+        """Run the timers that a jump of time has made due, and wait until their records are committed."""
+        timers = self.state.kafka_timers
+        if timers.next_deadline_ms() is None and self._replayed_offset <= self.replica.log.high_watermark:
+            return Progress()
+        if self.lacks_replicas:
+            return Progress()  # No write would be taken. The timers go on trying after the jump.
+        with suppress(ApiError):
+            if step.is_last:
+                await self.run(lambda state: state.run_checks(step.checks_within_ms))
+            while True:
+                await self.run(StateMachine.run_due_timers)
+                if (due_ms := timers.earliest_ms()) is None or due_ms > self.state.now.kafka_ms:
+                    break
+        return Progress(timers.earliest_ms(self.state.RECURRING_CHECKS))
 
     def park(self) -> tuple[int, asyncio.Future[Any]]:
         """A numbered ticket, by which a later decision can answer a request, and the future of that answer.
@@ -179,7 +201,7 @@ class Shard(Generic[S]):
             producer = transaction or Producer(-1, -1)
             batch = build_batch(
                 decision.records,
-                now.kafka_ms,
+                clock.timestamp_ms(),
                 producer_id=producer.id,
                 producer_epoch=producer.epoch,
                 transactional=transaction is not None,
@@ -239,6 +261,15 @@ class Shard(Generic[S]):
                 await self._environment.clock.liveness.sleep(_UNREADABLE_BACKOFF_MS)
         self.is_loaded = True
         self.run_in_background(lambda state: state.on_loaded())
+        if skipped_ms := self._recently_skipped_ms():
+            self.run_in_background(lambda state: state.run_checks(skipped_ms))
+
+    def _recently_skipped_ms(self) -> int:
+        """How far time has just jumped with no record written here, as when the coordinator was paused."""
+        log, clock = self.replica.log, self._environment.clock
+        if not clock.kafka.ahead_ms or clock.kafka.now_ms() > log.aging.advanced_to_ms + _RECENT_JUMP_MS:
+            return 0
+        return log.aging.ahead_ms - log.aging.ahead_at(log.high_watermark - 1, log.segments[-1].newest_ms)
 
     def _replay_in_slices(self) -> Iterator[None]:
         """Replay the rest of the log, and yield wherever other requests may be served."""

@@ -19,10 +19,10 @@ A state machine has no clock, socket or file. It is told the time, and returns w
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from mqhost.coordinator.records import KeyValue
-from mqhost.coordinator.timers import Timers
+from mqhost.coordinator.timers import Timer, Timers
 from mqhost.observe.events import Event
 from mqhost.protocol.api_error import ApiError
 from mqhost.records.batch import BatchHeader
@@ -54,6 +54,9 @@ class Decision(Generic[T]):
 
 
 class StateMachine(ABC):
+    # The Kafka timers that only look for what has expired. A jump of time runs them once, at its end.
+    RECURRING_CHECKS: ClassVar[tuple[Timer, ...]] = ()
+
     now: Now  # The time of the decision that is being made.
     decision: Decision[Any]  # Exists only during `decide`.
 
@@ -88,6 +91,12 @@ class StateMachine(ABC):
         for timers, now_ms in zip((self.liveness_timers, self.kafka_timers), self.now, strict=True):
             while not self.is_full and (action := timers.pop_due(now_ms)):
                 action()
+
+    def run_checks(self, within_ms: int) -> None:
+        """Time has jumped. Do not wait for the recurring checks that would come within this long."""
+        for timer in self.RECURRING_CHECKS:
+            self.kafka_timers.bring_forward(timer, self.now.kafka_ms, within_ms)
+        self.run_due_timers()
 
     @abstractmethod
     def replay(self, header: BatchHeader, record: Record) -> None:

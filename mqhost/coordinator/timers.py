@@ -1,7 +1,7 @@
 """A state machine's deadlines, by name. Postponing one, as every heartbeat does, takes constant time."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 Action = Callable[[], None]
@@ -39,6 +39,16 @@ class Timers:
 
     def next_deadline_ms(self) -> int | None:
         return self._queue[0][0] if self._queue else None
+
+    def earliest_ms(self, ignored: Collection[Timer] = ()) -> int | None:
+        """Exact, unlike `next_deadline_ms`, but it looks at every timer."""
+        return min(
+            (due_ms for timer, (due_ms, _) in self._pending.items() if timer not in ignored), default=None
+        )
+
+    def bring_forward(self, timer: Timer, now_ms: int, within_ms: int) -> None:
+        if timer in self._pending and self._pending[timer][0] <= now_ms + within_ms:
+            self.schedule(timer, now_ms, self._pending[timer][1])
 
     def pop_due(self, now_ms: int) -> Action | None:
         while self._queue and self._queue[0][0] <= now_ms:

@@ -61,13 +61,13 @@ def plan(log: Log, wall_ms: int, *, force: bool) -> Plan:
             break
         if segment.next_offset <= log.first_dirty_offset:
             clean_bytes += segment.size_bytes
-        elif config.min_compaction_lag_ms and segment.newest_ms > wall_ms - config.min_compaction_lag_ms:
-            due_ms.append(segment.newest_ms + config.min_compaction_lag_ms)
+        elif (lag_ms := config.min_compaction_lag_ms) and log.aging.newest_ms(segment) > wall_ms - lag_ms:
+            due_ms.append(log.aging.newest_ms(segment) + lag_ms)
             break
         elif segment.next_offset > log.log_start_offset:
             dirty_bytes += segment.size_bytes
             if segment.first_timestamp >= 0:
-                due_ms.append(segment.first_timestamp + config.max_compaction_lag_ms + 1)
+                due_ms.append(log.aging.first_ms(segment) + config.max_compaction_lag_ms + 1)
                 overdue = overdue or due_ms[-1] <= wall_ms
         end_offset = segment.next_offset
     if force and end_offset:
@@ -76,6 +76,18 @@ def plan(log: Log, wall_ms: int, *, force: bool) -> Plan:
         return Plan(end_offset, f"max.compaction.lag.ms is {config.max_compaction_lag_ms}")
     if dirty_bytes > config.min_cleanable_dirty_ratio * (clean_bytes + dirty_bytes):
         return Plan(end_offset, f"{dirty_bytes / (clean_bytes + dirty_bytes):.0%} of the log was dirty")
+    # Otherwise tombstones wait for the next pass. But whoever advances time expects them to go with it.
+    horizon_ms = log.removals.next_horizon_ms
+    if (
+        clean_bytes
+        and log.aging.ahead_ms
+        and horizon_ms is not None
+        and horizon_ms <= log.aging.advanced_to_ms
+    ):
+        if horizon_ms <= wall_ms:
+            cause = f"delete.retention.ms is {config.delete_retention_ms}"
+            return Plan(min(end_offset, log.first_dirty_offset), cause)
+        due_ms.append(horizon_ms)
     return Plan(end_offset, "", min(due_ms, default=None))
 
 
@@ -93,6 +105,7 @@ async def compact(log: Log, end_offset: int, wall_ms: int, pacer: Pacer) -> int:
         mapped = [segment for segment in segments if segment.base_offset < cleaner.end_offset]
         for group in _groups(log, mapped):
             await cleaner.clean(group)
+    log.removals.next_horizon_ms = cleaner.next_horizon_ms
     log.mark_compacted(cleaner.end_offset)
     return cleaner.removed_records
 
@@ -155,6 +168,7 @@ class _Cleaner:
         self._new_horizon_ms = min(wall_ms + log.config.delete_retention_ms, 2**62)
         self._pacer = pacer
         self.removed_records = 0
+        self.next_horizon_ms: int | None = None  # The earliest, among the tombstones and markers that stay.
         self._removed_end_offset = 0  # Just past the last tombstone or marker removed from this group.
         self._aborts = _Aborts(log)
         self._producers_with_data: set[int] = set()  # Those whose current transaction still has a batch.
@@ -268,6 +282,9 @@ class _Cleaner:
             and header.delete_horizon_ms is None
             and header.last_offset < self.end_offset
         )
+        horizon_ms = self._new_horizon_ms if needs_horizon else header.delete_horizon_ms
+        if horizon_ms is not None and (kept.has_tombstone or header.is_control):
+            self.next_horizon_ms = min(horizon_ms, self.next_horizon_ms or horizon_ms)
         if kept.record_count == header.record_count and not needs_horizon:
             return batch
         header = header._replace(record_count=kept.record_count, max_timestamp=kept.max_timestamp)

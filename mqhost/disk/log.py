@@ -26,6 +26,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from mqhost.config.topic import TopicConfig
+from mqhost.disk.aging import Aging
 from mqhost.disk.checkpoints import Checkpoint, write_topic_id
 from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.files import Files
@@ -101,6 +102,7 @@ class Log:
         self.segments = segments  # In order, and never empty. The last is the active segment.
         self.checks = segments[0].checks
         self.epochs = self.checks.epochs
+        self.aging = Aging(self.epochs)
         self.snapshots = snapshots
         self.producers = producers
         self.removals = Removals(files, directory)
@@ -233,18 +235,24 @@ class Log:
 
     def _is_full(self, segment: Segment, header: BatchHeader, size_bytes: int) -> bool:
         """Whether this batch must begin a new segment: by size, by age, or for want of room in an index."""
-        config = self.config
-        age_limit_ms = self._segment_ms
-        if config.segment_jitter_ms:  # Not random, since every replica must choose the same.
-            seed = crc32c(b"%b %d %d" % (self.topic_id, self.partition, segment.base_offset))
-            age_limit_ms -= seed % min(config.segment_jitter_ms, age_limit_ms)
+        config, aging = self.config, self.aging
+        age_limit_ms = self.age_limit_ms(segment) if config.segment_jitter_ms else self._segment_ms
+        first_ms, batch_ms = segment.first_timestamp, header.max_timestamp
+        if aging.ahead_ms and first_ms >= 0:
+            first_ms, batch_ms = aging.first_ms(segment), aging.batch_ms(header)
         return (
             segment.size_bytes + size_bytes > self.segment_bytes
-            or 0 <= segment.first_timestamp < header.max_timestamp - age_limit_ms
+            or 0 <= first_ms < batch_ms - age_limit_ms
             or (segment.offset_index.count + 1) * _OFFSET_ENTRY_BYTES > config.segment_index_bytes
             or (segment.time_index.count + 2) * _TIME_ENTRY_BYTES > config.segment_index_bytes
             or header.base_offset + header.last_offset_delta - segment.base_offset > MAX_RELATIVE_OFFSET
         )
+
+    def age_limit_ms(self, segment: Segment) -> int:
+        """`segment.ms` less a jitter, which is not random, since every replica must choose the same."""
+        jitter_ms = min(self.config.segment_jitter_ms, self._segment_ms)
+        seed = crc32c(b"%b %d %d" % (self.topic_id, self.partition, segment.base_offset))
+        return self._segment_ms - (seed % jitter_ms if jitter_ms else 0)
 
     def roll(self) -> None:
         """Start a new segment, unless the active one is empty."""
@@ -393,6 +401,7 @@ class Log:
         while len(self.segments) > number + 1:
             self._discard(self.segments.pop())
         self.segments[-1].truncate(position)
+        self.aging.forget(self.segments[-1])
         self._end_at(end_offset, producers)
 
     def restart_at(self, offset: int) -> None:
@@ -485,6 +494,7 @@ class Log:
         self._remove_later(trash_path, self.config.file_delete_delay_ms if self.is_configured else 0)
 
     def _discard(self, segment: Segment) -> None:
+        self.aging.forget(segment)
         if self.is_configured:
             self._remove_later(segment.discard(), self.config.file_delete_delay_ms)
         else:  # Recovery runs on another thread, where it may take its time but can set no timer.

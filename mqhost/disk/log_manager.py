@@ -20,6 +20,7 @@ from mqhost.disk.trash import Trash
 from mqhost.disk.upkeep import Upkeep
 from mqhost.errors import MqhostError
 from mqhost.metadata.nodes import TopicPartition
+from mqhost.metadata.time_jumps import TimeJump
 from mqhost.observe.events import Event, EventKind
 from mqhost.pacing import Pacer, StaleWorkError
 from mqhost.records.batch import BatchHeader
@@ -57,13 +58,14 @@ class LogManager:
         self._hooks = LogHooks(self._upkeep.on_change, self._report_damage, self._trash.add)
         self._clean_shutdown_path = f"{directory}/{layout.CLEAN_SHUTDOWN_FILE}"
         self._deleted_count = 0
+        self._time_jumps: list[TimeJump] = []
 
     async def open(self) -> int:
         """Load every log. Return the broker epoch that a clean shutdown saved, or else -1."""
         self._files.make_directory(self.directory)
         if not self._files.lock(f"{self.directory}/{layout.BROKER_LOCK_FILE}"):
             raise MqhostError(f"Another broker is using {self.directory}. Stop it, or use another directory.")
-        broker_epoch, logs, losses = await Pacer().in_thread(self._load, self._clock.kafka.now_ms())
+        broker_epoch, logs, losses = await Pacer().in_thread(self._load, self._clock.wall_ms())
         self.logs.update({(log.topic, log.partition): log for log in logs})
         for event in losses:
             self._emit(event)
@@ -123,6 +125,13 @@ class LogManager:
                 mark = encode_numbers({"version": version})
                 self._files.write(f"{self.directory}/{layout.METADATA_VERSION_FILE}", 0, mark)
 
+    def set_time_jumps(self, jumps: list[TimeJump]) -> None:
+        self._time_jumps = jumps
+        for log in self.logs.values():
+            log.aging.set_jumps(jumps, log.topic_id, log.partition)
+            if log.log_start_offset < log.log_end_offset:
+                self._upkeep.on_change(log)
+
     def create(self, topic: str, partition: int, topic_id: bytes, config: TopicConfig) -> Log:
         """The log of this topic id, new if need be. The log of an earlier topic of that name is deleted."""
         key = topic, partition
@@ -141,6 +150,7 @@ class LogManager:
             log.repair_topic_id(topic_id)
             text, cause = f"The topic id of {log.name} was restored", f"{layout.TOPIC_ID_FILE} was damaged"
             self._emit(Event(EventKind.LOG_RECOVERED, text, cause, topic=topic, partition=partition))
+        log.aging.set_jumps(self._time_jumps, topic_id, partition)
         log.configure(config)
         return log
 
@@ -176,7 +186,7 @@ class LogManager:
     def set_aside(self, key: TopicPartition) -> None:
         """Keep the files of an unopened log under another name, so that `create` makes an empty log."""
         path = layout.partition_directory(self.directory, *key)
-        self._emit(self._rename_as_stray(key, path, self._clock.kafka.now_ms(), "it is damaged"))
+        self._emit(self._rename_as_stray(key, path, self._clock.wall_ms(), "it is damaged"))
         del self.unopened[key]
 
     def delete_unopened(self, key: TopicPartition) -> None:

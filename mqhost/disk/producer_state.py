@@ -18,7 +18,7 @@ Only a leader checks a batch. Every replica applies it.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from mqhost.disk.duplicate_detection import FirstAttempt, ProducerStateEntry, WrittenBatch, check_sequence
@@ -165,21 +165,30 @@ class ProducerState:
         last_stable_offset = next(iter(self._open.values()), offset + 1)
         return AbortEntry(0, producer.producer_id, first_offset, offset, last_stable_offset)
 
-    def expire(self, cutoff_ms: int, wall_ms: int, grace_ms: int) -> None:
+    def expire(
+        self,
+        cutoff_ms: int,
+        now_ms: int,
+        grace_ms: int,
+        ahead_for: Callable[[ProducerStateEntry], int] = lambda producer: 0,
+    ) -> None:
         """Forget producers whose last batch is stamped at or before the cutoff, unless in a transaction.
 
         That batch must also have been here for `grace_ms`. Otherwise a producer that writes old timestamps
         would be forgotten between a batch and its retry, and the batch would be stored twice.
+        `ahead_for` gives what to add to a producer's real times to get Kafka time: see `aging.py`.
         """
         kept = {}
         for producer_id, producer in self._producers.items():
+            ahead_ms = ahead_for(producer)
             if producer.stored_ms is None:  # It was rebuilt from disk, after a restart or a truncation.
-                producer.stored_ms = wall_ms
-            is_in_grace = grace_ms > 0 and wall_ms < producer.stored_ms + grace_ms
-            if producer.last_timestamp > cutoff_ms or is_in_grace or producer_id in self._open:
+                producer.stored_ms = now_ms - ahead_ms
+            is_in_grace = grace_ms > 0 and now_ms < producer.stored_ms + ahead_ms + grace_ms
+            if producer.last_timestamp + ahead_ms > cutoff_ms or is_in_grace or producer_id in self._open:
                 kept[producer_id] = producer
         self._producers = kept
         attempts = {id: each for id, each in self._first_attempts.items() if each.time_ms > cutoff_ms}
         self._first_attempts = attempts
-        times_ms = [each.last_timestamp for each in self] + [each.time_ms for each in attempts.values()]
+        times_ms = [each.last_timestamp + ahead_for(each) for each in self]
+        times_ms += [each.time_ms for each in attempts.values()]
         self.earliest_ms = min(times_ms, default=2**63)

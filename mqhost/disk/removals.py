@@ -31,6 +31,8 @@ class Removals:
         self.end_offset = 0
         self.count = 0  # How often compaction has removed tombstones or markers since this broker started.
         self.held_until_ms: dict[int, int] = {}  # By follower, while that follower copies the log anew.
+        # The earliest delete horizon of what is left. None if there is none; 0 until a pass has looked.
+        self.next_horizon_ms: int | None = 0
         self._files = files
         self._directory = directory
         self._path = f"{directory}/{REMOVALS_FILE}"

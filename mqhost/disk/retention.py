@@ -27,10 +27,11 @@ class Expiry(NamedTuple):
     """When time alone will expire the oldest segment that stays."""
 
 
-def find_expired(log: Log, wall_ms: int, grace_ms: int = 0, opened_ms: int = 0) -> Expiry:
+def find_expired(log: Log, now_ms: int, grace_ms: int = 0, opened_ms: int = 0) -> Expiry:
     """Age deletes nothing that was stored less than `grace_ms` ago: see `config/short_timers.py`.
 
-    `opened_ms` is when the broker loaded its logs. What expired while it was down gets a grace from then.
+    `opened_ms` is the real time at which the broker loaded its logs. What expired while it was down gets a
+    grace from then. A jump of time uses up the grace of every record that was written before it.
     """
     config = log.config
     deletes = "delete" in config.cleanup_policy
@@ -41,15 +42,16 @@ def find_expired(log: Log, wall_ms: int, grace_ms: int = 0, opened_ms: int = 0) 
             return Expiry(count, cause, None)
         due_ms = None
         if deletes and config.retention_ms >= 0:
-            due_ms = segment.newest_ms + config.retention_ms + 1
+            due_ms = log.aging.newest_ms(segment) + config.retention_ms + 1
             if grace_ms:
                 first_check_ms = opened_ms + min(grace_ms, _KAFKA_FIRST_CHECK_MS)
-                due_ms = max(due_ms, segment.last_append_ms + grace_ms, first_check_ms)
+                end_of_grace_ms = max(segment.last_append_ms + grace_ms, first_check_ms)
+                due_ms = max(due_ms, end_of_grace_ms + log.aging.ahead_at_end(segment))
         if segment is not log.segments[-1] and segment.next_offset <= log.log_start_offset:
             cause = "they lie below the log start offset"
         elif segment.size_bytes <= spare_bytes:
             cause = f"retention.bytes is {config.retention_bytes}"
-        elif due_ms is not None and due_ms <= wall_ms:
+        elif due_ms is not None and due_ms <= now_ms:
             cause = f"retention.ms is {config.retention_ms}"
         else:
             return Expiry(count, cause, due_ms)

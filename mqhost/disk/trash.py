@@ -21,7 +21,7 @@ class Trash:
         if earlier := self._waiting.pop(path, None):  # Compaction discards the same name again and again.
             earlier.cancel()
         if delay_ms:
-            self._waiting[path] = self._clock.kafka.call_later(delay_ms, self.add, path, 0)
+            self._waiting[path] = self._clock.kafka.call_lazily(delay_ms, self.add, path, 0)
             return
         self._due.append(path)
         if self._emptying is None:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from mqhost.clock import Clock, Timeline
+from mqhost.clock import Clock, Progress, Step, Timeline
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.short_timers import grace_ms
 from mqhost.disk import compaction
@@ -24,6 +24,7 @@ from mqhost.tasks import Tasks, let_others_run
 CHECKPOINT_INTERVAL_MS = 1000
 
 _SHORTEST_INTERVAL_MS = 10
+_MOST_ROUNDS_PER_STEP = 8  # A log whose disk keeps failing is due again after every round.
 _NEVER_MS = 2**53
 _NEXT_TIME = 0  # A due time that has always passed.
 
@@ -39,6 +40,8 @@ class _RecurringJob:
     interval_ms: Callable[[], int]
     changed: dict[Log, None] = field(default_factory=dict)
     due_ms: dict[Log, int] = field(default_factory=dict)
+    earliest_due_ms: int = _NEVER_MS
+    visiting: asyncio.Lock = field(default_factory=asyncio.Lock)  # A jump of time runs the job too.
 
     def forget(self, log: Log) -> None:
         self.changed.pop(log, None)
@@ -73,17 +76,25 @@ class Upkeep:
         self._emit = emit
         self._on_log_start_moved = on_log_start_moved
         self._durable = durable
+        self._retention = _RecurringJob(
+            "trim", self._trim, clock.kafka, lambda: config().log_retention_check_interval_ms
+        )
+        self._compaction = _RecurringJob(
+            "compact", self._compact, clock.kafka, lambda: config().log_cleaner_backoff_ms
+        )
         self._jobs = (
             _RecurringJob("checkpoint", self._checkpoint, clock.liveness, lambda: CHECKPOINT_INTERVAL_MS),
             _RecurringJob("flush", self._flush_rolled, clock.liveness, lambda: CHECKPOINT_INTERVAL_MS),
-            _RecurringJob("trim", self._trim, clock.kafka, lambda: config().log_retention_check_interval_ms),
-            _RecurringJob("compact", self._compact, clock.kafka, lambda: config().log_cleaner_backoff_ms),
+            self._retention,
+            self._compaction,
         )
         self._by_log: dict[Log, _LogUpkeep] = {}
         self._flush_timers: dict[Log, asyncio.Task[None]] = {}
         self._running: list[asyncio.Task[None]] = []
         self._started_ms = 0
         self._is_closed = False
+        self._skipped_ms = 0  # During a step of a jump of time: how much of a grace period is not waited for.
+        clock.kafka.on_step(self._take_step)
 
     def on_change(self, log: Log) -> None:
         for job in self._jobs:
@@ -103,8 +114,8 @@ class Upkeep:
         """Until it is cancelled or closed."""
         if self._is_closed:
             return
-        self._started_ms = self._clock.kafka.now_ms()
-        work = (*map(self._repeat, self._jobs), self._expire_producers())
+        self._started_ms = self._clock.wall_ms()
+        work = (*map(self._repeat, self._jobs), self._keep_expiring_producers())
         self._running = [self._tasks.spawn(coroutine) for coroutine in work]
         try:
             await asyncio.gather(*self._running)
@@ -146,18 +157,42 @@ class Upkeep:
         return upkeep
 
     async def _repeat(self, job: _RecurringJob) -> None:
-        earliest_due_ms = _NEVER_MS
         while True:
             await job.timeline.sleep_until_tick(max(job.interval_ms(), _SHORTEST_INTERVAL_MS))
-            if earliest_due_ms <= (now_ms := job.timeline.now_ms()):
+            await self._visit_due_logs(job)
+
+    async def _take_step(self, step: Step) -> Progress:
+        """Do what a jump of time has made due. Only compaction sets off more, so only it asks for steps."""
+        jobs = [
+            job for job in (self._retention, self._compaction) if job.interval_ms() <= step.checks_within_ms
+        ]
+        if self._config().producer_id_expiration_check_interval_ms <= step.checks_within_ms:
+            self._expire_producers()
+        self._skipped_ms = step.checks_within_ms
+        try:
+            for _ in range(_MOST_ROUNDS_PER_STEP):
+                for job in jobs if not self._is_closed else ():
+                    await self._visit_due_logs(job)
+                if not any(job.changed or job.earliest_due_ms == _NEXT_TIME for job in jobs):
+                    break
+        finally:
+            self._skipped_ms = 0
+        now_ms = self._clock.kafka.now_ms()
+        return Progress(min((ms for ms in self._compaction.due_ms.values() if ms > now_ms), default=None))
+
+    async def _visit_due_logs(self, job: _RecurringJob) -> None:
+        async with job.visiting:
+            if job.earliest_due_ms <= (now_ms := job.timeline.now_ms()):
                 job.changed |= {log: None for log, due_ms in job.due_ms.items() if due_ms <= now_ms}
-                earliest_due_ms = min((ms for ms in job.due_ms.values() if ms > now_ms), default=_NEVER_MS)
+                job.earliest_due_ms = min(
+                    (ms for ms in job.due_ms.values() if ms > now_ms), default=_NEVER_MS
+                )
             for log in list(job.changed):
                 job.forget(log)
                 if log.is_configured and not log.is_deleted:
                     due_ms = await self._attempt(job.verb, job.visit, log)
                     if due_ms is not None and not log.is_deleted:
-                        job.due_ms[log], earliest_due_ms = due_ms, min(earliest_due_ms, due_ms)
+                        job.due_ms[log], job.earliest_due_ms = due_ms, min(job.earliest_due_ms, due_ms)
                     await let_others_run()
 
     async def _attempt(self, verb: str, visit: Visit, log: Log) -> int | None:
@@ -203,8 +238,26 @@ class Upkeep:
     async def _trim(self, log: Log) -> int | None:
         if self._of(log).cleaning.locked():
             return _NEXT_TIME
+        self._roll_if_aged_by_a_jump(log)
         timer = BrokerConfig.log_retention_check_interval_ms
         return self._apply_retention(log, grace_ms(self._config(), timer, log.config.retention_ms))
+
+    def _roll_if_aged_by_a_jump(self, log: Log) -> int | None:
+        """Kafka rolls an old segment at the next write. Nobody writes during a jump, so the jump rolls it.
+
+        Return when it will, if that is later in the jump.
+        """
+        aging, active = log.aging, log.segments[-1]
+        if not aging.has_reached_latest_jump(log.log_end_offset) or active.first_timestamp < 0:
+            return None
+        first_ms = aging.first_ms(active)
+        due_ms = first_ms + log.age_limit_ms(active) + 1
+        if first_ms == active.first_timestamp + aging.ahead_ms or due_ms > aging.advanced_to_ms:
+            return None  # It was begun after the latest jump, or that jump was too short.
+        if due_ms > self._clock.kafka.now_ms():
+            return due_ms
+        log.roll()
+        return None
 
     def _apply_retention(self, log: Log, wait_ms: int) -> int | None:
         if "compact" in log.config.cleanup_policy and not self._config().log_cleaner_enable:
@@ -225,10 +278,12 @@ class Upkeep:
             upkeep.compaction_due_ms = _NEVER_MS
             return None
         async with upkeep.cleaning:
+            roll_due_ms = None if log.is_deleted else self._roll_if_aged_by_a_jump(log)
             while (plan := compaction.plan(log, now_ms(), force=force)).cause:
                 # Kafka's cleaner may sleep for 15 s after a log gets dirty, so a test can read every value.
                 timer = BrokerConfig.log_cleaner_backoff_ms
-                due_ms = now_ms() + grace_ms(self._config(), timer, log.config.max_compaction_lag_ms)
+                wait_ms = grace_ms(self._config(), timer, log.config.max_compaction_lag_ms)
+                due_ms = now_ms() + (wait_ms if wait_ms > self._skipped_ms else 0)
                 upkeep.compaction_due_ms = min(upkeep.compaction_due_ms, due_ms)
                 if not force and upkeep.compaction_due_ms > now_ms():
                     return upkeep.compaction_due_ms
@@ -244,15 +299,18 @@ class Upkeep:
                 if not force:  # The key map was full. Let other logs have their turn before the next pass.
                     return _NEXT_TIME
             upkeep.compaction_due_ms = _NEVER_MS
-            return plan.next_due_ms
+            return min((ms for ms in (plan.next_due_ms, roll_due_ms) if ms is not None), default=None)
 
-    async def _expire_producers(self) -> None:
+    async def _keep_expiring_producers(self) -> None:
         while True:
-            await self._clock.kafka.sleep(self._config().producer_id_expiration_check_interval_ms)
-            config, wall_ms = self._config(), self._clock.kafka.now_ms()
-            cutoff_ms = wall_ms - config.producer_id_expiration_ms
-            timer = BrokerConfig.producer_id_expiration_check_interval_ms
-            wait_ms = grace_ms(config, timer, config.producer_id_expiration_ms)
-            for log in self._logs.values():
-                if log.producers.earliest_ms <= cutoff_ms and log.is_configured:
-                    log.producers.expire(cutoff_ms, wall_ms, wait_ms)
+            await self._clock.kafka.sleep_until_tick(self._config().producer_id_expiration_check_interval_ms)
+            self._expire_producers()
+
+    def _expire_producers(self) -> None:
+        config, now_ms = self._config(), self._clock.kafka.now_ms()
+        cutoff_ms = now_ms - config.producer_id_expiration_ms
+        timer = BrokerConfig.producer_id_expiration_check_interval_ms
+        wait_ms = grace_ms(config, timer, config.producer_id_expiration_ms)
+        for log in self._logs.values():
+            if log.producers.earliest_ms <= cutoff_ms and log.is_configured:
+                log.producers.expire(cutoff_ms, now_ms, wait_ms, log.aging.ahead_for_producer)

@@ -22,6 +22,7 @@ CONFIG_FILE = "/cluster/config-file"  # A `FileContents`. Missing until an `up` 
 PLACEMENT = "/cluster/placement"  # The i of the next user partition, in (i + j) mod n.
 MEMBERS = "/cluster/brokers/"  # Each broker that belongs to the cluster, up or down, and its ports.
 SCHEMA_REGISTRY = "/cluster/schema-registry"  # The port that it had last.
+TIME_JUMPS = "/cluster/time-jumps/"  # Each a `TimeJump`, numbered from 0.
 BROKERS = "/brokers/ids/"
 TOPICS = "/brokers/topics/"
 TOPIC_CONFIGS = "/config/topics/"

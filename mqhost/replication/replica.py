@@ -138,7 +138,7 @@ class Replica:
             appended = log.append_as_leader(
                 batch,
                 self.state.leader_epoch,
-                self._clock.kafka.now_ms(),
+                self._clock.wall_ms() if from_client else self._clock.timestamp_ms(),
                 from_client=from_client,
                 transaction_version=transaction_version,
             )

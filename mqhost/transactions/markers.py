@@ -185,7 +185,7 @@ class MarkerWriter:
             call.producer_epoch,
             call.committed,
             call.coordinator_epoch,
-            self._clock.kafka.now_ms(),
+            self._clock.timestamp_ms(),
         )
         appended = replica.append(
             memoryview(marker), acks_all=True, from_client=False, transaction_version=call.transaction_version

@@ -22,6 +22,7 @@ from mqhost.protocol.schema import NO_UUID
 
 _EXPIRY = Timer("offset expiry")
 _SWEEP = Timer("sweep of unused groups")
+RECURRING_CHECKS = (_EXPIRY, _SWEEP)
 # As slow as Kafka's. A faster sweep would delete a group that never committed while a test still expects it.
 _SWEEP_INTERVAL_MS = 10 * MINUTE_MS
 

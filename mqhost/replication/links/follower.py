@@ -118,7 +118,7 @@ class FollowerEnd:
                 # Save that first, for if we come to lead, our own followers depend on it (`refills.py`).
                 log.removals.write(offset)
                 log.removals.flush()
-            log.append_as_follower(records, self._environment.clock.kafka.now_ms())
+            log.append_as_follower(records, self._environment.clock.timestamp_ms())
         high_watermark.advance_on_follower(log, response.high_watermark)
         if response.log_start_offset > log.log_start_offset:
             log.advance_log_start_offset(min(response.log_start_offset, log.high_watermark))

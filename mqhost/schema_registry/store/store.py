@@ -182,7 +182,7 @@ class Store:
         if write:
             producer_id, epoch = divmod(_FIRST_PRODUCER_ID * _EPOCHS + write[0], _EPOCHS)
             sequence = write[1]
-        now_ms, replayed_before = self._clock.kafka.now_ms(), copy.next_offset
+        now_ms, replayed_before = self._clock.wall_ms(), copy.next_offset
         batch = build_batch(
             records, now_ms, producer_id=producer_id, producer_epoch=epoch, base_sequence=sequence
         )
