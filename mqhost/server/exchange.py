@@ -18,6 +18,7 @@ class Exchange:
         "context",
         "frame",
         "header",
+        "is_faulted",
         "reply_bytes",
         "request",
         "response",
@@ -37,3 +38,4 @@ class Exchange:
         self.started_ns = stopwatch_ns()
         self.response: Message | None = None  # Stays None if the request takes no reply, as with acks=0.
         self.reply_bytes = 0
+        self.is_faulted = False  # A fault hit it, so its outcome says nothing about the client.

@@ -35,6 +35,7 @@ async def _handle_under_faults(exchange: Exchange, faults: ArmedFaults, handle: 
     api, client_id = exchange.request.API_NAME, exchange.context.client_id
     granted = await faults.claim_hits(list(matching), api, client_id) if matching else []
     hits = {id: matching[id] for id in granted}
+    exchange.is_faulted = bool(hits)
     must_disconnect = False
     match next((fault for fault in hits.values() if fault.ENDS_REQUEST), None):
         case None:
