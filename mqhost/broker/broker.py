@@ -18,6 +18,7 @@ import asyncio
 from contextlib import suppress
 
 from mqhost.broker.session import ControllerSession
+from mqhost.broker.time_keeper import TimeKeeper
 from mqhost.bus.messages.broker import GetLogEnds, LogEnd
 from mqhost.bus.messages.broker_control import SetIsolated
 from mqhost.bus.messages.controller import RegisterBroker
@@ -74,6 +75,7 @@ class Broker:
         self._address = address
         self._is_closing = False
         self.session = ControllerSession(environment, self._apply, self._coordinators_loaded)
+        self.time = TimeKeeper(environment, self.logs, self.session)
 
     async def join(self, listeners: dict[str, Endpoint]) -> None:
         """Recover the logs, register, and take up the replicas that the metadata assigns."""
@@ -118,6 +120,8 @@ class Broker:
         environment = self.environment
         if delta.touches(nodes.CLUSTER_CONFIG) or delta.touches(nodes.BROKER_CONFIGS):
             environment.config = environment.image.broker_config(environment.broker_id)
+        if delta.touches(nodes.TIME_JUMPS):
+            self.time.apply()
         self.logs.save_metadata_version(environment.image.version)
         self.authorizer.apply(delta)
         first, *rest = self.replicas.begin_change(delta)

@@ -30,6 +30,7 @@ COMMANDS = {
     "partition": "Elect leaders and move replicas",
     "fault": "Make requests fail, stall or lose their replies",
     "chaos": "Run a seeded schedule of failures",
+    "advance-time": "Act as if that long had passed: expire, compact and time out",
     "reset": "Bring back the state just after start",
     "acl": "Create, list and delete access rules",
     "events": "Show what happened, and why",
@@ -61,7 +62,7 @@ def build_parser() -> Parser:
 
 
 def _define(name: str, parser: Parser) -> None:
-    import_module(f"mqhost.cli.{name}").define(parser)
+    import_module(f"mqhost.cli.{name.replace('-', '_')}").define(parser)
 
 
 def _run(argv: Sequence[str] | None) -> int:

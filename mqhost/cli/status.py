@@ -8,6 +8,7 @@ from mqhost.cli.parser import Parser
 from mqhost.cluster.session import Session
 from mqhost.config.listeners import OWNER_LISTENER, join_address
 from mqhost.observe.snapshot import BrokerInfo
+from mqhost.text import duration_text
 
 BROKER_HEADINGS = ("broker", "address", "state", "pid")
 
@@ -34,6 +35,8 @@ def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> 
             "controller": {"pid": location.controller_pid, "state": controller_state},
             "brokers": [broker_document(broker) for broker in overview.brokers],
         }
+        if overview.time_ahead_ms:
+            document["time_ahead_ms"] = overview.time_ahead_ms
         if registry:
             document["schema_registry_url"] = registry.url
             document["schema_registry"] = fields_of(registry, "url", "container_url", "pid", "state")
@@ -56,6 +59,8 @@ def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> 
     fields["Cluster id"] = overview.cluster_id
     fields["Data"] = f"{location.storage_dir} (removed at the end)" if ephemeral else session.data_dir
     fields["Controller"] = f"{controller_state}, pid {location.controller_pid}"
+    if overview.time_ahead_ms:
+        fields["Time"] = f"{duration_text(overview.time_ahead_ms)} ahead, until a reset"
     print_fields(fields)
     print()
     print_table(BROKER_HEADINGS, map(broker_row, overview.brokers))

@@ -3,10 +3,12 @@
 import os
 import time
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from pathlib import Path
 from types import UnionType
 from typing import TypeVar
 
+from mqhost.bus.messages.time import MAX_AHEAD_MS
 from mqhost.client.records import Header, NewRecord
 from mqhost.config.cluster import TopicSpec, parse_user
 from mqhost.config.paths import absolute_path, data_dir_path
@@ -44,6 +46,21 @@ def path(what: str, given: str | os.PathLike[str], start: str | os.PathLike[str]
 
 def data_dir(given: str | os.PathLike[str]) -> str:
     return data_dir_path("data_dir", path("data_dir", given))
+
+
+def duration_ms(duration: timedelta | None, parts: Mapping[str, float]) -> int:
+    """The sum of a timedelta and timedelta's keywords, as a time to advance by."""
+    expect("The time to advance by", duration, timedelta | None, "a timedelta, or keywords such as days=8")
+    for name, number in parts.items():
+        if isinstance(number, bool) or not isinstance(number, int | float) or number != number:
+            raise ConfigError(f"{name} must be a number, not {number!r}.")
+    try:
+        total_ms = ((duration or timedelta()) + timedelta(**parts)) // timedelta(milliseconds=1)
+    except OverflowError:
+        total_ms = 0
+    if not 0 < total_ms <= MAX_AHEAD_MS:
+        raise ConfigError("Time advances by at least 1 ms and at most 100 years, as in advance_time(days=8).")
+    return total_ms
 
 
 def settings(config: Mapping[str, object] | None) -> dict[str, str]:

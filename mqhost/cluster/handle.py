@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, Self, overload
 from mqhost.bus.messages.controller import CreateTopics, DeleteTopics, NewTopic
 from mqhost.bus.messages.observer import GetSnapshot
 from mqhost.bus.messages.supervisor import AddBroker, RunCleanup, SetControllerPaused
+from mqhost.bus.messages.time import AdvanceTime
 from mqhost.client.records import Record
 from mqhost.cluster import arguments, launch, waits
 from mqhost.cluster.arguments import Headers, Users
@@ -27,6 +28,7 @@ from mqhost.observe.snapshot import Finding, GroupInfo, PartitionInfo, Snapshot
 
 if TYPE_CHECKING:
     import subprocess
+    from datetime import timedelta
 
     from mqhost.client.serdes import DecodedRecord
     from mqhost.cluster.aio import AsyncWaits
@@ -290,6 +292,32 @@ class Cluster(Disturbing):
         that lists them, and changes nothing. `force=True` deletes them too.
         """
         launch.reset(self._session, force=arguments.expect("force", force, bool, "True or False"))
+
+    def advance_time(
+        self,
+        duration: timedelta | None = None,
+        *,
+        weeks: float = 0,
+        days: float = 0,
+        hours: float = 0,
+        minutes: float = 0,
+        seconds: float = 0,
+        milliseconds: float = 0,
+        microseconds: float = 0,
+        force: bool = False,
+    ) -> None:
+        """Act as if that long had passed, with connected members heartbeating and nobody writing.
+
+        It returns once retention, compaction, expiry and transaction timeouts have caught up. Clients keep
+        their own clocks, and what they write afterwards is new. A reset undoes it.
+
+        If the data directory holds records or offsets of earlier runs, this raises an `MqhostError`
+        that lists them, and changes nothing. `force=True` ages them too.
+        """
+        parts = {"weeks": weeks, "days": days, "hours": hours, "minutes": minutes, "seconds": seconds}
+        parts |= {"milliseconds": milliseconds, "microseconds": microseconds}
+        by_ms = arguments.duration_ms(duration, parts)
+        self._session.call(AdvanceTime(by_ms, arguments.expect("force", force, bool, "True or False")), 600)
 
     def create_topic(
         self,

@@ -45,8 +45,9 @@ def find_expired(log: Log, now_ms: int, grace_ms: int = 0, opened_ms: int = 0) -
             due_ms = log.aging.newest_ms(segment) + config.retention_ms + 1
             if grace_ms:
                 first_check_ms = opened_ms + min(grace_ms, _KAFKA_FIRST_CHECK_MS)
-                end_of_grace_ms = max(segment.last_append_ms + grace_ms, first_check_ms)
-                due_ms = max(due_ms, end_of_grace_ms + log.aging.ahead_at_end(segment))
+                first_check_ms += log.aging.ahead_at(segment.base_offset, segment.first_timestamp)
+                stored_ms = segment.last_append_ms + log.aging.ahead_at_end(segment)
+                due_ms = max(due_ms, stored_ms + grace_ms, first_check_ms)
         if segment is not log.segments[-1] and segment.next_offset <= log.log_start_offset:
             cause = "they lie below the log start offset"
         elif segment.size_bytes <= spare_bytes:

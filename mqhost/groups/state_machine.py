@@ -30,6 +30,8 @@ _RECORD_TYPES = RecordTypes(stored)
 
 
 class GroupStateMachine(GroupStore):
+    RECURRING_CHECKS = expiry.RECURRING_CHECKS
+
     def __init__(self, environment: GroupEnvironment) -> None:
         super().__init__(environment)
         self._decode_key = cache(_RECORD_TYPES.decode_key)  # A log repeats few keys many times.

@@ -14,6 +14,7 @@ class EventKind(StrEnum):
 
     CLUSTER_READY = auto()
     CLUSTER_RESET = auto()
+    TIME_ADVANCED = auto()
     CONTROLLER_PAUSED = auto()
     CONTROLLER_RESUMED = auto()
     SETTINGS_CHANGED = auto()

@@ -273,6 +273,8 @@ class Snapshot:
     events: tuple[Event, ...] = ()
     findings: tuple[Finding, ...] = ()
     schema_registry: SchemaRegistryInfo | None = None
+    time_ahead_ms: int = 0
+    """How far `advance_time` has moved the cluster's time, in all."""
 
     def broker(self, broker_id: int) -> BrokerInfo | None:
         return next((broker for broker in self.brokers if broker.id == broker_id), None)

@@ -30,6 +30,7 @@ from mqhost.bus.messages.broker_control import (
 from mqhost.bus.messages.faults import SetFaults
 from mqhost.bus.messages.observer import ForgetObservations
 from mqhost.bus.messages.supervisor import BrokerLaunch, RunCleanup
+from mqhost.bus.messages.time import BeginJump, EndJump, TakeStep
 from mqhost.bus.messages.trace import ReadTrace
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
@@ -115,6 +116,9 @@ def wire_broker(
     bus.serve(ConfirmPartition, broker.transactions.confirm_partition)
     # From the supervisor:
     bus.serve(RunCleanup, broker.run_cleanup)
+    bus.serve(BeginJump, lambda call: broker.time.begin_jump())
+    bus.serve(TakeStep, broker.time.take_step)
+    bus.serve(EndJump, lambda call: broker.time.end_jump())
     bus.serve(SetIsolated, broker.set_isolated)
     bus.serve(SetFaults, set_faults)
     bus.serve(DropConnections, lambda call: connections.drop_all())

@@ -23,7 +23,12 @@ class Baseline:
             self._declared = ClusterSpec()
         self._declared = self._declared.overlay(ClusterSpec(topics=spec.topics))
         self.broker_ids = sorted(map(int, image.children(nodes.MEMBERS)))
-        self._nodes = {path: node for path, node in image.nodes.items() if _is_restored(path)}
+        self._nodes = {
+            path: node
+            for path, node in image.nodes.items()
+            if _is_restored(path)
+            and not path.startswith(nodes.TIME_JUMPS)  # A reset also undoes the jumps of earlier runs.
+        }
         self.topics = [
             NewTopic(
                 topic.name,

@@ -6,7 +6,7 @@ noted at the start: every record below that offset is from an earlier run.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 
 from mqhost.bus.messages.broker import GetLogEnds
@@ -24,8 +24,10 @@ _INTERNAL_CONTENTS = {
 }
 
 
-async def leaders_end_offsets(controller: Controller, topics: Iterable[str]) -> dict[TopicPartition, int]:
-    """A partition is left out if it has no leader, or if its leader does not answer."""
+async def leaders_end_offsets(
+    controller: Controller, topics: Iterable[str], only_from: Container[int] | None = None
+) -> dict[TopicPartition, int]:
+    """A partition is left out if it has no leader, or if its leader is not asked or does not answer."""
     image, end_offsets = controller.image, {}
     led: dict[int, list[TopicPartition]] = {}
     for name in filter(image.topics.__contains__, topics):
@@ -37,7 +39,8 @@ async def leaders_end_offsets(controller: Controller, topics: Iterable[str]) -> 
             ends = await controller.ask(image.brokers[leader], GetLogEnds(keys))
             end_offsets.update({key: end.offset for key, end in zip(keys, ends, strict=True)})
 
-    await asyncio.gather(*(ask(leader, keys) for leader, keys in led.items() if leader in image.brokers))
+    asked = image.brokers if only_from is None else only_from
+    await asyncio.gather(*(ask(leader, keys) for leader, keys in led.items() if leader in asked))
     return end_offsets
 
 

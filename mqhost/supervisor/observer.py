@@ -24,7 +24,7 @@ from mqhost.bus.messages.observer import (
 from mqhost.bus.messages.trace import ReadTrace, TracePage
 from mqhost.controller.controller import Controller
 from mqhost.errors import MqhostError
-from mqhost.metadata import nodes
+from mqhost.metadata import nodes, time_jumps
 from mqhost.observe.findings.doctor import Doctor
 from mqhost.observe.messages import error_name
 from mqhost.observe.reports import ApiCounter
@@ -220,6 +220,7 @@ class Observer:
             controller=ControllerInfo(getpid(), self._controller.is_paused),
             brokers=tuple(map(self._broker_info, self._brokers)),
             time_ms=self._clock.wall_ms(),
+            time_ahead_ms=time_jumps.ahead_ms(self._controller.image.nodes),
             schema_registry=self._registry.process.info() if self._registry.process else None,
         )
 

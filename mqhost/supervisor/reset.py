@@ -20,7 +20,7 @@ from mqhost.controller import topics
 from mqhost.controller.controller import Controller
 from mqhost.controller.decision import Decision
 from mqhost.errors import MqhostError
-from mqhost.metadata import nodes
+from mqhost.metadata import nodes, time_jumps
 from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event, EventKind
 from mqhost.supervisor.baseline import Baseline
@@ -92,6 +92,8 @@ class Resetter:
         image = self._controller.image
         if not self._all_serve():
             return []
+        if time_jumps.ahead_ms(image.nodes):  # Coordinators have deadlines in the time that is being undone.
+            candidates = [each for each in candidates if each.name not in nodes.INTERNAL_TOPICS]
         fresh = [each for each in candidates if _is_as_made(each, image)]
         end_offsets = await leaders_end_offsets(self._controller, [topic.name for topic in fresh])
         empty = [t for t in fresh if all(end_offsets.get((t.name, index)) == 0 for index, _ in t.assignments)]

@@ -25,6 +25,7 @@ from mqhost.bus.messages.faults import (
 )
 from mqhost.bus.messages.observer import ForgetObservations, GetSnapshot, GetSnapshotUpdate, RecordsFlowing
 from mqhost.bus.messages.schema_registry import GetCredentials, LocateSchemas, RegistryListens
+from mqhost.bus.messages.time import AdvanceTime
 from mqhost.bus.messages.trace import ReadTrace
 from mqhost.controller import damaged_replicas, isr, reassignments, topics
 from mqhost.controller.broker_registration import BrokerSessions
@@ -46,6 +47,7 @@ from mqhost.supervisor.observer import Observer
 from mqhost.supervisor.reset import Resetter
 from mqhost.supervisor.schema_registry import SchemaRegistry
 from mqhost.supervisor.seams import Seams
+from mqhost.supervisor.time_advance import TimeAdvancer
 from mqhost.tasks import Tasks
 
 
@@ -83,6 +85,7 @@ def wire(seams: Seams) -> Parts:
     resetter = Resetter(
         controller, brokers, registry, lifecycle, actions, faults, observer, baseline, earlier_runs
     )
+    advancer = TimeAdvancer(controller, brokers, lifecycle, observer, earlier_runs, clock, tasks)
 
     async def tick() -> None:
         with suppress(MqhostError):  # The store is failing, which is an event already.
@@ -120,6 +123,7 @@ def wire(seams: Seams) -> Parts:
         to_supervisor.BalancePartitions: lambda call: preferred.balance(),
         to_supervisor.RunCleanup: lifecycle.run_cleanup,
         to_supervisor.Reset: resetter.on_reset,
+        AdvanceTime: advancer.advance,
         to_supervisor.MoveToNewPorts: PortMover(controller, brokers, registry).move,
         to_supervisor.Detach: lambda call: seams.detach(),
         # What the Schema Registry asks.

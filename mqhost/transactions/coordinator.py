@@ -1,11 +1,14 @@
 """One broker's transaction coordinator: it runs each request on the partition that holds its id."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from mqhost.bus.calls import NoReplyError
 from mqhost.bus.messages.broker import ConfirmPartition, WriteMarkers
+from mqhost.clock import Progress, Step
 from mqhost.coordinator.runtime import CoordinatorRuntime
 from mqhost.coordinator.shard import Producer
 from mqhost.environment import Environment
@@ -43,6 +46,8 @@ class TransactionCoordinator:
         self.runtime = CoordinatorRuntime(environment, replicas, nodes.TRANSACTIONS_TOPIC, self._new_state)
         self._environment = environment
         self._markers = MarkerSender(environment, self._peers)
+        self._records_at_last_step = 0
+        environment.clock.kafka.on_step(self._take_step)
 
     def _new_state(self, shard: TransactionShard) -> TransactionStateMachine:
         send_markers = partial(self._markers.start, shard)
@@ -55,6 +60,25 @@ class TransactionCoordinator:
         if delta.touches(nodes.BROKERS):
             self._peers.on_brokers_changed()
         self._markers.on_metadata_changed()
+
+    async def _take_step(self, step: Step) -> Progress:
+        """A jump of time waits for the markers of the transactions that it has timed out."""
+        await asyncio.gather(*map(self._finish_ending_transactions, self.runtime.loaded_shards()))
+        records = sum(shard.replica.records_in for shard in self.runtime.loaded_shards())
+        earlier, self._records_at_last_step = self._records_at_last_step, records
+        return Progress(has_written=records != earlier)
+
+    async def _finish_ending_transactions(self, shard: TransactionShard) -> None:
+        image = self._environment.image
+        with suppress(ApiError):  # Another broker has become the coordinator.
+            for transactional_id in list(shard.state.open):
+                ending = shard.state.open.get(transactional_id)
+                if ending is None or ending.state not in ENDING or shard.lacks_replicas:
+                    continue
+                states = (image.partition(*partition) for partition in ending.partitions)
+                if all(state is None or state.leader != nodes.NO_LEADER for state in states):
+                    await self._markers.wait_until_complete(shard, transactional_id, _CONFIRM_TIMEOUT_MS)
+                    await shard.run(lambda machine: None)  # Waits until the Complete record is committed.
 
     # As the coordinator
 
@@ -92,7 +116,7 @@ class TransactionCoordinator:
                 transactional_id,
                 transaction.state.word,
                 *transaction.producer,
-                transaction.started_ms,
+                transaction.started_ms - self._environment.clock.kafka.ahead_ms,
                 transaction.timeout_ms,
                 transaction.partitions,
                 self._environment.broker_id,

@@ -104,6 +104,12 @@ class TransactionStateMachine(StateMachine):
         for entry in (*self.open.items(), *islice(self.idle.items(), 1)):
             self._follow_up(*entry)
 
+    def run_checks(self, within_ms: int) -> None:
+        if self._end_of_grace_ms <= self.now.kafka_ms + within_ms:
+            self._end_of_grace_ms = 0
+        self.kafka_timers.bring_forward(_SWEEP, self.now.kafka_ms, within_ms)
+        self.run_due_timers()
+
     def _apply(self, transactional_id: str, transaction: Transaction | None) -> None:
         self.open.pop(transactional_id, None)
         self.idle.pop(transactional_id, None)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from mqhost.bus.messages.supervisor import BrokerAction
 from mqhost.errors import MqhostError
 from mqhost.observe.snapshot import Snapshot
-from mqhost.text import clock_time, counted
+from mqhost.text import clock_time, counted, duration_text
 from mqhost.tui.figures import Trends
 from mqhost.tui.keys import Pasted
 from mqhost.tui.lines import ACCENT, Line, block, dim, fit, hints, join, shorten, spread, text, width_of, wrap
@@ -105,6 +105,8 @@ class Dashboard:
 
     def _header(self, scene: Scene | None, width: int) -> Line:
         status = _health(scene) if scene else []
+        if scene and (ahead_ms := scene.snapshot.time_ahead_ms):
+            status = join(text(f"time +{duration_text(ahead_ms)}", "bold yellow"), status, gap="  ")
         findings = len(scene.snapshot.findings) if scene else 0
         clock = dim(clock_time(time.time_ns() // 1_000_000))
         long_mark, mark = (

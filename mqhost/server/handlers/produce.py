@@ -72,6 +72,8 @@ async def produce(context: Context, request: ProduceRequest) -> ProduceResponse 
         context.require(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
     if request.acks != _ALL and (check := context.broker.session.check_after_pause()):
         await asyncio.shield(check)
+    if jump_ended := context.broker.time.jump_ended:  # Time is being advanced, with nobody writing.
+        await jump_ended.wait()
     pending = _PendingProduce(context, request)
     await pending.append_all()
     if pending.unverified:
@@ -143,7 +145,7 @@ class _PendingProduce:
         if topic in INTERNAL_TOPICS:
             raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Only brokers write to {topic}.")
         replica = context.broker.replicas.find_leader(topic, result.index)
-        wall_ms = context.broker.environment.clock.kafka.now_ms()
+        wall_ms = context.broker.environment.clock.wall_ms()
         result.log_start_offset = replica.log.log_start_offset
         batch = await validate_produced(records, replica.log.config, wall_ms, context.version, self._pacer)
         if (

@@ -39,11 +39,12 @@ async def _describe(context: Context, transactional_id: str) -> described.Transa
             raise ApiError(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND)
     except ApiError as error:
         return described.TransactionState(transactional_id=transactional_id, error_code=error.code)
+    ahead_ms = context.broker.environment.clock.kafka.ahead_ms  # The client's clock has not been advanced.
     return described.TransactionState(
         transactional_id=transactional_id,
         transaction_state=transaction.state.word,
         transaction_timeout_ms=transaction.timeout_ms,
-        transaction_start_time_ms=transaction.started_ms,
+        transaction_start_time_ms=max(transaction.started_ms - ahead_ms, -1),
         producer_id=transaction.producer_id,
         producer_epoch=transaction.epoch,
         topics=[
