@@ -20,7 +20,19 @@ from mqhost.protocol.named_resources import can_name
 from mqhost.protocol.partition_entries import APIS_BY_PARTITION
 from mqhost.text import did_you_mean, known_spelling
 
-__all__ = ["Delay", "Disconnect", "DiskFull", "ErrorReply", "Fault", "LostReply", "SlowReplica"]
+__all__ = [
+    "Delay",
+    "Disconnect",
+    "DiskFull",
+    "ErrorReply",
+    "Fault",
+    "HoldPartition",
+    "LateError",
+    "LateRequest",
+    "LostReply",
+    "SlowReplica",
+    "SmallFetches",
+]
 
 _MAX_SECONDS = 86_400
 _MAX_WHOLE_NUMBER = 2**63 - 1

@@ -30,11 +30,6 @@ class ArmedFaults:
         self._version = 0
         self._cleared: dict[int, asyncio.Event] = {}  # By the id of every armed fault, spent or not.
 
-    @property
-    def on_requests(self) -> dict[int, RequestFault]:
-        here = (None, self._environment.broker_id)
-        return {id: f for id, f in self.watching.items() if isinstance(f, RequestFault) and f.broker in here}
-
     async def fetch(self) -> None:
         """Ask for the faults that were armed before this broker started."""
         bus = self._environment.bus

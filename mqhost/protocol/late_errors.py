@@ -37,18 +37,18 @@ _GROUP_CHANGES = (
     "OffsetDelete",
     "SyncGroup",
 )
-_LOG_CHANGES = ("DeleteRecords", "Produce")
+LOG_CHANGES = ("DeleteRecords", "Produce")
 
 # Each error, with the APIs that can end in it after their work.
 LATE_ERRORS: dict[str, tuple[str, ...]] = {
-    "REQUEST_TIMED_OUT": _LOG_CHANGES + _COMMITS + _ADMIN,
+    "REQUEST_TIMED_OUT": LOG_CHANGES + _COMMITS + _ADMIN,
     "NOT_ENOUGH_REPLICAS_AFTER_APPEND": ("Produce",),
-    "NOT_LEADER_OR_FOLLOWER": _LOG_CHANGES,
-    "KAFKA_STORAGE_ERROR": _LOG_CHANGES,
+    "NOT_LEADER_OR_FOLLOWER": LOG_CHANGES,
+    "KAFKA_STORAGE_ERROR": LOG_CHANGES,
     "COORDINATOR_NOT_AVAILABLE": _COMMITS + _GROUP_CHANGES,
     "NOT_COORDINATOR": _COMMITS + _GROUP_CHANGES,
     "NOT_CONTROLLER": _ADMIN,
-    "UNKNOWN_SERVER_ERROR": _LOG_CHANGES + _COMMITS + _GROUP_CHANGES + _ADMIN,
+    "UNKNOWN_SERVER_ERROR": LOG_CHANGES + _COMMITS + _GROUP_CHANGES + _ADMIN,
 }
 # A Produce gets these while it waits for the followers, which it does only with acks=all.
 ONLY_WITH_ACKS_ALL = ("NOT_ENOUGH_REPLICAS_AFTER_APPEND", "NOT_LEADER_OR_FOLLOWER")

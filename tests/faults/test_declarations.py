@@ -7,9 +7,10 @@ from mqhost.server.registry import served_apis
 
 
 def test_the_public_names():
-    six = {"ErrorReply", "Delay", "LostReply", "Disconnect", "SlowReplica", "DiskFull"}
-    assert set(faults.__all__) == six | {"Fault"}
-    assert {kind.__name__ for kind in KINDS.values()} == six
+    names = {"ErrorReply", "Delay", "LostReply", "Disconnect", "SlowReplica", "DiskFull"}
+    names |= {"LateError", "LateRequest", "HoldPartition", "SmallFetches"}
+    assert set(faults.__all__) == names | {"Fault"}
+    assert {kind.__name__ for kind in KINDS.values()} == names
 
 
 def test_every_api_that_a_fault_may_name_is_served():
@@ -35,6 +36,14 @@ def test_names_are_read_as_kafka_and_its_clients_spell_them():
         (lambda: faults.LostReply(topic=["a", "b"]), "one name"),
         (lambda: faults.Delay(1, api="fetch", group="billing"), "Fetch requests name no group"),
         (lambda: faults.LostReply(api="Heartbeat", topic="a"), "Heartbeat requests name no topic"),
+        (lambda: faults.LostReply(api="Metadata", partition=0), "Metadata requests name no partition"),
+        (lambda: faults.LostReply(api="Fetch", transactional_id="a"), "name no transactional_id"),
+        (lambda: faults.LostReply(after=-1), "after must be a whole number from 0"),
+        (lambda: faults.LateError("NOT_ENOUGH_REPLICAS"), "never answers.*NOT_ENOUGH_REPLICAS_AFTER_APPEND"),
+        (lambda: faults.LateError("NOT_COORDINATOR", api="Produce"), "after it has carried out Produce"),
+        (lambda: faults.LateError("REQUEST_TIMED_OUT", api="Fetch"), "store nothing.*ErrorReply"),
+        (lambda: faults.HoldPartition("orders", None), "partition must be"),
+        (lambda: faults.LateRequest(0), "seconds must be"),
         (lambda: faults.Disconnect(times=0), "times must be a whole number from 1"),
         (lambda: faults.Disconnect(times=2**64), "times must be"),
         (lambda: faults.Disconnect(rate=10), "at most 1"),

@@ -11,11 +11,14 @@ from mqhost.faults import Disconnect, ErrorReply, LateError, LateRequest, LostRe
 from mqhost.observe.events import Event, EventKind
 from mqhost.observe.messages import error_codes
 from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.late_errors import LOG_CHANGES
 from mqhost.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest
 from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.messages.metadata import MetadataResponse
+from mqhost.protocol.messages.offset_delete import OffsetDeleteRequest
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
-from mqhost.protocol.partition_entries import APIS_BY_PARTITION, add_partitions, partition_entries, with_only
+from mqhost.protocol.partition_entries import add_partitions, partition_entries, with_only
+from mqhost.protocol.refusal import refuse_each
 from mqhost.protocol.schema import Message
 from mqhost.server.exchange import Exchange
 from mqhost.server.faults.filters import in_full
@@ -105,7 +108,9 @@ async def _refuse_partition(exchange: Exchange, handle: Step, fault: ErrorReply)
             rest = copy(exchange)
             rest.request = with_only(request, lambda *key: not fault.covers(*key), topics_by_id)
             await handle(rest)
-            refusal = exchange.api.error_reply(with_only(request, fault.covers, topics_by_id), code)
+            # OffsetDelete's own refusal is for the whole group, and lists no partition.
+            refuse = refuse_each if isinstance(request, OffsetDeleteRequest) else exchange.api.error_reply
+            refusal = refuse(with_only(request, fault.covers, topics_by_id), code)
             assert rest.response is not None  # With acks=0, `error_reply` has closed the connection.
             add_partitions(rest.response, refusal, topics_by_id)
             exchange.response = rest.response
@@ -114,11 +119,11 @@ async def _refuse_partition(exchange: Exchange, handle: Step, fault: ErrorReply)
 def _spoil_reply(exchange: Exchange, fault: LateError) -> None:
     """Put the error where the reply tells of success. What failed by itself keeps its own error."""
     request, code = exchange.request, ErrorCode[fault.error]
-    if request.API_NAME in APIS_BY_PARTITION and not isinstance(request, AddPartitionsToTxnRequest):
-        # A Produce keeps its base offset, as it does when Kafka's wait for the followers fails.
+    if request.API_NAME in LOG_CHANGES:
+        # Each partition waits for its own followers. A Produce keeps its base offset, as in Kafka.
         for entry in _covered_entries(exchange, fault):
             entry.error_code = entry.error_code or code
-    elif not _first_error(exchange.response):
+    elif not _first_error(exchange.response):  # A coordinator stores all of a request in one write.
         exchange.response = exchange.api.error_reply(request, code)
 
 
