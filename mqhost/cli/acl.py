@@ -8,24 +8,13 @@ from itertools import product
 from mqhost.cli.output import note, print_rows
 from mqhost.cli.parser import Parser, UsageError
 from mqhost.cli.target import client_settings
-from mqhost.client.acls import AclAdmin
+from mqhost.client.acls import OPERATIONS, ROLES, AclAdmin
 from mqhost.security.acls import ANY, MATCH, WILDCARD, Acl, AclFilter, PatternType, Permission, word
 from mqhost.security.authorizer import OPERATIONS_ON
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.text import counted, did_you_mean, known_spelling
 
-OPERATIONS = {word(each): each for each in Operation if each <= Operation.IDEMPOTENT_WRITE}
 PATTERN_TYPES = {"literal": PatternType.LITERAL, "prefixed": PatternType.PREFIXED, "any": ANY, "match": MATCH}
-ROLES = {
-    "producer": {
-        ResourceType.TOPIC: [Operation.WRITE, Operation.DESCRIBE, Operation.CREATE],
-        ResourceType.TRANSACTIONAL_ID: [Operation.WRITE, Operation.DESCRIBE],
-    },
-    "consumer": {
-        ResourceType.TOPIC: [Operation.READ, Operation.DESCRIBE],
-        ResourceType.GROUP: [Operation.READ],
-    },
-}
 
 
 def define(parser: Parser) -> None:

@@ -32,6 +32,7 @@ COMMANDS = {
     "chaos": "Run a seeded schedule of failures",
     "advance-time": "Act as if that long had passed: expire, compact and time out",
     "reset": "Bring back the state just after start",
+    "wait": "Wait for health, records, a stable group or its commits",
     "acl": "Create, list and delete access rules",
     "events": "Show what happened, and why",
     "trace": "Show requests and replies as they happen",

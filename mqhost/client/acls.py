@@ -9,8 +9,20 @@ from confluent_kafka.admin import AclBinding, AclBindingFilter  # type: ignore[a
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError, explained
 from mqhost.config.broker import STANDARD_AUTHORIZER
-from mqhost.security.acls import Acl, AclFilter, PatternType, Permission
+from mqhost.security.acls import Acl, AclFilter, PatternType, Permission, word
 from mqhost.security.resources import Operation, ResourceType
+
+OPERATIONS = {word(each): each for each in Operation if each <= Operation.IDEMPOTENT_WRITE}
+ROLES = {
+    "producer": {
+        ResourceType.TOPIC: [Operation.WRITE, Operation.DESCRIBE, Operation.CREATE],
+        ResourceType.TRANSACTIONAL_ID: [Operation.WRITE, Operation.DESCRIBE],
+    },
+    "consumer": {
+        ResourceType.TOPIC: [Operation.READ, Operation.DESCRIBE],
+        ResourceType.GROUP: [Operation.READ],
+    },
+}
 
 
 class AclAdmin(Admin):

@@ -136,16 +136,26 @@ def _check(doing: str, code: int) -> None:
 @contextmanager
 def _connected(address: Address, settings: Settings, timeout_seconds: float) -> Iterator[socket.socket]:
     host, port = address
-    protocol = settings.get("security.protocol", "plaintext").upper()
     try:
-        with _open(address, settings, timeout_seconds, tls=protocol.endswith("SSL")) as connection:
-            if protocol.startswith("SASL"):
-                _log_in(connection, settings)
+        with open_connection(address, settings, timeout_seconds) as connection:
             yield connection
     except OSError as error:
         raise ClientError(
             f"Cannot reach the broker at {host}:{port}: {error}. Try again.", "_TRANSPORT"
         ) from None
+
+
+def open_connection(address: Address, settings: Settings, timeout_seconds: float) -> socket.socket:
+    """Connected and logged in. Raises OSError if the broker cannot be reached."""
+    protocol = settings.get("security.protocol", "plaintext").upper()
+    connection = _open(address, settings, timeout_seconds, tls=protocol.endswith("SSL"))
+    try:
+        if protocol.startswith("SASL"):
+            _log_in(connection, settings)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
 
 
 def _mechanism(settings: Settings) -> str | None:
@@ -168,17 +178,28 @@ def _open(address: Address, settings: Settings, timeout_seconds: float, *, tls: 
 
 
 def _call(connection: socket.socket, request: Request, version: int) -> Any:
-    # In a flexible version both headers end in a count of tagged fields, and Kafka defines none for them.
-    no_tags = b"\0" if version in request.FLEXIBLE_VERSIONS else b""
+    send(connection, request, version)
+    return receive(connection, request, version)
+
+
+def _no_tags(request: Request, version: int) -> bytes:
+    """In a flexible version both headers end in a count of tagged fields, and Kafka defines none for them."""
+    return b"\0" if version in request.FLEXIBLE_VERSIONS else b""
+
+
+def send(connection: socket.socket, request: Request, version: int) -> None:
     header = struct.pack(">hhih", request.API_KEY, version, 0, len(_CLIENT_ID)) + _CLIENT_ID
-    frame = header + no_tags + encode(request, version)
+    frame = header + _no_tags(request, version) + encode(request, version)
     connection.sendall(len(frame).to_bytes(4) + frame)
+
+
+def receive(connection: socket.socket, request: Request, version: int) -> Any:
     with connection.makefile("rb") as replies:
         size = int.from_bytes(replies.read(4))
         reply = replies.read(size)
     if size == 0 or len(reply) < size:
         raise ConnectionError("it closed the connection")
-    return decode(request.RESPONSE, version, reply, 4 + len(no_tags))
+    return decode(request.RESPONSE, version, reply, 4 + len(_no_tags(request, version)))
 
 
 def _log_in(connection: socket.socket, settings: Settings) -> None:

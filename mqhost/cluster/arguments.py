@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from types import UnionType
 from typing import TypeVar
@@ -79,11 +79,29 @@ def users(given: Users | None) -> dict[str, str]:
     return dict(parse_user(text, os.environ) for text in texts)
 
 
-def record(value: object, key: object, headers: Headers | None, partition: int | None) -> NewRecord:
+def record(
+    value: object,
+    key: object,
+    headers: Headers | None,
+    partition: int | None,
+    timestamp: int | datetime | None = None,
+) -> NewRecord:
     expect("A partition", partition, int | None, "a whole number")
     expect("headers", headers, Iterable | None, "a dict or a list of pairs")
     encoded = list(map(_header, headers.items() if isinstance(headers, Mapping) else headers or ()))
-    return NewRecord(_bytes(value, "value"), _bytes(key, "key"), encoded, partition, int(time.time() * 1000))
+    return NewRecord(
+        record_bytes(value, "value"), record_bytes(key, "key"), encoded, partition, _timestamp_ms(timestamp)
+    )
+
+
+def _timestamp_ms(given: int | datetime | None) -> int:
+    expect("A timestamp", given, int | datetime | None, "whole milliseconds since 1970, or a datetime")
+    if given is None:
+        return int(time.time() * 1000)
+    milliseconds = given if isinstance(given, int) else round(given.timestamp() * 1000)
+    if not 0 <= milliseconds < 2**63:
+        raise ConfigError(f"A timestamp counts milliseconds from 1970 on, so it cannot be {milliseconds}.")
+    return milliseconds
 
 
 def _texts(given: object, advice: str) -> list[str]:
@@ -97,11 +115,11 @@ def _texts(given: object, advice: str) -> list[str]:
 def _header(pair: object) -> Header:
     match pair:
         case (str(name), data) if "\0" not in name:  # librdkafka would cut the name there.
-            return name, _bytes(data, "header")
+            return name, record_bytes(data, "header")
     raise ConfigError('Write headers as {"name": "text"}, or as a list of such pairs.')
 
 
-def _bytes(data: object, what: str) -> bytes | None:
+def record_bytes(data: object, what: str) -> bytes | None:
     if isinstance(data, str):
         try:
             return data.encode()
@@ -109,8 +127,13 @@ def _bytes(data: object, what: str) -> bytes | None:
             raise ConfigError(f"A record's {what} cannot be UTF-8: {error.reason}. Give bytes.") from None
     if isinstance(data, bytes | bytearray | memoryview):
         return bytes(data)
-    if data is not None:
+    if data is None:
+        return None
+    import json  # Not orjson, which writes NaN as null and refuses integers past 64 bits.
+
+    try:
+        return json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    except (TypeError, ValueError, RecursionError) as error:
         raise ConfigError(
-            f"A record's {what} is bytes, str or None, not {type(data).__name__}. Encode it first."
-        )
-    return None
+            f"A record's {what} is bytes, text, None or JSON data. {error}. Encode it first."
+        ) from None

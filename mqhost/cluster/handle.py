@@ -28,9 +28,11 @@ from mqhost.observe.snapshot import Finding, GroupInfo, PartitionInfo, Snapshot
 
 if TYPE_CHECKING:
     import subprocess
-    from datetime import timedelta
+    from datetime import datetime, timedelta
 
     from mqhost.client.serdes import DecodedRecord
+    from mqhost.cluster.acls import AclInfo
+    from mqhost.cluster.administration import Place
     from mqhost.cluster.aio import AsyncWaits
     from mqhost.cluster.apps import App, Command
     from mqhost.cluster.injection import Injection
@@ -338,6 +340,78 @@ class Cluster(Disturbing):
         topic = find_topic(self._session.image(), arguments.topic_name(name))
         check_outcomes(f"delete topic '{name}'", self._session.call(DeleteTopics([topic.id], _CAUSE)))
 
+    def alter_topic(self, name: str, config: Mapping[str, object]) -> None:
+        """Change these settings, all or none. A value of None brings back the default."""
+        from mqhost.cluster.administration import alter_topic
+
+        alter_topic(self._session, name, config)
+
+    def add_partitions(self, name: str, total: int | None = None, *, count: int | None = None) -> int:
+        """Grow a topic to `total` partitions, as in Kafka, or else by `count`. Returns the new total."""
+        from mqhost.cluster.administration import add_partitions
+
+        return add_partitions(self._session, name, count, total)
+
+    def trim(
+        self, topic: str, before: int | str | datetime = "end", *, partition: int | None = None
+    ) -> list[Place]:
+        """Delete the records before a position, as in `seek`. Returns each partition's new first offset."""
+        from mqhost.cluster.administration import trim
+
+        return trim(self._session, topic, before, partition)
+
+    def seek(
+        self, group: str, to: int | str | datetime, *, topic: str | None = None, partition: int | None = None
+    ) -> list[Place]:
+        """Move an empty group's offsets to "start", "end", an offset, -N from the end, or a time.
+
+        Without `topic`, in the topics that it has offsets for. Returns the new offsets.
+        """
+        from mqhost.cluster.administration import seek
+
+        return seek(self._session, group, to, topic, partition)
+
+    def create_acls(
+        self,
+        principal: str,
+        operation: str,
+        *,
+        topic: str | None = None,
+        group: str | None = None,
+        transactional_id: str | None = None,
+        cluster: bool = False,
+        prefixed: bool = False,
+        deny: bool = False,
+        host: str = "*",
+    ) -> list[AclInfo]:
+        """Allow or deny an operation, or all that a "producer" or "consumer" needs, on each resource."""
+        from mqhost.cluster import acls
+
+        named = acls.resources(topic, group, transactional_id, cluster)
+        return acls.create(self._session, principal, operation, named, prefixed, deny, host)
+
+    def acls(self) -> list[AclInfo]:
+        """Every access rule."""
+        from mqhost.cluster import acls
+
+        return acls.find(self._session)
+
+    def delete_acls(
+        self,
+        principal: str,
+        operation: str | None = None,
+        *,
+        topic: str | None = None,
+        group: str | None = None,
+        transactional_id: str | None = None,
+        cluster: bool = False,
+    ) -> list[AclInfo]:
+        """Delete a principal's rules that match all that is given, and return them."""
+        from mqhost.cluster import acls
+
+        named = acls.resources(topic, group, transactional_id, cluster)
+        return acls.delete(self._session, principal, operation, named)
+
     def partition(self, topic: str, partition: int = 0) -> PartitionInfo:
         """A partition as it is now: `leader`, `replicas`, `isr`, `leader_epoch` and `high_watermark`."""
         arguments.expect("A partition", partition, int, "a whole number")
@@ -356,26 +430,40 @@ class Cluster(Disturbing):
         *,
         headers: Headers | None = None,
         partition: int | None = None,
+        timestamp: int | datetime | None = None,
         schema: str | None = None,
         key_schema: str | None = None,
         message: str | None = None,
     ) -> Record:
-        """Write one record with `acks=all`, and return it with its place. Text is sent as UTF-8.
+        """Write one record with `acks=all`, and return it with its place.
 
+        Text is sent as UTF-8, and a dict, list, number or bool as JSON. `timestamp` is in milliseconds.
         `schema` and `key_schema` name subjects, whose latest schemas encode a Python value and key. None
         stays null. `message` chooses a Protobuf message for the value, other than the file's first.
         """
-        from mqhost.client.writer import write_records
+        from mqhost.cluster.producing import produce
 
-        arguments.topic_name(topic)
-        if (schema, key_schema, message) != (None, None, None):
-            from mqhost.cluster.schemas import encoded
+        shared = headers, partition, timestamp, schema, key_schema, message
+        return produce(self._session, topic, [value], [key], *shared)[0]
 
-            value = encoded(self._session, value, schema, message)
-            key = encoded(self._session, key, key_schema)
-        new = arguments.record(value, key, headers, partition)
-        ((chosen, offset),) = write_records(self._session.owner_settings(), topic, [new]).items()
-        return Record(topic, chosen, offset, new.timestamp or 0, new.key, new.value, list(new.headers))
+    def produce_many(
+        self,
+        topic: str,
+        values: Iterable[object],
+        keys: Iterable[object] | None = None,
+        *,
+        headers: Headers | None = None,
+        partition: int | None = None,
+        timestamp: int | datetime | None = None,
+        schema: str | None = None,
+        key_schema: str | None = None,
+        message: str | None = None,
+    ) -> list[Record]:
+        """As `produce` for each value and its key, in batches. Those with no key are spread evenly."""
+        from mqhost.cluster.producing import produce
+
+        shared = headers, partition, timestamp, schema, key_schema, message
+        return produce(self._session, topic, values, keys, *shared)
 
     @overload
     def records(self, topic: str, *, decode: Literal[False] = False) -> list[Record]: ...

@@ -115,8 +115,8 @@ def reset(session: Session, *, force: bool = False) -> list[str]:
 
 
 def _may_refuse_reset(session: Session) -> bool:
-    """A throw-away cluster keeps its data in its runtime directory, and holds nothing of earlier runs."""
-    return not session.data_dir.startswith(session.location().runtime_dir)
+    """A throw-away cluster keeps its data elsewhere, and holds nothing of earlier runs."""
+    return session.location().storage_dir == session.data_dir
 
 
 def _reset(session: Session, force: bool) -> list[str]:

@@ -1,7 +1,7 @@
 """`Cluster`'s calls that use the Schema Registry."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from mqhost.client.registry import Link
 from mqhost.client.schema_files import read_schema_file
@@ -11,15 +11,17 @@ from mqhost.cluster.session import Session
 from mqhost.errors import ConfigError
 
 
-def encoded(session: Session, value: object, subject: str | None, message: str | None = None) -> object:
-    """With no subject, the value stays as it is. So does None, which serializers send as null."""
+def encoder_for(
+    session: Session, subject: str | None, message: str | None = None
+) -> Callable[[object], object]:
+    """With no subject, a value stays as it is. So does None, which serializers send as null."""
     if subject is None:
         if message is not None:
             raise ConfigError("message= chooses among the messages of a schema: give schema= too.")
-        return value
+        return lambda value: value
     arguments.expect("message", message, str | None, "a Protobuf message's name")
     encoder = Encoder.for_subject(session.registry(), _subject(subject), message)
-    return None if value is None else encoder.encode(value)
+    return lambda value: None if value is None else encoder.encode(value)
 
 
 def register(

@@ -59,7 +59,7 @@ def test_mistakes_are_named(cluster, topic):
         "no topic 'other'": lambda: cluster.delete_topic("other"),
         "no partition 2": lambda: cluster.partition(topic, 2),
         "no partition 3": lambda: cluster.produce(topic, "a", partition=3),
-        "not dict": lambda: cluster.produce(topic, {"a": 1}),
+        "or JSON data": lambda: cluster.produce(topic, {1}),
         "ids are 1, 2, 3": lambda: cluster.broker(4),
         "no group": lambda: cluster.group("nobody"),
         "not running": lambda: Cluster().bootstrap_servers,

@@ -1,0 +1,39 @@
+"""One `Cluster.produce()` beside one awaited write of a kept producer: `python -m bench.cluster_produce`."""
+
+import argparse
+import statistics
+import time
+
+from confluent_kafka import Producer
+
+from mqhost import Cluster
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--writes", type=int, default=2000)
+    writes = parser.parse_args().writes
+    with Cluster(topics=["orders:3:3"]) as cluster:
+        settings = {"enable.idempotence": True, "linger.ms": 0, "socket.nagle.disable": True}
+        producer = Producer(cluster.client_config() | settings)
+
+        def kept(key: str) -> None:
+            producer.produce("orders", "42", key)
+            producer.flush()
+
+        ways = {
+            "A kept librdkafka producer": kept,
+            "Cluster.produce": lambda key: cluster.produce("orders", "42", key),
+        }
+        seconds: dict[str, list[float]] = {name: [] for name in ways}
+        for number in range(writes):
+            for name, write in ways.items():
+                started = time.perf_counter()
+                write(str(number))
+                seconds[name].append(time.perf_counter() - started)
+    for name, own in seconds.items():
+        print(f"{name}: {statistics.median(own) * 1000:.2f} ms (median of {writes})")
+
+
+if __name__ == "__main__":
+    main()
