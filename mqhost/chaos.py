@@ -2,7 +2,8 @@
 
 The schedule depends only on the seed, the kinds, the interval and the brokers' ids. One failure happens
 at a time, and the next waits until the cluster is healthy, so the default kinds lose no acknowledged
-`acks=all` write and leave nothing that a client cannot retry.
+`acks=all` write and leave nothing that a client cannot retry. A kind that is aimed at groups or transactions
+hits all that exist at its moment, so the schedule need not know their names.
 """
 
 import random
@@ -10,17 +11,22 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
 from mqhost import faults
+from mqhost.bus.calls import Call
+from mqhost.bus.messages import disturbances as calls
 from mqhost.cluster.handle import Cluster
+from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
+from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from mqhost.real_time import real_seconds
 
 _REQUEST_RATE = 0.2
 _LATENESS_SECONDS = 0.3
 _PATIENCE_SECONDS = 10  # Tell the user if the cluster stays unhealthy for longer.
 
-# What each kind does to the broker that it picks.
+# What each kind does. A step always picks a broker, so that the draws do not depend on its kind.
 SURVIVABLE = {
     "kill": "kill broker {}",
     "stop": "stop broker {} cleanly",
@@ -31,11 +37,29 @@ SURVIVABLE = {
     "disconnect": "drop some connections to broker {} as they produce or fetch",
     "lost-reply": "lose some of broker {}'s replies to Produce",
     "error-reply": "refuse some writes to broker {} with NOT_ENOUGH_REPLICAS",
+    "move-leader": "move the leaders of broker {}'s partitions",
+    "move-coordinator": "move broker {}'s group and transaction coordinators",
+    "rebalance": "rebalance every group",
+    "evict": "evict one member of every group",
 }
 HARSH = {
     "disk-full": "fill the disk of broker {}",
     "power-cut": "cut the power of every broker, starting with broker {}",
+    # An exactly-once app repeats its output if its offsets go back, and many clients end when fenced.
+    "redeliver": "give every group its last records again",
+    "abort-transaction": "abort every open transaction",
+    "fence-producer": "fence every transactional producer",
 }
+# These leave nothing to undo. A step's `seconds` is then the time that the app gets to recover.
+_SUDDEN = (
+    "move-leader",
+    "move-coordinator",
+    "rebalance",
+    "evict",
+    "redeliver",
+    "abort-transaction",
+    "fence-producer",
+)
 KINDS = SURVIVABLE | HARSH
 
 
@@ -50,7 +74,8 @@ class Step:
     seconds: float  # Until it is undone.
 
     def __str__(self) -> str:
-        return f"{KINDS[self.kind].format(self.broker)}, for {self.seconds:g} s"
+        what = KINDS[self.kind].format(self.broker)
+        return what if self.kind in _SUDDEN else f"{what}, for {self.seconds:g} s"
 
 
 def schedule(seed: int, broker_ids: Sequence[int], kinds: Sequence[str], interval: float) -> Iterator[Step]:
@@ -129,6 +154,15 @@ class Chaos(threading.Thread):
                 for each in sorted(cluster.brokers, key=lambda each: each.id != broker.id):
                     undo.callback(each.start)
                     each.kill(lose_unflushed=True)
+            case kind if kind in _SUDDEN:
+                session = Session(cluster.data_dir)
+                for call in _calls_of(step, cluster, session):
+                    try:
+                        session.call(call, calls.TIMEOUT_SECONDS)
+                    except NotRunningError:
+                        raise
+                    except MqhostError as error:  # Such as a transaction that ended just before.
+                        self._on_note(f"Failure {step.number} missed a target: {error}")
             case _:
                 for fault in _faults_of(step):
                     undo.enter_context(cluster.inject(fault))
@@ -147,6 +181,34 @@ class Chaos(threading.Thread):
                     self._on_note(f"No more failures until the cluster is healthy: {seen}")
                 self._must_end.wait(0.1)
         return False
+
+
+def _calls_of(step: Step, cluster: Cluster, session: Session) -> list[Call[Any]]:
+    cause = f"chaos chose it as failure {step.number}"
+    match step.kind:
+        case "move-leader" | "move-coordinator":
+            led = [
+                key
+                for key, state in session.image().partitions()
+                if state.leader == step.broker
+                and len(state.isr) > 1
+                and (key[0] in (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)) == (step.kind == "move-coordinator")
+            ]
+            return [calls.MoveLeaders(led, cause)]
+        case "abort-transaction":
+            ongoing = [each for each in cluster.transactions() if each.state == "Ongoing"]
+            return [calls.AbortTransaction(each.transactional_id, cause) for each in ongoing]
+        case "fence-producer":
+            return [calls.FenceProducer(each.transactional_id, cause) for each in cluster.transactions()]
+    groups = [group for group in cluster.snapshot().groups if group.members]
+    if step.kind == "rebalance":
+        return [calls.RebalanceGroup(group.name, cause) for group in groups]
+    if step.kind == "redeliver":
+        return [calls.Redeliver(group.name, 1, cause) for group in groups]
+    return [
+        calls.EvictMembers(group.name, [group.members[step.number % len(group.members)].member_id], cause)
+        for group in groups
+    ]
 
 
 def _faults_of(step: Step) -> list[faults.Fault]:

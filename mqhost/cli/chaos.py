@@ -35,7 +35,7 @@ def add_chaos_options(parser: Parser) -> None:
         "--kinds",
         type=_kinds,
         metavar="KIND[,KIND]",
-        help=f"which failures (default: {', '.join(SURVIVABLE)}; there are also {' and '.join(HARSH)})",
+        help=f"which failures (default: {', '.join(SURVIVABLE)}; there are also {', '.join(HARSH)})",
     )
     add(
         "--interval",

@@ -60,7 +60,7 @@ def kafka_tool(name, *arguments):
 
 
 def java(main_class="Driver"):
-    classes = built("java", "javac", "-cp", f"{jars()}/*", "Driver.java", "WordCount.java")
+    classes = built("java", "javac", "-cp", f"{jars()}/*", "Driver.java", "WordCount.java", "Disturbed.java")
     return java_command(main_class, jvm_flags=jvm_flags(), class_path=[classes])
 
 

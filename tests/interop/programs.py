@@ -1,8 +1,10 @@
 """Other people's programs, running beside a test."""
 
+import signal
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 TIMEOUT_SECONDS = 60
@@ -27,6 +29,14 @@ class Program:
 
     def write(self, lines):
         self._process.stdin.write("".join(f"{line}\n" for line in lines).encode())
+
+    @contextmanager
+    def frozen(self):
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def lines(self):
         """The whole lines that it has printed so far."""

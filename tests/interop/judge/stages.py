@@ -49,6 +49,7 @@ class Stage(NamedTuple):
     is_secured: bool
     stop_broker: Callable[[int], None]
     start_broker: Callable[[int], None]
+    cluster: mqhost.Cluster | None = None  # For what Kafka can be brought to only by its real cause.
 
 
 def _addresses(bootstrap_servers):
@@ -107,4 +108,5 @@ def mqhost_stage(secured, changes=()):
             secured,
             lambda broker_id: cluster.broker(broker_id).stop(),
             lambda broker_id: cluster.broker(broker_id).start(),
+            cluster,
         )
