@@ -40,6 +40,8 @@ _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used long
 # Ports that earlier tests had, and no later one gets. The kernel has about 14,000 to offer.
 _REMEMBERED_PORTS = 3000
 _APPS: pytest.StashKey[list[App]] = pytest.StashKey()
+# By cluster id and fault id, since a cluster that is never reset would repeat them after every test.
+_WARNED_FAULTS = pytest.StashKey[set[tuple[str, int]]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -181,12 +183,36 @@ def _without_traceback(error: MqhostError) -> BaseException:
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     """Add what happened in the cluster to a failed test's report, whichever fixture gave the cluster."""
     report: pytest.TestReport = (yield).get_result()
-    if report.failed and (handle := sys.modules.get("mqhost.cluster.handle")):
-        fixtures = getattr(item, "funcargs", None) or {}
-        clusters = {value: name for name, value in fixtures.items() if isinstance(value, handle.Cluster)}
+    if report.failed and "mqhost.cluster.handle" in sys.modules:
+        clusters = _clusters_of(item)
         for cluster, name in clusters.items():
             report.sections += _sections(cluster, name)
         report.sections += _app_sections(item, clusters)
+
+
+def _clusters_of(item: pytest.Item) -> dict[Cluster, str]:
+    """Each with the name of the fixture that gave it."""
+    handle = sys.modules.get("mqhost.cluster.handle")
+    fixtures = getattr(item, "funcargs", None) or {}
+    return {value: name for name, value in fixtures.items() if handle and isinstance(value, handle.Cluster)}
+
+
+@pytest.hookimpl(hookwrapper=True, specname="pytest_runtest_call")
+def pytest_runtest_call_warns_of_unhit_faults(item: pytest.Item) -> Generator[None, Any, None]:
+    """A test whose fault hit nothing has proved nothing. xdist carries warnings to its summary too."""
+    outcome = yield
+    warned = item.config.stash.setdefault(_WARNED_FAULTS, set())
+    for cluster in _clusters_of(item):
+        from mqhost.bus.messages.faults import GetUnhitFaults
+
+        with suppress(MqhostError):  # The test has stopped it.
+            for fault_id, finding in cluster._session.call(GetUnhitFaults(), 5):
+                if (key := (cluster.cluster_id, fault_id)) not in warned:
+                    warned.add(key)
+                    try:
+                        item.warn(pytest.PytestWarning(f"{finding.name}: {finding}"))
+                    except pytest.PytestWarning as error:  # Under `-W error`.
+                        outcome.force_exception(outcome.exception or error)
 
 
 def _sections(cluster: Cluster, name: str) -> list[tuple[str, str]]:

@@ -119,8 +119,7 @@ class Faults:
         return tuple(fault_never_hit(each) for each in self._unhit.values() if is_overdue(each, now_ms))
 
     def unhit(self, call: GetUnhitFaults) -> list[tuple[int, Finding]]:
-        wanted = (each for each in self._unhit.values() if each.is_cleared or not call.only_cleared)
-        return [(each.id, fault_never_hit(each)) for each in wanted]
+        return [(each.id, fault_never_hit(each)) for each in self._unhit.values()]
 
     def forget_unhit(self) -> None:
         self._unhit.clear()

@@ -78,8 +78,6 @@ class GetFaultHits(ControlCall[int]):
 class GetUnhitFaults(ControlCall[list[tuple[int, Finding]]]):
     """By id, each fault that had to hit and has not, however lately it was armed."""
 
-    only_cleared: bool
-
 
 class SetFaults(ControlCall[None]):
     """From the supervisor to a broker."""
