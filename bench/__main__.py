@@ -7,7 +7,17 @@ from functools import partial
 from pathlib import Path
 
 import mqhost
-from bench import dashboard, everyday, growth, heavy_requests, registry, resets, results, side_by_side
+from bench import (
+    advancing,
+    dashboard,
+    everyday,
+    growth,
+    heavy_requests,
+    registry,
+    resets,
+    results,
+    side_by_side,
+)
 
 PARTS = {
     "start": side_by_side.starting,
@@ -15,6 +25,7 @@ PARTS = {
     "failover": side_by_side.failing,
     "bystander": heavy_requests.holding_up,
     "reset": resets.resetting,
+    "week": advancing.a_week_passes,
     "everyday": everyday.everyday,
     "dashboard": dashboard.responding,
     "registry": registry.registry,

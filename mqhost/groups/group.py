@@ -111,6 +111,7 @@ class Group(ABC, Generic[M]):
         self.id = group_id
         self.members: dict[str, M] = {}
         self.static_members: dict[str, str] = {}  # Member ids by instance id (KIP-345).
+        self.offsets_kept_until_ms: dict[str, int] = {}  # By topic: see `offsets/expiry.py`.
 
     def find_member(self, member_id: str, instance_id: str | None = None) -> M:
         if instance_id is not None:

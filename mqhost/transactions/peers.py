@@ -23,15 +23,16 @@ class Peers:
             return reply
         if (address := self._address_of(broker_id)) is None:
             raise NoReplyError(f"broker {broker_id} is not available")
-        wait = self._environment.clock.liveness.timeout(None)  # Only `on_brokers_changed` makes it expire.
         try:
-            async with wait:
+            # Only `on_brokers_changed` makes it expire.
+            async with self._environment.clock.liveness.timeout(None) as wait:
                 self._waits[wait] = broker_id, address
-                return await self._environment.bus.call(address, call, timeout_ms)
+                try:
+                    return await self._environment.bus.call(address, call, timeout_ms)
+                finally:
+                    self._waits.pop(wait, None)
         except TimeoutError:
             raise NoReplyError(f"broker {broker_id} went away") from None
-        finally:
-            self._waits.pop(wait, None)
 
     def on_brokers_changed(self) -> None:
         for wait, (broker_id, address) in list(self._waits.items()):

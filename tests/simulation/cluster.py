@@ -15,6 +15,7 @@ from mqhost.bus.messages.controller import (
     Reassignment,
     WriteNodes,
 )
+from mqhost.bus.messages.time import AdvanceTime
 from mqhost.config.cluster import ClusterSpec
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
@@ -209,6 +210,10 @@ class SimulatedCluster:
 
     def elect(self, keys, *, unclean=False):
         return self._ask(ElectLeaders(keys, unclean, "the simulation asked"))
+
+    def advance_time(self, by_ms):
+        self.world.note(f"advance time by {by_ms} ms")
+        return self._ask(AdvanceTime(by_ms, force=True))
 
     def _ask(self, call):
         async def ask():

@@ -4,7 +4,7 @@ import random
 import traceback
 from typing import NamedTuple
 
-from tests.simulation import compacted, groups
+from tests.simulation import compacted, groups, time_jumps
 from tests.simulation.checker import read_log
 from tests.simulation.clients import CarelessProducer, Consumer, IdempotentProducer, TransactionalProducer
 from tests.simulation.cluster import PATIENCE_MS, SimulatedCluster
@@ -32,11 +32,12 @@ class Outcome(NamedTuple):
 
 def simulate(seed, *, promise=None, faults=None, has_ledger=False, member_class=None):
     chance = random.Random(f"shape {seed}")
+    advances_time = promise is None and seed % 4 == 3
     promise = promise or chance.choices(list(Promise), (3, 4, 3, 1))[0]
     with _shape_cluster(seed, chance, promise) as cluster:
         failure = ""
         try:
-            _play(cluster, chance, promise, faults, has_ledger, member_class)
+            _play(cluster, chance, promise, faults, has_ledger, member_class, advances_time)
         except Violation as violation:
             failure = str(violation)
         except Exception:
@@ -68,7 +69,7 @@ def _shape_cluster(seed, chance, promise):
     return cluster
 
 
-def _play(cluster, chance, promise, faults, has_ledger, member_class):
+def _play(cluster, chance, promise, faults, has_ledger, member_class, advances_time):
     cluster.wait(cluster.up())
     settings = chance.choice(({}, {"internal.segment.bytes": 1000}))
     if settings and chance.random() < 0.6:
@@ -111,6 +112,8 @@ def _play(cluster, chance, promise, faults, has_ledger, member_class):
         group = groups.Group(cluster, member_class, size=chance.choice((2, 2, 3)))
         consuming = [start(member.run()) for member in group.members]
 
+    if advances_time:
+        start(time_jumps.advance_now_and_then(cluster, chance, _FAULTS_MS))
     nemesis = Nemesis(cluster, promise, faults)
     nemesis.run(_FAULTS_MS)
     nemesis.heal()
@@ -132,6 +135,8 @@ def _play(cluster, chance, promise, faults, has_ledger, member_class):
             {b: cluster.replica(b, LEDGER).log for b in cluster.image.partition(*LEDGER).replicas}
         )
     _check_equal(cluster)
+    if advances_time and cluster.checker.is_strict:
+        time_jumps.check_ages(cluster)
     for transactor in transactors:
         _check_atomic(cluster, transactor.transactions)
     if _COMPACTED in producers and cluster.checker.is_strict:

@@ -77,7 +77,7 @@ def _expire_offsets(store: GroupStore) -> None:
             partition
             for partition, commit in store.offsets.committed(group.id).items()
             if _has_expired(group, commit.value)
-            and not group.is_subscribed_to(partition[0])
+            and not _is_in_use(group, partition[0])
             and not store.offsets.is_pending(group.id, partition)
         ]
         for partition in expired:
@@ -88,6 +88,18 @@ def _expire_offsets(store: GroupStore) -> None:
         if expired:
             group.emit(EventKind.OFFSETS_EXPIRED, "lost committed offsets", "their retention time passed")
             _delete_if_unused(group)
+
+
+def _is_in_use(group: Group[Any], topic: str) -> bool:
+    """An old offset outlives its subscription by a grace, as on Kafka a restarting consumer finds it."""
+    store = group.store
+    if group.is_subscribed_to(topic):
+        wait_ms = grace_ms(
+            store.config, BrokerConfig.offsets_retention_check_interval_ms, _retention_ms(store)
+        )
+        group.offsets_kept_until_ms[topic] = store.now.kafka_ms + wait_ms
+        return True
+    return store.now.kafka_ms < group.offsets_kept_until_ms.get(topic, 0)
 
 
 def _has_expired(group: Group[Any], offset: OffsetCommitValue) -> bool:
