@@ -50,6 +50,7 @@ class Committer(NamedTuple):
     epoch: int  # In a classic group, the generation.
     is_transactional: bool
     version: int
+    client_id: str = ""
 
     @property
     def is_anonymous(self) -> bool:
