@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from copy import copy
 from typing import Any
 
+from mqhost.coordinator.timers import Timer
 from mqhost.groups.classic import rebalance as classic
 from mqhost.groups.classic.group import ClassicGroup
 from mqhost.groups.consumer.group import ConsumerGroup
@@ -16,6 +17,7 @@ from mqhost.protocol.messages.group_records import OffsetCommitKey
 from mqhost.text import counted, did_you_mean
 
 _LISTED_PARTITIONS = 4  # In an event.
+_BARRED_MS = 45_000  # A default session. A client that has not come back by then is gone.
 
 
 def rebalance(group: Group[Any], cause: str) -> None:
@@ -95,4 +97,17 @@ def rewind(group: Group[Any], offsets: Iterable[tuple[str, int, int]], cause: st
     elif not group.members:
         message = f"Group '{group.id}' has no members, and has committed no record that could come again."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
-    return evict(group, (), cause)
+    client_ids = [member.client_id for member in group.member_summaries()]
+    evicted = evict(group, (), cause)
+    _bar_until_rejoined(group, client_ids)
+    return evicted
+
+
+def _bar_until_rejoined(group: Group[Any], client_ids: Iterable[str]) -> None:
+    """Refuse these clients' commits until someone joins, as Kafka does if another member is back first.
+
+    Anyone may commit for an empty group. After an eviction, aiokafka and the Java client of the new
+    protocol do so with their old positions, which would undo the rewind.
+    """
+    group.barred_clients |= dict.fromkeys(client_ids, group.epoch)
+    group.schedule(Timer("barred clients", group.id), _BARRED_MS, group.barred_clients.clear)

@@ -112,6 +112,8 @@ class Group(ABC, Generic[M]):
         self.id = group_id
         self.members: dict[str, M] = {}
         self.static_members: dict[str, str] = {}  # Member ids by instance id (KIP-345).
+        # By client id, the epoch in which it may not commit as a non-member: see `disturbances.py`.
+        self.barred_clients: dict[str, int] = {}
         self.offsets_kept_until_ms: dict[str, int] = {}  # By topic: see `offsets/expiry.py`.
 
     def find_member(self, member_id: str, instance_id: str | None = None) -> M:

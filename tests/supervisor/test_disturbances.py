@@ -1,8 +1,10 @@
 """What real clients see when a test makes something happen to their group, transaction or leader."""
 
+import asyncio
 from contextlib import closing
 
 import pytest
+from aiokafka import AIOKafkaConsumer
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from mqhost import ConfigError, MqhostError
@@ -212,3 +214,25 @@ def test_the_commands_follow_a_coordinator_that_moves(cluster, mqhost, topic):
     assert "`mqhost transaction fence` asked for it" in told(cluster, "producer_fenced", topic)[0]
     leader = cluster.partition(topic).leader
     assert mqhost.json("partition move-leader", topic, "0")[0]["leader"] != leader
+
+
+def test_aiokafka_cannot_undo_a_redelivery_by_committing_as_a_non_member(cluster, topic):
+    cluster.create_topic(topic, partitions=1)
+    cluster.produce(topic, "again")
+
+    async def consume():
+        async with AIOKafkaConsumer(
+            topic,
+            bootstrap_servers=cluster.bootstrap_servers,
+            group_id=topic,
+            auto_offset_reset="earliest",
+            heartbeat_interval_ms=20,
+            fetch_max_wait_ms=10,
+            retry_backoff_ms=10,
+        ) as consumer:
+            await consumer.getone()
+            await consumer.commit()
+            cluster.redeliver(topic)
+            return await consumer.getone()
+
+    assert asyncio.run(asyncio.wait_for(consume(), 30)).value == b"again"

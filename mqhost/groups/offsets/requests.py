@@ -48,7 +48,8 @@ def commit_offsets(
     if committer.epoch >= 0 or group_id in store.groups:
         group = store.group(group_id)
         # Anyone may commit for an empty group. So may a producer from before KIP-447, which names no member.
-        is_exempt = (committer.epoch < 0 and group.is_empty) or (
+        is_open = group.is_empty and group.barred_clients.get(committer.client_id) != group.epoch
+        is_exempt = (committer.epoch < 0 and is_open) or (
             committer.is_anonymous and committer.is_transactional
         )
         if not is_exempt:

@@ -115,6 +115,7 @@ async def _store(context: Context, request: CommitRequest, offsets: list[NewOffs
         request.generation_id_or_member_epoch,
         isinstance(request, TxnOffsetCommitRequest),
         context.version,
+        context.client_id,
     )
     if not group_id and committer.is_transactional:
         raise ApiError(ErrorCode.INVALID_GROUP_ID)
