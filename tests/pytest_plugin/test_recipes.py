@@ -8,7 +8,7 @@ from tests.support.projects import ROOT, outcomes, run_in
 
 pytestmark = pytest.mark.processes
 
-PAGES = ["testing.md", "any-language.md", "faults.md", "test-data.md", "cluster.md"]
+PAGES = ["testing.md", "any-language.md", "faults.md", "test-data.md", "cluster.md", "time.md"]
 MANUAL = "".join((ROOT / "docs" / page).read_text() for page in PAGES)
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", MANUAL, re.S | re.M)
 

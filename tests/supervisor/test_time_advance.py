@@ -9,8 +9,9 @@ from confluent_kafka import OFFSET_INVALID, Consumer, KafkaException, Producer, 
 from mqhost import Cluster, MqhostError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.describe_producers import DescribeProducersRequest
-from tests.support.clusters import Stream, roles, segments, values, wait_for_equal_replicas
+from tests.support.clusters import Stream, roles, segments, values, wait_for_equal_replicas, wait_for_event
 from tests.support.commands import Mqhost
+from tests.support.dashboard import top
 from tests.support.transactions import WireProducer
 from tools.waiting import until
 from tools.wire import Client, make
@@ -257,3 +258,23 @@ def test_a_kept_directory_keeps_its_time_and_is_aged_only_when_confirmed(tmp_pat
         assert values(kept, "t") == [b"second"]
         kept.reset(force=True)
         assert kept.snapshot().time_ahead_ms == 0
+
+
+@pytest.mark.slow
+def test_a_paused_coordinators_offsets_expire_as_soon_as_another_takes_over(cluster, topic):
+    cluster.create_topic(topic, 1, 3)
+    consumer = Consumer(cluster.client_config() | {"group.id": "away"})
+    consumer.committed([TopicPartition(topic, 0)], 30)
+    consumer.commit(offsets=[TopicPartition(topic, 0, 0)], asynchronous=False)
+    consumer.close()
+    with Client(cluster.bootstrap_servers) as client:
+        cluster.broker(client.coordinator_id("away")).pause()
+    cluster.advance_time(days=8)
+    wait_for_event(cluster, "offsets_expired", group="away")
+
+
+@pytest.mark.slow
+def test_the_dashboard_shows_that_time_is_ahead(cluster):
+    cluster.advance_time(days=8)
+    with top(cluster) as terminal:
+        terminal.wait_for("time +8d")
