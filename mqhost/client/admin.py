@@ -282,15 +282,24 @@ class Admin:
         for name in dict.fromkeys(name for (name, _), span in spans.items() if span.start < span.end):
             policy = self.topic_config(name)["cleanup.policy"]
             if "delete" in (policy.value or ""):
-                self.trim(name)
+                self._clear(name)
                 continue
             self.alter_topic(name, {"cleanup.policy": "compact,delete"})
             try:
-                self.trim(name)
+                self._clear(name)
             finally:
                 self.alter_topic(name, {"cleanup.policy": policy.value if policy.source == "topic" else None})
 
-    def _delete_records(self, name: str, offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, int]:
+    def _clear(self, name: str) -> None:
+        from mqhost.observe.reports import CLEARING_CLIENT_ID
+
+        self._delete_records(
+            name, self.locate(self.topic(name).select(), END), {"client.id": CLEARING_CLIENT_ID}
+        )
+
+    def _delete_records(
+        self, name: str, offsets: Mapping[TopicPartition, int], overrides: Mapping[str, str] | None = None
+    ) -> dict[TopicPartition, int]:
         """The library's call is the last resort, since most of its releases crash in it (see `direct`)."""
         from mqhost.client import direct
 
@@ -313,7 +322,8 @@ class Admin:
             by_leader.setdefault((str(leader.host), leader.port), {})[partition] = offset
         starts: dict[TopicPartition, int] = {}
         for address, own in by_leader.items():
-            starts |= direct.delete_records(self.settings, address, name, own, self.timeout_seconds)
+            settings = {**self.settings, **(overrides or {})}
+            starts |= direct.delete_records(settings, address, name, own, self.timeout_seconds)
         return {key: starts[key] for key in offsets}
 
     def _list_offsets(

@@ -43,7 +43,7 @@ from mqhost.security.credentials import DIGESTS
 
 Address = tuple[str, int]
 
-_CLIENT_ID = b"mqhost-admin"
+_CLIENT_ID = "mqhost-admin"
 _FOLLOWED_SETTINGS = {
     *(f"sasl.{name}" for name in ("mechanism", "mechanisms", "username", "password")),
     *(f"ssl.{name}" for name in ("ca.location", "ca.pem", "endpoint.identification.algorithm")),
@@ -107,7 +107,8 @@ def delete_records(
     )
     # The extra second lets the broker's own timeout arrive, which says more than a silent socket.
     with _connected(leader, settings, timeout_seconds + 1) as connection:
-        results = [result for each in _call(connection, request, 1).topics for result in each.partitions]
+        send(connection, request, 1, settings.get("client.id", _CLIENT_ID))
+        results = [result for each in receive(connection, request, 1).topics for result in each.partitions]
     for result in results:
         _check(f"trim '{topic}'", result.error_code)
     return {(topic, result.partition_index): result.low_watermark for result in results}
@@ -187,8 +188,9 @@ def _no_tags(request: Request, version: int) -> bytes:
     return b"\0" if version in request.FLEXIBLE_VERSIONS else b""
 
 
-def send(connection: socket.socket, request: Request, version: int) -> None:
-    header = struct.pack(">hhih", request.API_KEY, version, 0, len(_CLIENT_ID)) + _CLIENT_ID
+def send(connection: socket.socket, request: Request, version: int, client_id: str = _CLIENT_ID) -> None:
+    name = client_id.encode()
+    header = struct.pack(">hhih", request.API_KEY, version, 0, len(name)) + name
     frame = header + _no_tags(request, version) + encode(request, version)
     connection.sendall(len(frame).to_bytes(4) + frame)
 

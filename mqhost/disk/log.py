@@ -29,6 +29,7 @@ from mqhost.config.topic import TopicConfig
 from mqhost.disk.aging import Aging
 from mqhost.disk.checkpoints import Checkpoint, write_topic_id
 from mqhost.disk.damage import DamagedLogError
+from mqhost.disk.deletions import Deletion, with_deletion
 from mqhost.disk.files import Files
 from mqhost.disk.index import LAYOUTS, OffsetEntry, TimeEntry
 from mqhost.disk.producer_snapshots import ProducerSnapshots
@@ -114,6 +115,7 @@ class Log:
         self.first_dirty_offset = min(checkpoint.first_dirty_offset, end)  # Everything below is compacted.
         self.is_configured = False  # Until then its settings are unknown, so retention must leave it alone.
         self.is_deleted = False
+        self.deletions: tuple[Deletion, ...] = ()
         self.truncations = 0  # Long work that began before a truncation must give up.
         self._on_change = hooks.on_change
         self._remove_later = hooks.remove_later
@@ -363,6 +365,9 @@ class Log:
             self.log_start_offset = offset
             self.epochs.truncate_from_start(offset)
             self._on_change(self)
+
+    def note_deletion(self, deletion: Deletion | None) -> None:
+        self.deletions = with_deletion(self.deletions, deletion)
 
     def drop_oldest_segments(self, count: int) -> None:
         if count == len(self.segments):

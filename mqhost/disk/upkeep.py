@@ -15,6 +15,7 @@ from mqhost.config.short_timers import grace_ms
 from mqhost.disk import compaction
 from mqhost.disk.flushing import Flusher
 from mqhost.disk.log import Log
+from mqhost.disk.record_search import deletion_before
 from mqhost.disk.retention import find_expired
 from mqhost.observe.events import Event, EventKind
 from mqhost.observe.repeats import Repeats
@@ -265,7 +266,9 @@ class Upkeep:
         count, cause, due_ms = find_expired(log, self._clock.kafka.now_ms(), wait_ms, self._started_ms)
         if count:
             start_offset = log.log_start_offset
+            deletion = deletion_before(log, log.segments[count - 1].next_offset, self._clock.wall_ms(), cause)
             log.drop_oldest_segments(count)
+            log.note_deletion(deletion)
             text = f"{log.name} dropped its segments below offset {log.segments[0].base_offset}"
             self._report(EventKind.SEGMENTS_DELETED, log, text, cause)
             if log.log_start_offset != start_offset:

@@ -24,7 +24,7 @@ def error_name(code: int) -> str:
 def error_codes(message: Struct) -> Iterator[int]:
     """Every error in a reply, however deep."""
     layout: Any = type(message)
-    codes, nested = _places_of_errors(layout)
+    codes, nested = places_of_errors(layout)
     for name in codes:
         if code := getattr(message, name):
             yield code
@@ -34,14 +34,15 @@ def error_codes(message: Struct) -> Iterator[int]:
 
 
 @cache
-def _places_of_errors(layout: Any) -> tuple[list[str], list[str]]:
+def places_of_errors(layout: Any) -> tuple[list[str], list[str]]:
+    """The fields that hold an error code, and the lists whose entries may have one."""
     fields = layout.FIELDS.items()
     return (
         [name for name, _ in fields if name.endswith("error_code")],
         [
             n
             for n, f in fields
-            if f.is_array and not isinstance(f.kind, str) and any(_places_of_errors(f.kind))
+            if f.is_array and not isinstance(f.kind, str) and any(places_of_errors(f.kind))
         ],
     )
 

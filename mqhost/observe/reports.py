@@ -1,14 +1,17 @@
 """What a broker reports when the observer asks. Users never see these: snapshots are built from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mqhost.observe.findings.consumers import ConsumerEvidence
+from mqhost.observe.findings.failures import FailureEvidence
+from mqhost.observe.findings.instances import InstanceEvidence
+from mqhost.observe.findings.losses import LossEvidence
 from mqhost.observe.findings.producers import ProducerEvidence
-from mqhost.observe.findings.refusals import RefusalEvidence
+from mqhost.observe.findings.stuck import StuckEvidence
 from mqhost.observe.snapshot import GroupInfo, TransactionInfo
 
 OWN_CLIENT_PREFIX = "mqhost-"
+CLEARING_CLIENT_ID = "mqhost-clear-records"  # What it deletes is meant to go unread.
 
 
 class ReplicaReport(NamedTuple):
@@ -40,8 +43,10 @@ class ApiCounter:
 
 
 @dataclass(kw_only=True)
-class Evidence(ConsumerEvidence, ProducerEvidence, RefusalEvidence):
+class Evidence(StuckEvidence, LossEvidence, ProducerEvidence, InstanceEvidence, FailureEvidence):
     """What findings rest on, besides the snapshot. Requests from mqhost's own clients are left out."""
+
+    last_fault_hits_ms: list[int] = field(default_factory=list)  # One for each broker that has had any.
 
 
 @dataclass

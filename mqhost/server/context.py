@@ -12,6 +12,7 @@ from mqhost.protocol.error_codes import ErrorCode
 from mqhost.security.login import Login
 from mqhost.security.resources import CLUSTER_NAME, DENIALS, Operation, ResourceType
 from mqhost.server.fetch_session import FetchSession
+from mqhost.server.monitoring.connection_habits import Habits
 
 R = TypeVar("R")
 
@@ -32,6 +33,7 @@ class Context:
         self.version = 0
         self.fetch_session: FetchSession | None = None
         self.has_hung_up = False
+        self.habits = Habits()
 
     @property
     def config(self) -> BrokerConfig:

@@ -22,6 +22,7 @@ from mqhost.bus.messages.broker import (
 )
 from mqhost.bus.messages.broker_control import (
     DropConnections,
+    FindRecord,
     GetReport,
     HoldsGroups,
     ListenAnew,
@@ -131,6 +132,7 @@ def wire_broker(
     bus.serve(disturbing.ListGroupIds, disturbances.group_ids)
     bus.serve(disturbing.ListTransactions, disturbances.transactions)
     bus.serve(GetReport, monitor.report)
+    bus.serve(FindRecord, monitor.find_record)
     bus.serve(ReadTrace, monitor.tracer.read)
     bus.serve(ForgetObservations, lambda call: monitor.forget())
     return BrokerServer(broker, faults, dispatcher, sockets)

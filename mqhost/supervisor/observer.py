@@ -13,7 +13,7 @@ from os import getpid
 from typing import TypeVar
 
 from mqhost.bus.calls import Call
-from mqhost.bus.messages.broker_control import GetReport
+from mqhost.bus.messages.broker_control import FindRecord, GetReport
 from mqhost.bus.messages.observer import (
     ForgetObservations,
     GetSnapshot,
@@ -26,6 +26,7 @@ from mqhost.controller.controller import Controller
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes, time_jumps
 from mqhost.observe.findings.doctor import Doctor
+from mqhost.observe.findings.facts import Place
 from mqhost.observe.messages import error_name
 from mqhost.observe.reports import ApiCounter
 from mqhost.observe.snapshot import (
@@ -94,7 +95,7 @@ class Observer:
         if call.brief:
             return self._outline()
         await self._refresh(_LATE_AFTER_MS, thorough=True)
-        self._diagnose()
+        await self._diagnose(_LATE_AFTER_MS)
         return self._snapshot()
 
     async def get_update(self, call: GetSnapshotUpdate) -> SnapshotUpdate:
@@ -103,7 +104,7 @@ class Observer:
         is_first = not call.after_revision
         patience_ms = _NEWS_PATIENCE_MS if has_news and not is_first else _WATCHER_PATIENCE_MS
         if await self._refresh(patience_ms, thorough=is_first):
-            self._diagnose()
+            await self._diagnose(patience_ms)
         events = await history.after(call.after_event, 0)
         builder, whole = self._builder, self._snapshot()
         changes = replace(
@@ -117,7 +118,7 @@ class Observer:
 
     async def on_records_flowing(self, call: RecordsFlowing) -> None:
         if self._is_sample_due() and await self._refresh(_LATE_AFTER_MS, thorough=True):
-            self._diagnose()
+            await self._diagnose(_LATE_AFTER_MS)
 
     def _is_sample_due(self) -> bool:
         return self._clock.liveness.now_ms() - self._sampled_ms >= _SAMPLE_INTERVAL_MS
@@ -187,11 +188,32 @@ class Observer:
         requests = sorted((request for page in pages for request in page.requests), key=lambda r: r.time_ms)
         return TracePage(requests, sum(page.dropped for page in pages), any(page.lapsed for page in pages))
 
-    def _diagnose(self) -> None:
+    async def _diagnose(self, patience_ms: int) -> None:
+        """A rule that names a record needs a second run, once the record's leader has looked it up."""
+        self._run_rules()
+        if wanted := self._doctor.wanted_records:
+            await asyncio.gather(*(self._find_record(*each, patience_ms) for each in wanted.items()))
+            async with self._building:
+                self._run_rules()
+
+    async def _find_record(self, place: Place, high_watermark: int, patience_ms: int) -> None:
+        state = self._controller.image.partition(place.topic, place.partition)
+        for source in [
+            each for each in self._responsive_sources() if state and each.broker.id == state.leader
+        ]:
+            with suppress(MqhostError):
+                record = await source.broker.ask(FindRecord(place), patience_ms)
+                self._doctor.take_record(place, high_watermark, record)
+
+    def _run_rules(self) -> None:
         views = [self._builder.broker(broker.id) for broker in self._brokers]
         self._requests = _request_counts([counter for view in views for counter in view.counters])
         self._findings = self._doctor.examine(
-            self._snapshot(), [view.evidence for view in views], self._max_message_bytes
+            self._snapshot(),
+            [view.evidence for view in views],
+            self._max_message_bytes,
+            self._controller.history.events,
+            any(not armed.is_spent for armed in self._faults.current().faults),
         )
 
     def _max_message_bytes(self, topic: str) -> int:

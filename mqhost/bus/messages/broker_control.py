@@ -2,12 +2,19 @@
 
 from mqhost.bus.calls import ControlCall
 from mqhost.config.listeners import Listener
+from mqhost.observe.findings.facts import Place, RecordAt
 from mqhost.observe.reports import BrokerReport
 
 
 class GetReport(ControlCall[BrokerReport]):
     after_number: int  # The last report that the caller got. If it missed one, the broker sends everything.
     thorough: bool  # Look at everything, not only at the replicas whose offsets moved.
+
+
+class FindRecord(ControlCall[RecordAt | None]):
+    """For a finding that names a record."""
+
+    place: Place
 
 
 class SetIsolated(ControlCall[None]):

@@ -33,4 +33,4 @@ class ForgetObservations(ControlCall[None]):
 
 
 class RecordsFlowing(ControlCall[None]):
-    """From a broker that is taking writes: sample now, so that rates and lag trends exist when asked for."""
+    """From a broker that takes writes or commits: sample now, so that trends exist when asked for."""

@@ -11,9 +11,11 @@ from mqhost.text import counted, shell_command
 
 _RESET_FOLLOWS_WITHIN_MS = 5000
 _COMMIT_EXPECTED_WITHIN_MS = 8000  # Clients commit by themselves every 5 s.
+_PROMPT_COMMIT_WITHIN_MS = 2000  # For an app that commits as it goes.
 _LAG_WINDOW_MS = 10_000
 _STREAMS_COMMIT_WITHIN_MS = 35_000  # Kafka Streams commits every 30 s.
 _CHURN_WINDOW_MS = 60_000
+_HEARTBEAT_MS = 5000
 
 
 class Start(NamedTuple):
@@ -35,6 +37,7 @@ class OffsetLookup(NamedTuple):
     group: str
     topic: str
     uncommitted_partitions: list[int]
+    committed: dict[int, int]  # By partition.
 
 
 class Read(NamedTuple):
@@ -51,13 +54,26 @@ class Join(NamedTuple):
     members: int  # The group's size just after this join.
 
 
+class Commits(NamedTuple):
+    last_ms: int
+    group: str
+    gap_ms: int  # Since the commit before, or since the group began to read.
+
+    @property
+    def patience_ms(self) -> int:
+        """How long after reading a record this group can be expected to have committed it."""
+        if self.gap_ms < _PROMPT_COMMIT_WITHIN_MS // 2:
+            return _PROMPT_COMMIT_WITHIN_MS
+        return min(max(_COMMIT_EXPECTED_WITHIN_MS, self.gap_ms + 3000), _STREAMS_COMMIT_WITHIN_MS)
+
+
 @dataclass(kw_only=True)
 class ConsumerEvidence:
     starts: list[Start] = field(default_factory=list)
     offset_lookups: list[OffsetLookup] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
     joins: list[Join] = field(default_factory=list)
-    committing_groups: list[str] = field(default_factory=list)
+    commits: list[Commits] = field(default_factory=list)
 
 
 def _patience_ms(group: GroupInfo, usual_ms: int) -> int:
@@ -119,6 +135,8 @@ def growing_lag(facts: Facts, evidence: ConsumerEvidence) -> Iterator[Finding]:
         # Lag rises between any two commits. This group has not even reached what was there a window ago.
         if now and old and now.committed < old[-1].end and old[-1].lag < half[-1].lag < now.lag:
             then = old[-1]
+            if facts.troubles.between(then.time_ms, now.time_ms, group=name):
+                continue
             yield Finding(
                 "growing_lag",
                 f"Group {name!r} falls further and further behind.",
@@ -133,7 +151,9 @@ def growing_lag(facts: Facts, evidence: ConsumerEvidence) -> Iterator[Finding]:
 def frequent_rebalances(facts: Facts, evidence: ConsumerEvidence) -> Iterator[Finding]:
     recent: dict[str, list[Join]] = {}
     for join in evidence.joins:
-        if facts.age_ms(join.time_ms) < _CHURN_WINDOW_MS:
+        # After an eviction, a member finds out and joins again only at its next heartbeat.
+        troubles = facts.troubles.between(join.time_ms - _HEARTBEAT_MS, join.time_ms, group=join.group)
+        if facts.age_ms(join.time_ms) < _CHURN_WINDOW_MS and not troubles:
             recent.setdefault(join.group, []).append(join)
     for group, joins in sorted(recent.items()):
         size = max(1, *(join.members for join in joins))
@@ -156,7 +176,7 @@ def frequent_rebalances(facts: Facts, evidence: ConsumerEvidence) -> Iterator[Fi
 
 def no_commits(facts: Facts, evidence: ConsumerEvidence) -> Iterator[Finding]:
     joined = {(join.client_id, join.group) for join in evidence.joins}
-    excused = set(evidence.committing_groups) | {group for _, group, _ in _skips(facts, evidence)}
+    excused = {each.group for each in evidence.commits} | {group for _, group, _ in _skips(facts, evidence)}
     for asked in sorted(evidence.offset_lookups):
         group = facts.groups.get(asked.group)
         if group is None or group.name in excused or (asked.client_id, group.name) not in joined:
@@ -169,12 +189,14 @@ def no_commits(facts: Facts, evidence: ConsumerEvidence) -> Iterator[Finding]:
             if (read.client_id, read.topic) == (asked.client_id, asked.topic)
             and read.last_ms >= asked.time_ms
         ]
+        if reads and facts.troubles.between(min(reads), facts.snapshot.time_ms, asked.topic, group.name):
+            reads = [facts.troubles.last_ms(asked.topic, group.name)]  # Its commits may have been refused.
         if reads and (age_ms := facts.age_ms(min(reads))) >= _patience_ms(group, _COMMIT_EXPECTED_WITHIN_MS):
             excused.add(group.name)
             yield Finding(
                 "no_commits",
                 f"Group {group.name!r} consumes {asked.topic} and never commits.",
-                f"It was first sent records {age_ms // 1000} s ago and has no committed offset, "
+                f"It has had records for {age_ms // 1000} s and has no committed offset, "
                 "so after a restart it will repeat or skip them.",
                 "Call commit after processing, or set enable.auto.commit=true.",
                 asked.topic,

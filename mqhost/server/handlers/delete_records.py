@@ -4,6 +4,8 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
+from mqhost.disk.record_search import deletion_before
+from mqhost.observe.reports import CLEARING_CLIENT_ID
 from mqhost.pacing import paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -55,7 +57,12 @@ def _trim(context: Context, topic: str, asked: api.DeleteRecordsPartition) -> tu
     offset = replica.log.high_watermark if asked.offset == _HIGH_WATERMARK else asked.offset
     if offset < 0:
         raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
+    deletion = None
+    if context.client_id != CLEARING_CLIENT_ID:
+        now_ms, cause = context.broker.environment.clock.wall_ms(), f"client {context.client_id!r} trimmed it"
+        deletion = deletion_before(replica.log, offset, now_ms, cause)
     replica.delete_records_before(offset)
+    replica.log.note_deletion(deletion)
     return replica, offset
 
 

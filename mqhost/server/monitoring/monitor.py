@@ -11,16 +11,20 @@ from typing import TypeVar
 
 from mqhost.broker.broker import Broker
 from mqhost.bus.bus import CONTROLLER
-from mqhost.bus.messages.broker_control import GetReport
+from mqhost.bus.messages.broker_control import FindRecord, GetReport
 from mqhost.bus.messages.observer import RecordsFlowing
 from mqhost.clock import stopwatch_ns
+from mqhost.disk.record_search import first_record_from
 from mqhost.metadata.nodes import TopicPartition
+from mqhost.observe.findings.facts import KEY_BYTES, RecordAt
 from mqhost.observe.messages import error_codes
 from mqhost.observe.reports import OWN_CLIENT_PREFIX, ApiCounter, BrokerReport, ReplicaReport
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.fetch import FetchResponse
+from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
 from mqhost.protocol.messages.produce import ProduceRequest, ProduceResponse
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
+from mqhost.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest
 from mqhost.protocol.schema import Message
 from mqhost.replication.replica import Replica
 from mqhost.server.exchange import Exchange
@@ -31,6 +35,7 @@ T = TypeVar("T")
 
 _MAX_COUNTERS = 1000  # Past this, the oldest is dropped.
 _SAMPLE_INTERVAL_MS = 2000
+_SAMPLE_AFTER_COMMIT_MS = 1100  # The supervisor takes at most one sample a second.
 
 
 class Monitor:
@@ -38,7 +43,7 @@ class Monitor:
         self._broker = broker
         self._environment = environment = broker.environment
         self.tracer = Tracer(environment)
-        self._next_sample_ms = 0
+        self._next_sample_ms = self._next_commit_sample_ms = 0
         self._report_number = 1
         self._reported_version = -1
         self._reported_replicas: dict[TopicPartition, ReplicaReport] = {}
@@ -64,18 +69,34 @@ class Monitor:
         counter.request_bytes += request_bytes
         counter.response_bytes += exchange.reply_bytes
         counter.elapsed_ns += elapsed_ns
-        if response is not None and (code := _first_error(response)):
+        if code := 0 if response is None else _first_error(response):
             counter.errors += 1
             counter.last_error_code = code
         if not client_id.startswith(OWN_CLIENT_PREFIX):
-            self._evidence.note(client_id, request, response)
+            self._evidence.note(exchange, code != 0)
         if layout is ProduceRequest:
             now_ms = self._environment.clock.liveness.now_ms()
             if now_ms >= self._next_sample_ms:  # The supervisor samples rates only while records flow.
                 self._next_sample_ms = now_ms + _SAMPLE_INTERVAL_MS
                 self._environment.bus.send(CONTROLLER, RecordsFlowing())
+        elif layout is OffsetCommitRequest or layout is TxnOffsetCommitRequest:
+            self._sample_after_commit()
         if self.tracer.traces:
             self.tracer.catch(exchange, elapsed_ns, request_bytes)
+
+    def _sample_after_commit(self) -> None:
+        """To see a group stand still takes two samples, though nobody may be watching or writing by then."""
+        time = self._environment.clock.liveness
+        if (now_ms := time.now_ms()) >= self._next_commit_sample_ms:
+            self._next_commit_sample_ms = now_ms + _SAMPLE_INTERVAL_MS
+            time.call_later(_SAMPLE_AFTER_COMMIT_MS, self._environment.bus.send, CONTROLLER, RecordsFlowing())
+
+    def find_record(self, call: FindRecord) -> RecordAt | None:
+        topic, partition, offset = call.place
+        replica = self._broker.replicas.replicas.get((topic, partition))
+        if replica is None or (found := first_record_from(replica.log, offset)) is None:
+            return None
+        return RecordAt(found.offset, found.key and found.key[:KEY_BYTES], found.is_key_known)
 
     def report(self, call: GetReport) -> BrokerReport:
         """Only what has changed since the last report, unless the supervisor never received that one."""
