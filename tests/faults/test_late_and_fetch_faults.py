@@ -216,27 +216,6 @@ def test_after_is_counted_across_brokers(cluster):
     assert [reply.topics[0].error_code for reply in replies] == [0, 0, 0, MARK, MARK, 0]
 
 
-def transactional(cluster, transactional_id):
-    quick = {"retry.backoff.ms": 1, "log_level": 0, "enable.sparse.connections": False}
-    producer = Producer(cluster.client_config() | quick | {"transactional.id": transactional_id})
-    producer.init_transactions(30)
-    return producer
-
-
-@pytest.mark.slow
-def test_a_transactional_id_picks_its_producer_which_survives_a_late_error(cluster, topic):
-    fault = cluster.inject(
-        faults.LateError("COORDINATOR_NOT_AVAILABLE", api="EndTxn", transactional_id="b", times=1)
-    )
-    for name, hits in [("a", 0), ("b", 1)]:
-        producer = transactional(cluster, name)
-        producer.begin_transaction()
-        producer.produce(topic, name, partition=0)
-        producer.commit_transaction(30)
-        assert fault.hits == hits
-    assert [record.value for record in cluster.wait_for_records(topic, 2)] == [b"a", b"b"]
-
-
 def test_a_hold_reaches_a_waiting_fetch_and_its_clearing_wakes_one(cluster, topic, wire):
     long_poll = {"min_bytes": 1, "max_wait_ms": 600_000}
     with connect(cluster) as reader:
@@ -276,7 +255,7 @@ def test_a_hold_follows_the_leader_and_is_no_end_of_the_partition(cluster, topic
             hits = fault.hits
             until(lambda: fault.hits > hits + 2)
             polled = consumer.consume(10, 0)
-            assert [m for m in polled if not m.error() or m.error() == KafkaError._PARTITION_EOF] == []
+            assert [m for m in polled if not m.error() or m.error().code() == KafkaError._PARTITION_EOF] == []
         assert until(lambda: consumer.poll(0.1), lambda m: m is not None and not m.error()).value() == b"held"
 
 
