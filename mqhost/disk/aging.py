@@ -49,9 +49,9 @@ class Aging:
         self._scans: dict[Segment, _Scan] = {}
 
     def set_jumps(self, jumps: Sequence[TimeJump], topic_id: bytes, partition: int) -> None:
-        boundaries = []
+        boundaries, key = [], topic_id.hex()
         for jump in jumps:
-            ends = jump.log_ends.get(topic_id.hex(), ())
+            ends = jump.log_ends.get(key, ())
             leader_epoch, end_offset = ends[partition] if partition < len(ends) else (-1, 0)  # Made later.
             boundaries.append(_Boundary(leader_epoch, end_offset, jump.wall_ms, jump.ahead_ms))
         self._boundaries, self.ahead_ms = boundaries, jumps[-1].ahead_ms if jumps else 0

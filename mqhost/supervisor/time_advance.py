@@ -36,7 +36,7 @@ from mqhost.text import duration_text
 
 _STEP_TIMEOUT_MS = 600_000  # A step may compact large logs.
 _LONGEST_SLACK_MS = 1000  # A step comes up to this late, so that it serves all that falls due at about then.
-_EXACT_STEPS = 32  # After these, each step at least doubles the time passed, so any jump ends soon.
+_EXACT_STEPS = 32  # After these, each step takes at least a hundredth of the jump, so any jump ends soon.
 _MOST_REPEATS = 8  # Of one step. It is repeated while a broker writes something that others must act on.
 # mqhost's own recurring checks come at least this often. Even the shortest jump runs them all.
 _LONGEST_SHORT_TIMER_MS = 5000
@@ -105,7 +105,7 @@ class TimeAdvancer:
             if step.is_last:
                 return
             steps += 1
-            shortest_ms = 0 if steps <= _EXACT_STEPS else ahead_ms - start_ms
+            shortest_ms = 0 if steps <= _EXACT_STEPS else (end_ms - start_ms) // 100
             wait_ms = (
                 end_ms if progress.due_ms is None else progress.due_ms - self._clock.wall_ms() - ahead_ms
             )

@@ -210,6 +210,19 @@ def test_a_jump_that_makes_no_sense_is_refused(cluster):
 
 
 @pytest.mark.slow
+def test_chains_finish_though_each_partition_has_times_of_its_own(cluster, topic):
+    cluster.create_topic(topic, 40, 1, {"cleanup.policy": "compact"})
+    producer = Producer(cluster.client_config())
+    for partition in range(40):
+        timestamp = int(time.time() * 1000) - partition * DAY_MS // 40
+        for value in (b"1", None):
+            producer.produce(topic, value, b"key", partition=partition, timestamp=timestamp)
+    assert producer.flush(30) == 0
+    cluster.advance_time(days=8, hours=6)
+    assert pairs(cluster, topic) == []
+
+
+@pytest.mark.slow
 def test_a_producer_that_never_stops_loses_nothing_that_is_young(cluster, topic):
     cluster.create_topic(topic, 3, 3, {"retention.ms": 10 * DAY_MS})
     with Stream(cluster, topic) as stream:
