@@ -17,6 +17,7 @@ from mqhost import faults
 from mqhost.bus.calls import Call
 from mqhost.bus.messages import disturbances as calls
 from mqhost.cluster.handle import Cluster
+from mqhost.cluster.injection import Injection
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
 from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
@@ -37,6 +38,10 @@ SURVIVABLE = {
     "disconnect": "drop some connections to broker {} as they produce or fetch",
     "lost-reply": "lose some of broker {}'s replies to Produce",
     "error-reply": "refuse some writes to broker {} with NOT_ENOUGH_REPLICAS",
+    "late-error": "fail some writes to broker {} after they were stored",
+    "late-request": "deliver some writes to broker {} late, after closing their connections",
+    "hold-partition": "hold one of broker {}'s partitions back from consumers",
+    "small-fetches": "answer every fetch with one batch",
     "move-leader": "move the leaders of broker {}'s partitions",
     "move-coordinator": "move broker {}'s group and transaction coordinators",
     "rebalance": "rebalance every group",
@@ -164,8 +169,10 @@ class Chaos(threading.Thread):
                     except MqhostError as error:  # Such as a transaction that ended just before.
                         self._on_note(f"Failure {step.number} missed a target: {error}")
             case _:
-                for fault in _faults_of(step):
-                    undo.enter_context(cluster.inject(fault))
+                session = Session(cluster.data_dir)
+                for fault in _faults_of(step, session):
+                    # The app may well send that broker nothing, which is no mistake of its test.
+                    undo.enter_context(Injection(session, fault, must_hit=False))
 
     def _await_health(self) -> bool:
         """False if it was told to end first."""
@@ -211,9 +218,15 @@ def _calls_of(step: Step, cluster: Cluster, session: Session) -> list[Call[Any]]
     ]
 
 
-def _faults_of(step: Step) -> list[faults.Fault]:
+def _faults_of(step: Step, session: Session) -> list[faults.Fault]:
     """Only Produce and Fetch fail, as every client retries those by itself."""
     broker, rate, seed = step.broker, _REQUEST_RATE, step.number
+    if step.kind == "hold-partition":
+        partitions = session.image().partitions()
+        led = sorted(
+            key for key, state in partitions if state.leader == broker and not key[0].startswith("_")
+        )
+        return [faults.HoldPartition(*led[step.number % len(led)])] if led else []
     of_kind: dict[str, list[faults.Fault]] = {
         "slow-replica": [faults.SlowReplica(broker, _LATENESS_SECONDS)],
         "delay": [faults.Delay(_LATENESS_SECONDS, broker=broker, rate=rate, seed=seed)],
@@ -224,6 +237,15 @@ def _faults_of(step: Step) -> list[faults.Fault]:
         "error-reply": [
             faults.ErrorReply("NOT_ENOUGH_REPLICAS", api="Produce", broker=broker, rate=rate, seed=seed)
         ],
+        "late-error": [
+            faults.LateError(
+                "NOT_ENOUGH_REPLICAS_AFTER_APPEND", api="Produce", broker=broker, rate=rate, seed=seed
+            )
+        ],
+        "late-request": [
+            faults.LateRequest(_LATENESS_SECONDS, api="Produce", broker=broker, rate=rate, seed=seed)
+        ],
+        "small-fetches": [faults.SmallFetches()],
         "disk-full": [faults.DiskFull(broker)],
     }
     return of_kind[step.kind]

@@ -50,6 +50,8 @@ def test_a_correct_producer_survives_every_default_kind(cluster):
     assert sorted(int(record.value) for record in cluster.records("orders")) == list(range(count))
     kinds = {event.kind for event in cluster.events()}
     assert {"broker_killed", "broker_stopped", "broker_paused", "broker_isolated", "fault_added"} <= kinds
+    assert any("HoldPartition(topic='orders'" in event.text for event in cluster.events())
+    assert "fault_never_hit" not in [finding.name for finding in cluster.findings()]
 
 
 def test_an_interrupt_heals_the_failure_under_way(cluster):
