@@ -8,9 +8,11 @@ from mqhost.bus.messages.disturbances import (
     DisturbGroup,
     DisturbTransaction,
     GetCommits,
+    GetUncommittedReaders,
     ListGroupIds,
     ListTransactions,
     PartitionOffset,
+    PartitionReader,
     StepBack,
 )
 from mqhost.coordinator.state_machine import StateMachine
@@ -54,6 +56,17 @@ class BrokerDisturbances:
             call.group, lambda store: on_groups.commits(store.group(call.group))
         )
         return [PartitionOffset(*each) for each in found]
+
+    async def uncommitted_readers(self, call: GetUncommittedReaders) -> list[PartitionReader]:
+        def find(store: GroupStore) -> list[PartitionReader]:
+            return [
+                PartitionReader(member.client_id, *key)
+                for member in store.group(call.group).member_summaries()
+                for key in member.assignment
+                if key not in store.offsets.committed(call.group) and store.image.partition(*key)
+            ]
+
+        return await self._broker.groups.run(call.group, find)
 
     async def group_ids(self, call: ListGroupIds) -> list[str]:
         return [group.group_id for group in await self._broker.groups.list_groups()]

@@ -158,9 +158,7 @@ def redeliver(arguments: Namespace) -> None:
     if moved or arguments.json:
         print_rows("topic partition offset", [list(each) for each in moved], json=arguments.json)
     else:
-        note(
-            f"Group '{arguments.name}' had committed no record. Its members start over, by auto.offset.reset."
-        )
+        note(f"Group '{arguments.name}' has no record to get again. Its members were evicted.")
 
 
 def delete(arguments: Namespace) -> None:

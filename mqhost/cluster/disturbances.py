@@ -12,6 +12,7 @@ from mqhost.bus.messages.disturbances import (
     FenceProducer,
     ListTransactions,
     MoveLeaders,
+    PartitionOffset,
     RebalanceGroup,
     Redeliver,
 )
@@ -46,16 +47,15 @@ class Disturbing(ABC):
             raise MqhostError(f"Group '{group}' has no members to evict. Wait until a consumer has joined.")
         return evicted
 
-    def redeliver(self, group: str, count: int = 1) -> dict[tuple[str, int], int]:
+    def redeliver(self, group: str, count: int = 1) -> list[PartitionOffset]:
         """Give the group the last `count` committed records of each partition again, and all uncommitted.
 
         It is as if commits had been lost, and every member evicted. A group with no members gets the records
-        when it next starts. Returns the offsets that it went back to, by topic and partition.
+        when it next starts. Returns each `topic`, `partition` and `offset` that it went back to.
         """
         if not 1 <= _number("A count", count) <= MAX_REDELIVERED:
             raise ConfigError(f"A count must be from 1 to {MAX_REDELIVERED}, not {count}.")
-        moved = self._session.call(Redeliver(_name("A group's name", group), count, _CAUSE), TIMEOUT_SECONDS)
-        return {(topic, partition): offset for topic, partition, offset in moved}
+        return self._session.call(Redeliver(_name("A group's name", group), count, _CAUSE), TIMEOUT_SECONDS)
 
     def abort_transaction(self, id: str) -> None:
         """Abort the open transaction of a `transactional.id`, as its time-out would."""

@@ -1,7 +1,6 @@
 """Rebalances, evictions and lost commits on demand. Each takes the steps that its real cause would."""
 
 from collections.abc import Collection, Iterable
-from copy import copy
 from typing import Any
 
 from mqhost.coordinator.timers import Timer
@@ -13,9 +12,10 @@ from mqhost.groups.modern.group import ModernGroup
 from mqhost.observe.events import EventKind
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.group_records import OffsetCommitKey
+from mqhost.protocol.messages.group_records import OffsetCommitKey, OffsetCommitValue
 from mqhost.text import counted, did_you_mean
 
+_COMMIT_VERSION = 4
 _LISTED_PARTITIONS = 4  # In an event.
 _BARRED_MS = 45_000  # A default session. A client that has not come back by then is gone.
 
@@ -81,14 +81,21 @@ def rewind(group: Group[Any], offsets: Iterable[tuple[str, int, int]], cause: st
     store, moves = group.store, []
     committed = store.offsets.committed(group.id)
     for topic, partition, offset in offsets:
-        commit = committed.get((topic, partition))
-        if commit and offset < commit.value.offset:
-            moves.append(f"{topic}-{partition} from {commit.value.offset} to {offset}")
-            value = copy(commit.value)
-            # With the old offset's leader epoch, a client would check the new offset against the wrong epoch.
-            value.offset, value.leader_epoch, value.commit_timestamp = offset, -1, store.now.kafka_ms
-            version = 4 if value.expire_timestamp == -1 else 1
-            store.write(OffsetCommitKey(group=group.id, topic=topic, partition=partition), value, version)
+        commit, known = committed.get((topic, partition)), store.image.topics.get(topic)
+        if known and (commit is None or offset < commit.value.offset):
+            moves.append(f"{topic}-{partition}{f' from {commit.value.offset}' if commit else ''} to {offset}")
+            # No leader epoch is stored, as the old offset's may be the wrong one for the new offset.
+            metadata = commit.value.metadata if commit else ""
+            value = OffsetCommitValue(
+                offset=offset,
+                leader_epoch=-1,
+                metadata=metadata,
+                commit_timestamp=store.now.kafka_ms,
+                topic_id=known.id,
+            )
+            store.write(
+                OffsetCommitKey(group=group.id, topic=topic, partition=partition), value, _COMMIT_VERSION
+            )
     if moves:
         more = len(moves) - _LISTED_PARTITIONS
         listed = ", ".join(moves[:_LISTED_PARTITIONS])

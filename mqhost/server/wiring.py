@@ -128,6 +128,8 @@ def wire_broker(
     bus.serve(disturbing.DisturbGroup, disturbances.disturb_group)
     bus.serve(disturbing.DisturbTransaction, disturbances.disturb_transaction)
     bus.serve(disturbing.GetCommits, disturbances.commits)
+    bus.serve(disturbing.GetUncommittedReaders, disturbances.uncommitted_readers)
+    bus.serve(disturbing.GetFirstOffset, monitor.first_offset)
     bus.serve(disturbing.StepBack, disturbances.step_back)
     bus.serve(disturbing.ListGroupIds, disturbances.group_ids)
     bus.serve(disturbing.ListTransactions, disturbances.transactions)

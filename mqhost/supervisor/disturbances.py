@@ -57,6 +57,8 @@ class Disturbances:
         return done.evicted
 
     async def redeliver(self, call: calls.Redeliver) -> list[PartitionOffset]:
+        # First, so that a partition that gets its first commit meanwhile is in both lists, not in neither.
+        uncommitted = await self._first_offsets(call.group)
         commits: list[PartitionOffset] = await self._ask_group(calls.GetCommits(call.group))
         commits = [each for each in commits if self._controller.image.partition(each.topic, each.partition)]
         starts = await asyncio.gather(
@@ -67,13 +69,29 @@ class Disturbances:
             for each, start in zip(commits, starts, strict=True)
             if start < each.offset
         ]
+        committed = {each[:2] for each in commits}
+        offsets = sorted(offsets + [each for each in uncommitted if each[:2] not in committed])
         self._record(
             await self._ask_group(DisturbGroup(call.group, "rewind", call.cause, (), tuple(offsets)))
         )
         return offsets
 
+    async def _first_offsets(self, group: str) -> list[PartitionOffset]:
+        """Where members began, in partitions with no commit yet. With auto.offset.reset=latest, an evicted
+        member would otherwise come back at the end, and get nothing again.
+        """
+        readers = await self._ask_group(calls.GetUncommittedReaders(group))
+        firsts = await asyncio.gather(
+            *(self._ask_leader(each[1:], calls.GetFirstOffset(each), "records") for each in readers)
+        )
+        return [
+            PartitionOffset(each.topic, each.partition, first)
+            for each, first in zip(readers, firsts, strict=True)
+            if first is not None
+        ]
+
     async def _ask_group(self, call: Call[R]) -> R:
-        group: str = vars(call)["group"]
+        group: str = vars(call)["group"]  # Every call to a group's coordinator has this field.
         try:
             return await self._ask_leader(self._partition_of(OFFSETS_TOPIC, group), call, f"group '{group}'")
         except ApiError as error:

@@ -1,6 +1,7 @@
 """What real clients see when a test makes something happen to their group, transaction or leader."""
 
 import asyncio
+import random
 from contextlib import closing
 
 import pytest
@@ -19,7 +20,7 @@ NEW = {"group.protocol": "consumer"}
 STATIC = {"group.instance.id": "one"}
 PROTOCOLS = [
     pytest.param(CLASSIC, id="eager", marks=slow),
-    pytest.param(COOPERATIVE, id="cooperative"),
+    pytest.param(COOPERATIVE, id="cooperative", marks=slow),
     pytest.param(COOPERATIVE | STATIC, id="static", marks=slow),
     pytest.param(NEW, id="new"),
     pytest.param(NEW | STATIC, id="new-static", marks=slow),
@@ -98,7 +99,7 @@ def test_librdkafka_rebalances_is_evicted_and_gets_its_last_records_again(cluste
         app.poll_until(lambda: ("assign", 1) in app.calls)
         assert [call for call in app.calls if call[1]] == [("lost", 1), ("assign", 1)]
 
-        assert cluster.redeliver(topic, 2) == {(topic, 0): 1}
+        assert cluster.redeliver(topic, 2) == [(topic, 0, 1)]
         app.poll_until(lambda: len(app.values) >= 5)
         cluster.wait_until_consumed(topic)
         assert app.values == [0, 1, 2, 1, 2]
@@ -108,7 +109,7 @@ def test_librdkafka_rebalances_is_evicted_and_gets_its_last_records_again(cluste
     assert len(told(cluster, "member_evicted", topic)) == 2
 
 
-def test_redelivery_counts_no_marker_and_no_aborted_record(cluster, mqhost, topic):
+def test_redelivery_counts_no_marker_and_no_aborted_record(cluster, topic):
     cluster.create_topic(topic, partitions=1)
     producer = transactional(cluster, topic)
     write(producer, topic, 0, 1)
@@ -119,10 +120,10 @@ def test_redelivery_counts_no_marker_and_no_aborted_record(cluster, mqhost, topi
     producer.commit_transaction()
     write(producer, topic, 8)
     cluster.abort_transaction(topic)
-    mqhost("group seek --to end --topic", topic, topic)
-    assert cluster.redeliver(topic) == {(topic, 0): 6}
-    assert cluster.redeliver(topic) == {(topic, 0): 1}
-    assert cluster.redeliver(topic, 1000) == {(topic, 0): 0}
+    cluster.seek(topic, "end", topic=topic)
+    assert cluster.redeliver(topic) == [(topic, 0, 6)]
+    assert cluster.redeliver(topic) == [(topic, 0, 1)]
+    assert cluster.redeliver(topic, 1000) == [(topic, 0, 0)]
     with pytest.raises(MqhostError, match="has no members, and has committed no record"):
         cluster.redeliver(topic)
     for call in (cluster.rebalance, cluster.evict):
@@ -166,6 +167,7 @@ def test_a_leader_moves_through_the_replicas_and_loses_nothing(cluster, topic):
         cluster.move_leader(f"{topic}-alone")
 
 
+@slow
 def test_unknown_names_are_refused_with_the_nearest(cluster, topic):
     cluster.create_topic(topic, partitions=1)
     transactional(cluster, topic)
@@ -236,3 +238,31 @@ def test_aiokafka_cannot_undo_a_redelivery_by_committing_as_a_non_member(cluster
             return await consumer.getone()
 
     assert asyncio.run(asyncio.wait_for(consume(), 30)).value == b"again"
+
+
+def test_a_consumer_that_began_at_the_end_and_has_not_committed_gets_its_records_again(cluster, topic):
+    cluster.create_topic(topic, partitions=1)
+    cluster.produce(topic, "0")
+    settings = {"auto.offset.reset": "latest", "enable.auto.commit": False, "enable.partition.eof": True}
+    with closing(App(cluster, topic, CLASSIC | settings)) as app:
+        assert app.consumer.poll(30).error().code() == KafkaError._PARTITION_EOF
+        cluster.produce(topic, "1")
+        app.poll_until(lambda: app.values)
+        assert cluster.redeliver(topic) == [(topic, 0, 1)]
+        app.poll_until(lambda: len(app.values) > 1)
+        assert app.values == [1, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_redelivery_steps_back_over_any_mixture_of_transactions(cluster, topic, seed):
+    cluster.create_topic(topic, partitions=1)
+    chance, producer = random.Random(seed), transactional(cluster, topic)
+    for _ in range(12):
+        write(producer, topic, *["x" * 9000] * chance.randint(1, 9))
+        producer.commit_transaction() if chance.random() < 0.5 else producer.abort_transaction()
+    cluster.fence_producer(topic)  # It returns once the last marker is written.
+    offsets = [record.offset for record in cluster.records(topic)]
+    for count in (1, 2, 7, len(offsets), 10**6):
+        cluster.seek(topic, "end", topic=topic)
+        assert cluster.redeliver(topic, count) == [(topic, 0, offsets[-count:][0])]

@@ -105,6 +105,24 @@ class GetCommits(Call[list[PartitionOffset]]):
     group: str
 
 
+class PartitionReader(NamedTuple):
+    client_id: str
+    topic: str
+    partition: int
+
+
+class GetUncommittedReaders(Call[list[PartitionReader]]):
+    """Who is assigned each partition in which the group has committed nothing."""
+
+    group: str
+
+
+class GetFirstOffset(Call[int | None]):
+    """To a leader: where auto.offset.reset made this client begin."""
+
+    reader: PartitionReader
+
+
 class ListGroupIds(Call[list[str]]):
     pass
 

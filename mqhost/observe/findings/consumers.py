@@ -27,6 +27,7 @@ class Start(NamedTuple):
     partition: int
     skipped: int  # 0 if it asked for the beginning.
     had_read: bool  # A client with this id had been sent records of the topic before.
+    offset: int = 0
 
 
 class OffsetLookup(NamedTuple):

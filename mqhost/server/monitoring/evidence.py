@@ -115,6 +115,13 @@ class EvidenceCollector:
             ):  # Under this protocol a member keeps its id when it comes back.
                 self._note_join(client_id, group, f"{member.member_id}/{member.member_epoch}")
 
+    def first_offset(self, client_id: str, topic: str, partition: int) -> int | None:
+        """Where a client with no commit began. If several share its id, the lowest offset skips nothing."""
+        own = (
+            s for s in self._starts if (s.client_id, s.topic, s.partition) == (client_id, topic, partition)
+        )
+        return min((start.offset for start in own), default=None)
+
     def evidence(self) -> Evidence:
         existing = self._image.topics_by_id
         return Evidence(
@@ -261,7 +268,7 @@ class EvidenceCollector:
                     continue
                 start_offset = replica.log.log_start_offset
                 had_read = (client_id, self._image.topics[topic.name].id) in self._reads
-                start = Start(now_ms, client_id, *key, 0, had_read)
+                start = Start(now_ms, client_id, *key, 0, had_read, answer.offset)
                 if asked.get(key) == _LATEST and answer.offset > start_offset:
                     skipping = start._replace(skipped=answer.offset - start_offset)
                     put(self._unconfirmed, (client_id, *key), (answer.offset, skipping))

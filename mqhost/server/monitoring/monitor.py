@@ -12,6 +12,7 @@ from typing import TypeVar
 from mqhost.broker.broker import Broker
 from mqhost.bus.bus import CONTROLLER
 from mqhost.bus.messages.broker_control import FindRecord, GetReport
+from mqhost.bus.messages.disturbances import GetFirstOffset
 from mqhost.bus.messages.observer import RecordsFlowing
 from mqhost.clock import stopwatch_ns
 from mqhost.disk.record_search import first_record_from
@@ -49,6 +50,14 @@ class Monitor:
         self._reported_replicas: dict[TopicPartition, ReplicaReport] = {}
         self._reported_parts: dict[str, object] = {}
         self.forget()
+
+    def first_offset(self, call: GetFirstOffset) -> int | None:
+        """None if that is not known, or if the partition has had no record since."""
+        log = self._broker.replicas.find_leader(call.reader.topic, call.reader.partition).log
+        offset = self._evidence.first_offset(*call.reader)
+        if offset is None or max(offset, log.log_start_offset) >= log.high_watermark:
+            return None
+        return max(offset, log.log_start_offset)
 
     def forget(self) -> None:
         self._counters: dict[tuple[str, int], ApiCounter] = {}
