@@ -31,6 +31,7 @@ REGISTRY_NAME = "schema-registry"
 # In the runtime directory, which only the owner can enter. Plain HTTP with no login, for mqhost's commands.
 REGISTRY_SOCKET = "registry.http"
 APP_SOCKET_PREFIX = "app-"  # There too, with a number after it, for each app of `run_app`.
+TEST_TURN_FILE = "test-turn"  # There too. Under `mqhost run`, a kit locks it for the length of a test.
 
 # In a broker's log directory:
 BROKER_LOCK_FILE = ".lock"

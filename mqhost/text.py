@@ -121,3 +121,15 @@ def duration_text(duration_ms: int) -> str:
         count, duration_ms = divmod(duration_ms, unit_ms)
         text += f"{count}{unit}" if count else ""
     return text or "0s"
+
+
+def parse_duration_ms(text: str) -> int:
+    """From `90s` or `1h30m`. Raises ValueError."""
+    import re
+    from decimal import Decimal
+
+    part = r"([0-9]{1,18}(?:\.[0-9]{1,18})?) ?(ms|s|m|h|d|w) ?"
+    units_ms = DURATION_UNITS_MS | {"w": 7 * DURATION_UNITS_MS["d"]}
+    if not re.fullmatch(f"(?:{part})+", text):
+        raise ValueError(f"{text!r} is not a duration: write a number and a unit, such as 90s or 8d")
+    return int(sum(Decimal(number) * units_ms[unit] for number, unit in re.findall(part, text)))

@@ -1,17 +1,12 @@
 """`mqhost advance-time`."""
 
-import re
 from argparse import ArgumentTypeError, Namespace
-from decimal import Decimal
 
 from mqhost.bus.messages.time import MAX_AHEAD_MS, AdvanceTime
 from mqhost.cli.output import note
 from mqhost.cli.parser import Parser
 from mqhost.cli.target import session
-from mqhost.text import DURATION_UNITS_MS, duration_text
-
-_PART = r"([0-9]{1,18}(?:\.[0-9]{1,18})?) ?(ms|s|m|h|d|w) ?"
-_UNITS_MS = DURATION_UNITS_MS | {"w": 7 * DURATION_UNITS_MS["d"]}
+from mqhost.text import duration_text, parse_duration_ms
 
 
 def define(parser: Parser) -> None:
@@ -28,9 +23,10 @@ def define(parser: Parser) -> None:
 
 
 def duration_ms(text: str) -> int:
-    if not re.fullmatch(f"(?:{_PART})+", text):
-        raise ArgumentTypeError(f"{text!r} is not a duration: write a number and a unit, such as 90s or 8d")
-    total_ms = int(sum(Decimal(number) * _UNITS_MS[unit] for number, unit in re.findall(_PART, text)))
+    try:
+        total_ms = parse_duration_ms(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
     if not 0 < total_ms <= MAX_AHEAD_MS:
         raise ArgumentTypeError("time advances by at least 1 ms, and by at most 100 years")
     return total_ms

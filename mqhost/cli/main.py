@@ -19,6 +19,7 @@ COMMANDS = {
     "status": "Show the cluster's address and brokers",
     "top": "Show the dashboard of a running cluster",
     "run": "Run one command beside a throw-away cluster",
+    "control": "Drive a throw-away cluster by JSON-RPC on stdin and stdout",
     "topic": "Create, inspect, change and delete topics",
     "produce": "Write records to a topic, one for each line of input",
     "consume": "Print the records of topics",

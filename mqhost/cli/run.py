@@ -23,10 +23,9 @@ from mqhost.cli.output import note
 from mqhost.cli.parser import Parser, UsageError
 from mqhost.cli.signals import handling
 from mqhost.cluster import launch
+from mqhost.cluster.app_variables import app_variables
 from mqhost.cluster.handle import Cluster
 from mqhost.config.data_dir import find_data_dir
-from mqhost.security.client_formats import environment_variables, registry_variables
-from mqhost.security.client_settings import app_settings, registry_settings
 from mqhost.text import shell_command
 
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
@@ -70,11 +69,10 @@ def run(arguments: Namespace) -> int:
         for warning in started.warnings:
             note(warning)
         session = started.session
-        settings = app_settings(session.image(), next(iter(spec.users.items()), None))
-        variables = environment_variables(settings) | {"MQHOST_DATA_DIR": session.data_dir}
-        if registry := session.overview().schema_registry:
-            variables |= registry_variables(registry_settings(registry.url, settings))
-        variables |= dict.fromkeys(arguments.variables, settings["bootstrap.servers"])
+        # MQHOST_RUN tells `mqhost control` that this cluster is the command's to reset.
+        variables = app_variables(session, next(iter(spec.users.items()), None)) | {"MQHOST_RUN": "1"}
+        address = variables["KAFKA_BOOTSTRAP_SERVERS"]
+        variables |= dict.fromkeys(arguments.variables, address)
         with ExitStack() as meanwhile:
             if arguments.chaos:
                 meanwhile.enter_context(_chaos(Cluster.attach(session.data_dir), arguments))
@@ -86,7 +84,7 @@ def run(arguments: Namespace) -> int:
                 shell_command(f"mqhost {name}", options={"--data-dir": session.data_dir})
                 for name in ("top", "down")
             )
-            note(f"The command failed, so the cluster keeps running at {settings['bootstrap.servers']}.")
+            note(f"The command failed, so the cluster keeps running at {address}.")
             note(f"Look with `{top}`, and end it with `{down}`.")
     return status
 

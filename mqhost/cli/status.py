@@ -21,27 +21,35 @@ def status(arguments: Namespace) -> None:
     print_status(Session.attach(arguments.data_dir), as_json=arguments.json)
 
 
-def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> None:
+def status_document(session: Session) -> dict[str, Any]:
     overview, location = session.overview(), session.location()
     ephemeral = location.storage_dir != session.data_dir
     controller_state = "paused" if overview.controller.paused else "up"
     registry = overview.schema_registry
+    document = {
+        "cluster_id": overview.cluster_id,
+        "bootstrap_servers": overview.bootstrap_servers,
+        "data_dir": session.data_dir,
+        "ephemeral": ephemeral,
+        "controller": {"pid": location.controller_pid, "state": controller_state},
+        "brokers": [broker_document(broker) for broker in overview.brokers],
+    }
+    if overview.time_ahead_ms:
+        document["time_ahead_ms"] = overview.time_ahead_ms
+    if registry:
+        document["schema_registry_url"] = registry.url
+        document["schema_registry"] = fields_of(registry, "url", "container_url", "pid", "state")
+    return document
+
+
+def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> None:
     if as_json:
-        document = {
-            "cluster_id": overview.cluster_id,
-            "bootstrap_servers": overview.bootstrap_servers,
-            "data_dir": session.data_dir,
-            "ephemeral": ephemeral,
-            "controller": {"pid": location.controller_pid, "state": controller_state},
-            "brokers": [broker_document(broker) for broker in overview.brokers],
-        }
-        if overview.time_ahead_ms:
-            document["time_ahead_ms"] = overview.time_ahead_ms
-        if registry:
-            document["schema_registry_url"] = registry.url
-            document["schema_registry"] = fields_of(registry, "url", "container_url", "pid", "state")
-        print_json(document, one_line=one_line)
+        print_json(status_document(session), one_line=one_line)
         return
+    overview, location = session.overview(), session.location()
+    ephemeral = location.storage_dir != session.data_dir
+    controller_state = "paused" if overview.controller.paused else "up"
+    registry = overview.schema_registry
     fields: dict[str, object] = {"Bootstrap servers": overview.bootstrap_servers}
     for index, listener in enumerate(overview.brokers[0].listeners):
         if index == 0 and listener.security_protocol != "PLAINTEXT":

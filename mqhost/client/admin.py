@@ -275,9 +275,9 @@ class Admin:
                 ) from None
             raise
 
-    def clear_records(self) -> None:
+    def clear_records(self, spared: Collection[str] = ()) -> None:
         """Trim every topic but the internal ones and the registry's to its end. Compacted ones too."""
-        topics = [topic for topic in self.topics().values() if topic.name != SCHEMAS_TOPIC]
+        topics = [topic for topic in self.topics().values() if topic.name not in (SCHEMAS_TOPIC, *spared)]
         spans = self.spans([key for topic in topics if not topic.internal for key in topic.select()])
         for name in dict.fromkeys(name for (name, _), span in spans.items() if span.start < span.end):
             policy = self.topic_config(name)["cleanup.policy"]

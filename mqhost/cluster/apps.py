@@ -277,6 +277,12 @@ def close_apps(session: Session) -> None:
     _started.pop(session.data_dir, None)
 
 
+def close_own_apps() -> None:
+    """Those that this process ran, on any cluster."""
+    for app in [app for own in _started.values() for app in own]:
+        app.close()
+
+
 def reset_without_apps(session: Session, reset: Callable[[], T]) -> T:
     """End the apps first, or one could write to the cluster after its reset."""
     lasting = [

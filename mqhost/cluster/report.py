@@ -10,9 +10,9 @@ _REPORTED_EVENTS = 40
 _REPORTED_APP_LINES = 200
 
 
-def cluster_sections(session: Session) -> dict[str, str]:
+def cluster_sections(session: Session, after_event: int = 0) -> dict[str, str]:
     try:
-        snapshot, events = session.call(GetSnapshot(), 5), session.events()
+        snapshot, events = session.call(GetSnapshot(), 5), session.events(after_event)
     except MqhostError as error:
         return {"events": str(error)}
     # A broker's death changes every internal partition too, which would crowd the app's own out.
