@@ -265,16 +265,18 @@ class Cluster(Disturbing):
         """End the controller's pause."""
         self._session.call(SetControllerPaused(False))
 
-    def inject(self, fault: Fault) -> Injection:
+    def inject(self, fault: Fault, *, must_hit: bool = True) -> Injection:
         """Arm one of `mqhost.faults`, until the end of a `with` block, its `clear()`, or a reset.
 
         with cluster.inject(faults.LostReply(api="Produce", times=1)) as fault:
             app.place_order(43)
         assert fault.hits == 1
+
+        A fault that hits nothing is the finding `fault_never_hit`, unless `must_hit` is False.
         """
         from mqhost.cluster.injection import Injection
 
-        return Injection(self._session, fault)
+        return Injection(self._session, fault, must_hit=must_hit)
 
     def clear_faults(self) -> None:
         """Disarm every fault."""

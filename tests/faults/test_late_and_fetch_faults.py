@@ -10,7 +10,6 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from mqhost import Cluster, faults
-from mqhost.cluster.injection import Injection
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.late_errors import LATE_ERRORS
 from mqhost.protocol.messages import API_MODULES
@@ -326,7 +325,7 @@ def test_a_misspelt_topic_is_named_beside_the_real_one_until_a_reset(cluster):
 def test_only_a_fault_that_had_to_hit_and_did_not_is_a_finding(cluster, topic, wire):
     with (
         cluster.inject(faults.Delay(0.001, api="Produce")),
-        Injection(cluster._session, faults.Disconnect(api="EndTxn"), must_hit=False),
+        cluster.inject(faults.Disconnect(api="EndTxn"), must_hit=False),
         cluster.inject(faults.SlowReplica(2, 0.001)),
     ):
         write(wire, topic, b"a")
