@@ -12,9 +12,11 @@ from mqhost import Cluster
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--writes", type=int, default=2000)
-    writes = parser.parse_args().writes
-    with Cluster(topics=["orders:3:3"]) as cluster:
-        settings = {"enable.idempotence": True, "linger.ms": 0, "socket.nagle.disable": True}
+    parser.add_argument("--brokers", type=int, default=3)
+    options = parser.parse_args()
+    writes = options.writes
+    with Cluster(options.brokers, topics=[f"orders:3:{options.brokers}"]) as cluster:
+        settings = {"enable.idempotence": True, "linger.ms": 0, "socket.nagle.disable": True, "log_level": 0}
         producer = Producer(cluster.client_config() | settings)
 
         def kept(key: str) -> None:

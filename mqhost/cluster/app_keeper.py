@@ -133,9 +133,9 @@ def _cluster_has_ended(lock: int) -> bool:
 def _serve(keeper: Keeper, listener: socket.socket, plan: dict[str, Any]) -> None:
     # The owner's forks share any pipe to us, so only a change of parent shows that the owner has died.
     while not keeper.has_ended and os.getppid() == plan["owner"] and not _cluster_has_ended(plan["lock"]):
-        ready, _, _ = select.select([listener, keeper.output_reader], [], [], _CHECK_SECONDS)
+        ready, _, _ = select.select([listener.fileno(), keeper.output_reader], [], [], _CHECK_SECONDS)
         keeper.read_output()
-        if listener in ready:
+        if listener.fileno() in ready:
             with suppress(OSError), listener.accept()[0] as caller:
                 caller.settimeout(5)
                 caller.sendall(json.dumps(keeper.obey(caller.recv(64).decode())).encode())

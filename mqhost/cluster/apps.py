@@ -33,7 +33,8 @@ _POLL_SECONDS = 0.01
 _started: dict[str, list["App"]] = {}
 # The latest of them, on any cluster. The pytest plugin looks here for those that a test started.
 recent: deque["App"] = deque(maxlen=100)
-os.register_at_fork(after_in_child=lambda: (_started.clear(), recent.clear()))
+os.register_at_fork(after_in_child=_started.clear)
+os.register_at_fork(after_in_child=recent.clear)
 
 
 class App:
