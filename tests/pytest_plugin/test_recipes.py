@@ -27,7 +27,7 @@ def project(tmp_path):
 
 def test_the_python_recipes_pass(project):
     seen, printed = outcomes(project)
-    assert list(seen.values()) == ["PASSED"] * 7, printed
+    assert list(seen.values()) == ["PASSED"] * 8, printed
 
 
 def test_the_ci_recipe_passes(project):
