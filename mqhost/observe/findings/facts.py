@@ -56,6 +56,7 @@ class Standstill:
 
     offset: int
     since_ms: int
+    committed_offset: int | None = None  # Without one, or if it has been deleted, `offset` is the log start.
     waiting_since_ms: int | None = None  # Since when one member has had the partition, and more to read.
     member_id: str = ""
     client_id: str = ""
@@ -81,7 +82,5 @@ class Facts(NamedTuple):
         return self.snapshot.time_ms - time_ms
 
     def committed(self, group: str, topic: str, partition: int) -> int | None:
-        offsets = self.groups[group].offsets if group in self.groups else ()
-        return next(
-            (o.committed_offset for o in offsets if (o.topic, o.partition) == (topic, partition)), None
-        )
+        still = self.standstills.get((group, topic, partition))
+        return still.committed_offset if still else None

@@ -21,7 +21,7 @@ def update_standstills(
             still = earlier.get(key)
             if still is None or still.offset != offset:
                 still = Standstill(offset, time_ms)
-            current[key] = still
+            current[key], still.committed_offset = still, each.committed_offset
             if still.verdict:  # It outlasts the member, which a test closes before its report is written.
                 continue
             if each.member_id is None or offset >= partition.last_stable_offset:

@@ -20,6 +20,7 @@ from mqhost.text import counted, shell_command
 
 _REPEATS = 3  # After the first delivery.
 _RESTARTS = 2  # One more if the group has no commit, since a test may start a few readers that never commit.
+_MAX_SUSPECTS = 100  # The latest. Each costs a pass over the joins and lookups.
 _STILL_LOOPING_MS = 2000
 _STANDSTILL_MS = 2000
 _RECOVERY_MS = 12_000  # After trouble, librdkafka may back off from a broker for 10 s.
@@ -66,23 +67,29 @@ def _loops(facts: Facts, evidence: StuckEvidence) -> Iterator[tuple[Place, Findi
     merged: dict[Place, list[Delivery]] = {}
     for topic, partition, offset, latest in evidence.deliveries:
         merged.setdefault(Place(topic, partition, offset), []).extend(latest)
+    suspects = 0
+    groups_of: dict[tuple[str, str], set[str]] = {}
+    for asked in evidence.offset_lookups:
+        groups_of.setdefault((asked.client_id, asked.topic), set()).add(asked.group)
     for place, deliveries in sorted(merged.items(), key=lambda entry: max(entry[1]), reverse=True):
         deliveries.sort()
-        partition_info = facts.snapshot.partition(place.topic, place.partition)
         if len(deliveries) <= _RESTARTS or facts.age_ms(deliveries[-1].time_ms) > REMEMBERED_MS:
             continue
-        if partition_info is None or place.topic not in facts.topics:
+        topic_info = facts.topics.get(place.topic)
+        if topic_info is None or place.partition >= len(topic_info.partitions):
             continue
         clients: dict[str, set[str]] = {}
-        for asked in evidence.offset_lookups:
-            if asked.topic == place.topic and any(each.client_id == asked.client_id for each in deliveries):
-                clients.setdefault(asked.group, set()).add(asked.client_id)
+        for client_id in {each.client_id for each in deliveries}:
+            for name in groups_of.get((client_id, place.topic), ()):
+                clients.setdefault(name, set()).add(client_id)
         is_looping = facts.age_ms(deliveries[-1].time_ms) < _STILL_LOOPING_MS
         # With no group, no commit will show that it got past. And reading from the start anew is ordinary.
-        if not clients and is_looping and place.offset > partition_info.start_offset:
+        if not clients and is_looping and place.offset > topic_info.partitions[place.partition].start_offset:
             yield from _loop(facts, evidence, place, deliveries, None)
         for name in _suspects(facts, place, list(clients), deliveries, is_looping):
             own = [each for each in deliveries if each.client_id in clients[name]]
+            if (suspects := suspects + 1) > _MAX_SUSPECTS:
+                return
             yield from _loop(facts, evidence, place, own, name)
 
 
@@ -132,9 +139,7 @@ def _count_repeats(
     joins = sorted(join for join in evidence.joins if join.group == group)
     # A member that joins without the group growing takes the place of another.
     replacements = [later.time_ms for earlier, later in pairwise(joins) if later.members <= earlier.members]
-    rebalances = [
-        e.time_ms for e in facts.troubles.events if e.kind == "group_rebalanced" and e.group == group
-    ]
+    rebalances = facts.troubles.rebalances_ms.get(group, [])
     lookups = [a.time_ms for a in evidence.offset_lookups if (a.group, a.topic) == (group, place.topic)]
     rewinds = restarts = 0
     for earlier, later in pairwise(deliveries):
@@ -152,60 +157,62 @@ def _count_repeats(
 
 
 def _standstills(facts: Facts, evidence: StuckEvidence) -> Iterator[tuple[Place, Finding]]:
+    # Partitions that one member began to wait for in the same sample are judged together.
+    waiting: dict[tuple[str, str, str, int], dict[int, Standstill]] = {}
     for (name, topic, partition), still in facts.standstills.items():
-        if still.waiting_since_ms is None or (group := facts.groups.get(name)) is None:
-            continue
-        place = Place(topic, partition, still.offset)
-        how = still.verdict or _how_it_stands(facts, evidence, group, place, still)
-        if not how or (record := facts.record_at(place)) is None:
-            continue
-        # Markers and aborted records take offsets too, so the first real record may have come later.
-        if record.offset >= still.end_offsets[partition]:
-            still.waiting_since_ms = None
-            continue
-        still.verdict = how
-        yield place, _finding(place, record, name, still.client_id, "has stopped at one record", how)
+        if still.waiting_since_ms is not None and facts.age_ms(still.waiting_since_ms) >= _STANDSTILL_MS:
+            waiting.setdefault((name, topic, still.member_id, still.waiting_since_ms), {})[partition] = still
+    for (name, topic, _, since_ms), stills in waiting.items():
+        first = next(iter(stills.values()))
+        how, excused = _how_they_stand(facts, evidence, facts.groups[name], topic, first, since_ms)
+        for partition, still in stills.items():
+            place = Place(topic, partition, still.offset)
+            verdict = still.verdict or ("" if partition in excused else how)
+            if not verdict or (record := facts.record_at(place)) is None:
+                continue
+            # Markers and aborted records take offsets too, so the first real record may have come later.
+            if record.offset >= still.end_offsets[partition]:
+                still.waiting_since_ms = None
+                continue
+            still.verdict = verdict
+            yield place, _finding(place, record, name, still.client_id, "has stopped at one record", verdict)
 
 
-def _how_it_stands(
-    facts: Facts, evidence: StuckEvidence, group: GroupInfo, place: Place, still: Standstill
-) -> str | None:
-    """The evidence that a member has left one partition behind. None if it may only be slow."""
-    since_ms = still.waiting_since_ms or 0
-    if facts.age_ms(since_ms) < _STANDSTILL_MS or group.stale:
-        return None
+def _how_they_stand(
+    facts: Facts, evidence: StuckEvidence, group: GroupInfo, topic: str, still: Standstill, since_ms: int
+) -> tuple[str, set[int]]:
+    """The evidence that a member has left partitions behind, and the partitions that it does not cover.
+
+    There is none if the member may only be slow.
+    """
+    waited = f"Records have waited there for {facts.age_ms(since_ms) // 1000} s"
     commits = max((each for each in evidence.commits if each.group == group.name), default=None)
-    since_ms = max(since_ms, facts.troubles.last_ms(place.topic, group.name) + _RECOVERY_MS)
-    if commits is None or facts.age_ms(since_ms) < _STANDSTILL_MS:
-        return None
-    others = [
-        each
+    since_ms = max(since_ms, facts.troubles.last_ms(topic, group.name) + _RECOVERY_MS)
+    if commits is None or group.stale or facts.age_ms(since_ms) < _STANDSTILL_MS:
+        return "", set()
+    partitions = facts.topics[topic].partitions
+    committed = {
+        each.partition: each.committed_offset
         for each in group.offsets
-        if (each.topic, each.member_id) == (place.topic, still.member_id) and each.committed_offset
-        if each.partition != place.partition
-    ]
-    waited = f"Records have waited there for {facts.age_ms(still.waiting_since_ms or 0) // 1000} s"
-    overtaking = [each for each in others if (each.committed_offset or 0) > still.end_offsets[each.partition]]
-    if overtaking and commits.last_ms - since_ms >= _STANDSTILL_MS:
-        other = f"{place.topic}-{overtaking[0].partition}"
-        return f"{waited}, while the same member committed newer ones in {other}."
-    fetched = {
-        partition
-        for each in evidence.fetching
-        if (each.client_id, each.topic) == (still.client_id, place.topic)
-        for partition in each.partitions
+        if (each.topic, each.member_id) == (topic, still.member_id) and each.committed_offset
+        if each.partition < len(still.end_offsets)
     }
-    finished = [each for each in others if not _lags(facts, each.topic, each.partition, group.name)]
-    is_left_out = place.partition not in fetched and any(each.partition in fetched for each in finished)
-    if is_left_out and facts.age_ms(since_ms) >= commits.patience_ms:
-        return f"{waited}. The member no longer fetches that partition, and has caught up in others."
-    return None
-
-
-def _lags(facts: Facts, topic: str, partition: int, group: str) -> bool:
-    """A last offset that holds a transaction's marker is never committed past, so a lag of 1 is none."""
-    found = facts.snapshot.partition(topic, partition)
-    return found is None or (facts.committed(group, topic, partition) or 0) < found.last_stable_offset - 1
+    ahead = next((index for index, offset in committed.items() if offset > still.end_offsets[index]), None)
+    if ahead is not None and commits.last_ms - since_ms >= _STANDSTILL_MS:
+        return f"{waited}, while the same member committed newer ones in {topic}-{ahead}.", set()
+    fetched = {
+        index
+        for each in evidence.fetching
+        if (each.client_id, each.topic) == (still.client_id, topic)
+        for index in each.partitions
+    }
+    # A last offset that holds a transaction's marker is never committed past, so a lag of 1 is none.
+    finished = {
+        index for index, offset in committed.items() if offset >= partitions[index].last_stable_offset - 1
+    }
+    if finished & fetched and facts.age_ms(since_ms) >= commits.patience_ms:
+        return f"{waited}. The member no longer fetches that partition, and has caught up in others.", fetched
+    return "", set()
 
 
 def _finding(

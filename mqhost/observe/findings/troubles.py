@@ -4,13 +4,16 @@ A sound consumer reads a record again after it is evicted, and stops while its l
 that looks for such behaviour first asks whether the cluster caused it.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from mqhost.observe.events import Event
 
 _AFTERMATH_MS = 1000  # A client hears of a disturbance at its next heartbeat or request.
+_MAX_SPANS = 500
 _OUTAGES = ("broker_stopped", "broker_killed", "broker_died", "broker_paused", "broker_isolated")
 _RECOVERIES = ("broker_ready", "broker_resumed", "broker_healed", "broker_removed")
 _DISTURBANCES = (
@@ -33,7 +36,7 @@ class Troubles:
     def __init__(
         self, events: Iterable[Event], now_ms: int, has_live_faults: bool, last_fault_hit_ms: int
     ) -> None:
-        self.events = events  # Oldest first.
+        self._events = events  # Oldest first.
         self._now_ms = now_ms
         # A fault that has used up its hits does no more harm, though nobody has cleared it.
         self._faults_end_ms = now_ms if has_live_faults else last_fault_hit_ms
@@ -42,11 +45,11 @@ class Troubles:
         self, start_ms: int, end_ms: int, topic: str | None = None, group: str | None = None
     ) -> list[Event]:
         """The troubles of that time, without those that concerned only another topic or group."""
+        first = bisect_left(self._spans, start_ms - _AFTERMATH_MS, key=attrgetter("end_ms"))
         return [
             span.event
-            for span in self._spans
-            if span.start_ms <= end_ms and span.end_ms + _AFTERMATH_MS >= start_ms
-            if _concerns(span.event, topic, group)
+            for span in self._spans[first:]
+            if span.start_ms <= end_ms and _concerns(span.event, topic, group)
         ]
 
     def is_outage(self, time_ms: int) -> bool:
@@ -55,7 +58,16 @@ class Troubles:
 
     def last_ms(self, topic: str | None = None, group: str | None = None) -> int:
         """When the latest trouble ended. Now if one goes on, and 0 if there was none."""
-        return max((span.end_ms for span in self._spans if _concerns(span.event, topic, group)), default=0)
+        return next((span.end_ms for span in reversed(self._spans) if _concerns(span.event, topic, group)), 0)
+
+    @cached_property
+    def rebalances_ms(self) -> dict[str | None, list[int]]:
+        """When each group rebalanced, whoever caused it."""
+        times: dict[str | None, list[int]] = {}
+        for event in self._events:
+            if event.kind == "group_rebalanced":
+                times.setdefault(event.group, []).append(event.time_ms)
+        return times
 
     @cached_property
     def _spans(self) -> list[_Span]:
@@ -63,7 +75,7 @@ class Troubles:
         outages: dict[int | None, Event] = {}
         first_fault: Event | None = None
         armed_faults = 0
-        for event in self.events:
+        for event in self._events:
             if event.kind in _OUTAGES:
                 outages.setdefault(event.broker, event)
             elif event.kind in _RECOVERIES and (outage := outages.pop(event.broker, None)):
@@ -83,7 +95,13 @@ class Troubles:
             spans.append(
                 _Span(first_fault.time_ms, max(first_fault.time_ms, self._faults_end_ms), first_fault)
             )
-        return spans
+        # Of a burst, such as leaders moving back to a broker, one for each subject is enough.
+        distinct = {(s.event.kind, s.event.topic, s.event.group, _moment(s)): s for s in spans}
+        return sorted(distinct.values(), key=attrgetter("end_ms"))[-_MAX_SPANS:]
+
+
+def _moment(span: _Span) -> int:
+    return span.start_ms // 100 if span.event.kind == "leader_changed" else span.event.number
 
 
 def _concerns(event: Event, topic: str | None, group: str | None) -> bool:

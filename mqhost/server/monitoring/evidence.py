@@ -67,7 +67,7 @@ class EvidenceCollector:
         self._offset_lookups: deque[OffsetLookup] = deque(maxlen=MAX_ENTRIES)
         self._refusals: dict[tuple[str, str, int], Refusal] = {}
         # The first and the last time, by client and topic id: a recreated topic starts anew.
-        self._reads: dict[tuple[str, bytes], tuple[int, int]] = {}
+        self._reads: dict[tuple[str, bytes], list[int]] = {}
         self._joins: dict[tuple[str, str], Join] = {}
         self._writes: dict[bytes, Writes] = {}
         self._commits: dict[str, Commits] = {}
@@ -86,7 +86,7 @@ class EvidenceCollector:
             self._last_fault_hit_ms = self._clock.wall_ms()
         if has_error and response is not None:
             self._on_error(exchange, response)
-        # The two busiest APIs stay out of the `match`, whose class patterns are slow.
+        # The busiest APIs stay out of the `match`, whose class patterns are slow.
         if type(request) is ProduceRequest:
             if context.habits.written_records <= BRIEF_RECORDS:
                 # This runs in the dispatcher's `finally`, so an exception means a closing connection.
@@ -95,13 +95,13 @@ class EvidenceCollector:
             return self._on_produce(request)
         if type(request) is FetchRequest:
             return self._on_fetch(context, request, response if type(response) is FetchResponse else None)
+        if type(request) is OffsetCommitRequest or type(request) is TxnOffsetCommitRequest:
+            return self._on_commit(request.group_id)
         match request, response:
             case ListOffsetsRequest() as asked, ListOffsetsResponse() as listed:
                 self._on_list_offsets(client_id, asked, listed)
             case OffsetFetchRequest(group_id=group), OffsetFetchResponse() as offsets:
                 self._on_offset_fetch(client_id, group, offsets)
-            case OffsetCommitRequest(group_id=group) | TxnOffsetCommitRequest(group_id=group), _:
-                self._on_commit(group)
             case (
                 InitProducerIdRequest(transactional_id=str(name)) as claim,
                 InitProducerIdResponse(error_code=0, producer_epoch=epoch),
@@ -238,9 +238,10 @@ class EvidenceCollector:
                     last_sent[key] = base_offset
                     if earlier is None or base_offset <= earlier:
                         notable.append((topic, partition.partition_index, earlier is not None))
-            if topic:
-                first_ms = self._reads.get((client_id, topic.id), (now_ms,))[0]
-                put(self._reads, (client_id, topic.id), (first_ms, now_ms))
+            if topic and (times := self._reads.get((client_id, topic.id))):
+                times[1] = now_ms
+            elif topic:
+                put(self._reads, (client_id, topic.id), [now_ms, now_ms])
         if notable:
             self._habits.note_deliveries(context, request, notable)
 
