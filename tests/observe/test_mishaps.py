@@ -401,6 +401,33 @@ def test_retention_loses_unread_records_and_clearing_them_does_not(app):
     assert "retention.ms is 3600000" in finding.evidence
 
 
+def test_a_partition_that_does_not_exist_is_named_and_a_missing_topic_is_said_once(app):
+    app.topic(2, records=0)
+    with closing(Consumer(app.settings | {"group.id": app.name})) as consumer:
+        for _ in range(3):
+            with pytest.raises(KafkaException):
+                consumer.commit(offsets=[TopicPartition(app.name, 7, 1)], asynchronous=False)
+            consumer.list_topics("nowhere", 30)
+    missing, failing = app.cluster.findings()
+    assert (missing.name, failing.name) == ("missing_topic", "failing_requests")
+    assert "UNKNOWN_TOPIC_OR_PARTITION" in failing.summary
+    assert "partition 7, and the topic has 2 partitions" in failing.evidence
+
+
+@pytest.mark.slow
+def test_a_paused_partition_is_remembered_though_nobody_asked_while_the_app_ran(app):
+    app.topic(2)
+    threading.Timer(5, app.ended.set).start()  # Asking would take the samples that must come by themselves.
+    with app.consumer() as consumer:
+        for record in app.records(consumer):
+            if (record.partition(), record.offset()) == (0, POISON):
+                consumer.pause([place(record)])
+            else:
+                consumer.commit(record, asynchronous=False)
+    (finding,) = app.cluster.findings()
+    assert STUCK in finding.summary
+
+
 def test_injected_errors_are_not_the_apps_fault(app):
     app.topic()
     with app.cluster.inject(faults.ErrorReply("INVALID_RECORD", api="Produce", times=4)):

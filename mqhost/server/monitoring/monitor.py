@@ -8,6 +8,7 @@ import resource
 import sys
 from copy import copy
 from typing import TypeVar
+from zlib import crc32
 
 from mqhost.broker.broker import Broker
 from mqhost.bus.bus import CONTROLLER
@@ -36,7 +37,8 @@ T = TypeVar("T")
 
 _MAX_COUNTERS = 1000  # Past this, the oldest is dropped.
 _SAMPLE_INTERVAL_MS = 2000
-_SAMPLE_AFTER_COMMIT_MS = 1100  # The supervisor takes at most one sample a second.
+_PAST_CORRELATION_ID = 8
+_SAMPLES_AFTER_COMMIT_MS = (1100, 3300)  # The supervisor takes at most one sample a second.
 
 
 class Monitor:
@@ -89,16 +91,21 @@ class Monitor:
                 self._next_sample_ms = now_ms + _SAMPLE_INTERVAL_MS
                 self._environment.bus.send(CONTROLLER, RecordsFlowing())
         elif layout is OffsetCommitRequest or layout is TxnOffsetCommitRequest:
-            self._sample_after_commit()
+            self._sample_after_commit(exchange)
         if self.tracer.traces:
             self.tracer.catch(exchange, elapsed_ns, request_bytes)
 
-    def _sample_after_commit(self) -> None:
+    def _sample_after_commit(self, exchange: Exchange) -> None:
         """To see a group stand still takes two samples, though nobody may be watching or writing by then."""
         time = self._environment.clock.liveness
-        if (now_ms := time.now_ms()) >= self._next_commit_sample_ms:
-            self._next_commit_sample_ms = now_ms + _SAMPLE_INTERVAL_MS
-            time.call_later(_SAMPLE_AFTER_COMMIT_MS, self._environment.bus.send, CONTROLLER, RecordsFlowing())
+        if (now_ms := time.now_ms()) < self._next_commit_sample_ms:
+            return
+        # An idle Java consumer repeats its commit, all but the correlation id, and must not keep us busy.
+        habits, commit = exchange.context.habits, crc32(exchange.frame[_PAST_CORRELATION_ID:])
+        if commit != habits.sampled_commit:
+            habits.sampled_commit, self._next_commit_sample_ms = commit, now_ms + _SAMPLE_INTERVAL_MS
+            for delay_ms in _SAMPLES_AFTER_COMMIT_MS:
+                time.call_later(delay_ms, self._environment.bus.send, CONTROLLER, RecordsFlowing())
 
     def find_record(self, call: FindRecord) -> RecordAt | None:
         topic, partition, offset = call.place
