@@ -8,6 +8,8 @@ from confluent_kafka import Producer
 
 from mqhost import Cluster
 
+ROUND = 50
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -27,14 +29,19 @@ def main() -> None:
             "A kept librdkafka producer": kept,
             "Cluster.produce": lambda key: cluster.produce("orders", "42", key),
         }
-        seconds: dict[str, list[float]] = {name: [] for name in ways}
-        for number in range(writes):
-            for name, write in ways.items():
-                started = time.perf_counter()
-                write(str(number))
-                seconds[name].append(time.perf_counter() - started)
-    for name, own in seconds.items():
-        print(f"{name}: {statistics.median(own) * 1000:.2f} ms (median of {writes})")
+        # After a pause, Cluster.produce first asks whether the topic has grown.
+        for label, pause_seconds in (("in a row", 0), ("after a pause", 0.002)):
+            seconds: dict[str, list[float]] = {name: [] for name in ways}
+            for _ in range(0, writes, ROUND):
+                for name, write in ways.items():
+                    for number in range(ROUND):
+                        if pause_seconds:
+                            time.sleep(pause_seconds)
+                        started = time.perf_counter()
+                        write(str(number))
+                        seconds[name].append(time.perf_counter() - started)
+            for name, own in seconds.items():
+                print(f"{name}, {label}: {statistics.median(own) * 1000:.2f} ms (median of {len(own)})")
 
 
 if __name__ == "__main__":

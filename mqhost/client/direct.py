@@ -189,19 +189,32 @@ def _no_tags(request: Request, version: int) -> bytes:
 
 
 def send(connection: socket.socket, request: Request, version: int, client_id: str = _CLIENT_ID) -> None:
+    connection.sendall(framed(request, version, client_id))
+
+
+def framed(request: Request, version: int, client_id: str = _CLIENT_ID) -> bytes:
     name = client_id.encode()
     header = struct.pack(">hhih", request.API_KEY, version, 0, len(name)) + name
     frame = header + _no_tags(request, version) + encode(request, version)
-    connection.sendall(len(frame).to_bytes(4) + frame)
+    return len(frame).to_bytes(4) + frame
 
 
 def receive(connection: socket.socket, request: Request, version: int) -> Any:
-    with connection.makefile("rb") as replies:
-        size = int.from_bytes(replies.read(4))
-        reply = replies.read(size)
-    if size == 0 or len(reply) < size:
-        raise ConnectionError("it closed the connection")
-    return decode(request.RESPONSE, version, reply, 4 + len(_no_tags(request, version)))
+    return decoded(receive_frame(connection), request, version)
+
+
+def receive_frame(connection: socket.socket) -> bytes:
+    """The one reply that is due, with its size."""
+    reply = bytearray()
+    while len(reply) < 4 + int.from_bytes(reply[:4]):
+        if not (more := connection.recv(65_536)):
+            raise ConnectionError("it closed the connection")
+        reply += more
+    return bytes(reply)
+
+
+def decoded(reply: bytes, request: Request, version: int) -> Any:
+    return decode(request.RESPONSE, version, reply, 8 + len(_no_tags(request, version)))
 
 
 def _log_in(connection: socket.socket, settings: Settings) -> None:

@@ -1,8 +1,8 @@
 """The producer behind `Cluster.produce`, which keeps its connections from one call to the next.
 
 A kept librdkafka producer would go on believing old ports, topics and partition counts, and its threads would
-not survive a fork. This one has no threads, and before each write it asks the leader whether what it knows of
-the topic still holds.
+not survive a fork. This one has no threads, and a broker refuses its write if the topic's id or leader has
+changed. No broker refuses a key in the wrong partition, so before placing a key it asks if the topic grew.
 
 Each connection has a producer id of its own, and any failure ends the connection. So no id outlives a reset,
 which drops all connections. A batch whose fate is unknown is sent again unchanged, so it is stored once.
@@ -46,6 +46,9 @@ _AUTO_CREATION_SECONDS = 2.0  # While Kafka auto-creates a topic, it still answe
 _SILENCE_MS = 200  # After this long with no answer, see whether another broker leads by now.
 _LOOKUP_TIMEOUT_SECONDS = 2.0
 _RETRY_SECONDS = 0.01
+# Adding partitions takes longer than this gap, so it cannot have happened between two writes of such a run.
+_RUN_GAP_SECONDS = 0.001
+_TRUSTED_SECONDS = 0.02  # Another thread or process may add some during a run, so ask this often even then.
 _CHECK_REPLICAS = "Check the brokers and min.insync.replicas."
 _random = random.SystemRandom()  # Drawing from the `random` module would disturb a test that seeds it.
 # These say that the broker has lost track of our producer id, and has stored nothing.
@@ -70,6 +73,10 @@ class _Route(NamedTuple):
     leaders: list[direct.Address | None]  # By partition.
 
 
+class _TopicReplaced(Exception):
+    """The topic was made anew, perhaps with other partitions. What was written went with the old one."""
+
+
 class _TryAgain(Exception):
     """Its text is the reason to give if time runs out."""
 
@@ -84,6 +91,22 @@ class _Connection:
         self.replies.register(self.socket, select.POLLIN)
         self.producer_id: int | None = None
         self.sequences: Counter[tuple[bytes, int]] = Counter()
+        self._last_checks: dict[str, tuple[bytes, bytes, _Route]] = {}  # By topic: request, reply and route.
+
+    def route(self, topic: str) -> _Route | None:
+        """As this broker knows it, or None if it is silent. Nearly always the reply is the last one again."""
+        request, last_reply, route = self._last_checks.get(topic) or (
+            direct.framed(_about(topic), 12),
+            b"",
+            None,
+        )
+        self.socket.sendall(request)
+        if not self.replies.poll(_SILENCE_MS):
+            return None
+        if (reply := direct.receive_frame(self.socket)) != last_reply:
+            route = _route(direct.decoded(reply, _about(topic), 12), topic)
+            self._last_checks[topic] = request, reply, route
+        return route
 
     def next_batch(self, topic_id: bytes, partition: int, records: Sequence[NewRecord]) -> bytearray:
         assert self.producer_id is not None
@@ -110,17 +133,29 @@ class _Producer:
     def __init__(self) -> None:
         self._connections: dict[direct.Address, _Connection] = {}
         self._routes: dict[str, _Route] = {}
+        self._trusted_until: dict[str, float] = {}
+        self._written_at = 0.0
         self._settings: dict[str, str] = {}
+        self._turns: Counter[str] = Counter()  # Records with no key take the partitions in turn.
 
     def forget(self) -> None:
         for connection in self._connections.values():
             connection.close()
         self._connections.clear()
         self._routes.clear()
+        self._trusted_until.clear()
 
     def write(self, session: Session, topic: str, records: Sequence[NewRecord]) -> list[Record]:
-        turn = _random.randrange(1 << 20)
-        route = self._checked_route(session, topic, records[0], turn)
+        while True:
+            with suppress(_TopicReplaced):
+                written = self._place_and_write(session, topic, records)
+                self._written_at = real_seconds()
+                return written
+
+    def _place_and_write(self, session: Session, topic: str, records: Sequence[NewRecord]) -> list[Record]:
+        turn = self._turns[topic]
+        self._turns[topic] += len(records)
+        route = self._checked_route(session, topic, records, turn)
         by_partition: dict[int, list[int]] = {}
         for index, record in enumerate(records):
             partition = _partition(record, len(route.leaders), turn + index)
@@ -128,10 +163,15 @@ class _Producer:
                 raise no_partition(topic, partition, len(route.leaders))
             by_partition.setdefault(partition, []).append(index)
         written: dict[int, Record] = {}
+        topic_id = route.topic_id
         try:
             for partition, indexes in by_partition.items():
                 chunks = _chunks([records[index] for index in indexes])
-                stored = (each for chunk in chunks for each in self._write(session, topic, partition, chunk))
+                stored = (
+                    each
+                    for chunk in chunks
+                    for each in self._write(session, topic, topic_id, partition, chunk)
+                )
                 written.update(zip(indexes, stored, strict=True))
         except ClientError as error:
             if len(records) == 1:
@@ -140,20 +180,22 @@ class _Producer:
             raise ClientError(f"{error} {count}", error.code) from None
         return [written[index] for index in range(len(records))]
 
-    def _checked_route(self, session: Session, topic: str, first: NewRecord, turn: int) -> _Route:
+    def _checked_route(self, session: Session, topic: str, records: Sequence[NewRecord], turn: int) -> _Route:
         """Ask the broker that will get the write. If it is isolated, its old answer misplaces nothing."""
         # An idle connection that has something to read was closed, as by a reset.
         if any(each.replies.poll(0) for each in self._connections.values()):
             self.forget()
+        if real_seconds() > self._written_at + _RUN_GAP_SECONDS:
+            self._trusted_until.clear()
         if known := self._routes.get(topic):
-            partition = _partition(first, len(known.leaders), turn)
+            partition = _partition(first := records[0], len(known.leaders), turn)
             leader = known.leaders[partition] if 0 <= partition < len(known.leaders) else None
             if leader in self._connections:
-                connection, request = self._connections[leader], _about(topic)
+                if first.partition is not None or real_seconds() < self._trusted_until.get(topic, 0):
+                    return known
                 with suppress(OSError, _TryAgain):
-                    direct.send(connection.socket, request, 12)
-                    is_answered = connection.replies.poll(_SILENCE_MS)
-                    if is_answered and _route(direct.receive(connection.socket, request, 12), topic) == known:
+                    if self._connections[leader].route(topic) == known:
+                        self._trusted_until[topic] = real_seconds() + _TRUSTED_SECONDS
                         return known
                 self.forget()
         return self._look_up(session, topic)
@@ -179,12 +221,12 @@ class _Producer:
             time.sleep(_RETRY_SECONDS)
 
     def _write(
-        self, session: Session, topic: str, partition: int, records: Sequence[NewRecord]
+        self, session: Session, topic: str, topic_id: bytes, partition: int, records: Sequence[NewRecord]
     ) -> Iterator[Record]:
-        result = self._deliver(session, topic, partition, records)
+        result = self._deliver(session, topic, topic_id, partition, records)
         if result.error_code in _TOO_LARGE and len(records) > 1:
-            yield from self._write(session, topic, partition, records[: len(records) // 2])
-            yield from self._write(session, topic, partition, records[len(records) // 2 :])
+            yield from self._write(session, topic, topic_id, partition, records[: len(records) // 2])
+            yield from self._write(session, topic, topic_id, partition, records[len(records) // 2 :])
             return
         if result.error_code:
             raise failure(
@@ -194,22 +236,26 @@ class _Producer:
             timestamp = result.log_append_time_ms if result.log_append_time_ms >= 0 else each.timestamp or 0
             yield Record(topic, partition, offset, timestamp, each.key, each.value, list(each.headers))
 
-    def _deliver(self, session: Session, topic: str, partition: int, records: Sequence[NewRecord]) -> Any:
+    def _deliver(
+        self, session: Session, topic: str, topic_id: bytes, partition: int, records: Sequence[NewRecord]
+    ) -> Any:
         """Send one batch until a leader stores it or refuses it for good. Returns that leader's answer."""
         deadline = real_seconds() + TIMEOUT_SECONDS
-        batch, batch_topic_id = bytearray(), b""
+        batch = bytearray()
         while True:
             route = self._routes.get(topic) or self._look_up(session, topic)
-            if partition >= len(route.leaders):
-                raise no_partition(topic, partition, len(route.leaders))
+            if route.topic_id != topic_id:
+                raise _TopicReplaced
             try:
+                if partition >= len(route.leaders):
+                    raise _TryAgain(f"A broker has not heard of partition {partition}.")
                 if (leader := route.leaders[partition]) is None:
                     raise _TryAgain(no_leader(topic, partition))
                 if leader not in self._connections:
                     self._connections[leader] = _Connection(leader, self._settings)
                 connection = self._connections[leader]
                 call = partial(self._call, session, topic, partition, leader, deadline)
-                if batch_topic_id != route.topic_id:
+                if not batch:
                     if connection.producer_id is None:
                         reply = call(
                             InitProducerIdRequest(transactional_id=None, transaction_timeout_ms=-1), 1
@@ -217,10 +263,7 @@ class _Producer:
                         if reply.error_code:
                             raise _TryAgain(reason_for(KafkaError(reply.error_code)))
                         connection.producer_id = reply.producer_id
-                    batch, batch_topic_id = (
-                        connection.next_batch(route.topic_id, partition, records),
-                        route.topic_id,
-                    )
+                    batch = connection.next_batch(topic_id, partition, records)
                 data = TopicProduceData(
                     topic_id=route.topic_id,
                     partition_data=[PartitionProduceData(index=partition, records=batch)],
@@ -232,7 +275,7 @@ class _Producer:
                 if result.error_code not in _PASSING:
                     return result
                 if result.error_code in _NEEDS_NEW_ID:
-                    batch_topic_id = b""
+                    batch = bytearray()
                 raise _TryAgain(f"{reason_for(KafkaError(result.error_code))} {_CHECK_REPLICAS}")
             except (OSError, _TryAgain) as reason:
                 self.forget()
