@@ -46,12 +46,38 @@ _WARNED_FAULTS = pytest.StashKey[set[tuple[str, int]]]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("mqhost_config_file", "the file that describes mqhost's clusters, such as a Compose file")
+    add = parser.getgroup("mqhost").addoption
+    meaning = "run each test that uses kafka_cluster again, for each moment at which Kafka could misbehave"
+    add("--mqhost-explore", action="store_true", help=meaning)
+    add("--mqhost-replay", metavar="POINT", help="run the tests with one disturbance that the explorer named")
+    meaning = "explore only these kinds of disturbance; 'default' stands for the usual ones"
+    add("--mqhost-kinds", action="append", default=[], metavar="A,B", help=meaning)
+    add("--mqhost-budget", type=float, metavar="SECONDS", help="for exploring each test (default: 120)")
+    meaning = "end a disturbed run after this long (default: thrice an undisturbed run, plus 20)"
+    add("--mqhost-timeout", type=float, metavar="SECONDS", help=meaning)
+    meaning = "a client id that is the test's own, and is not to be disturbed (may be repeated)"
+    add("--mqhost-ignore-client", action="append", default=[], metavar="ID", help=meaning)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", f"mqhost({', '.join(_MARKER_ARGUMENTS)}): the shape of this test's kafka_cluster"
     )
+    config.addinivalue_line("markers", "mqhost_replay(point, ...): run this test with each such disturbance")
+    if config.option.mqhost_explore or config.option.mqhost_replay is not None:
+        from mqhost.explorer import pytest_runs
+
+        pytest_runs.configure(config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+    option = item.config.option
+    if not (option.mqhost_explore or option.mqhost_replay or item.get_closest_marker("mqhost_replay")):
+        return None
+    from mqhost.explorer import pytest_runs
+
+    return pytest_runs.run_and_report(item, nextitem)
 
 
 @pytest.fixture

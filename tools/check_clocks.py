@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-IN_A_USERS_PROCESS = ("bus/", "client/", "cluster/", "chaos.py", "pytest_plugin.py")
-NOT_IN_A_BROKER = ("cli/", "tui/", "client/", "cluster/", "chaos.py", "pytest_plugin.py")
+IN_A_USERS_PROCESS = ("bus/", "client/", "cluster/", "explorer/", "chaos.py", "pytest_plugin.py")
+NOT_IN_A_BROKER = ("cli/", "tui/", "client/", "cluster/", "explorer/", "chaos.py", "pytest_plugin.py")
 # A Timeline has a `call_later` too, and only its name tells it from an event loop.
 _TIMELINE = re.compile(r"(\b|_)(kafka|liveness|time|timeline)$")
 

@@ -24,6 +24,7 @@ class ArmedFaults:
         # For each fault that is not known to have hit, the distance of the nearest request so far.
         self.nearest: dict[int, float] = {}
         self.late = LateRequests(environment.tasks)
+        self.gate_address = ""
         self._environment = environment
         self._files = files
         self._links = links
@@ -66,6 +67,9 @@ class ArmedFaults:
         if armed.version <= self._version:
             return
         self._version = armed.version
+        if self.gate_address not in ("", armed.gate_address):
+            self._environment.bus.forget(self.gate_address)  # Lets go of the requests that wait there.
+        self.gate_address = armed.gate_address
         earlier = self._cleared
         self._cleared = {each.id: earlier.pop(each.id, asyncio.Event()) for each in armed.faults}
         for cleared in earlier.values():

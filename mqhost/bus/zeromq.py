@@ -79,3 +79,9 @@ class ZeroMqTransport:
     def disconnect(self, address: str) -> None:
         if dealer := self._dealers.pop(address, None):
             dealer.close()
+
+    def close(self) -> None:
+        """For a bus that ends before its process does."""
+        for socket in (self._router, *self._dealers.values()):
+            socket.close()
+        self._context.term()

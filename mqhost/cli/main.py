@@ -20,6 +20,7 @@ COMMANDS = {
     "top": "Show the dashboard of a running cluster",
     "run": "Run one command beside a throw-away cluster",
     "control": "Drive a throw-away cluster by JSON-RPC on stdin and stdout",
+    "explore": "Run a test again for each moment at which Kafka could misbehave",
     "topic": "Create, inspect, change and delete topics",
     "produce": "Write records to a topic, one for each line of input",
     "consume": "Print the records of topics",

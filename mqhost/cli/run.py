@@ -5,33 +5,36 @@ The cluster is in a session of its own, and is therefore still there while the c
 """
 
 import os
-import shutil
 import signal
 import subprocess
 import threading
-from argparse import REMAINDER, ArgumentTypeError, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from mqhost.bus.messages.supervisor import Detach
 from mqhost.chaos import Chaos
+from mqhost.cli.beside import NOT_FOUND, NOT_TESTED, add_command_options, command_of, is_found, spec_of, start
 from mqhost.cli.chaos import add_chaos_options, steps_for
 from mqhost.cli.cluster_options import add_cluster_options
-from mqhost.cli.cluster_spec import spec_from_file, spec_from_flags
 from mqhost.cli.output import note
 from mqhost.cli.parser import Parser, UsageError
 from mqhost.cli.signals import handling
-from mqhost.cluster import launch
-from mqhost.cluster.app_variables import app_variables
 from mqhost.cluster.handle import Cluster
-from mqhost.config.data_dir import find_data_dir
+from mqhost.errors import ConfigError
 from mqhost.text import shell_command
+
+if TYPE_CHECKING:
+    from mqhost.cluster.apps import App
+    from mqhost.explorer.director import Director
 
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_THE_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 # As shells have them.
-_CANNOT_RUN, _NOT_FOUND, _SIGNALLED = 126, 127, 128
+_CANNOT_RUN, _SIGNALLED = 126, 128
+_APP_LINES = 40
 
 
 def define(parser: Parser) -> None:
@@ -39,44 +42,40 @@ def define(parser: Parser) -> None:
     parser.usage = "mqhost run [OPTION]... -- COMMAND [ARGUMENT]..."
     add_cluster_options(parser)
     add = parser.add_argument
-    meaning = "set this to the address too, besides KAFKA_BOOTSTRAP_SERVERS"
-    parser.add_repeated("--env", dest="variables", type=_variable_name, metavar="NAME", help=meaning)
     add("--keep-on-failure", action="store_true", help="leave the cluster running if the command fails")
     add("--chaos", action="store_true", help="run a seeded schedule of failures meanwhile")
     add_chaos_options(parser)
-    add("command", nargs=REMAINDER, metavar="COMMAND", help="what to run, with its arguments")
+    add("--replay", metavar="POINT", help="meanwhile, cause one disturbance that `mqhost explore` named")
+    add_command_options(parser)
 
 
 def run(arguments: Namespace) -> int:
-    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
-    if not command:
-        raise UsageError("give a command after --, as in `mqhost run -- npm test`")
+    command = command_of(arguments, "run")
+    if arguments.ignored_clients and arguments.replay is None:
+        raise UsageError("--ignore-client has no effect without --replay")
     for option in ("seed", "kinds", "interval"):
         if getattr(arguments, option) is not None and not arguments.chaos:
             raise UsageError(f"--{option} has no effect without --chaos")
-    spec = spec_from_file(arguments)
-    if not (spec.broker_ports and arguments.port):  # Otherwise reading the file has applied --port.
-        spec = spec.on_free_ports()
-    spec = spec.overlay(spec_from_flags(arguments))
-    if shutil.which(command[0]) is None and not os.path.exists(command[0]):
-        note(f"mqhost: There is no command '{command[0]}'. Check its name and $PATH.")
-        return _NOT_FOUND
+    director = None if arguments.replay is None else _director(arguments)
+    spec = spec_of(arguments)
+    if not is_found(command):
+        return NOT_FOUND
 
     with handling(_PASSED_ON, _give_up), ExitStack() as cleanup:
-        data_dir = arguments.data_dir and str(find_data_dir(arguments.data_dir))
-        started = launch.launch(spec, data_dir, ephemeral=True)
-        cleanup.callback(launch.end_process, started.process)
-        for warning in started.warnings:
-            note(warning)
-        session = started.session
-        # MQHOST_RUN tells `mqhost control` that this cluster is the command's to reset.
-        variables = app_variables(session, next(iter(spec.users.items()), None)) | {"MQHOST_RUN": "1"}
+        session, variables = start(spec, arguments, cleanup)
         address = variables["KAFKA_BOOTSTRAP_SERVERS"]
-        variables |= dict.fromkeys(arguments.variables, address)
         with ExitStack() as meanwhile:
+            apps: list[App] = []
+            if director or arguments.apps:
+                from mqhost.explorer.command import directed
+
+                apps = meanwhile.enter_context(directed(session, director, arguments.apps, variables))
             if arguments.chaos:
                 meanwhile.enter_context(_chaos(Cluster.attach(session.data_dir), arguments))
-            status = _run_command(command, variables)
+            status = _run_command(command, variables, director)
+        _show_the_end(apps if status else [], director)
+        if director and not director.has_struck:
+            status = status or NOT_TESTED
         if status and arguments.keep_on_failure and session.is_running:
             session.call(Detach())
             cleanup.pop_all()
@@ -89,7 +88,28 @@ def run(arguments: Namespace) -> int:
     return status
 
 
-def _run_command(command: list[str], variables: dict[str, str]) -> int:
+def _director(arguments: Namespace) -> "Director":
+    from mqhost.explorer.director import Clients
+    from mqhost.explorer.exploration import direct
+    from mqhost.explorer.points import parse_points
+
+    try:
+        return direct(parse_points(arguments.replay), Clients(arguments.ignored_clients, only_apps=True))
+    except ConfigError as error:
+        raise UsageError(str(error)) from None
+
+
+def _show_the_end(apps: list["App"], director: "Director | None") -> None:
+    lines = [line for app in apps for line in (f"--- {app.command}", *app.output.splitlines()[-_APP_LINES:])]
+    if director:
+        from mqhost.explorer.report import replay_report
+
+        lines += f"mqhost: {replay_report(director)}".splitlines()
+    for line in lines:
+        note(line)
+
+
+def _run_command(command: list[str], variables: dict[str, str], director: "Director | None" = None) -> int:
     child: subprocess.Popen[bytes] | None = None
     early: list[int] = []
 
@@ -106,7 +126,7 @@ def _run_command(command: list[str], variables: dict[str, str]) -> int:
             child = subprocess.Popen(command, env=os.environ | variables, close_fds=False)
         except OSError as error:
             note(f"mqhost: Cannot run '{command[0]}': {error.strerror}.")
-            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
+            return NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
         for number in early:
             child.send_signal(number)
         # Python runs a handler only when the main thread wakes. A signal that another thread takes, or that
@@ -115,6 +135,12 @@ def _run_command(command: list[str], variables: dict[str, str]) -> int:
         waiter.start()
         while waiter.is_alive():
             waiter.join(0.2)
+            if director and director.is_overdue(0, None):
+                from mqhost.explorer.connections import kill_tree
+
+                note("mqhost: The command still runs long after the disturbance, so it is ended.")
+                kill_tree(child.pid)
+                waiter.join()
         status = child.wait()
     return status if status >= 0 else _SIGNALLED - status
 
@@ -142,9 +168,3 @@ def _is_in_the_foreground() -> bool:
     with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
-
-
-def _variable_name(text: str) -> str:
-    if not text or "=" in text:
-        raise ArgumentTypeError(f"expected only a variable's name, such as KAFKA_BROKERS, not '{text}'")
-    return text

@@ -192,10 +192,12 @@ def run_app(
     cwd: str | os.PathLike[str] | None = None,
     *,
     is_lasting: bool = False,
+    is_listed: bool = True,
 ) -> App:
     """Start it with our environment, under the cluster's `variables`, under the caller's `env`.
 
     A lasting app belongs to a whole run of tests, so a reset starts it afresh instead of closing it.
+    One that is not listed is the test itself, which `find_apps` and a reset must leave alone.
     """
     arguments.expect("env", env, Mapping | None, 'a dict, such as {"TOPIC": "orders"}')
     plan = {
@@ -211,7 +213,7 @@ def run_app(
     with ExitStack() as ours:
         listener = ours.enter_context(socket.socket(socket.AF_UNIX))
         lock = ours.enter_context(open(os.path.join(runtime_dir, LOCK_FILE), "rb"))
-        path = _bind(listener, runtime_dir)
+        path = _bind(listener, runtime_dir, APP_SOCKET_PREFIX if is_listed else f"test-{APP_SOCKET_PREFIX}")
         listener.listen()
         descriptors = {"listener": listener.fileno(), "lock": lock.fileno()}
         final_state = tempfile.TemporaryFile()  # noqa: SIM115
@@ -231,8 +233,9 @@ def run_app(
     except BaseException:
         app.close()
         raise
-    _started.setdefault(session.data_dir, []).append(app)
-    recent.append(app)
+    if is_listed:
+        _started.setdefault(session.data_dir, []).append(app)
+        recent.append(app)
     return app
 
 
@@ -248,11 +251,11 @@ def _command(command: Command) -> str | list[str]:
     raise ConfigError('Give the app as a list of texts, such as ["python", "app.py"], or as a shell command.')
 
 
-def _bind(listener: socket.socket, runtime_dir: str) -> str:
+def _bind(listener: socket.socket, runtime_dir: str, prefix: str) -> str:
     """Take the lowest number that no app has had, so that an old handle never reaches a new app."""
     number = 1
     while True:
-        path = os.path.join(runtime_dir, f"{APP_SOCKET_PREFIX}{number}")
+        path = os.path.join(runtime_dir, f"{prefix}{number}")
         with suppress(FileExistsError):
             os.close(os.open(f"{path}.taken", os.O_CREAT | os.O_EXCL, 0o600))
             listener.bind(path)

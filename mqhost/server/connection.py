@@ -76,9 +76,10 @@ class Connection(asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        host, *_ = transport.get_extra_info("peername") or [""]
+        host, port, *_ = transport.get_extra_info("peername") or ["", 0]
         connections = self._connections
         self._context = Context(connections.broker, self._listener, host, self._new_login(transport))
+        self._context.client_port = port
         connections.open.add(self)
         connections.serving.add(task := self._environment.tasks.spawn(self._serve()))
         task.add_done_callback(connections.serving.discard)

@@ -29,7 +29,8 @@ class Context:
         self.client_host = client_host
         self.login = login
         self.client_id = ""
-        self.client_software_name = ""
+        self.client_port = 0
+        self.client_software_name = self.client_software_version = ""
         self.version = 0
         self.fetch_session: FetchSession | None = None
         self.has_hung_up = False

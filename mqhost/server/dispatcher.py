@@ -57,10 +57,21 @@ class Dispatcher:
         if not await _decode(exchange):
             return
         try:
-            await inject_faults(exchange, self._faults, around=_handle)
+            if self._faults.gate_address:
+                await self._pass_gate(exchange)
+            else:
+                await inject_faults(exchange, self._faults, around=_handle)
             await _reply(exchange)
         finally:
             self._monitor.observe(exchange)  # Last, so that the client does not wait for it.
+
+    async def _pass_gate(self, exchange: Exchange) -> None:
+        """The explorer sees the request before the faults do, and the reply after them."""
+        from mqhost.server.gate.step import pass_gate
+
+        await pass_gate(
+            exchange, self._faults, around=lambda each: inject_faults(each, self._faults, _handle)
+        )
 
 
 async def _decode(exchange: Exchange) -> bool:

@@ -7,7 +7,9 @@ Counting in one place makes `after`, `times` and `seed` exact across all brokers
 import asyncio
 import random
 from collections import Counter
+from contextlib import suppress
 
+from mqhost.bus.bus import Bus
 from mqhost.bus.messages.faults import (
     AddFault,
     ArmedFault,
@@ -19,8 +21,10 @@ from mqhost.bus.messages.faults import (
     NearMiss,
     SetFaults,
 )
+from mqhost.bus.messages.gate import ResetBegins, SetGate
 from mqhost.clock import Clock
 from mqhost.controller.history import History
+from mqhost.errors import MqhostError
 from mqhost.faults import FetchFault, RequestFault
 from mqhost.observe.events import Event, EventKind
 from mqhost.observe.findings.faults import NearestRequest, UnhitFault, fault_never_hit, is_overdue
@@ -29,13 +33,16 @@ from mqhost.supervisor.brokers import Brokers
 from mqhost.tasks import Tasks
 
 _RECORDED_HITS = 10  # Of each fault. The rest are only counted, or they would push every other event out.
+_END_DISTURBANCE_MS = 30_000
 _MOST_UNHIT = 100  # Past this, the oldest is forgotten.
 
 
 class Faults:
     def __init__(
-        self, history: History, brokers: Brokers, tasks: Tasks, chance: random.Random, clock: Clock
+        self, history: History, brokers: Brokers, bus: Bus, tasks: Tasks, chance: random.Random, clock: Clock
     ) -> None:
+        self._bus = bus
+        self._gate_address = ""
         self._now_ms = clock.liveness.now_ms
         self._history = history
         self._brokers = brokers
@@ -128,7 +135,17 @@ class Faults:
         return self._armed[call.id].hits if call.id in self._armed else self._final_hits.get(call.id, 0)
 
     def current(self) -> FaultList:
-        return FaultList(self._version, list(self._armed.values()))
+        return FaultList(self._version, list(self._armed.values()), self._gate_address)
+
+    async def set_gate(self, call: SetGate) -> None:
+        self._bus.forget(self._gate_address)
+        self._gate_address = call.address
+        await self._announce()
+
+    async def tell_gate_of_reset(self) -> None:
+        if self._gate_address:
+            with suppress(MqhostError):
+                await self._bus.call(self._gate_address, ResetBegins(), _END_DISTURBANCE_MS)
 
     async def _announce(self) -> None:
         self._version += 1

@@ -65,6 +65,7 @@ class Resetter:
 
     async def _reset(self) -> None:
         controller = self._controller
+        await self._faults.tell_gate_of_reset()
         controller.note_reset()
         await self._faults.clear(ClearFaults())
         await self._actions.set_controller_paused(False)

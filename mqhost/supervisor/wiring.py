@@ -23,6 +23,7 @@ from mqhost.bus.messages.faults import (
     GetUnhitFaults,
     NearMiss,
 )
+from mqhost.bus.messages.gate import SetGate
 from mqhost.bus.messages.observer import ForgetObservations, GetSnapshot, GetSnapshotUpdate, RecordsFlowing
 from mqhost.bus.messages.schema_registry import GetCredentials, LocateSchemas, RegistryListens
 from mqhost.bus.messages.time import AdvanceTime
@@ -79,7 +80,7 @@ def wire(seams: Seams) -> Parts:
         controller, sessions, recovery, brokers, registry, baseline, earlier_runs, clock, location.storage_dir
     )
     actions = BrokerActions(controller, recovery, brokers)
-    faults = Faults(controller.history, brokers, tasks, seams.random, seams.clock)
+    faults = Faults(controller.history, brokers, bus, tasks, seams.random, seams.clock)
     disturbances = Disturbances(controller, brokers, clock)
     observer = Observer(controller, brokers, registry, faults, tasks, seams)
     resetter = Resetter(
@@ -138,6 +139,7 @@ def wire(seams: Seams) -> Parts:
         ClaimHits: faults.claim,
         GetFaults: lambda call: faults.current(),
         GetFaultHits: faults.hits,
+        SetGate: faults.set_gate,
         GetUnhitFaults: faults.unhit,
         NearMiss: faults.on_near_miss,
         disturbing.RebalanceGroup: disturbances.rebalance,

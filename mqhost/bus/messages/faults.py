@@ -50,6 +50,7 @@ class ArmedFault:
 class FaultList:
     version: int
     faults: list[ArmedFault]  # Oldest first.
+    gate_address: str = ""  # The explorer's on the bus, while it directs a run.
 
 
 class AddFault(ControlCall[ArmedFault]):

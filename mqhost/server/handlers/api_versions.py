@@ -37,7 +37,7 @@ async def api_versions(context: Context, request: ApiVersionsRequest) -> ApiVers
     this_broker = (context.image.cluster_id, context.broker.environment.broker_id)
     if request.cluster_id is not None and (request.cluster_id, request.node_id) != this_broker:
         raise ApiError(ErrorCode.REBOOTSTRAP_REQUIRED)
-    context.client_software_name = request.client_software_name
+    context.client_software_name, context.client_software_version = software
     return ApiVersionsResponse(
         api_keys=_served_versions(),
         supported_features=[

@@ -1,0 +1,135 @@
+"""The app's process is killed, and started again. Only for an app that mqhost runs."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from mqhost.bus.messages.disturbances import AbortTransaction, EvictMembers
+from mqhost.cluster.apps import find_apps
+from mqhost.errors import MqhostError
+from mqhost.explorer.kinds import evidence
+from mqhost.explorer.kinds.base import FIRST, LAST, MIDDLE, Story
+from mqhost.explorer.kinds.groups import REPEATS, OfConsumer
+from mqhost.explorer.stage import CAUSE, Held
+from mqhost.explorer.trace import COMMITS, Step, Trace
+from mqhost.real_time import real_seconds
+
+_START_SECONDS = 5.0  # For an app to reach Kafka again. One that has not by then is taken to be broken.
+
+
+class Crash(OfConsumer):
+    """The process dies while one request of its own is at the gate. Its other requests die with it."""
+
+    LANDS: bool  # Whether that request is then carried out.
+    NAMES_A_GROUP = True
+    _killed = False
+
+    @classmethod
+    def counts(cls, step: Step) -> Mapping[str, int]:
+        return step.totals if step.is_request(*COMMITS) and step.app_id is not None else {}
+
+    async def watch(self, held: Held) -> None:
+        step = held.step
+        if not self._killed and step.app_id == self.step.app_id and not step.summary.is_reply:
+            await self.stage.until(lambda: self._killed, 30)
+            held.release(drop=True)
+
+    async def strike(self, held: Held) -> None:
+        stage, summary = self.stage, self.step.summary
+        try:
+            (app,) = [app for app in find_apps(stage.session) if app.id == self.step.app_id]
+            await asyncio.to_thread(app.kill)
+        finally:
+            self._killed = True
+        held.release(drop=not self.LANDS)
+        if self.LANDS:
+            await stage.until(lambda: any(step.is_reply(summary.api) for step in self.later), 5)
+        await self._expire()
+        await asyncio.to_thread(app.start)
+        self._started_seconds = real_seconds()
+
+    async def _expire(self) -> None:
+        """Do now what the session's and the transaction's time-outs would do in a minute."""
+        own = [step.summary for step in self.stage.trace.steps if step.app_id == self.step.app_id]
+        for group, member in dict.fromkeys((each.group, each.member) for each in own if each.member):
+            with suppress(MqhostError):  # It has left already.
+                await self.stage.call(EvictMembers(group, [member], "its process was killed"))
+        for transactional_id in {each.transactional_id for each in own} - {""}:
+            with suppress(MqhostError):  # It has no transaction open.
+                await self.stage.call(AbortTransaction(transactional_id, CAUSE))
+
+    def groups(self) -> set[str]:
+        return {group for group, _ in self.stage.trace.assignments}
+
+    def told_seconds(self) -> float | None:
+        return self._started_seconds + _START_SECONDS
+
+    def story_of_restart(self, headline: str, clean: Trace | None, if_again: str, if_not: str = "") -> Story:
+        trace = self.stage.trace
+        again, output = evidence.read_again(trace, self.step), evidence.changed_output(trace, clean)
+        if not any(step.summary.is_assignment or step.is_reply("Fetch") for step in self.later):
+            return Story(headline, ["It was started again, and read nothing more.", *output])
+        return Story(
+            headline,
+            [f"{self.step.client} was started again.", *again, *output],
+            if_again if again else if_not,
+        )
+
+
+class KillAfterCommit(Crash):
+    """The process is killed just after it has sent a commit, which lands."""
+
+    NAME = "kill-after-commit"
+    FAMILY = "early commits"
+    LANDS = True
+
+    def story(self, clean: Trace | None) -> Story:
+        trace = self.stage.trace
+        headline = f"The app was killed just after group '{self.name}' committed record {self.point.number}."
+        wrote_less = clean and any(trace.appended(topic) < clean.appended(topic) for topic in clean.written)
+        advice = "It commits before the work is done: commit afterwards." if wrote_less else ""
+        story = self.story_of_restart(headline, clean, advice, advice)
+        story.seen.insert(1, "Kafka does not deliver committed records again.")
+        return story
+
+
+class KillBeforeCommit(Crash):
+    """The process is killed just before a commit, which never arrives."""
+
+    NAME = "kill-before-commit"
+    PLACES = (MIDDLE, FIRST, LAST)
+    LANDS = False
+
+    def story(self, clean: Trace | None) -> Story:
+        headline = f"The app was killed just before group '{self.name}' committed record {self.point.number}."
+        steps, advice = self.stage.trace.apps_steps(), REPEATS
+        if self.step.summary.api == "OffsetCommit" and any(s.summary.commits_transaction for s in steps):
+            advice = "The offsets are committed outside the transaction: use send_offsets_to_transaction."
+        return self.story_of_restart(headline, clean, advice)
+
+
+class KillBeforeWrite(Crash):
+    """The process is killed just before a write, whose input a timer may have committed."""
+
+    NAME = "kill-before-write"
+    FAMILY = "early commits"
+    NAMES_A_GROUP = False
+    PLACES = (MIDDLE, LAST)
+    LANDS = False
+
+    @classmethod
+    def counts(cls, step: Step) -> Mapping[str, int]:
+        return step.totals if step.is_request("Produce") and step.app_id is not None else {}
+
+    @classmethod
+    def offers(cls, trace: Trace, *, is_named: bool) -> dict[str, Sequence[int]]:
+        # Only an app that reads from Kafka can be expected to do again what it was killed in.
+        return super().offers(trace, is_named=is_named) if trace.assignments or trace.groups else {}
+
+    @classmethod
+    def cause(cls, name: str, trace: Trace) -> tuple[str, str]:
+        return cls.FAMILY, next(iter(trace.groups), name)
+
+    def story(self, clean: Trace | None) -> Story:
+        headline = f"The app was killed just before it wrote record {self.point.number} of '{self.name}'."
+        return self.story_of_restart(headline, clean, REPEATS)
