@@ -175,6 +175,7 @@ class ReplicaManager:
     def on_log_start_moved(self, log: Log) -> None:
         if replica := self.replicas.get((log.topic, log.partition)):
             replica.announce()
+            self.links.fetch_again(replica)
 
 
 def _portions(keys: Collection[TopicPartition]) -> list[list[TopicPartition]]:

@@ -21,6 +21,14 @@ def test_seek_and_trim_take_offsets_words_and_times(cluster, topic):
     assert cluster.trim(topic) == [(topic, 0, 5)]
 
 
+def test_a_trim_does_not_wait_for_followers_whose_own_retention_came_first(cluster, topic):
+    cluster.create_topic(topic, 3, 3, config={"retention.ms": 60_000})
+    cluster.produce_many(topic, ["a", "b", "c"])
+    cluster.advance_time(minutes=10)
+    assert [place.offset for place in cluster.trim(topic)] == [1, 1, 1]
+    cluster.reset()
+
+
 def test_a_topics_settings_and_partitions_change(cluster, topic):
     cluster.create_topic(topic, 1)
     cluster.alter_topic(topic, {"cleanup.policy": "compact"})

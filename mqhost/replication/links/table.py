@@ -37,6 +37,11 @@ class Links:
                 self._to_leaders[address] = FollowerEnd(self._host, self._transport, address)
             self._to_leaders[address].follow(replica)
 
+    def fetch_again(self, replica: Replica) -> None:
+        """Tell the leader that our own retention has moved our log start. DeleteRecords waits to hear it."""
+        if route := self._routes.get(replica):
+            self._to_leaders[route[0]].follow(replica)
+
     def on_replicas_updated(self, keys: Collection[LinkKey]) -> None:
         """Close the links that have nothing left to fetch, and answer fetches that waited for metadata."""
         for address in [address for address, link in self._to_leaders.items() if not link.replicas]:
