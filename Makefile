@@ -4,12 +4,12 @@ BIN := .venv/bin
 # Tests that run many seeds, or trace every line that a simulated broker runs.
 SLOW_SIMULATED := tests/simulation/test_teeth.py tests/simulation/test_replay.py \
 	tests/replication/test_heavy_requests.py
-EVERYDAY := --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,tests/interop $(SLOW_SIMULATED))
+EVERYDAY := --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,tests/interop tests/kits $(SLOW_SIMULATED))
 
 # Without cached bytecode, every cluster would compile the package as it starts.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up test test-quick test-slow lint interop simulate soak bench clean
+.PHONY: up test test-quick test-slow lint lint-kits kits interop simulate soak bench clean
 
 up: .venv/.run
 	@$(BIN)/mqhost up $(ARGS)
@@ -36,6 +36,18 @@ lint: .venv/.lint
 interop: .venv/.test
 	$(BIN)/pytest tests/interop $(ARGS)
 	$(if $(ARGS),,$(BIN)/pytest --full tests/server/test_three_clients.py tests/server/test_mutations.py)
+
+# Each kit's tests and example, with the drivers in tests/kits/. `make kits-java` runs one language's.
+kits: kits-java kits-go kits-node
+
+kits-%: .venv/.test
+	$(BIN)/pytest tests/kits -k test_$* $(ARGS)
+
+# Each kit's formatter, linter and type check.
+lint-kits: $(addprefix lint-kits-,$(notdir $(wildcard kits/*)))
+
+lint-kits-java:
+	mvn --batch-mode --quiet --file kits/java spotless:check checkstyle:check test-compile
 
 simulate: .venv/.test
 	$(if $(filter --seed --seed=%,$(ARGS)),,$(BIN)/pytest -n 2 $(SLOW_SIMULATED))
