@@ -159,7 +159,7 @@ class LateError(RequestFault):
         super().__post_init__()
         possible = [error for error, apis in LATE_ERRORS.items() if self.api in (None, *apis)]
         if not possible:
-            raise ConfigError(f"{self.api} requests store nothing, so no error is late. Use ErrorReply.")
+            raise ConfigError(f"No error is known to follow the work of {self.api}. Use ErrorReply.")
         if self.error not in possible:
             raise ConfigError(
                 f"Kafka never answers {self.error} after it has carried out {self.api or 'a request'}. "

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import pytest
 
@@ -39,9 +40,9 @@ _MARKER_ARGUMENTS = (
 _KEPT_CLUSTERS = 3  # Of different shapes. Past this, the one that was used longest ago is stopped.
 # Ports that earlier tests had, and no later one gets. The kernel has about 14,000 to offer.
 _REMEMBERED_PORTS = 3000
-_APPS: pytest.StashKey[list[App]] = pytest.StashKey()
+_APPS: WeakKeyDictionary[pytest.Item, list[App]] = WeakKeyDictionary()  # pytest 6.2 has no stash.
 # By cluster id and fault id, since a cluster that is never reset would repeat them after every test.
-_WARNED_FAULTS = pytest.StashKey[set[tuple[str, int]]]()
+_WARNED_FAULTS: set[tuple[str, int]] = set()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -223,22 +224,16 @@ def _clusters_of(item: pytest.Item) -> dict[Cluster, str]:
     return {value: name for name, value in fixtures.items() if handle and isinstance(value, handle.Cluster)}
 
 
-@pytest.hookimpl(hookwrapper=True, specname="pytest_runtest_call")
-def pytest_runtest_call_warns_of_unhit_faults(item: pytest.Item) -> Generator[None, Any, None]:
+def _warn_of_unhit_faults(item: pytest.Item) -> None:
     """A test whose fault hit nothing has proved nothing. xdist carries warnings to its summary too."""
-    outcome = yield
-    warned = item.config.stash.setdefault(_WARNED_FAULTS, set())
     for cluster in _clusters_of(item):
         from mqhost.bus.messages.faults import GetUnhitFaults
 
         with suppress(MqhostError):  # The test has stopped it.
             for fault_id, finding in cluster._session.call(GetUnhitFaults(), 5):
-                if (key := (cluster.cluster_id, fault_id)) not in warned:
-                    warned.add(key)
-                    try:
-                        item.warn(pytest.PytestWarning(f"{finding.name}: {finding}"))
-                    except pytest.PytestWarning as error:  # Under `-W error`.
-                        outcome.force_exception(outcome.exception or error)
+                if (key := (cluster.cluster_id, fault_id)) not in _WARNED_FAULTS:
+                    _WARNED_FAULTS.add(key)
+                    item.warn(pytest.PytestWarning(f"{finding.name}: {finding}"))
 
 
 def _sections(cluster: Cluster, name: str) -> list[tuple[str, str]]:
@@ -254,7 +249,7 @@ def _sections(cluster: Cluster, name: str) -> list[tuple[str, str]]:
 def _app_sections(item: pytest.Item, clusters: Iterable[Cluster]) -> list[tuple[str, str]]:
     from mqhost.cluster.report import app_section
 
-    apps = list(item.stash.get(_APPS, ()))
+    apps = list(_APPS.get(item, ()))
     for cluster in clusters:
         with suppress(MqhostError):
             apps += [app for app in cluster.apps if app not in apps and app._final_state is None]
@@ -263,6 +258,8 @@ def _app_sections(item: pytest.Item, clusters: Iterable[Cluster]) -> list[tuple[
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
+    # Finalizers run last to first, so this comes before the fixtures' teardown.
+    item.addfinalizer(lambda: _warn_of_unhit_faults(item))
     yield from _owning_apps(item, item.addfinalizer)
 
 
@@ -282,7 +279,7 @@ def _owning_apps(
     def close() -> None:
         for app in own:
             app.close()
-        node.stash[_APPS] = [app for app in node.stash.get(_APPS, ()) if app not in own]
+        _APPS[node] = [app for app in _APPS.get(node, ()) if app not in own]
 
     earlier = recent()
     own: list[App] = []
@@ -294,4 +291,4 @@ def _owning_apps(
         if app not in earlier and not app._has_owner:
             app._has_owner = True
             own.append(app)
-            node.stash.setdefault(_APPS, []).append(app)
+            _APPS.setdefault(node, []).append(app)

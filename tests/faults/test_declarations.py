@@ -41,7 +41,7 @@ def test_names_are_read_as_kafka_and_its_clients_spell_them():
         (lambda: faults.LostReply(after=-1), "after must be a whole number from 0"),
         (lambda: faults.LateError("NOT_ENOUGH_REPLICAS"), "never answers.*NOT_ENOUGH_REPLICAS_AFTER_APPEND"),
         (lambda: faults.LateError("NOT_COORDINATOR", api="Produce"), "after it has carried out Produce"),
-        (lambda: faults.LateError("REQUEST_TIMED_OUT", api="Fetch"), "store nothing.*ErrorReply"),
+        (lambda: faults.LateError("REQUEST_TIMED_OUT", api="Fetch"), "follow the work of Fetch.*ErrorReply"),
         (lambda: faults.HoldPartition("orders", None), "partition must be"),
         (lambda: faults.LateRequest(0), "seconds must be"),
         (lambda: faults.Disconnect(times=0), "times must be a whole number from 1"),

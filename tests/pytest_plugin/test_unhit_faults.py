@@ -43,7 +43,7 @@ def test_the_summary_warns_of_each_fault_that_hit_nothing(tmp_path, options):
     assert "test_hit" not in summary
 
 
-def test_the_warning_can_be_made_a_failure(tmp_path):
+def test_the_warning_can_be_made_an_error(tmp_path):
     (tmp_path / "test_app.py").write_text(SUITE)
     results, _ = outcomes(tmp_path, "-W", "error::pytest.PytestWarning")
-    assert results == {"test_misspelt": "FAILED", "test_left_armed": "FAILED", "test_hit": "PASSED"}
+    assert results == {"test_misspelt": "ERROR", "test_left_armed": "ERROR", "test_hit": "PASSED"}
