@@ -49,6 +49,7 @@ _RETRY_SECONDS = 0.01
 # Adding partitions takes longer than this gap, so it cannot have happened between two writes of such a run.
 _RUN_GAP_SECONDS = 0.001
 _TRUSTED_SECONDS = 0.02  # Another thread or process may add some during a run, so ask this often even then.
+_ISOLATION_CHECK_SECONDS = 0.2  # Well within the time after which an isolated leader is replaced.
 _CHECK_REPLICAS = "Check the brokers and min.insync.replicas."
 _random = random.SystemRandom()  # Drawing from the `random` module would disturb a test that seeds it.
 # These say that the broker has lost track of our producer id, and has stored nothing.
@@ -134,7 +135,7 @@ class _Producer:
         self._connections: dict[direct.Address, _Connection] = {}
         self._routes: dict[str, _Route] = {}
         self._trusted_until: dict[str, float] = {}
-        self._written_at = 0.0
+        self._written_at = self._next_isolation_check = 0.0
         self._settings: dict[str, str] = {}
         self._turns: Counter[str] = Counter()  # Records with no key take the partitions in turn.
 
@@ -185,6 +186,11 @@ class _Producer:
         # An idle connection that has something to read was closed, as by a reset.
         if any(each.replies.poll(0) for each in self._connections.values()):
             self.forget()
+        # An isolated broker goes on believing that it leads, and only the controller knows better.
+        if real_seconds() > self._next_isolation_check:
+            if self._connections and any(each.state == "isolated" for each in session.overview().brokers):
+                self.forget()
+            self._next_isolation_check = real_seconds() + _ISOLATION_CHECK_SECONDS
         if real_seconds() > self._written_at + _RUN_GAP_SECONDS:
             self._trusted_until.clear()
         if known := self._routes.get(topic):
