@@ -149,6 +149,7 @@ def test_librdkafka_cannot_commit_an_aborted_transaction(cluster, topic, call):
     assert refusal.value.args[0].code() == KafkaError._FENCED
 
 
+@slow
 def test_a_leader_moves_through_the_replicas_and_loses_nothing(cluster, topic):
     cluster.create_topic(topic, partitions=1)
     first = cluster.partition(topic)
@@ -240,6 +241,7 @@ def test_aiokafka_cannot_undo_a_redelivery_by_committing_as_a_non_member(cluster
     assert asyncio.run(asyncio.wait_for(consume(), 30)).value == b"again"
 
 
+@slow
 def test_a_consumer_that_began_at_the_end_and_has_not_committed_gets_its_records_again(cluster, topic):
     cluster.create_topic(topic, partitions=1)
     cluster.produce(topic, "0")
