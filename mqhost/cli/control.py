@@ -9,6 +9,7 @@ from dataclasses import replace
 from types import FrameType
 from typing import BinaryIO
 
+from mqhost.cli.beside import spec_of
 from mqhost.cli.cluster_options import add_cluster_options
 from mqhost.cli.cluster_spec import spec_from_file, spec_from_flags
 from mqhost.cli.output import note
@@ -64,11 +65,7 @@ def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
 
 
 def _start(arguments: Namespace) -> SharedCluster:
-    spec = spec_from_file(arguments)
-    if not (spec.broker_ports and arguments.port):  # Otherwise reading the file has applied --port.
-        spec = spec.on_free_ports()
-    spec = spec.overlay(spec_from_flags(arguments))
-    return SharedCluster(Cluster._from_spec(spec).start(), is_attached=False)
+    return SharedCluster(Cluster._from_spec(spec_of(arguments)).start(), is_attached=False)
 
 
 def _attach(arguments: Namespace) -> SharedCluster:
