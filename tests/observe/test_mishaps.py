@@ -417,11 +417,12 @@ def test_a_partition_that_does_not_exist_is_named_and_a_missing_topic_is_said_on
 @pytest.mark.slow
 def test_a_paused_partition_is_remembered_though_nobody_asked_while_the_app_ran(app):
     app.topic(2)
-    threading.Timer(5, app.ended.set).start()  # Asking would take the samples that must come by themselves.
     with app.consumer() as consumer:
         for record in app.records(consumer):
             if (record.partition(), record.offset()) == (0, POISON):
                 consumer.pause([place(record)])
+                # No condition can be waited on: asking would take the samples that must come by themselves.
+                threading.Timer(6, app.ended.set).start()
             else:
                 consumer.commit(record, asynchronous=False)
     (finding,) = app.cluster.findings()

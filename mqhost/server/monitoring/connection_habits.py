@@ -13,4 +13,4 @@ class Habits:
     last_sent: dict[tuple[bytes, int], bytes] = field(default_factory=dict)
     last_fetch: FetchRequest | None = None
     last_fetch_ms: int = 0
-    sampled_commit: int = 0  # A checksum of the last commit that led to a sample.
+    last_commit: int = 0  # A checksum of the request.

@@ -38,7 +38,8 @@ T = TypeVar("T")
 _MAX_COUNTERS = 1000  # Past this, the oldest is dropped.
 _SAMPLE_INTERVAL_MS = 2000
 _PAST_CORRELATION_ID = 8
-_SAMPLES_AFTER_COMMIT_MS = (1100, 3300)  # The supervisor takes at most one sample a second.
+_TICKS_AFTER_COMMIT = 5
+_TICK_MS = 1100  # The supervisor takes at most one sample a second.
 
 
 class Monitor:
@@ -46,7 +47,8 @@ class Monitor:
         self._broker = broker
         self._environment = environment = broker.environment
         self.tracer = Tracer(environment)
-        self._next_sample_ms = self._next_commit_sample_ms = 0
+        self._next_sample_ms = 0
+        self._ticks_left = 0
         self._report_number = 1
         self._reported_version = -1
         self._reported_replicas: dict[TopicPartition, ReplicaReport] = {}
@@ -96,16 +98,22 @@ class Monitor:
             self.tracer.catch(exchange, elapsed_ns, request_bytes)
 
     def _sample_after_commit(self, exchange: Exchange) -> None:
-        """To see a group stand still takes two samples, though nobody may be watching or writing by then."""
-        time = self._environment.clock.liveness
-        if (now_ms := time.now_ms()) < self._next_commit_sample_ms:
-            return
+        """To see a group stand still takes samples, though nobody may be watching or writing by then."""
         # An idle Java consumer repeats its commit, all but the correlation id, and must not keep us busy.
         habits, commit = exchange.context.habits, crc32(exchange.frame[_PAST_CORRELATION_ID:])
-        if commit != habits.sampled_commit:
-            habits.sampled_commit, self._next_commit_sample_ms = commit, now_ms + _SAMPLE_INTERVAL_MS
-            for delay_ms in _SAMPLES_AFTER_COMMIT_MS:
-                time.call_later(delay_ms, self._environment.bus.send, CONTROLLER, RecordsFlowing())
+        if commit != habits.last_commit:
+            if not self._ticks_left:
+                self._environment.clock.liveness.call_later(_TICK_MS, self._tick, False)
+            habits.last_commit, self._ticks_left = commit, _TICKS_AFTER_COMMIT
+
+    def _tick(self, has_just_sampled: bool) -> None:
+        # While commits flow, every other tick is enough.
+        samples = not (has_just_sampled and self._ticks_left == _TICKS_AFTER_COMMIT)
+        if samples:
+            self._environment.bus.send(CONTROLLER, RecordsFlowing())
+        self._ticks_left -= 1
+        if self._ticks_left:
+            self._environment.clock.liveness.call_later(_TICK_MS, self._tick, samples)
 
     def find_record(self, call: FindRecord) -> RecordAt | None:
         topic, partition, offset = call.place
