@@ -19,14 +19,14 @@ from mqhost.disk.guarded_files import GuardedFiles
 from mqhost.errors import MqhostError
 from mqhost.layout import OUTPUT_DIR, broker_name, log_directory, output_path
 from mqhost.replication.links.unix import UnixLinkTransport
-from mqhost.server.registry import served_apis
+from mqhost.server.registry import served_versions
 from mqhost.server.wiring import wire_broker
 from mqhost.this_process import finish_loading, log_to, name_process
 
 
 def preload() -> None:
     """Load what every broker needs before any is forked, so that they share its memory."""
-    served_apis()
+    served_versions()
     finish_loading()
 
 

@@ -13,6 +13,7 @@ from mqhost.bus.calls import Call
 from mqhost.bus.messages.controller import RecordEvent
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
+from mqhost.config.group import GroupConfig
 from mqhost.config.topic import TopicConfig
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
@@ -35,6 +36,9 @@ class Environment:
 
     def topic_config(self, topic: str) -> TopicConfig:
         return self.config.topic_config(self.image.settings(nodes.TOPIC_CONFIGS + topic))
+
+    def group_config(self, group_id: str) -> GroupConfig:
+        return self.config.group_config(self.image.settings(nodes.GROUP_CONFIGS + group_id))
 
     async def ask(self, address: str, call: Call[R]) -> R:
         """Call the controller or a broker. One that is silent for a session timeout counts as gone."""

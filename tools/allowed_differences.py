@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 ABSENT = "<absent>"  # Stands for a field or an element that only the other side has.
 ABSENT_APIS = {
-    "Share groups": [76, 77, 78, 79, 83, 84, 85, 86, 87, 90, 91, 92],
     "Streams groups": [88, 89, 93, 94],
     "Quotas": [48, 49],
     "Delegation tokens": [38, 39, 40, 41],
@@ -42,10 +41,9 @@ def _is_no_whole_batch(difference):
 
 ALLOWED = [
     Allowed(
-        "ApiVersions leaves out the absent APIs, and the features `share.version`, `streams.version` and "
-        "`kraft.version`.",
+        "ApiVersions leaves out the absent APIs, and the features `streams.version` and `kraft.version`.",
         "Nothing is advertised that does not work.",
-        rf"ApiVersions.v\d/(api_keys/({_ABSENT_KEYS})|\w+_features/(share|streams|kraft)\.version)$",
+        rf"ApiVersions.v\d/(api_keys/({_ABSENT_KEYS})|\w+_features/(streams|kraft)\.version)$",
         _is_absent,
     ),
     Allowed(

@@ -4,6 +4,7 @@
     replicas       leads or follows each of those partitions              replication/
     groups         coordinates the groups that hash to those it leads     groups/
     transactions   the same for transactional ids                         transactions/
+    share          share groups' records and state, once there are any       share/
     authorizer     checks requests against the ACLs                       security/
     session        heartbeats, and metadata from the controller           session.py
 
@@ -16,6 +17,7 @@ A broker goes through `join`, `run` and `close`, in that order. Clients may be l
 
 import asyncio
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from mqhost.broker.session import ControllerSession
 from mqhost.broker.time_keeper import TimeKeeper
@@ -38,6 +40,9 @@ from mqhost.security.authorizer import Authorizer
 from mqhost.security.refusals import Refusals
 from mqhost.tasks import let_others_run
 from mqhost.transactions.coordinator import TransactionCoordinator
+
+if TYPE_CHECKING:
+    from mqhost.share.manager import ShareManager
 
 _LONGEST_TICK_MS = 500
 _COORDINATOR_LOAD_WAIT_MS = 1000  # After this, clients are told to retry until it has loaded.
@@ -70,12 +75,22 @@ class Broker:
         self.replicas = ReplicaManager(environment, self.logs, transport, address)
         self.groups = GroupCoordinator(environment, self.replicas)
         self.transactions = TransactionCoordinator(environment, self.replicas)
+        self.share_if_used: ShareManager | None = None
         self.authorizer = Authorizer(environment.image, lambda: environment.config, environment.emit)
         self.refusals = Refusals(environment.image, environment.emit)
         self._address = address
         self._is_closing = False
         self.session = ControllerSession(environment, self._apply, self._coordinators_loaded)
         self.time = TimeKeeper(environment, self.logs, self.session)
+
+    @property
+    def share(self) -> "ShareManager":
+        """Made on first use, so that a cluster without share groups never loads their code."""
+        if self.share_if_used is None:
+            from mqhost.share.manager import ShareManager
+
+            self.share_if_used = ShareManager(self.environment, self.replicas, self.groups)
+        return self.share_if_used
 
     async def join(self, listeners: dict[str, Endpoint]) -> None:
         """Recover the logs, register, and take up the replicas that the metadata assigns."""
@@ -140,12 +155,16 @@ class Broker:
         self.replicas.update(keys)
         self.groups.apply(delta)
         self.transactions.apply(delta)
+        if self.share_if_used or nodes.SHARE_STATE_TOPIC in self.environment.image.topics:
+            self.share.apply(delta)
 
     async def _coordinators_loaded(self) -> None:
         with suppress(TimeoutError):
             async with self.environment.clock.liveness.timeout(_COORDINATOR_LOAD_WAIT_MS):
                 await self.groups.runtime.wait_until_loaded()
                 await self.transactions.runtime.wait_until_loaded()
+                if self.share_if_used:
+                    await self.share_if_used.coordinator.runtime.wait_until_loaded()
 
     def log_ends(self, call: GetLogEnds) -> list[LogEnd]:
         logs = (self.logs.logs.get(key) for key in call.partitions)

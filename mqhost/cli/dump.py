@@ -13,8 +13,13 @@ from mqhost.coordinator.records import RecordTypes
 from mqhost.disk.inspection import SUFFIXES, Batch, Damage, Entry, inspect
 from mqhost.errors import MqhostError
 from mqhost.layout import parse_partition_name
-from mqhost.metadata.nodes import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
-from mqhost.protocol.messages import group_records, transaction_records
+from mqhost.metadata.nodes import OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC
+from mqhost.protocol.messages import (
+    group_records,
+    share_group_records,
+    share_state_records,
+    transaction_records,
+)
 from mqhost.records.batch import iter_records
 from mqhost.records.compression import Codec
 from mqhost.records.markers import read_marker
@@ -24,7 +29,8 @@ from mqhost.text import counted
 Item = tuple[str, dict[str, Any]]  # A kind and its fields: one line of output.
 
 _RECORD_TYPES = {
-    OFFSETS_TOPIC: RecordTypes(group_records),
+    OFFSETS_TOPIC: RecordTypes(group_records, share_group_records),
+    SHARE_STATE_TOPIC: RecordTypes(share_state_records),
     TRANSACTIONS_TOPIC: RecordTypes(transaction_records),
 }
 _CODECS = {codec.value: codec.name.lower() for codec in Codec}

@@ -12,7 +12,7 @@ from enum import IntEnum
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from mqhost.config.group import GroupConfig
+from mqhost.config.group import BOUNDS, GroupConfig
 from mqhost.config.setting import (
     DAY_MS,
     HOUR_MS,
@@ -36,7 +36,7 @@ TIMINGS = ("fast", "kafka")
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 NOTHING: Mapping[str, str] = MappingProxyType({})
-MAX_CACHED_TOPIC_CONFIGS = 1024  # When it is reached, the cache starts again.
+MAX_CACHED_TOPIC_CONFIGS = 1024  # Also of groups' settings. When it is reached, the cache starts again.
 
 
 class Source(IntEnum):
@@ -106,7 +106,9 @@ class BrokerConfig(Settings):
     offsets_retention_minutes = integer(7 * 24 * 60, minimum=1)
     offsets_retention_check_interval_ms = long(10 * MINUTE_MS, minimum=1, fast=5000)
     offset_metadata_max_bytes = integer(4096)
-    group_coordinator_rebalance_protocols = strings("classic", "consumer", choices=("classic", "consumer"))
+    group_coordinator_rebalance_protocols = strings(
+        "classic", "consumer", choices=("classic", "consumer", "share")
+    )
     group_initial_rebalance_delay_ms = integer(3000, fast=0)
     group_min_session_timeout_ms = integer(6000)
     group_max_session_timeout_ms = integer(30 * MINUTE_MS)
@@ -125,6 +127,37 @@ class BrokerConfig(Settings):
     group_consumer_assignment_interval_ms = integer(1000, minimum=0, fast=0, dynamic=True)
     group_consumer_min_assignment_interval_ms = integer(0, minimum=0)
     group_consumer_max_assignment_interval_ms = integer(15_000, minimum=0)
+
+    # Share groups
+    group_share_assignors = strings("simple", choices=("simple",), not_empty=True)
+    group_share_max_size = integer(200, minimum=1, maximum=1000)
+    group_share_max_share_sessions = integer(2000, minimum=1)
+    group_share_session_timeout_ms = integer(45_000, minimum=1)
+    group_share_min_session_timeout_ms = integer(45_000, minimum=1)
+    group_share_max_session_timeout_ms = integer(60_000, minimum=1)
+    group_share_heartbeat_interval_ms = integer(5000, minimum=1, fast=200)
+    group_share_min_heartbeat_interval_ms = integer(5000, minimum=1, fast=200)
+    group_share_max_heartbeat_interval_ms = integer(15_000, minimum=1)
+    group_share_assignment_interval_ms = integer(1000, minimum=0, fast=0, dynamic=True)
+    group_share_min_assignment_interval_ms = integer(0, minimum=0)
+    group_share_max_assignment_interval_ms = integer(15_000, minimum=0)
+    group_share_record_lock_duration_ms = integer(30_000, minimum=1000, maximum=HOUR_MS)
+    group_share_min_record_lock_duration_ms = integer(15_000, minimum=1000, maximum=30_000)
+    group_share_max_record_lock_duration_ms = integer(60_000, minimum=30_000, maximum=HOUR_MS)
+    group_share_delivery_count_limit = integer(5, minimum=2, maximum=10)
+    group_share_min_delivery_count_limit = integer(2, minimum=2, maximum=5)
+    group_share_max_delivery_count_limit = integer(10, minimum=5, maximum=25)
+    group_share_partition_max_record_locks = integer(2000, minimum=100, maximum=10_000)
+    group_share_min_partition_max_record_locks = integer(100, minimum=100, maximum=2000)
+    group_share_max_partition_max_record_locks = integer(4000, minimum=2000, maximum=10_000)
+    errors_deadletterqueue_auto_create_topics_enable = boolean(False, dynamic=True)
+    errors_deadletterqueue_topic_name_prefix = string("dlq.", dynamic=True)
+    share_coordinator_state_topic_num_partitions = integer(6, minimum=1)
+    share_coordinator_state_topic_replication_factor = short(3, minimum=1, at_most_brokers=True)
+    share_coordinator_state_topic_min_isr = short(2, minimum=1, at_most_brokers=True)
+    share_coordinator_state_topic_segment_bytes = integer(100 * MIB, minimum=1)
+    share_coordinator_state_topic_prune_interval_ms = integer(5 * MINUTE_MS, minimum=1, internal=True)
+    share_coordinator_snapshot_update_records_per_snapshot = integer(500, minimum=0, maximum=500)
 
     # Transactions
     transaction_state_log_num_partitions = integer(6, minimum=1)
@@ -157,9 +190,12 @@ class BrokerConfig(Settings):
     timings: str
     layers: Mapping[Source, Mapping[str, str]]
     _topic_configs: dict[frozenset[tuple[str, str]], TopicConfig]
+    _group_configs: dict[frozenset[tuple[str, str]], GroupConfig]
 
     def __init__(self, layers: Mapping[Source, Mapping[str, str]], brokers: int, timings: str) -> None:
-        vars(self).update(layers=layers, brokers=brokers, timings=timings, _topic_configs={})
+        vars(self).update(
+            layers=layers, brokers=brokers, timings=timings, _topic_configs={}, _group_configs={}
+        )
         super().__init__(
             **{
                 setting.attribute: next(self.candidates(name)).value
@@ -214,7 +250,18 @@ class BrokerConfig(Settings):
         return self._topic_configs[key]
 
     def group_config(self, overrides: Mapping[str, str] = NOTHING) -> GroupConfig:
-        return GroupConfig(**self.inherit(GroupConfig, overrides))
+        """A value that was stored under other bounds is brought inside today's."""
+        key = frozenset(overrides.items())
+        if key not in self._group_configs:
+            values = self.inherit(GroupConfig, overrides)
+            for name in overrides.keys() & BOUNDS.keys():
+                lowest, highest = (next(self.candidates(bound)).value for bound in BOUNDS[name])
+                attribute = GroupConfig.DECLARED[name].attribute
+                values[attribute] = min(max(values[attribute], lowest), highest)
+            if len(self._group_configs) >= MAX_CACHED_TOPIC_CONFIGS:
+                self._group_configs.clear()
+            self._group_configs[key] = GroupConfig(**values)
+        return self._group_configs[key]
 
     def inherit(self, kind: type[Settings], overrides: Mapping[str, str]) -> dict[str, Any]:
         """Values by attribute for a topic or a group: its own, else this broker's, else the default."""

@@ -6,23 +6,21 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from mqhost.config.broker import BrokerConfig
-from mqhost.config.group import GroupConfig
+from mqhost.config.group import BOUNDS, GroupConfig, reset_duration_ms
 from mqhost.config.setting import quoted
-from mqhost.config.topic import NO_SHARE_GROUPS
+from mqhost.config.topic import NO_STREAMS_GROUPS
 from mqhost.errors import ConfigError
 from mqhost.text import did_you_mean
 
 # In each row, no value may be above the next.
 ASCENDING = [
     ("group.min.session.timeout.ms", "group.max.session.timeout.ms"),
-    *(
-        (f"group.consumer.min.{name}", f"group.consumer.{name}", f"group.consumer.max.{name}")
-        for name in ("session.timeout.ms", "heartbeat.interval.ms", "assignment.interval.ms")
-    ),
+    *((lowest, f"group.{name}", highest) for name, (lowest, highest) in BOUNDS.items()),
 ]
 HEARTBEATS_AND_SESSIONS = [
     ("broker.heartbeat.interval.ms", "broker.session.timeout.ms"),
     ("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"),
+    ("group.share.heartbeat.interval.ms", "group.share.session.timeout.ms"),
 ]
 
 
@@ -64,15 +62,22 @@ def check_group_settings(overrides: Mapping[str, str], broker: BrokerConfig) -> 
     for name, text in overrides.items():
         setting = GroupConfig.DECLARED.get(name)
         if setting is None:
-            if name.startswith(("share.", "streams.", "errors.deadletterqueue.")):
-                raise ConfigError(f"The setting {quoted(name)} would have no effect: {NO_SHARE_GROUPS}.")
+            if name.startswith("streams."):
+                raise ConfigError(f"The setting {quoted(name)} would have no effect: {NO_STREAMS_GROUPS}.")
             advice = did_you_mean(name, GroupConfig.DECLARED, "See docs/configuration.md.")
             raise ConfigError(f"Unknown group config name: {quoted(name)}. {advice}")
         setting.check(text)
-        bounds = [f"group.consumer.{end}.{name.removeprefix('consumer.')}" for end in ("min", "max")]
-        lowest, highest = (next(broker.candidates(bound)).value for bound in bounds)
-        if not lowest <= setting.parse(text) <= highest:
-            raise setting.refuse(text, f"use {lowest} to {highest}, as {' and '.join(bounds)} allow")
+        if bounds := BOUNDS.get(name):
+            lowest, highest = (next(broker.candidates(bound)).value for bound in bounds)
+            if not lowest <= setting.parse(text) <= highest:
+                raise setting.refuse(text, f"use {lowest} to {highest}, as {' and '.join(bounds)} allow")
     group = broker.group_config(overrides)
-    if group.consumer_heartbeat_interval_ms >= group.consumer_session_timeout_ms:
-        raise ConfigError("consumer.heartbeat.interval.ms must be below consumer.session.timeout.ms.")
+    for kind in ("consumer", "share"):
+        if vars(group)[f"{kind}_heartbeat_interval_ms"] >= vars(group)[f"{kind}_session_timeout_ms"]:
+            raise ConfigError(f"{kind}.heartbeat.interval.ms must be below {kind}.session.timeout.ms.")
+    if group.share_auto_offset_reset not in ("earliest", "latest"):
+        reset_duration_ms(group.share_auto_offset_reset)
+    if (topic := group.errors_deadletterqueue_topic_name).startswith("__"):
+        raise GroupConfig.errors_deadletterqueue_topic_name.refuse(
+            topic, "only internal topics begin with __"
+        )

@@ -43,7 +43,7 @@ _COMPATIBILITY_LEVELS = (
     "NONE",
     *(f"{way}{reach}" for way in ("BACKWARD", "FORWARD", "FULL") for reach in ("", "_TRANSITIVE")),
 )
-INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state")
+INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
 PATH_SETTINGS = ("ssl.keystore.location", "ssl.truststore.location")
 REPLICA_COUNTS = (
     "default.replication.factor",

@@ -1,8 +1,15 @@
-"""The settings that one consumer group may have of its own (KIP-848)."""
+"""The settings that one group may have of its own (KIP-848)."""
 
 from __future__ import annotations
 
-from mqhost.config.setting import Settings, integer
+import re
+
+from mqhost.config.setting import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Settings, boolean, integer, string
+
+# An ISO 8601 duration, as Java reads it.
+_DURATION = (
+    r"\+?P(?!$)(?:(\d{1,9})D)?(?:T(?!$)(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,12}(?:[.,]\d{0,9})?)S)?)?"
+)
 
 
 class GroupConfig(Settings):
@@ -15,3 +22,38 @@ class GroupConfig(Settings):
     consumer_assignment_interval_ms = integer(
         1000, minimum=0, synonyms=("group.consumer.assignment.interval.ms",)
     )
+
+    share_session_timeout_ms = integer(45_000, minimum=1, synonyms=("group.share.session.timeout.ms",))
+    share_heartbeat_interval_ms = integer(5000, minimum=1, synonyms=("group.share.heartbeat.interval.ms",))
+    share_assignment_interval_ms = integer(1000, minimum=0, synonyms=("group.share.assignment.interval.ms",))
+    share_record_lock_duration_ms = integer(
+        30_000, minimum=1000, synonyms=("group.share.record.lock.duration.ms",)
+    )
+    share_delivery_count_limit = integer(5, minimum=2, synonyms=("group.share.delivery.count.limit",))
+    share_partition_max_record_locks = integer(
+        2000, minimum=100, synonyms=("group.share.partition.max.record.locks",)
+    )
+    share_auto_offset_reset = string("latest")  # Or earliest, or by_duration: and a duration.
+    share_isolation_level = string("read_uncommitted", choices=("read_committed", "read_uncommitted"))
+    share_renew_acknowledge_enable = boolean(True)
+    share_assignor_offload_enable = boolean(True, no_effect=True)
+    errors_deadletterqueue_topic_name = string("")
+    errors_deadletterqueue_copy_record_enable = boolean(False)
+
+
+# For each setting that a broker setting gives a default to, the two that give its lowest and highest value.
+BOUNDS = {
+    name: tuple("group.{1}.{0}.{2}".format(end, *name.split(".", 1)) for end in ("min", "max"))
+    for name, setting in GroupConfig.DECLARED.items()
+    if "synonyms" in setting.options
+}
+
+
+def reset_duration_ms(strategy: str) -> int:
+    """How far back a `share.auto.offset.reset` such as by_duration:PT2H starts."""
+    name, _, duration = strategy.partition(":")
+    if name != "by_duration" or not (parts := re.fullmatch(_DURATION, duration, re.ASCII | re.IGNORECASE)):
+        advice = "use latest, earliest, or by_duration: and a duration, as in by_duration:PT2H"
+        raise GroupConfig.share_auto_offset_reset.refuse(strategy, advice)
+    amounts = (float(text.replace(",", ".")) for text in parts.groups("0"))
+    return int(sum(map(float.__mul__, amounts, (DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS))))

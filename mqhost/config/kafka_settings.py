@@ -21,7 +21,7 @@ from mqhost.config.setting import (
     string,
     strings,
 )
-from mqhost.config.topic import NO_SHARE_GROUPS
+from mqhost.config.topic import NO_STREAMS_GROUPS
 
 Table = dict[str, Setting[Any]]
 
@@ -52,6 +52,12 @@ REFUSED: dict[str, Table] = {
         "alter.config.policy.class.name": java_class(),
         "client.quota.callback.class": java_class(),
         "create.topic.policy.class.name": java_class(),
+        "group.share.dlq.manager.class.name": string(
+            "org.apache.kafka.server.share.dlq.DefaultShareGroupDLQManager"
+        ),
+        "group.share.persister.class.name": string(
+            "org.apache.kafka.server.share.persister.DefaultStatePersister"
+        ),
         "principal.builder.class": java_class(
             "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"
         ),
@@ -107,40 +113,7 @@ OF_ABSENT_FEATURES: dict[str, Table] = {
         "broker.rack": string(""),
         "replica.selector.class": string(""),
     },
-    NO_SHARE_GROUPS: {
-        "errors.deadletterqueue.auto.create.topics.enable": boolean(False),
-        "errors.deadletterqueue.topic.name.prefix": string("dlq."),
-        "group.share.assignment.interval.ms": integer(1000, minimum=0),
-        "group.share.assignor.offload.enable": boolean(True),
-        "group.share.assignors": strings("simple", not_empty=True),
-        "group.share.delivery.count.limit": integer(5, minimum=2, maximum=10),
-        "group.share.dlq.manager.class.name": string(
-            "org.apache.kafka.server.share.dlq.DefaultShareGroupDLQManager"
-        ),
-        "group.share.enable": boolean(False),
-        "group.share.heartbeat.interval.ms": integer(5000, minimum=1),
-        "group.share.initialize.retry.interval.ms": integer(30_000, minimum=1),
-        "group.share.max.assignment.interval.ms": integer(15_000, minimum=0),
-        "group.share.max.delivery.count.limit": integer(10, minimum=5, maximum=25),
-        "group.share.max.groups": short(10, minimum=1, maximum=100),
-        "group.share.max.heartbeat.interval.ms": integer(15_000, minimum=1),
-        "group.share.max.partition.max.record.locks": integer(4000, minimum=2000, maximum=10000),
-        "group.share.max.record.lock.duration.ms": integer(60_000, minimum=30000, maximum=3600000),
-        "group.share.max.session.timeout.ms": integer(60_000, minimum=1),
-        "group.share.max.share.sessions": integer(2000, minimum=1),
-        "group.share.max.size": integer(200, minimum=1, maximum=1000),
-        "group.share.min.assignment.interval.ms": integer(0, minimum=0),
-        "group.share.min.delivery.count.limit": integer(2, minimum=2, maximum=5),
-        "group.share.min.heartbeat.interval.ms": integer(5000, minimum=1),
-        "group.share.min.partition.max.record.locks": integer(100, minimum=100, maximum=2000),
-        "group.share.min.record.lock.duration.ms": integer(15_000, minimum=1000, maximum=30000),
-        "group.share.min.session.timeout.ms": integer(45_000, minimum=1),
-        "group.share.partition.max.record.locks": integer(2000, minimum=100, maximum=10000),
-        "group.share.persister.class.name": string(
-            "org.apache.kafka.server.share.persister.DefaultStatePersister"
-        ),
-        "group.share.record.lock.duration.ms": integer(30_000, minimum=1000, maximum=3600000),
-        "group.share.session.timeout.ms": integer(45_000, minimum=1),
+    NO_STREAMS_GROUPS: {
         "group.streams.acceptable.recovery.lag": long(10_000, minimum=0),
         "group.streams.assignment.interval.ms": integer(1000, minimum=0),
         "group.streams.assignor.offload.enable": boolean(True),
@@ -239,18 +212,16 @@ NO_EFFECT: Table = {
     "remote.log.storage.manager.class.name": string("", not_empty=True),
     "remote.log.storage.manager.class.path": string(""),
     "remote.log.storage.manager.impl.prefix": string("rsm.config.", not_empty=True),
-    # The share coordinator's own topic and threads.
+    # Share groups' threads and buffers, and the switches of the releases that previewed them.
+    "group.share.assignor.offload.enable": boolean(True),
+    "group.share.enable": boolean(False),
+    "group.share.initialize.retry.interval.ms": integer(30_000, minimum=1),
+    "group.share.max.groups": short(10, minimum=1, maximum=100),
     "share.coordinator.append.linger.ms": integer(-1, minimum=-1),
     "share.coordinator.cached.buffer.max.bytes": integer(1_048_588, minimum=524288, dynamic=True),
     "share.coordinator.cold.partition.snapshot.interval.ms": integer(300_000, minimum=1),
     "share.coordinator.load.buffer.size": integer(5_242_880, minimum=1),
-    "share.coordinator.snapshot.update.records.per.snapshot": integer(500, minimum=0, maximum=500),
     "share.coordinator.state.topic.compression.codec": integer(0),
-    "share.coordinator.state.topic.min.isr": short(2, minimum=1),
-    "share.coordinator.state.topic.num.partitions": integer(50, minimum=1),
-    "share.coordinator.state.topic.prune.interval.ms": integer(300_000, minimum=1),
-    "share.coordinator.state.topic.replication.factor": short(3, minimum=1),
-    "share.coordinator.state.topic.segment.bytes": integer(104_857_600, minimum=1),
     "share.coordinator.threads": integer(1, minimum=1),
     "share.coordinator.write.timeout.ms": integer(5000, minimum=1),
     "share.fetch.purgatory.purge.interval.requests": integer(1000),

@@ -21,8 +21,6 @@ from mqhost.config.paths import absolute_path
 from mqhost.errors import ConfigError
 from mqhost.text import counted
 
-_KAFKAS_OWN_TOPICS = (*INTERNAL_TOPICS, "__share_group_state")
-
 
 def read_source(path: str) -> ClusterSpec:
     """A Compose file, a server.properties, KAFKA_* lines or Strimzi manifests."""
@@ -49,7 +47,7 @@ def combine(sources: list[ClusterSpec], max_partitions: int) -> ClusterSpec:
     for source in sources:
         spec = spec.overlay(source)
     # Kafka makes its own topics, and listings include them.
-    topics = [topic for topic in spec.topics if topic.name not in _KAFKAS_OWN_TOPICS]
+    topics = [topic for topic in spec.topics if topic.name not in INTERNAL_TOPICS]
     described = [source for source in sources if source.broker_ports]
     if described:  # Several server.properties may each describe another broker.
         broker_ids = {source.broker_ports[0].id for source in described if source.broker_ports}

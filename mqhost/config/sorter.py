@@ -20,7 +20,7 @@ from mqhost.config.kafka_settings import (
 )
 from mqhost.config.kinds import SortedSettings
 from mqhost.config.setting import Setting, quoted, setting_text
-from mqhost.config.topic import NO_SHARE_GROUPS, TopicConfig, advice_for_unknown_name
+from mqhost.config.topic import NO_STREAMS_GROUPS, TopicConfig, advice_for_unknown_name
 from mqhost.errors import ConfigError
 from mqhost.text import did_you_mean
 
@@ -44,6 +44,8 @@ _PAIRED_TIMERS = {
     "broker.heartbeat.interval.ms": "broker.session.timeout.ms",
     "group.consumer.min.heartbeat.interval.ms": "group.consumer.heartbeat.interval.ms",
     "group.consumer.min.assignment.interval.ms": "group.consumer.assignment.interval.ms",
+    "group.share.min.heartbeat.interval.ms": "group.share.heartbeat.interval.ms",
+    "group.share.min.assignment.interval.ms": "group.share.assignment.interval.ms",
 }
 
 
@@ -140,9 +142,9 @@ class BrokerSorter(_Sorter):
         if name == "sasl.enabled.mechanisms" and not {"GSSAPI", "OAUTHBEARER"}.isdisjoint(value):
             reason = NO_KERBEROS if "GSSAPI" in value else "mqhost has no OAUTHBEARER"
             raise _refusal(f"{name}={quoted(text)}", reason, ", ".join(SASL_MECHANISMS))
-        if name == "group.coordinator.rebalance.protocols" and (absent := {"share", "streams"} & set(value)):
-            self._left_out[NO_SHARE_GROUPS].append(f"{' and '.join(sorted(absent))} in {name}")
-            return ",".join(protocol for protocol in value if protocol not in absent)
+        if name == "group.coordinator.rebalance.protocols" and "streams" in value:
+            self._left_out[NO_STREAMS_GROUPS].append(f"streams in {name}")
+            return ",".join(protocol for protocol in value if protocol != "streams")
         return text
 
     def _take_or_refuse(self, name: str, setting: Setting[Any], text: str) -> None:

@@ -28,7 +28,7 @@ from mqhost.text import did_you_mean
 MAX_TOPIC_NAME_LENGTH = 249
 TOPIC_NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")
 
-NO_SHARE_GROUPS = "mqhost has no share groups or streams groups"
+NO_STREAMS_GROUPS = "mqhost has no streams groups"
 _REPLICAS = (r"([0-9]+:[0-9]+|\*)?", "* or PARTITION:BROKER")
 
 
@@ -82,6 +82,7 @@ class TopicConfig(Settings):
 
     min_insync_replicas = integer(1, minimum=1, synonyms=("min.insync.replicas",))
     unclean_leader_election_enable = boolean(False, synonyms=("unclean.leader.election.enable",))
+    errors_deadletterqueue_group_enable = boolean(False)  # Share groups may write their dead letters to it.
 
     # No app can observe these. Tiered storage only moves segments, and a throttle only makes an app wait.
     preallocate = boolean(False, synonyms=("log.preallocate",), no_effect=True)
@@ -94,7 +95,6 @@ class TopicConfig(Settings):
     remote_storage_enable = boolean(False, no_effect=True)
     leader_replication_throttled_replicas = strings(each=_REPLICAS, no_effect=True)
     follower_replication_throttled_replicas = strings(each=_REPLICAS, no_effect=True)
-    errors_deadletterqueue_group_enable = boolean(False, no_effect=True)  # Only share groups would use it.
 
     def check_together(self) -> None:
         """Raise ConfigError for what the range of no single setting rules out."""

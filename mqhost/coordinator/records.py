@@ -27,10 +27,10 @@ def decode_value(layout: type[M], value: bytes) -> M:
 
 
 class RecordTypes:
-    """The types of record in one topic: every `SomethingKey` of a module, with its `SomethingValue`."""
+    """The types of record in one topic: every `SomethingKey` of some modules, with its `SomethingValue`."""
 
-    def __init__(self, layouts: ModuleType) -> None:
-        named = vars(layouts).items()
+    def __init__(self, *modules: ModuleType) -> None:
+        named = [entry for module in modules for entry in vars(module).items()]
         self._keys: dict[int, type[Message]] = {
             layout.API_KEY: layout for name, layout in named if name.endswith("Key")
         }

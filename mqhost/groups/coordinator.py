@@ -62,6 +62,10 @@ class GroupCoordinator:
             _summary(group) for shard in self.runtime.loaded_shards() for group in shard.state.groups.values()
         ]
 
+    def type_of(self, group_id: str) -> str | None:
+        group = self.runtime.shard_for(group_id).state.groups.get(group_id)
+        return group.TYPE if group else None
+
     def member_count(self, group_id: str) -> int:
         shard = self.runtime.shards.get(self.runtime.partition_for(group_id))
         group = shard.state.groups.get(group_id) if shard else None

@@ -1,8 +1,8 @@
 """What every type of group does, and the store in which all groups of a partition live.
 
-A group id names one group, of one type: classic (`classic/`) or consumer (`consumer/`). Each type is a
-subclass of `Group`, so offsets, admin calls and snapshots never ask which type they have. Committed
-offsets are kept apart from the groups, so they survive when an id changes its type.
+A group id names one group, of one type: classic (`classic/`), consumer (`consumer/`) or share (`share/`).
+Each type is a subclass of `Group`, so offsets, admin calls and snapshots never ask which type they have.
+Committed offsets are kept apart from the groups, so they survive when an id changes its type.
 """
 
 import random
@@ -104,6 +104,8 @@ class GroupStore(StateMachine):
 
 class Group(ABC, Generic[M]):
     TYPE: ClassVar[str]  # As ListGroups names it.
+    # A share group does not. So it never expires for lack of them, and no other type may take its id over.
+    COMMITS_OFFSETS: ClassVar[bool] = True
     protocol_type: str
     epoch: int  # Rises with each rebalance. A classic group calls it the generation.
 
@@ -127,6 +129,10 @@ class Group(ABC, Generic[M]):
         if member_id not in self.members:
             raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, f"Group {self.id} has no member {member_id}.")
         return self.members[member_id]
+
+    def require_offsets(self) -> None:
+        if not self.COMMITS_OFFSETS:
+            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {self.id} is a {self.TYPE} group.")
 
     def delete(self) -> None:
         """Write the group's tombstones. Its offsets stay."""

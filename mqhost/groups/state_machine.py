@@ -27,6 +27,22 @@ from mqhost.records.markers import Marker
 from mqhost.records.record import Record
 
 _RECORD_TYPES = RecordTypes(stored)
+_SHARE_RECORD_TYPES = range(10, 16)  # Their code is loaded only when such a record turns up.
+
+
+@cache
+def _share_record_types() -> RecordTypes:
+    from mqhost.protocol.messages import share_group_records
+
+    return RecordTypes(share_group_records)
+
+
+def _types_with(record_type: int) -> RecordTypes:
+    return _share_record_types() if record_type in _SHARE_RECORD_TYPES else _RECORD_TYPES
+
+
+def _decode_key(key: bytes) -> Message | None:
+    return _types_with(int.from_bytes(key[:2])).decode_key(key)
 
 
 class GroupStateMachine(GroupStore):
@@ -34,7 +50,7 @@ class GroupStateMachine(GroupStore):
 
     def __init__(self, environment: GroupEnvironment) -> None:
         super().__init__(environment)
-        self._decode_key = cache(_RECORD_TYPES.decode_key)  # A log repeats few keys many times.
+        self._decode_key = cache(_decode_key)  # A log repeats few keys many times.
 
     # Records
 
@@ -46,6 +62,10 @@ class GroupStateMachine(GroupStore):
                 self.offsets.delete(key.group, (key.topic, key.partition))
             case stored.GroupMetadataKey(), stored.GroupMetadataValue() | None:
                 ClassicGroup.replay(self, key.group, value)
+            case _ if key.API_KEY in _SHARE_RECORD_TYPES:
+                from mqhost.groups.share.group import ShareGroup
+
+                ShareGroup.replay(self, vars(key)["group_id"], key, value)
             case _:
                 ConsumerGroup.replay(self, vars(key)["group_id"], key, value)
 
@@ -54,7 +74,7 @@ class GroupStateMachine(GroupStore):
         if isinstance(key, stored.OffsetCommitKey) and value is not None:
             self._put_offset(key, bytes(value), header.producer_id)  # Decoded only if it is ever read.
         elif key is not None:
-            self.apply(key, _RECORD_TYPES.decode_value(key, value), header.producer_id)
+            self.apply(key, _types_with(key.API_KEY).decode_value(key, value), header.producer_id)
 
     def replay_marker(self, header: BatchHeader, marker: Marker) -> None:
         self.offsets.end_transaction(header.producer_id, committed=marker.committed)

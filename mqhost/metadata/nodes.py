@@ -13,7 +13,8 @@ NO_LEADER = -1
 MAX_PARTITIONS = 10_000  # In the whole cluster. Each replica is a directory and some memory.
 OFFSETS_TOPIC = "__consumer_offsets"
 TRANSACTIONS_TOPIC = "__transaction_state"
-INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)
+SHARE_STATE_TOPIC = "__share_group_state"  # Made on first use.
+INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC, SHARE_STATE_TOPIC)
 SCHEMAS_TOPIC = "_schemas"  # The Schema Registry's. To Kafka it is a topic like any other.
 
 CLUSTER_ID = "/cluster/id"

@@ -60,6 +60,7 @@ class EventKind(StrEnum):
     GROUP_MIGRATED = auto()
     GROUP_DELETED = auto()
     OFFSETS_EXPIRED = auto()
+    DEAD_LETTER_LOST = auto()
 
     PRODUCER_FENCED = auto()
     TRANSACTION_TIMED_OUT = auto()
@@ -87,7 +88,8 @@ class EventKind(StrEnum):
 
 
 _KINDS: dict[Tone, str] = {
-    "bad": "broker_killed broker_died partition_offline unclean_election storage_failed access_denied "
+    "bad": "dead_letter_lost "
+    "broker_killed broker_died partition_offline unclean_election storage_failed access_denied "
     "log_damaged login_failed connection_refused connection_closed schema_refused schema_registry_died",
     "warning": "broker_stopped broker_paused broker_isolated broker_fenced controller_paused isr_shrunk "
     "rebalance_requested member_evicted offsets_rewound transaction_aborted "

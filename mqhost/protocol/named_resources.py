@@ -11,14 +11,18 @@ from typing import Any, NamedTuple
 from mqhost.protocol.schema import Request, Struct
 
 _KIND_BY_FIELD = {
-    **dict.fromkeys(["topic", "topic_id", "topic_names", "subscribed_topic_names"], "topic"),
+    **dict.fromkeys(["topic", "topic_id", "topic_name", "topic_names", "subscribed_topic_names"], "topic"),
     **dict.fromkeys(["group_id", "group_ids", "groups", "groups_names"], "group"),
     **dict.fromkeys(
         ["transactional_id", "transactional_ids", "v3_and_below_transactional_id"], "transactional_id"
     ),
 }
 # These list what a client gives up or already has, and not what it asks for.
-_IGNORED = {("FetchRequest", "forgotten_topics_data"), ("ConsumerGroupHeartbeatRequest", "topic_partitions")}
+_IGNORED = {
+    ("ShareFetchRequest", "forgotten_topics_data"),
+    ("FetchRequest", "forgotten_topics_data"),
+    ("ConsumerGroupHeartbeatRequest", "topic_partitions"),
+}
 
 
 class NamedResources(NamedTuple):

@@ -5,7 +5,7 @@ from mqhost.protocol.codec import decode
 from mqhost.protocol.framing import SIZE_PREFIX, body_position, frame_response, read_request_header
 from mqhost.security.login import NotLoggedIn
 from mqhost.server.exchange import Exchange
-from mqhost.server.registry import CloseConnection, served_apis
+from mqhost.server.registry import CloseConnection, find_api
 
 
 def authenticate(exchange: Exchange) -> bool:
@@ -19,7 +19,7 @@ def authenticate(exchange: Exchange) -> bool:
         exchange.send([SIZE_PREFIX.pack(len(token)) + token])
         return False
     header, position = read_request_header(frame)
-    api = served_apis().get(header.api_key)
+    api = find_api(header.api_key)
     if api is None or header.version not in api.versions:
         return True  # The next step refuses it, so no handler runs.
     try:

@@ -112,6 +112,8 @@ class Connection(asyncio.BufferedProtocol):
     def end_long_poll(self) -> None:
         if self._context.fetch_session:
             self._context.fetch_session.end_wait()
+        if self._context.end_share_wait:
+            self._context.end_share_wait()
 
     # Bytes to frames
 
@@ -162,6 +164,7 @@ class Connection(asyncio.BufferedProtocol):
         finally:
             self._frames.clear()
             self._hang_up()
+            context.close()
             self._transport.close()
 
     def _send(self, reply: list[Buffer]) -> None:

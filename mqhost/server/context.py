@@ -1,5 +1,6 @@
 """What a handler knows besides the request: the broker, and who is asking through which listener."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 from mqhost.broker.broker import Broker
@@ -33,6 +34,8 @@ class Context:
         self.client_software_name = self.client_software_version = ""
         self.version = 0
         self.fetch_session: FetchSession | None = None
+        self.end_share_wait: Callable[[], None] | None = None  # Set while a ShareFetch waits.
+        self.on_close: dict[str, Callable[[], None]] = {}  # By share group, to end its sessions here.
         self.has_hung_up = False
         self.habits = Habits()
 
@@ -45,6 +48,13 @@ class Context:
         self.has_hung_up = True
         if self.fetch_session:
             self.fetch_session.close()
+        if self.end_share_wait:
+            self.end_share_wait()
+
+    def close(self) -> None:
+        """The last request has been carried out. Until then, one may still acknowledge records."""
+        while self.on_close:
+            self.on_close.popitem()[1]()
 
     def allows(self, operation: Operation, kind: ResourceType, name: str, *, quietly: bool = False) -> bool:
         """A denial is reported as an event, unless `quietly` is set, as when filtering a list."""

@@ -28,14 +28,13 @@ from mqhost.protocol.framing import (
     read_request_header,
 )
 from mqhost.protocol.messages.api_versions import ApiVersion, ApiVersionsRequest, ApiVersionsResponse
-from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.schema import Message
 from mqhost.protocol.wire import MalformedMessageError
 from mqhost.server.authentication import authenticate
 from mqhost.server.context import Context
 from mqhost.server.exchange import Exchange, Send
 from mqhost.server.monitoring.monitor import Monitor
-from mqhost.server.registry import Api, CloseConnection, served_apis
+from mqhost.server.registry import Api, CloseConnection, find_api
 from mqhost.server.request_faults import inject_faults
 from mqhost.tasks import let_others_run
 
@@ -78,7 +77,7 @@ async def _decode(exchange: Exchange) -> bool:
     context, frame = exchange.context, exchange.frame
     header, position = read_request_header(frame)
     api_key, version, _, context.client_id = header
-    api = served_apis().get(api_key)
+    api = find_api(api_key)
     if api is None or version not in api.versions:
         exchange.send(_refuse_version(header, api))
         return False
@@ -131,8 +130,8 @@ async def _frame_large_reply(exchange: Exchange, response: Message) -> list[Buff
     _, version, correlation_id, _ = exchange.header
     chunks: list[Buffer] = []
     for size_bytes in frame_in_steps(response, version, correlation_id, chunks):
-        # The bulk of a Fetch reply is records, which fetch.max.bytes limits and the monitor does not read.
-        if exchange.api.request is not FetchRequest:
+        # The bulk of a fetch's reply is records, which fetch.max.bytes limits and the monitor does not read.
+        if exchange.request.API_NAME not in ("Fetch", "ShareFetch"):
             if size_bytes > _MAX_OBSERVED_REPLY_BYTES:
                 exchange.response = None  # Hides it from the monitor.
             if size_bytes > MAX_REPLY_BYTES:

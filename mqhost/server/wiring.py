@@ -30,6 +30,7 @@ from mqhost.bus.messages.broker_control import (
 )
 from mqhost.bus.messages.faults import SetFaults
 from mqhost.bus.messages.observer import ForgetObservations
+from mqhost.bus.messages.share import AppendDeadLetters, GetHighWatermarks, UseShareState
 from mqhost.bus.messages.supervisor import BrokerLaunch, RunCleanup
 from mqhost.bus.messages.time import BeginJump, EndJump, TakeStep
 from mqhost.bus.messages.trace import ReadTrace
@@ -115,6 +116,9 @@ def wire_broker(
     bus.serve(CheckReplica, broker.replicas.mender.check_replica)
     bus.serve(WriteMarkers, broker.transactions.marker_writer.write)
     bus.serve(ConfirmPartition, broker.transactions.confirm_partition)
+    bus.serve(UseShareState, lambda call: broker.share.coordinator.use_state(call))
+    bus.serve(GetHighWatermarks, lambda call: broker.share.high_watermarks(call))
+    bus.serve(AppendDeadLetters, lambda call: broker.share.dead_letters.append(call))
     # From the supervisor:
     bus.serve(RunCleanup, broker.run_cleanup)
     bus.serve(BeginJump, lambda call: broker.time.begin_jump())

@@ -20,6 +20,7 @@ _NAMED_TOPICS = 10  # A message only counts the rest.
 _INTERNAL_CONTENTS = {
     nodes.OFFSETS_TOPIC: "the groups and their committed offsets",
     nodes.TRANSACTIONS_TOPIC: "the state of transactions",
+    nodes.SHARE_STATE_TOPIC: "how far share groups have got",
     nodes.SCHEMAS_TOPIC: "the registered schemas",
 }
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import closing, suppress
 from copy import copy
+from types import SimpleNamespace
 
 import pytest
 from aiokafka import AIOKafkaConsumer
@@ -229,6 +230,13 @@ def test_every_version_of_every_api_can_be_refused(cluster):
 
 
 def test_a_filter_is_accepted_for_just_the_apis_that_can_pass_it():
+    class EveryId:
+        def __contains__(self, topic_id):
+            return True
+
+        def __getitem__(self, topic_id):
+            return SimpleNamespace(name="a")
+
     def is_accepted(**filters):
         with suppress(MqhostError):
             return bool(faults.Disconnect(**filters))
@@ -239,7 +247,7 @@ def test_a_filter_is_accepted_for_just_the_apis_that_can_pass_it():
         if name.endswith("Configs"):
             request.resources = [copy(request.resources[0]) for _ in range(2)]
             request.resources[0].resource_type, request.resources[1].resource_type = 2, 32  # Topic, group.
-        named = named_resources(request, {})
+        named = named_resources(request, EveryId())
         accepted = is_accepted(api=name, topic="a"), is_accepted(api=name, group="a")
         assert accepted == (bool(named.topics), bool(named.groups)), name
 

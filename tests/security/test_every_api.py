@@ -61,6 +61,11 @@ def requests(topic_id):
             for number, name, kind in [(2, "orders", "topic"), (4, "1", "cluster"), (32, "billing", "group")]
         ]
 
+    by_id = [{"topic_id": topic_id, "partitions": [{}]}]
+    by_name = [{"topic_name": "orders", "partitions": [{}]}]
+    sharer = {"group_id": "workers", "member_id": "one"}
+    state = [({"group_id": "workers", "topics": by_id}, ["cluster_action cluster"])]
+
     return {
         "Produce": [
             (produce, ["write topic"]),
@@ -109,6 +114,11 @@ def requests(topic_id):
                 {"key": "shop", "coordinator_keys": ["shop"], "key_type": 1},
                 ["describe transactional_id"],
                 range(1, 99),
+            ),
+            (
+                {"coordinator_keys": [f"g:{'A' * 22}:0"], "key_type": 2},
+                ["cluster_action cluster"],
+                range(6, 99),
             ),
         ],
         "JoinGroup": [(member, ["read group"])],
@@ -214,6 +224,25 @@ def requests(topic_id):
             )
         ],
         "ConsumerGroupDescribe": [({"group_ids": ["modern"]}, ["describe group"])],
+        "ShareGroupHeartbeat": [
+            (sharer | {"subscribed_topic_names": ["orders"]}, ["read group", "describe topic"])
+        ],
+        "ShareGroupDescribe": [({"group_ids": ["workers"]}, ["describe group"])],
+        "ShareFetch": [(sharer | {"topics": by_id}, ["read group", "read topic"])],
+        # Its topics are checked only within a session, which the judge's scenarios open.
+        "ShareAcknowledge": [(sharer | {"topics": by_id}, ["read group"])],
+        "DescribeShareGroupOffsets": [
+            (
+                {"groups": [{"group_id": "idle", "topics": [{"topic_name": "orders", "partitions": [0]}]}]},
+                ["describe group", "describe topic"],
+            )
+        ],
+        "AlterShareGroupOffsets": [({"group_id": "idle", "topics": by_name}, ["read group", "read topic"])],
+        "DeleteShareGroupOffsets": [
+            ({"group_id": "idle", "topics": [{"topic_name": "orders"}]}, ["delete group", "read topic"])
+        ],
+        **{f"{verb}ShareGroupState": state for verb in ("Initialize", "Read", "Write", "Delete")},
+        "ReadShareGroupStateSummary": state,
         "DescribeTopicPartitions": [({"topics": [{"name": "orders"}]}, ["describe topic"])],
     }
 

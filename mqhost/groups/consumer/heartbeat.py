@@ -90,6 +90,7 @@ def _group_to_join(store: GroupStore, request: ConsumerGroupHeartbeatRequest) ->
         upgrade(store.group_of_type(group.id, ClassicGroup), group, request.member_id, request.instance_id)
         return group
     if existing:
+        existing.require_offsets()
         existing.delete()
     store.groups[group.id] = group
     group.write_epoch(FIRST_EPOCH)

@@ -120,6 +120,6 @@ def _sweep_groups(store: GroupStore) -> None:
 
 
 def _delete_if_unused(group: Group[Any]) -> None:
-    if group.is_empty and not group.store.offsets.committed_or_pending(group.id):
+    if group.is_empty and group.COMMITS_OFFSETS and not group.store.offsets.committed_or_pending(group.id):
         group.delete()
         group.emit(EventKind.GROUP_DELETED, "was deleted", "it had neither members nor offsets")

@@ -47,6 +47,7 @@ def commit_offsets(
     accepted = [offset for offset, does_fit in zip(offsets, fits, strict=True) if does_fit]
     if committer.epoch >= 0 or group_id in store.groups:
         group = store.group(group_id)
+        group.require_offsets()
         # Anyone may commit for an empty group. So may a producer from before KIP-447, which names no member.
         is_open = group.is_empty and group.barred_clients.get(committer.client_id) != group.epoch
         is_exempt = (committer.epoch < 0 and is_open) or (
@@ -103,6 +104,7 @@ def fetch_offsets(
 
 def delete_offsets(store: GroupStore, group_id: str, partitions: Sequence[TopicPartition]) -> list[ErrorCode]:
     group = store.group(group_id)
+    group.require_offsets()
     if not group.is_empty and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
         raise ApiError(ErrorCode.NON_EMPTY_GROUP)  # There is no telling what its members read.
     existing = store.offsets.committed_or_pending(group_id)

@@ -77,6 +77,8 @@ def carry_out_later(
 def _refuse(exchange: Exchange, code: ErrorCode) -> Message:
     context, request = exchange.context, exchange.request
     response = exchange.api.error_reply(in_full(exchange), code)
+    if exchange.api.session:
+        exchange.api.session.skip(context, request)
     if isinstance(response, MetadataResponse):  # A client that is told of no brokers may never ask again.
         response.brokers = listed_brokers(live_brokers(context))
     if isinstance(request, FetchRequest) and context.fetch_session:

@@ -119,6 +119,8 @@ def _likeness(one: str, other: str) -> float:
 def in_full(exchange: Exchange) -> Request:
     """A fetch in a session lists only the partitions that changed, yet asks for all of the session's."""
     request, session = exchange.request, exchange.context.fetch_session
+    if exchange.api.session:
+        return exchange.api.session.in_full(exchange.context, request)
     if not isinstance(request, FetchRequest) or session is None:
         return request
     if request.session_id != session.id or request.session_epoch <= 0:

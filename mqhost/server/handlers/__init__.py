@@ -2,3 +2,20 @@
 
 A file is named after its API, or after the words that a family shares: DescribeAcls is in `acls.py`.
 """
+
+# Few clusters use these APIs, so each file is imported only when its first request arrives. ApiVersions must
+# know them before that. By API key: the file, and the oldest and newest version.
+ON_FIRST_USE = {
+    76: ("share_group", 1, 1),
+    77: ("share_group", 1, 1),
+    78: ("share_fetch", 1, 2),
+    79: ("share_acknowledge", 1, 2),
+    83: ("share_group_state", 0, 0),
+    84: ("share_group_state", 0, 0),
+    85: ("share_group_state", 0, 1),
+    86: ("share_group_state", 0, 0),
+    87: ("share_group_state", 0, 1),
+    90: ("share_group_offsets", 0, 1),
+    91: ("share_group_offsets", 0, 0),
+    92: ("share_group_offsets", 0, 0),
+}

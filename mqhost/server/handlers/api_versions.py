@@ -14,13 +14,14 @@ from mqhost.protocol.messages.api_versions import (
 )
 from mqhost.protocol.messages.produce import ProduceRequest
 from mqhost.server.context import Context
-from mqhost.server.registry import handles, served_apis
+from mqhost.server.registry import handles, served_versions
 
 # The lowest level of each feature that Kafka 4.4 knows, and the one in force.
 FEATURE_LEVELS = {
     "eligible.leader.replicas.version": (0, 1),
     "group.version": (0, 1),
     "metadata.version": (7, 33),  # Tools tell a broker's release by it.
+    "share.version": (0, 2),  # 2 adds the dead-letter queue.
     "transaction.version": (0, 2),  # Below 2, the Java client would not use the KIP-890 form.
 }
 _SOFTWARE = re.compile(r"[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?")
@@ -59,8 +60,8 @@ def _served_versions() -> list[ApiVersion]:
         # Like Kafka, claim Produce from v0: older librdkafka stops compressing otherwise.
         ApiVersion(
             api_key=key,
-            min_version=0 if api.request is ProduceRequest else api.versions[0],
-            max_version=api.versions[-1],
+            min_version=0 if key == ProduceRequest.API_KEY else versions[0],
+            max_version=versions[-1],
         )
-        for key, api in served_apis().items()
+        for key, versions in served_versions().items()
     ]

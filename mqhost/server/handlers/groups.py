@@ -87,6 +87,8 @@ async def delete_groups(context: Context, request: DeleteGroupsRequest) -> Delet
             continue
         results.append(result := DeletableGroupResult(group_id=group_id))
         try:
+            if context.broker.groups.type_of(group_id) == "share":
+                await context.broker.share.group_state.delete(group_id)
             delete = partial(GroupStateMachine.delete_group, group_id=group_id, cause=context.cause)
             await context.broker.groups.run(group_id, delete)
         except ApiError as error:
