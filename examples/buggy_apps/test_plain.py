@@ -122,6 +122,10 @@ def test_revenue_is_the_sum_of_the_sales(kafka_cluster):
     for cents in ["1000", "200", "30"]:
         kafka_cluster.produce("sales", cents)
     app = revenue.Revenue(kafka_cluster.bootstrap_servers)
-    with in_thread(app.run):
-        kafka_cluster.wait_until_consumed("revenue")
+
+    async def scenario():
+        async with in_task(app.run()):
+            await kafka_cluster.aio.wait_until_consumed("revenue")
+
+    asyncio.run(scenario())
     assert app.total_cents() == 1230

@@ -1,8 +1,9 @@
-"""A worker that keeps the day's revenue up to date. The tills write sales in transactions."""
+"""A service that keeps the day's revenue up to date. The tills write sales in transactions."""
 
-from contextlib import closing
+import logging
 
-from kafka import KafkaConsumer
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import KafkaError
 
 
 class Revenue:
@@ -13,18 +14,21 @@ class Revenue:
     def total_cents(self):
         return sum(self.sales.values())
 
-    def run(self, stopping):
-        consumer = KafkaConsumer(
+    async def run(self):
+        async with AIOKafkaConsumer(
             "sales",
             bootstrap_servers=self.bootstrap_servers,
             client_id="revenue",
             group_id="revenue",
             auto_offset_reset="earliest",
-            auto_commit_interval_ms=100,
+            enable_auto_commit=False,
             heartbeat_interval_ms=100,
             fetch_max_wait_ms=50,
-        )
-        with closing(consumer):
-            while not stopping.is_set():
-                for sales in consumer.poll(timeout_ms=500).values():
+        ) as consumer:
+            while True:
+                for sales in (await consumer.getmany(timeout_ms=1000)).values():
                     self.sales |= {(sale.partition, sale.offset): int(sale.value) for sale in sales}
+                try:
+                    await consumer.commit()
+                except KafkaError as error:
+                    logging.warning("Could not commit: %s", error)
