@@ -30,8 +30,8 @@ ElectLeaders EndTxn Fetch FindCoordinator Heartbeat IncrementalAlterConfigs Init
 InitializeShareGroupState JoinGroup LeaveGroup ListConfigResources ListGroups ListOffsets
 ListPartitionReassignments ListTransactions Metadata OffsetCommit OffsetDelete OffsetFetch
 OffsetForLeaderEpoch Produce ReadShareGroupState ReadShareGroupStateSummary SaslAuthenticate SaslHandshake
-ShareAcknowledge ShareFetch ShareGroupDescribe ShareGroupHeartbeat SyncGroup TxnOffsetCommit
-WriteShareGroupState WriteTxnMarkers
+ShareAcknowledge ShareFetch ShareGroupDescribe ShareGroupHeartbeat StreamsGroupDescribe StreamsGroupHeartbeat
+StreamsGroupTopologyDescriptionUpdate SyncGroup TxnOffsetCommit WriteShareGroupState WriteTxnMarkers
 """
 GROUP_RECORDS = """
 OffsetCommit GroupMetadata ConsumerGroupMetadata ConsumerGroupMemberMetadata
@@ -41,6 +41,10 @@ ConsumerGroupCurrentMemberAssignment ConsumerGroupRegularExpression
 SHARE_GROUP_RECORDS = """
 ShareGroupMetadata ShareGroupMemberMetadata ShareGroupTargetAssignmentMetadata
 ShareGroupTargetAssignmentMember ShareGroupCurrentMemberAssignment ShareGroupStatePartitionMetadata
+"""
+STREAMS_GROUP_RECORDS = """
+StreamsGroupMetadata StreamsGroupMemberMetadata StreamsGroupTargetAssignmentMetadata
+StreamsGroupTargetAssignmentMember StreamsGroupCurrentMemberAssignment StreamsGroupTopology
 """
 PRIMITIVES: dict[str, tuple[str, object]] = {
     **dict.fromkeys(["int8", "int16", "uint16", "int32", "int64"], ("int", 0)),
@@ -176,6 +180,7 @@ def main() -> None:
         ("group_records", GROUP_RECORDS),
         ("share_group_records", SHARE_GROUP_RECORDS),
         ("share_state_records", "ShareSnapshot ShareUpdate"),
+        ("streams_group_records", STREAMS_GROUP_RECORDS),
         ("transaction_records", "TransactionLog"),
     ]:
         modules[module] = [name + part for name in records.split() for part in ("Key", "Value")]
