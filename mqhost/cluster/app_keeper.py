@@ -33,10 +33,22 @@ class Keeper:
         self.output_reader, self._output_writer = os.pipe()
         os.set_blocking(self.output_reader, False)
         self.has_ended = False
+        # The explorer will start the app again if it dies. Until then it counts as running, or a test that
+        # waits for its end would take the explorer's kill for that end.
+        self._is_supervised = False
 
     def obey(self, order: str) -> dict[str, object]:
         error = None
+        if order in ("start", "terminate", "kill", "close"):
+            self._is_supervised = False
         match order:
+            case "supervise":
+                self._is_supervised = self._is_running()
+            case "crash" if self._is_supervised:
+                self._kill()
+            case "revive" if self._is_supervised:
+                error = self._start() if self._has_failed() else None
+                self._is_supervised = False
             case "start" if not self._is_running():
                 error = self._start()
             case "terminate" if self._is_running():
@@ -44,7 +56,8 @@ class Keeper:
             case "kill" | "close":
                 self._kill()
                 self.has_ended = order == "close"
-        is_running = self._is_running()
+        awaits_revival = self._is_supervised and self._has_failed()
+        is_running = awaits_revival or self._is_running()
         self.read_output()
         dropped = f"[{self._dropped_bytes:,} earlier bytes are left out]\n" if self._dropped_bytes else ""
         return {
@@ -52,7 +65,8 @@ class Keeper:
             "command": self._plan["command"],
             "is_lasting": self._plan["is_lasting"],
             "pid": self._process.pid if self._process and is_running else None,
-            "exit_code": self._process.returncode if self._process else None,
+            "exit_code": self._process.returncode if self._process and not is_running else None,
+            "awaits_revival": awaits_revival,
             "has_processes": self._reap(),
             "output": dropped + self._output.decode(errors="replace") if order in ("output", "close") else "",
         }
@@ -84,6 +98,9 @@ class Keeper:
     def _is_running(self) -> bool:
         self._reap()
         return self._process is not None and self._process.returncode is None
+
+    def _has_failed(self) -> bool:
+        return not self._is_running() and bool(self._process and self._process.returncode)
 
     def _reap(self) -> bool:
         """Collect the children that have ended. True if any is left."""

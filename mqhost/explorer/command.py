@@ -48,7 +48,7 @@ class CommandRunner:
         self._variables = variables
         self._is_clean = True
 
-    def __call__(self, director: Director, limit_seconds: float) -> Result:
+    def __call__(self, director: Director, limit_seconds: float | None) -> Result:
         """The result's details are the output of the command and of the apps."""
         if not self._is_clean:
             launch.reset(self._session)

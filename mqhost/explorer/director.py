@@ -71,8 +71,8 @@ class Director:
         """With no limit, as in a replay, a run is taken to hang long after its disturbance has ended."""
         if limit_seconds is not None:
             return real_seconds() > started_seconds + limit_seconds
-        ends = [each.ended_seconds or real_seconds() for each in self.disturbances]
-        return real_seconds() > max(ends, default=real_seconds()) + _REPLAY_LIMIT_SECONDS
+        ends = [each.ended_seconds for each in self.disturbances if each.ended_seconds]
+        return bool(ends) and real_seconds() > max(ends) + _REPLAY_LIMIT_SECONDS
 
     def start(self, session: Session) -> None:
         self._session = session

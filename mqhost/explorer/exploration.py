@@ -40,7 +40,7 @@ class Result(NamedTuple):
 
 
 # Runs the test once on a clean cluster, between the director's `start` and `stop`, within a limit in seconds.
-Runner = Callable[[Director, float], Result]
+Runner = Callable[[Director, float | None], Result]
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Exploration:
         self.waiting: deque[Candidate] = deque()
         self.clean_result: Result | None = None
         self.unstable: Result | None = None  # An undisturbed run that failed.
-        self.plan = Plan([], [], [])
+        self.plan = Plan([], [], [], [])
         self.seconds = 0.0
         self.is_complete = False
         self._runner = runner
@@ -173,22 +173,24 @@ class Exploration:
         return attempt
 
     def _confirm(self, candidate: Candidate, run: Run, first: _Attempt) -> None:
-        def again() -> None:
-            attempts.append(attempt := self._attempt(direct(candidate.points, self._options.clients)))
-            if attempt.has_failed:
-                failed.append(attempt)
-
         attempts, failed = [first], [first]
         if not self._passes_when_merely_delayed(run, first):
             return
+        # Our limit may have ended a test that would have passed. So give it as long as a replay would.
+        is_patient = first.result.was_ended and self._options.limit_seconds is None
         while len(attempts) < _TRIES and (len(failed) < 2 or first.seconds < _QUICK_RUN_SECONDS):
-            again()
+            attempts.append(self._attempt(direct(candidate.points, self._options.clients), is_patient))
+            failed += [each for each in attempts[-1:] if each.has_failed]
+            if is_patient and attempts[-1].result.passed:
+                run.note = f"It passes, but takes {attempts[-1].seconds:.0f} s."
+                return
         if len(failed) < 2:
             run.note = f"It failed only once in {len(attempts)} tries: {first.result.message}"
             return
-        story = tell(first.director.disturbances, self.plan.clean)
-        run.note = ""
-        self.failures.append(Failure(run.point, run.kind, story, len(failed), len(attempts), first.result))
+        told = failed[-1] if is_patient else first
+        story = tell(told.director.disturbances, self.plan.clean)
+        run.outcome, run.note = "timed_out" if told.result.was_ended else "failed", ""
+        self.failures.append(Failure(run.point, run.kind, story, len(failed), len(attempts), told.result))
         self._causes.add(candidate.cause)
 
     def _passes_when_merely_delayed(self, run: Run, failed: _Attempt) -> bool:
@@ -207,10 +209,10 @@ class Exploration:
             )
         return undisturbed.passed and not delay
 
-    def _attempt(self, director: Director) -> _Attempt:
+    def _attempt(self, director: Director, is_patient: bool = False) -> _Attempt:
         started = real_seconds()
         try:
-            result = self._runner(director, self._limit_seconds)
+            result = self._runner(director, None if is_patient else self._limit_seconds)
         finally:
             director.stop()
         self.run_count += 1

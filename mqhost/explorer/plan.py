@@ -29,7 +29,9 @@ class Candidate(NamedTuple):
 class Plan(NamedTuple):
     candidates: list[Candidate]
     clean: list[Trace]  # The first run's epochs, with the owners that the points assume.
+    unnamed: list[str]  # Kinds that would have had points, had they been named.
     left_alone: list[str]  # What seemed to be the test's own doing.
+    may_blame_the_test: bool = False
 
 
 def make_plan(first: list[Trace], second: list[Trace], named: Collection[str], *, by_flow: bool) -> Plan:
@@ -48,7 +50,18 @@ def make_plan(first: list[Trace], second: list[Trace], named: Collection[str], *
                         point = Point(kind.NAME, subject, number, epoch, counts_any_client)
                         rounds.append((turn, order, Candidate((point,), (epoch, *kind.cause(name, one)))))
     rounds.sort(key=lambda each: each[:2])
-    return Plan([candidate for _, _, candidate in rounds], first, _left_alone(first))
+    candidates = [candidate for _, _, candidate in rounds]
+    tried = {each.points[0].kind for each in candidates} | {"offset-gap"}  # `aborted-record` includes it.
+    unnamed = [
+        name
+        for name, kind in KINDS.items()
+        if not named
+        and name not in tried
+        and any(any(kind.offers(each, is_named=True).values()) for each in first)
+    ]
+    return Plan(
+        candidates, first, unnamed, _left_alone(first), (by_flow or counts_any_client) and _is_in_doubt(first)
+    )
 
 
 def second_points(candidate: Candidate, passed: Disturbance, named: Collection[str]) -> list[Candidate]:
@@ -68,12 +81,16 @@ def _shared(
 ) -> list[tuple[str, Subject, Sequence[int]]]:
     names, other_names = (one.groups, other.groups) if kind.NAMES_A_GROUP else (one.topics, other.topics)
     others = kind.offers(other, is_named=is_named)
-    shared = []
+    shared: list[tuple[str, Subject, Sequence[int]]] = []
     for name, numbers in kind.offers(one, is_named=is_named).items():
         subject = Subject.of(name, names, other_names)
         also = others.get(subject.among(other_names) or "", ())
-        both: Sequence[int] = [number for number in numbers if number in also]
-        shared.append((name, subject, both))
+        if isinstance(numbers, range) and isinstance(also, range):  # They may be long.
+            shared.append(
+                (name, subject, range(max(numbers.start, also.start), min(numbers.stop, also.stop)))
+            )
+        else:
+            shared.append((name, subject, [number for number in numbers if number in also]))
     return shared
 
 
@@ -97,11 +114,21 @@ def _without_the_ends(trace: Trace) -> Trace:
         for topic in step.totals if step.summary.api in ("Produce", "Fetch") else ():
             (first_read if step.summary.is_reply else first_write).setdefault(topic, step.at_seconds)
     outputs = {topic for topic, at in first_write.items() if at > min(first_read.values(), default=at)}
+    inputs = first_read.keys() - outputs
+    # A test may write to a second input later. Its writer and its reader are then those of the first.
+    feeders = {step.summary.client_id for step in trace.steps if step.stored.keys() & inputs}
+    for step in trace.apps_steps():
+        assigned = {entry.topic for entry in step.summary.entries if step.summary.is_assignment}
+        if assigned & inputs:
+            fed = {
+                topic for each in trace.steps if each.summary.client_id in feeders for topic in each.stored
+            }
+            inputs |= assigned & fed
+    outputs -= inputs
     if not outputs:
         return trace
-    inputs = first_read.keys() - outputs
-    last_write = max(first_write.values())
-    ends = {topic for topic in outputs if first_read.get(topic, 0) > last_write}
+    newest = max(first_write[topic] for topic in outputs)
+    ends = {topic for topic in outputs if first_read.get(topic, 0) > newest}
 
     def owner_of(step: Step) -> Owner:
         topics = {entry.topic for entry in step.summary.entries}
@@ -120,3 +147,10 @@ def _left_alone(traces: list[Trace]) -> list[str]:
         for entry in step.summary.entries
     ]
     return list(dict.fromkeys(found))
+
+
+def _is_in_doubt(traces: list[Trace]) -> bool:
+    """Whether a topic's writer and its reader both count as the app's, though nothing showed that they are."""
+    steps = [step for trace in traces for step in trace.apps_steps() if step.app_id is None]
+    written = {topic for step in steps if step.is_request("Produce") for topic in step.totals}
+    return any(step.is_reply("Fetch") and written & step.totals.keys() for step in steps)

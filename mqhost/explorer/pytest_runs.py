@@ -7,9 +7,11 @@ import os
 import shlex
 import signal
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
+from types import FrameType
 from typing import Any
 
 import pytest
@@ -63,7 +65,12 @@ def run_and_report(item: pytest.Item, next_item: pytest.Item | None) -> bool | N
     if not item.config.pluginmanager.has_plugin("mqhost-explorer"):
         item.config.pluginmanager.register(_Directing(), "mqhost-explorer")
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    with python_clients.watching(str(item.path)):
+
+    def is_unbatched() -> bool:
+        director = item.stash.get(_DIRECTOR, None)
+        return bool(director and any(each.COMES_BETWEEN_RECORDS for each in director.disturbances))
+
+    with python_clients.watching(str(item.path), is_unbatched):
         reports = _choose_and_run(item)
     # Each run has kept the fixtures of wider scope for the next.
     ending = pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(next_item), "teardown")
@@ -110,7 +117,7 @@ def _replay(item: pytest.Item, points: Points, options: Options) -> Reports:
 
 
 def _explore(item: pytest.Item, options: Options) -> Reports:
-    def run(director: Director, limit_seconds: float) -> Result:
+    def run(director: Director, limit_seconds: float | None) -> Result:
         with ExitStack() as stack:
             if exploration.run_count:  # The first run has warned of all that concerns the test as it is.
                 stack.enter_context(warnings.catch_warnings(record=True))
@@ -118,10 +125,11 @@ def _explore(item: pytest.Item, options: Options) -> Reports:
 
     def replay(point: str) -> str:
         file = os.path.relpath(item.path, item.config.invocation_params.dir)
-        words = ["pytest", f"{file}::{item.nodeid.partition('::')[2]}", "--mqhost-replay", point]
+        words = ["pytest", f"{file}::{item.nodeid.partition('::')[2]}"]
+        settings = [each for each in item.config.option.override_ini or () if not each.startswith("strict")]
+        words += [word for setting in settings for word in ("-o", setting)]
         words += [f"--mqhost-ignore-client={client_id}" for client_id in options.clients.ignored]
-        words += [word for setting in item.config.option.override_ini or () for word in ("-o", setting)]
-        return shlex.join(words)
+        return shlex.join([*words, "--mqhost-replay", point])
 
     if cancel_timer := getattr(item.config.hook, "pytest_timeout_cancel_timer", None):
         cancel_timer(item=item)  # pytest-timeout's limit is for one run, and each run has a limit of ours.
@@ -146,7 +154,7 @@ def _explore(item: pytest.Item, options: Options) -> Reports:
 
 def _run(item: pytest.Item, director: Director, limit_seconds: float | None) -> Result:
     item._report_sections.clear()
-    item.user_properties.clear()
+    properties = list(item.user_properties)
     if getattr(item, "cls", None) and hasattr(item, "_instance"):  # Else one run's attributes reach the next.
         del item._instance
         vars(item)["_obj"] = None
@@ -156,6 +164,7 @@ def _run(item: pytest.Item, director: Director, limit_seconds: float | None) -> 
             reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
     finally:
         del item.stash[_DIRECTOR]
+        item.user_properties[:] = properties
         director.stop()
     bad = next((each for each in reports if not each.passed), None)
     if bad is None:
@@ -174,8 +183,9 @@ def _time_limit(director: Director, limit_seconds: float | None) -> Iterator[thr
         yield was_ended
         return
 
-    def interrupt(*_: object) -> None:
-        if not has_finished.is_set():
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        # Between a test's phases, pytest would take the exception for a failure of its own.
+        if any(each.f_code.co_name == "from_call" for each, _ in traceback.walk_stack(frame)):
             pytest.fail(f"The test was still running after {real_seconds() - started:.0f} s, and was ended.")
 
     def watch() -> None:

@@ -87,8 +87,14 @@ def _coverage(exploration: Exploration) -> list[str]:
         reason = "the budget ran out" if exploration.is_complete else "it was interrupted"
         reason = "the test became unstable" if exploration.unstable else reason
         lines.append(f"Not tried, as {reason}: {_tally(waiting)}.")
+    if exploration.plan.unnamed:
+        lines.append(f"Tried only if named, as a sound app may fail: {', '.join(exploration.plan.unnamed)}.")
     if exploration.plan.left_alone:
         lines.append(f"Left alone, as the test's own: {_some(exploration.plan.left_alone)}.")
+    if exploration.failures and exploration.plan.may_blame_the_test:
+        lines.append(
+            "If a client above is the test's own, give it a client id, and have the explorer ignore it."
+        )
     if exploration.is_complete and not exploration.plan.candidates:
         lines.append("Nothing to disturb: the app wrote, read and committed nothing that these kinds act on.")
     return lines

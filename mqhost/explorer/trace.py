@@ -93,17 +93,17 @@ class Trace:
             topics = self._in_transaction.pop(summary.transactional_id, ())
             step.totals = {topic: self.written[topic] for topic in sorted(topics)}
         elif step.is_request(*COMMITS):
-            offsets = self._committed[summary.group]
-            for entry in summary.entries:
-                if entry.offset > offsets.get((entry.topic, entry.partition), 0):
-                    offsets[entry.topic, entry.partition] = entry.offset
-                    step.totals = {summary.group: sum(offsets.values())}
+            committed = self._committed[summary.group]
+            if moved := _moved(committed, summary.entries):
+                step.totals = {summary.group: sum((committed | moved).values())}
+        elif step.is_reply(*COMMITS):
+            committed = self._committed[summary.group]
+            committed |= _moved(committed, [entry for entry in summary.entries if not entry.error])
         elif summary.is_assignment:
             self.assignments[summary.group, summary.member] = step
 
-    def apps_steps(self, after: Step | None = None) -> list[Step]:
-        start = self.steps.index(after) + 1 if after else 0
-        return [step for step in self.steps[start:] if step.is_apps]
+    def apps_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.is_apps]
 
     def readers(self, step: Step, topic: str) -> list[tuple[str, str]]:
         """The groups and members on whose behalf a Fetch may be, since it names neither."""
@@ -125,6 +125,11 @@ class Trace:
             if entry.offset >= 0
         }
         return sum(batches.values())
+
+
+def _moved(committed: dict[tuple[str, int], int], entries: list[Entry]) -> dict[tuple[str, int], int]:
+    offsets = {(entry.topic, entry.partition): entry.offset for entry in entries}
+    return {key: offset for key, offset in offsets.items() if offset > committed.get(key, 0)}
 
 
 def _add_up(totals: Counter[str], counts: Iterable[tuple[str, int]]) -> dict[str, int]:

@@ -42,6 +42,7 @@ class Summary:
     group: str = ""
     member: str = ""
     is_assignment: bool = False  # The entries are the partitions that the member now has.
+    assignor: str = ""  # That a JoinGroup reply has chosen.
     is_leaving: bool = False
     transactional_id: str = ""
     commits_transaction: bool = False

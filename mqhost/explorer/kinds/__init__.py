@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from mqhost.errors import ConfigError
-from mqhost.explorer.kinds import crashes, delivery, groups, inputs, transactions, writes
+from mqhost.explorer.kinds import crashes, delivery, groups, inputs, second_member, transactions, writes
 from mqhost.explorer.kinds.base import Disturbance
 from mqhost.text import did_you_mean
 
@@ -23,6 +23,7 @@ _IN_ORDER: list[type[Disturbance]] = [
     groups.Rebalance,
     crashes.KillBeforeCommit,
     groups.Evict,
+    second_member.SecondMember,
     writes.LateError,
     transactions.LateCommit,
     transactions.CoordinatorMoves,

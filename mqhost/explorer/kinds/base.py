@@ -32,6 +32,7 @@ class Disturbance:
     PLACES: ClassVar[tuple[float, ...]] = (FIRST, MIDDLE, LAST)  # The most telling first.
     NAMES_A_GROUP: ClassVar[bool] = False  # And otherwise a topic.
     ONLY_WHEN_NAMED: ClassVar[bool] = False
+    COMES_BETWEEN_RECORDS: ClassVar[bool] = False  # Which it cannot do within one batch.
 
     stage: Stage
 

@@ -1,20 +1,15 @@
 """The app's process is killed, and started again. Only for an app that mqhost runs."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
-from mqhost.bus.messages.disturbances import AbortTransaction, EvictMembers
-from mqhost.cluster.apps import find_apps
 from mqhost.errors import MqhostError
 from mqhost.explorer.kinds import evidence
 from mqhost.explorer.kinds.base import FIRST, LAST, MIDDLE, Story
 from mqhost.explorer.kinds.groups import REPEATS, OfConsumer
-from mqhost.explorer.stage import CAUSE, Held
+from mqhost.explorer.stage import Held
+from mqhost.explorer.supervision import START_SECONDS, Supervised
 from mqhost.explorer.trace import COMMITS, Step, Trace
 from mqhost.real_time import real_seconds
-
-_START_SECONDS = 5.0  # For an app to reach Kafka again. One that has not by then is taken to be broken.
 
 
 class Crash(OfConsumer):
@@ -35,36 +30,27 @@ class Crash(OfConsumer):
             held.release(drop=True)
 
     async def strike(self, held: Held) -> None:
-        stage, summary = self.stage, self.step.summary
+        app, api = Supervised(self.stage, self.step.app_id), self.step.summary.api
         try:
-            (app,) = [app for app in find_apps(stage.session) if app.id == self.step.app_id]
-            await asyncio.to_thread(app.kill)
+            await app.begin()
+            await app.kill()
         finally:
             self._killed = True
+        if not await app.has_died():
+            raise MqhostError("The app had ended before it could be killed.")
         held.release(drop=not self.LANDS)
         if self.LANDS:
-            await stage.until(lambda: any(step.is_reply(summary.api) for step in self.later), 5)
-        await self._expire()
-        await asyncio.to_thread(app.start)
+            await self.stage.until(lambda: any(step.is_reply(api) for step in self.later), 5)
+        await app.revive()
         self._started_seconds = real_seconds()
-
-    async def _expire(self) -> None:
-        """Do now what the session's and the transaction's time-outs would do in a minute."""
-        own = [step.summary for step in self.stage.trace.steps if step.app_id == self.step.app_id]
-        for group, member in dict.fromkeys((each.group, each.member) for each in own if each.member):
-            with suppress(MqhostError):  # It has left already.
-                await self.stage.call(EvictMembers(group, [member], "its process was killed"))
-        for transactional_id in {each.transactional_id for each in own} - {""}:
-            with suppress(MqhostError):  # It has no transaction open.
-                await self.stage.call(AbortTransaction(transactional_id, CAUSE))
 
     def groups(self) -> set[str]:
         return {group for group, _ in self.stage.trace.assignments}
 
     def told_seconds(self) -> float | None:
-        return self._started_seconds + _START_SECONDS
+        return self._started_seconds + START_SECONDS
 
-    def story_of_restart(self, headline: str, clean: Trace | None, if_again: str, if_not: str = "") -> Story:
+    def story_of_restart(self, headline: str, clean: Trace | None, advice: str) -> Story:
         trace = self.stage.trace
         again, output = evidence.read_again(trace, self.step), evidence.changed_output(trace, clean)
         if not any(step.summary.is_assignment or step.is_reply("Fetch") for step in self.later):
@@ -72,7 +58,7 @@ class Crash(OfConsumer):
         return Story(
             headline,
             [f"{self.step.client} was started again.", *again, *output],
-            if_again if again else if_not,
+            advice if again else "",
         )
 
 
@@ -87,10 +73,9 @@ class KillAfterCommit(Crash):
         trace = self.stage.trace
         headline = f"The app was killed just after group '{self.name}' committed record {self.point.number}."
         wrote_less = clean and any(trace.appended(topic) < clean.appended(topic) for topic in clean.written)
+        seen = [f"{self.step.client} was started again, and does not get committed records a second time."]
         advice = "It commits before the work is done: commit afterwards." if wrote_less else ""
-        story = self.story_of_restart(headline, clean, advice, advice)
-        story.seen.insert(1, "Kafka does not deliver committed records again.")
-        return story
+        return Story(headline, seen + evidence.changed_output(trace, clean), advice)
 
 
 class KillBeforeCommit(Crash):

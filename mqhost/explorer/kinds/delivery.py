@@ -149,11 +149,12 @@ class HoldRecord(Hold):
 
 
 class SmallFetches(Disturbance):
-    """A fetch ends at a chosen record though more are stored, and each later one brings a single batch."""
+    """A fetch ends at a chosen record though more are stored, and the next ones bring a batch each."""
 
     NAME = "small-fetches"
     FAMILY = "polls"
     PLACES = (FIRST, LAST)
+    _small_ones_left = 20  # With no end to them, a test of many records would run out of time.
 
     @classmethod
     def offers(cls, trace: Trace, *, is_named: bool) -> dict[str, Sequence[int]]:
@@ -165,7 +166,8 @@ class SmallFetches(Disturbance):
             held.keep(entries, self.point.number - self.stage.trace.delivered[self.name])
         elif self.is_under_way:
             held.keep(entries)
-        else:
+        elif entries and self._small_ones_left:
+            self._small_ones_left -= 1
             for entry in entries:
                 held.keep([entry], entry.spans[0][1] - entry.spans[0][0] if entry.spans else 0)
 

@@ -10,7 +10,7 @@ from mqhost.explorer.kinds.base import FIRST, LAST, MIDDLE, Disturbance, SlowDel
 from mqhost.explorer.stage import CAUSE, Held
 from mqhost.explorer.trace import COMMITS, Step, Trace
 
-_REJOIN_SECONDS = 12.0  # A classic member hears of a rebalance by its next heartbeat: every 3 s by default.
+REJOIN_SECONDS = 12.0  # A classic member hears of a rebalance by its next heartbeat: every 3 s by default.
 _FIRST_FETCH_SECONDS = 0.5
 REPEATS = "Kafka delivers again what was not committed, so handling a record must be safe to repeat."
 
@@ -55,7 +55,12 @@ class OfConsumer(Disturbance):
     def mere_delay(self, seconds: float, clean: Trace) -> Disturbance | None:
         earlier = [step for step in self.stage.trace.apps_steps() if step.at_seconds <= self.step.at_seconds]
         delivered = {name: n for step in earlier if step.is_reply("Fetch") for name, n in step.totals.items()}
-        return SlowDelivery(self, seconds, sum(delivered.values()), clean)
+        count = sum(delivered.values())
+        if self.step.is_request(*COMMITS):  # What it had fetched ahead was of no use to it after that.
+            count = min(count, *self.step.totals.values())
+        # The app had been busy since its last delivery, and will be under the delay too.
+        fetched = max((step.at_seconds for step in earlier if step.is_reply("Fetch")), default=0.0)
+        return SlowDelivery(self, seconds + (self.step.at_seconds - fetched if fetched else 0), count, clean)
 
     def story_of_rejoining(self, headline: str, clean: Trace | None, advice: str = REPEATS) -> Story:
         trace, refused = self.stage.trace, evidence.refusals(self.later)
@@ -132,7 +137,7 @@ class AtDelivery(OfConsumer):
         for group in dict(readers):
             await self.disturb(group, [member for each, member in readers if each == group])
         held.release()
-        await self.stage.until(self.rejoined, _REJOIN_SECONDS)
+        await self.stage.until(self.rejoined, REJOIN_SECONDS)
 
     async def disturb(self, group: str, members: list[str]) -> None:
         raise NotImplementedError

@@ -19,7 +19,8 @@ _GAPS = "Offsets have gaps: count records, and compare the consumer's position w
 class Insertion(Disturbance):
     """Something is stored just before the write that holds a chosen record, whoever writes that."""
 
-    PLACES: ClassVar[tuple[float, ...]] = (MIDDLE, LAST)
+    PLACES: ClassVar[tuple[float, ...]] = (LAST, MIDDLE)
+    COMES_BETWEEN_RECORDS = True
 
     @classmethod
     def counts(cls, step: Step) -> Mapping[str, int]:
@@ -28,7 +29,14 @@ class Insertion(Disturbance):
     @classmethod
     def offers(cls, trace: Trace, *, is_named: bool) -> dict[str, Sequence[int]]:
         offers = super().offers(trace, is_named=is_named)
-        return {topic: numbers for topic, numbers in offers.items() if trace.delivered[topic]}
+        # A test may wait until as many offsets are committed as it wrote records. A gap before the last
+        # record does not end that wait early.
+        spared = set() if is_named else _committed_topics(trace)
+        return {
+            topic: numbers[-1:] if topic in spared else numbers
+            for topic, numbers in offers.items()
+            if trace.delivered[topic]
+        }
 
     @property
     def batch(self) -> Entry:
@@ -49,6 +57,12 @@ class Insertion(Disturbance):
         readers = [step for step in trace.apps_steps() if step.is_reply("Fetch") and step.entries(self.name)]
         seen = [f"{step.client} read the topic." for step in readers[:1]]
         return Story(headline, seen + evidence.changed_output(trace, clean), advice)
+
+
+def _committed_topics(trace: Trace) -> set[str]:
+    return {
+        entry.topic for step in trace.steps if step.is_request(*COMMITS) for entry in step.summary.entries
+    }
 
 
 def _should_skip_aborted(trace: Trace, topic: str) -> bool:
@@ -88,9 +102,7 @@ class TrailingGap(OffsetGap):
     @classmethod
     def offers(cls, trace: Trace, *, is_named: bool) -> dict[str, Sequence[int]]:
         # A group's lag would stay at 1, and a test that waits for none would fail with a sound app.
-        committed = {
-            e.topic for step in trace.steps if step.is_request(*COMMITS) for e in step.summary.entries
-        }
+        committed = _committed_topics(trace)
         offers = super().offers(trace, is_named=True).items()
         return {topic: numbers for topic, numbers in offers if is_named or topic not in committed}
 

@@ -7,9 +7,12 @@ from mqhost.bus.messages.disturbances import AbortTransaction, MoveCoordinator
 from mqhost.explorer.kinds import evidence
 from mqhost.explorer.kinds.base import FIRST, LAST, MIDDLE, Disturbance, Story
 from mqhost.explorer.stage import CAUSE, Held
+from mqhost.explorer.supervision import START_SECONDS, Supervised
 from mqhost.explorer.trace import Step, Trace
+from mqhost.real_time import real_seconds
 
 _LATE_SECONDS = 0.5
+_EXIT_SECONDS = 15.0
 
 
 class AtTransactionCommit(Disturbance):
@@ -65,13 +68,32 @@ class TransactionTimeout(AtTransactionCommit):
     """The transaction times out just before its commit arrives."""
 
     NAME = "transaction-timeout"
+    _revived_seconds: float | None = None
 
     async def strike(self, held: Held) -> None:
         await self.stage.call(AbortTransaction(self.step.summary.transactional_id, CAUSE))
+        if self.step.app_id is None:
+            return
+        # Many clients take this for being fenced, and then it is right for a process to exit.
+        app, deadline = Supervised(self.stage, self.step.app_id), real_seconds() + _EXIT_SECONDS
+        await app.begin()
+        held.release()
+        while not (self.next_commit() or self.stage.ended_seconds or real_seconds() > deadline):
+            if await app.has_died():
+                self._revived_seconds = real_seconds()
+                break
+            await self.stage.pause(0.05)
+        await app.revive()
+
+    def cost_seconds(self) -> float:
+        if self._revived_seconds is None:
+            return super().cost_seconds()
+        return self.seconds_until(self.next_commit(), self._revived_seconds + START_SECONDS)
 
     def story(self, clean: Trace | None) -> Story:
         headline = f"The coordinator timed out {self.transaction}, just before its commit."
         seen = evidence.refusals(self.later)
+        seen += ["Its process ended, and was started again."] if self._revived_seconds else []
         advice = (
             "After an abort, go back to the committed offsets, with a new producer if the error is fatal."
         )

@@ -62,8 +62,10 @@ def summarize_reply(exchange: Exchange, summary: Summary, response: Message | No
         summary.error = error_name(code)
     if summary.api in _MEMBERSHIP:
         if reply and not summary.error:
+            summary.assignor = reply.protocol_name if summary.api == "JoinGroup" else ""
             _add_assignment(exchange, summary, reply)
-        return summary if summary.error or summary.is_assignment or summary.is_leaving else None
+        is_news = summary.error or summary.is_assignment or summary.assignor or summary.is_leaving
+        return summary if is_news else None
     if reply and summary.entries:
         results = {(topic, index): each for topic, index, each in _partitions(exchange, reply)}
         for entry in summary.entries:
