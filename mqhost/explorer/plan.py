@@ -150,7 +150,7 @@ def _left_alone(traces: list[Trace]) -> list[str]:
 
 
 def _is_in_doubt(traces: list[Trace]) -> bool:
-    """Whether a topic's writer and its reader both count as the app's, though nothing showed that they are."""
+    """Whether a topic's writer and its reader both count as the app's, with nothing to show it."""
     steps = [step for trace in traces for step in trace.apps_steps() if step.app_id is None]
     written = {topic for step in steps if step.is_request("Produce") for topic in step.totals}
     return any(step.is_reply("Fetch") and written & step.totals.keys() for step in steps)
