@@ -1,0 +1,4 @@
+package mqhost;
+
+/** Names a partition. */
+public record PartitionId(String topic, int partition) {}

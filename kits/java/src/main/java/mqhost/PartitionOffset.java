@@ -1,0 +1,4 @@
+package mqhost;
+
+/** A place in a partition. */
+public record PartitionOffset(String topic, int partition, long offset) {}
