@@ -7,7 +7,6 @@ from typing import NamedTuple
 ABSENT = "<absent>"  # Stands for a field or an element that only the other side has.
 ABSENT_APIS = {
     "Streams groups": [88, 89, 93, 94],
-    "Quotas": [48, 49],
     "Delegation tokens": [38, 39, 40, 41],
     "Changing the quorum, brokers' registrations or feature levels": [57, 64, 80, 81],
     "Moving a replica between log directories": [34],

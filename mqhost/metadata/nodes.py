@@ -30,6 +30,7 @@ TOPIC_CONFIGS = "/config/topics/"
 BROKER_CONFIGS = "/config/brokers/"
 DEFAULT_BROKER_CONFIG = BROKER_CONFIGS + "<default>"
 GROUP_CONFIGS = "/config/groups/"
+QUOTAS = "/config/quotas/"  # See `quotas.py`.
 
 
 def partition_path(topic: str, partition: int) -> str:

@@ -66,7 +66,16 @@ TEXT_BYTES_PER_ENTRY = 256  # A long string counts as one more entry for each of
 STEP_ELEMENTS = 1024
 STEP_BYTES = 32 * 1024
 _OWN_CHUNK_BYTES = 16 * 1024  # Smaller records are cheaper to copy than to send as a chunk of their own.
-_FIXED = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q", "uuid": "16s"}
+_FIXED = {
+    "bool": "?",
+    "int8": "b",
+    "int16": "h",
+    "uint16": "H",
+    "int32": "i",
+    "int64": "q",
+    "uuid": "16s",
+    "float64": "d",
+}
 
 
 def decode(layout: type[M], version: int, data: Buffer, position: int = 0) -> M:

@@ -72,6 +72,8 @@ def random_value(rng, name, field, version):
     match field.kind:
         case "bool":
             return rng.random() < 0.5
+        case "float64":
+            return rng.choice([0.0, -1.5, 1024.0, rng.random() * 1e300])
         case "string":
             return "".join(rng.choices("az-é漢🙂" if size < 9 else "az", k=size))
         case "bytes" | "records":

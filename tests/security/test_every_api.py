@@ -86,6 +86,13 @@ def requests(topic_id):
                 ["read topic or cluster_action cluster"],
             ),
         ],
+        "DescribeClientQuotas": [({}, ["describe_configs cluster"])],
+        "AlterClientQuotas": [
+            (
+                {"entries": [{"entity": [{"entity_type": "user", "entity_name": "none"}]}]},
+                ["alter_configs cluster"],
+            )
+        ],
         "ListOffsets": [({"topics": [{"name": "orders", "partitions": [partition]}]}, ["describe topic"])],
         "Metadata": [
             ({"topics": [{"name": "orders"}]}, ["describe topic"]),

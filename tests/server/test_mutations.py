@@ -62,6 +62,7 @@ def example(chance, layout, version, topic_id):
         return {
             "string": TARGET,
             "bool": chance.random() < 0.5,
+            "float64": chance.choice((0.0, -1.0, 0.5, 1e18, 1e308, float("nan"))),
             "uuid": topic_id,
             "bytes": chance.randbytes(chance.randrange(20)),
             "records": batch(b"value"),

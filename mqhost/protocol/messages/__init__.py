@@ -3,6 +3,7 @@
 API_MODULES = {
     "AddOffsetsToTxn": "add_offsets_to_txn",
     "AddPartitionsToTxn": "add_partitions_to_txn",
+    "AlterClientQuotas": "alter_client_quotas",
     "AlterConfigs": "alter_configs",
     "AlterPartitionReassignments": "alter_partition_reassignments",
     "AlterShareGroupOffsets": "alter_share_group_offsets",
@@ -20,6 +21,7 @@ API_MODULES = {
     "DeleteShareGroupState": "delete_share_group_state",
     "DeleteTopics": "delete_topics",
     "DescribeAcls": "describe_acls",
+    "DescribeClientQuotas": "describe_client_quotas",
     "DescribeCluster": "describe_cluster",
     "DescribeConfigs": "describe_configs",
     "DescribeGroups": "describe_groups",

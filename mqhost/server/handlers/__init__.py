@@ -6,6 +6,8 @@ A file is named after its API, or after the words that a family shares: Describe
 # Few clusters use these APIs, so each file is imported only when its first request arrives. ApiVersions must
 # know them before that. By API key: the file, and the oldest and newest version.
 ON_FIRST_USE = {
+    48: ("client_quotas", 0, 1),
+    49: ("client_quotas", 0, 1),
     76: ("share_group", 1, 1),
     77: ("share_group", 1, 1),
     78: ("share_fetch", 1, 2),
