@@ -73,3 +73,16 @@ def test_a_real_consumer_with_short_polls_gets_its_records(cluster, metadata_pau
         while not (batches := consumer.poll(timeout_ms=2)):
             assert time.monotonic() < deadline
     assert [record.value for batch in batches.values() for record in batch] == [b"42"]
+
+
+@pytest.mark.parametrize("rejoins_after_ms", [0, 4000])
+def test_an_id_whose_reply_was_lost_holds_up_the_repeat_no_more_than_kafkas_first_rebalance(rejoins_after_ms):
+    desk = Desk()
+    Classic(desk, "app").join(come_back=False)
+    member = joining(desk)
+    desk.advance(200)
+    member.sync({member: []})
+    desk.advance(rejoins_after_ms)
+    member.join()
+    desk.advance(max(0, 2800 - rejoins_after_ms))
+    assert not member.is_waiting

@@ -75,6 +75,7 @@ class ClassicMembership(Group[Member]):
         self.unsynced_ids: set[str] = set()  # Members that have not asked for their assignment.
         self.state_since_ms = -1
         self.is_first_rebalance = False  # It was empty, so it waits for more members to arrive.
+        self.is_repeating_first_rebalance = False  # See `kafka_python.py`.
         self.rebalance_cause = ""
         self._state = State.EMPTY
         self._supporters: Counter[str] = Counter()  # How many members offer each protocol.
@@ -142,11 +143,13 @@ class ClassicMembership(Group[Member]):
 
     @property
     def have_all_joined(self) -> bool:
-        return len(self.parked_joins) == len(self.members) and not self.pending_ids
+        """A first rebalance does not wait for an id that was given out but not used. Nor does its repeat."""
+        awaits_ids = bool(self.pending_ids) and not self.is_repeating_first_rebalance
+        return len(self.parked_joins) == len(self.members) and not awaits_ids
 
     def move_to(self, state: State) -> None:
         assert state in _NEXT_STATES[self._state], f"{self._state} to {state}"
-        self.is_first_rebalance = self.is_empty
+        self.is_first_rebalance, self.is_repeating_first_rebalance = self.is_empty, False
         self._state, self.state_since_ms = state, self.store.now.kafka_ms
 
     def add(self, member: Member) -> None:

@@ -205,7 +205,7 @@ def _repeat_first_rebalance(group: ClassicMembership, delay_ms: int) -> None:
         end_join_phase_if_ready(group)
 
     _start_join_phase(group, group.rebalance_cause)
-    group.is_first_rebalance = True
+    group.is_first_rebalance = group.is_repeating_first_rebalance = True
     _set_phase_timeout(group, delay_ms, stop_waiting)
 
 
