@@ -213,7 +213,9 @@ def _calls_of(step: Step, cluster: Cluster, session: Session) -> list[Call[Any]]
     if step.kind == "redeliver":
         return [calls.Redeliver(group.name, 1, cause) for group in groups]
     return [
-        calls.EvictMembers(group.name, [group.members[step.number % len(group.members)].member_id], cause)
+        calls.EvictMembers(
+            group.name, [group.members[step.number % len(group.members)].member_id], cause, only_settled=True
+        )
         for group in groups
     ]
 

@@ -43,6 +43,8 @@ class BrokerDisturbances:
                     on_groups.rebalance(group, call.cause)
                 case "evict":
                     evicted = on_groups.evict(group, call.members, call.cause)
+                case "evict_if_settled":
+                    evicted = on_groups.evict_if_settled(group, call.members, call.cause)
                 case "rewind":
                     evicted = on_groups.rewind(group, call.offsets, call.cause)
             return Disturbed(self._take_events(store), evicted)

@@ -17,6 +17,7 @@ from mqhost.text import counted, did_you_mean
 
 _COMMIT_VERSION = 4
 _LISTED_PARTITIONS = 4  # In an event.
+_SETTLING_MS = 5000  # Some clients never ask for offsets, or do not say which member asks.
 _BARRED_MS = 45_000  # A default session. A client that has not come back by then is gone.
 
 
@@ -59,6 +60,23 @@ def evict(group: Group[Any], names: Collection[str], cause: str) -> list[str]:
     elif chosen and isinstance(group, ModernGroup):
         group.remove_members(member_ids, consequence)
     return member_ids
+
+
+def evict_if_settled(group: Group[Any], member_ids: Collection[str], cause: str) -> list[str]:
+    """Spare a member that was just given partitions, and has yet to ask for their offsets.
+
+    Java's consumer of the new protocol throws from `poll` if that request is refused. No session runs out
+    so soon after a heartbeat, so a correct app need not survive it.
+    """
+
+    def is_settled(member_id: str) -> bool:
+        if not isinstance(group, ConsumerGroup) or member_id not in group.members:
+            return True
+        since_ms = group.members[member_id].needs_offsets_since_ms
+        return since_ms is None or group.store.now.liveness_ms - since_ms >= _SETTLING_MS
+
+    settled = [member_id for member_id in member_ids if is_settled(member_id)]
+    return evict(group, settled, cause) if settled else []
 
 
 def commits(group: Group[Any]) -> list[tuple[str, int, int]]:
@@ -104,17 +122,21 @@ def rewind(group: Group[Any], offsets: Iterable[tuple[str, int, int]], cause: st
     elif not group.members:
         message = f"Group '{group.id}' has no members, and has committed no record that could come again."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
-    client_ids = [member.client_id for member in group.member_summaries()]
-    evicted = evict(group, (), cause)
-    _bar_until_rejoined(group, client_ids)
+    if evicted := evict(group, (), cause):
+        _bar_until_rejoined(group)
     return evicted
 
 
-def _bar_until_rejoined(group: Group[Any], client_ids: Iterable[str]) -> None:
-    """Refuse these clients' commits until someone joins, as Kafka does if another member is back first.
+def _bar_until_rejoined(group: Group[Any]) -> None:
+    """Refuse former members' commits until someone joins, as Kafka does if another member is back first.
 
     Anyone may commit for an empty group. After an eviction, aiokafka and the Java client of the new
-    protocol do so with their old positions, which would undo the rewind.
+    protocol do so with their old positions, which would undo the rewind. They are told by their connections,
+    since an admin client, or a consumer that assigns itself, may well have the same client id.
     """
-    group.barred_clients |= dict.fromkeys(client_ids, group.epoch)
-    group.schedule(Timer("barred clients", group.id), _BARRED_MS, group.barred_clients.clear)
+
+    def lift() -> None:
+        group.barred_epoch = None
+
+    group.barred_epoch = group.epoch
+    group.schedule(Timer("bar on commits", group.id), _BARRED_MS, lift)

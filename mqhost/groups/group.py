@@ -50,7 +50,7 @@ class Committer(NamedTuple):
     epoch: int  # In a classic group, the generation.
     is_transactional: bool
     version: int
-    client_id: str = ""
+    was_member: bool = False  # Its connection has spoken for a member of a group.
 
     @property
     def is_anonymous(self) -> bool:
@@ -114,8 +114,8 @@ class Group(ABC, Generic[M]):
         self.id = group_id
         self.members: dict[str, M] = {}
         self.static_members: dict[str, str] = {}  # Member ids by instance id (KIP-345).
-        # By client id, the epoch in which it may not commit as a non-member: see `disturbances.py`.
-        self.barred_clients: dict[str, int] = {}
+        # The epoch in which former members may not commit as non-members: see `disturbances.py`.
+        self.barred_epoch: int | None = None
         self.offsets_kept_until_ms: dict[str, int] = {}  # By topic: see `offsets/expiry.py`.
 
     def find_member(self, member_id: str, instance_id: str | None = None) -> M:

@@ -37,6 +37,7 @@ class Context:
         self.end_share_wait: Callable[[], None] | None = None  # Set while a ShareFetch waits.
         self.on_close: dict[str, Callable[[], None]] = {}  # By share group, to end its sessions here.
         self.has_hung_up = False
+        self.was_member = False  # It has sent a group member's heartbeat or commit.
         self.habits = Habits()
 
     @property

@@ -52,7 +52,14 @@ class Disturbances:
         self._record(await self._ask_group(DisturbGroup(call.group, "rebalance", call.cause)))
 
     async def evict(self, call: calls.EvictMembers) -> list[str]:
-        done = await self._ask_group(DisturbGroup(call.group, "evict", call.cause, tuple(call.members)))
+        done = await self._ask_group(
+            DisturbGroup(
+                call.group,
+                "evict_if_settled" if call.only_settled else "evict",
+                call.cause,
+                tuple(call.members),
+            )
+        )
         self._record(done)
         return done.evicted
 

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 from aiokafka import AIOKafkaConsumer
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
-from mqhost import ConfigError, MqhostError
+from mqhost import ConfigError, MqhostError, faults
 from mqhost.bus.messages.disturbances import MoveCoordinator
 from mqhost.cluster.session import Session
 from tools.waiting import until
@@ -217,6 +217,24 @@ def test_the_commands_follow_a_coordinator_that_moves(cluster, mqhost, topic):
     assert "`mqhost transaction fence` asked for it" in told(cluster, "producer_fenced", topic)[0]
     leader = cluster.partition(topic).leader
     assert mqhost.json("partition move-leader", topic, "0")[0]["leader"] != leader
+
+
+def test_after_a_redelivery_another_client_with_the_same_id_may_commit(cluster, topic):
+    cluster.create_topic(topic, partitions=1)
+    cluster.produce(topic, "1")
+    with closing(App(cluster, topic, NEW | {"client.id": "shared"})) as app:
+        app.poll_until(lambda: app.values)
+        cluster.wait_until_consumed(topic)
+        with cluster.inject(faults.Disconnect(api="ConsumerGroupHeartbeat"), must_hit=False):  # No rejoining.
+            cluster.redeliver(topic)
+            settings = {
+                "bootstrap.servers": cluster.bootstrap_servers,
+                "group.id": topic,
+                "client.id": "shared",
+            }
+            with closing(Consumer(settings)) as other:
+                other.commit(offsets=[TopicPartition(topic, 0, 1)], asynchronous=False)
+            assert cluster.group(topic).lag == 0
 
 
 def test_aiokafka_cannot_undo_a_redelivery_by_committing_as_a_non_member(cluster, topic):

@@ -36,6 +36,7 @@ class EvictMembers(Call[list[str]]):
     group: str
     members: list[str]  # Member, instance or client ids. With none, every member.
     cause: str
+    only_settled: bool = False  # Spare those of these member ids that were just given partitions.
 
 
 class Redeliver(Call[list[PartitionOffset]]):
@@ -89,7 +90,7 @@ class Disturbed:
 
 class DisturbGroup(Call[Disturbed]):
     group: str
-    action: Literal["rebalance", "evict", "rewind"]
+    action: Literal["rebalance", "evict", "evict_if_settled", "rewind"]
     cause: str
     members: tuple[str, ...] = ()  # To evict.
     offsets: tuple[PartitionOffset, ...] = ()  # To rewind to.

@@ -79,6 +79,7 @@ class ConsumerGroup(ConsumerMembership):
             member = self.find_member(member_id or "")
             if member_epoch != member.current.epoch:
                 raise _wrong_epoch(member)
+            member.needs_offsets_since_ms = None
 
     def retention_start_ms(self, commit_ms: int) -> int:
         return commit_ms

@@ -73,6 +73,8 @@ class Member:
         default_factory=lambda: MemberMetadata(instance_id=None, rack_id=None, server_assignor=None)
     )
     current: CurrentAssignment = field(default_factory=CurrentAssignment)
+    # From when it is given a partition until it asks for offsets. Not stored: see `disturbances.py`.
+    needs_offsets_since_ms: int | None = field(default=None, compare=False)
 
     @property
     def is_classic(self) -> bool:

@@ -22,7 +22,10 @@ Owned = Set[Partition] | None  # What a heartbeat lists. With no list, it confir
 
 
 def reconcile(group: ConsumerMembership, member: Member, owned: Owned) -> None:
-    group.write_current(member, _next_assignment(group, member, owned))
+    current = _next_assignment(group, member, owned)
+    if current is not member.current and current.assigned.keys() - member.current.assigned.keys():
+        member.needs_offsets_since_ms = group.store.now.liveness_ms
+    group.write_current(member, current)
 
 
 def _next_assignment(group: ConsumerMembership, member: Member, owned: Owned) -> CurrentAssignment:

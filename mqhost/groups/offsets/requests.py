@@ -49,7 +49,7 @@ def commit_offsets(
         group = store.group(group_id)
         group.require_offsets()
         # Anyone may commit for an empty group. So may a producer from before KIP-447, which names no member.
-        is_open = group.is_empty and group.barred_clients.get(committer.client_id) != group.epoch
+        is_open = group.is_empty and not (committer.was_member and group.barred_epoch == group.epoch)
         is_exempt = (committer.epoch < 0 and is_open) or (
             committer.is_anonymous and committer.is_transactional
         )

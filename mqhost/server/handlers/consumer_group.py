@@ -36,6 +36,7 @@ async def consumer_group_heartbeat(
     """v1 adds patterns, and has the client pick its member id."""
     _require_protocol(context)
     context.require(Operation.READ, ResourceType.GROUP, request.group_id)
+    context.was_member = True
     if request.subscribed_topic_names:  # Most heartbeats name none.
         async for topic in paced(request.subscribed_topic_names):
             context.require(Operation.DESCRIBE, ResourceType.TOPIC, topic)

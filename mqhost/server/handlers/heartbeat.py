@@ -11,6 +11,7 @@ from mqhost.server.registry import handles
 @handles(HeartbeatRequest, versions=(0, 4))
 async def heartbeat(context: Context, request: HeartbeatRequest) -> HeartbeatResponse:
     context.require_group(Operation.READ, request.group_id)
+    context.was_member = True
     try:
         code = await context.broker.groups.run(
             request.group_id, lambda machine: machine.group_of_member(request.group_id).heartbeat(request)

@@ -109,13 +109,14 @@ async def _commit(context: Context, request: CommitRequest, *, by_id: bool) -> l
 
 async def _store(context: Context, request: CommitRequest, offsets: list[NewOffset]) -> list[ErrorCode]:
     groups, group_id = context.broker.groups, request.group_id
+    context.was_member |= request.generation_id_or_member_epoch >= 0
     committer = Committer(
         request.member_id,
         request.group_instance_id,
         request.generation_id_or_member_epoch,
         isinstance(request, TxnOffsetCommitRequest),
         context.version,
-        context.client_id,
+        context.was_member,
     )
     if not group_id and committer.is_transactional:
         raise ApiError(ErrorCode.INVALID_GROUP_ID)
