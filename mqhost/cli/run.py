@@ -22,6 +22,7 @@ from mqhost.cli.cluster_options import add_cluster_options
 from mqhost.cli.output import note
 from mqhost.cli.parser import Parser, UsageError
 from mqhost.cli.signals import handling
+from mqhost.cluster.app_variables import for_one_run
 from mqhost.cluster.handle import Cluster
 from mqhost.errors import ConfigError
 from mqhost.text import shell_command
@@ -123,7 +124,7 @@ def _run_command(command: list[str], variables: dict[str, str], director: "Direc
     with handling(_PASSED_ON, pass_on):
         try:
             # Descriptors that we were given, such as make's job server, are meant for the command.
-            child = subprocess.Popen(command, env=os.environ | variables, close_fds=False)
+            child = subprocess.Popen(command, env=os.environ | for_one_run(variables), close_fds=False)
         except OSError as error:
             note(f"mqhost: Cannot run '{command[0]}': {error.strerror}.")
             return NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from mqhost.cluster import launch
+from mqhost.cluster.app_variables import for_one_run
 from mqhost.cluster.apps import App, run_app
 from mqhost.cluster.session import Session
 from mqhost.explorer.director import Director
@@ -55,7 +56,7 @@ class CommandRunner:
         self._is_clean, started = False, real_seconds()
         with (
             directed(self._session, director, self._app_commands, self._variables) as apps,
-            run_app(self._session, self._command, self._variables, is_listed=False) as test,
+            run_app(self._session, self._command, for_one_run(self._variables), is_listed=False) as test,
         ):
             while (exit_code := test.exit_code) is None and not director.is_overdue(started, limit_seconds):
                 time.sleep(_POLL_SECONDS)
