@@ -49,6 +49,14 @@ lint-kits: $(addprefix lint-kits-,$(notdir $(wildcard kits/*)))
 lint-kits-java:
 	mvn --batch-mode --quiet --file kits/java spotless:check checkstyle:check test-compile
 
+lint-kits-go:
+	! gofmt -l kits/go tests/kits/go | grep .
+	for module in kits/go kits/go/example; do \
+		(cd $$module && go vet . && go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 .) || exit; done
+
+lint-kits-node:
+	cd kits/node && npm install --no-audit --no-fund --prefer-offline && npm run --silent lint
+
 simulate: .venv/.test
 	$(if $(filter --seed --seed=%,$(ARGS)),,$(BIN)/pytest -n 2 $(SLOW_SIMULATED))
 	$(BIN)/python -m tests.simulation $(ARGS)

@@ -1,0 +1,3 @@
+module mqhost.local/mqhost
+
+go 1.24

@@ -1,0 +1,3 @@
+import kit from "./index.cjs";
+
+export const { ConfigError, MqhostError, NotRunningError, WaitTimeoutError, withCluster } = kit;
