@@ -1,5 +1,6 @@
 """The Java kit as a user gets it: installed by Maven, and used by a Spring Boot app outside the checkout."""
 
+import json
 import os
 import re
 import subprocess
@@ -87,3 +88,21 @@ def test_nothing_is_left_after_kill_9_of_the_jvm(class_path, tmp_path):
     until(lambda: not any(map(is_alive, children)))
     footprint.assert_released()
     assert not os.path.exists(os.path.dirname(data_dir))
+
+
+@pytest.mark.parametrize("is_idempotent", [False, True], ids=["planted", "fixed"])
+def test_the_explorer_tells_a_producer_that_doubles_a_write_from_a_sound_one(
+    project, class_path, is_idempotent
+):
+    setting = f"-Dspring.kafka.producer.properties.enable.idempotence={str(is_idempotent).lower()}"
+    test = java_kit.junit_command(
+        class_path, "shop.CheckoutTest#writesAnOrderOnce(mqhost.KafkaCluster)", setting
+    )
+    done = run(
+        ["mqhost", "explore", "--kinds", "lost-reply", "--budget", "600", "--json", "--", *test], project
+    )
+    result = json.loads(done.stdout)
+    outcomes = [(each["point"], each["outcome"]) for each in result["runs"]]
+    assert outcomes == [("lost-reply@orders:1", "passed" if is_idempotent else "failed")], done.stderr
+    assert done.returncode == len(result["failures"]) == (0 if is_idempotent else 1)
+    assert is_idempotent or "holds it twice" in result["failures"][0]["story"]
