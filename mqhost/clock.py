@@ -72,6 +72,10 @@ class Clock:
         """For a batch that a broker writes. Midway through a jump it is earlier by the rest of the jump."""
         return self.kafka.now_ms() - self.kafka.target_ahead_ms
 
+    def processor_ns(self) -> int:
+        """How long this thread has been working, for the quota on request time."""
+        return time.thread_time_ns()
+
     def until_tick_ms(self, interval_ms: int) -> int:
         """An interval, rounded so that it ends on a tick that all processes share."""
         if interval_ms < _TICK_MS:

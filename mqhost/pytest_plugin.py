@@ -32,6 +32,7 @@ _MARKER_ARGUMENTS = (
     "advertise",
     "all_interfaces",
     "tls",
+    "racks",
     "users",
     "config_file",
     "schema_registry",

@@ -5,6 +5,7 @@
     groups         coordinates the groups that hash to those it leads     groups/
     transactions   the same for transactional ids                         transactions/
     share          share groups' records and state, once there are any       share/
+    quotas         counts what clients use, while any quota is set           quotas/
     authorizer     checks requests against the ACLs                       security/
     session        heartbeats, and metadata from the controller           session.py
 
@@ -42,6 +43,7 @@ from mqhost.tasks import let_others_run
 from mqhost.transactions.coordinator import TransactionCoordinator
 
 if TYPE_CHECKING:
+    from mqhost.quotas.manager import QuotaManager
     from mqhost.share.manager import ShareManager
 
 _LONGEST_TICK_MS = 500
@@ -76,6 +78,7 @@ class Broker:
         self.groups = GroupCoordinator(environment, self.replicas)
         self.transactions = TransactionCoordinator(environment, self.replicas)
         self.share_if_used: ShareManager | None = None
+        self.quotas: QuotaManager | None = None
         self.authorizer = Authorizer(environment.image, lambda: environment.config, environment.emit)
         self.refusals = Refusals(environment.image, environment.emit)
         self._address = address
@@ -137,11 +140,19 @@ class Broker:
             environment.config = environment.image.broker_config(environment.broker_id)
         if delta.touches(nodes.TIME_JUMPS):
             self.time.apply()
+        if delta.touches(nodes.QUOTAS):
+            self._load_quotas()
         self.logs.save_metadata_version(environment.image.version)
         self.authorizer.apply(delta)
         first, *rest = self.replicas.begin_change(delta)
         self._update_replicas(first, delta._replace(partitions=first))
         return environment.tasks.spawn(self._update_in_turns(rest)) if rest else None
+
+    def _load_quotas(self) -> None:
+        from mqhost.quotas.manager import QuotaManager
+
+        quotas = self.quotas or QuotaManager(self.environment)
+        self.quotas = quotas if quotas.load() else None
 
     async def _update_in_turns(self, portions: list[list[TopicPartition]]) -> None:
         for keys in portions:

@@ -10,7 +10,7 @@ from mqhost.bus.locator import locate
 from mqhost.bus.messages.supervisor import AddBroker, BalancePartitions
 from mqhost.cli.output import note, print_json, print_table, progress
 from mqhost.cli.parser import Parser, integer
-from mqhost.cli.status import BROKER_HEADINGS, broker_document, broker_row
+from mqhost.cli.status import broker_document, broker_table
 from mqhost.cli.target import session
 from mqhost.cluster.brokers import Broker, find_broker
 from mqhost.config.data_dir import find_data_dir
@@ -71,8 +71,9 @@ def list_brokers(arguments: Namespace) -> None:
     if arguments.json:
         print_json([broker_document(broker) | counts[broker.id] for broker in brokers])
     else:
-        rows = [[*broker_row(broker), *counts[broker.id].values()] for broker in brokers]
-        print_table([*BROKER_HEADINGS, "leaders", "replicas", "in-sync"], rows)
+        headings, rows = broker_table(brokers)
+        rows = [[*row, *counted.values()] for row, counted in zip(rows, counts.values(), strict=True)]
+        print_table([*headings, "leaders", "replicas", "in-sync"], rows)
 
 
 def act(arguments: Namespace) -> None:

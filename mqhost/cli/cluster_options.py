@@ -3,7 +3,7 @@
 `up` waits for this import, so keep it light.
 """
 
-from argparse import BooleanOptionalAction
+from argparse import ArgumentTypeError, BooleanOptionalAction
 from pathlib import Path
 
 from mqhost.cli.parser import Parser, integer
@@ -20,6 +20,7 @@ def add_cluster_options(parser: Parser) -> None:
     files = "a Compose file, server.properties, .env or .toml (default: the nearest mqhost.toml)"
     add("--config-file", type=Path, metavar="FILE", help=files)
     add("--timings", choices=["fast", "kafka"], help="kafka brings back Kafka's own waits (default: fast)")
+    add("--racks", type=_racks, metavar="A,B,C", help="put the brokers in these racks, in turn")
     add("--advertise", metavar="HOST", help="add a listener that containers reach by this name")
     add("--all-interfaces", action=BooleanOptionalAction, help="open that listener to other machines too")
     add("--tls", action=BooleanOptionalAction, help="require TLS, with certificates from a private CA")
@@ -29,3 +30,11 @@ def add_cluster_options(parser: Parser) -> None:
     add("--schema-compatibility", metavar="LEVEL", help="that registry's default level (default: BACKWARD)")
     meaning = "require a login; NAME alone reads $MQHOST_PASSWORD_NAME"
     parser.add_repeated("--user", dest="users", metavar="NAME:PASSWORD", help=meaning)
+
+
+def _racks(text: str) -> list[str]:
+    """No text at all takes a cluster's racks away."""
+    racks = [name.strip() for name in text.split(",")] if text else []
+    if not all(racks):
+        raise ArgumentTypeError("a rack's name is empty: write them as a,b,c")
+    return racks

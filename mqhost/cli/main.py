@@ -36,6 +36,7 @@ COMMANDS = {
     "reset": "Bring back the state just after start",
     "wait": "Wait for health, records, a stable group or its commits",
     "acl": "Create, list and delete access rules",
+    "quota": "Set, list and delete limits on what clients may use",
     "events": "Show what happened, and why",
     "trace": "Show requests and replies as they happen",
     "doctor": "Name likely mistakes in how clients use the cluster",

@@ -1,6 +1,7 @@
 """`mqhost status`."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from mqhost.cli.output import Styled, fields_of, print_fields, print_json, print_table
@@ -9,8 +10,6 @@ from mqhost.cluster.session import Session
 from mqhost.config.listeners import OWNER_LISTENER, join_address
 from mqhost.observe.snapshot import BrokerInfo
 from mqhost.text import duration_text
-
-BROKER_HEADINGS = ("broker", "address", "state", "pid")
 
 
 def define(parser: Parser) -> None:
@@ -71,13 +70,22 @@ def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> 
         fields["Time"] = f"{duration_text(overview.time_ahead_ms)} ahead, until a reset"
     print_fields(fields)
     print()
-    print_table(BROKER_HEADINGS, map(broker_row, overview.brokers))
+    print_table(*broker_table(overview.brokers))
 
 
 def broker_document(broker: BrokerInfo) -> dict[str, Any]:
-    return fields_of(broker, "id", "host", "port", "pid", "state")
+    return fields_of(broker, "id", "host", "port", "pid", "state") | (
+        {"rack": broker.rack} if broker.rack else {}
+    )
 
 
-def broker_row(broker: BrokerInfo) -> list[object]:
+def broker_table(brokers: Sequence[BrokerInfo]) -> tuple[list[str], list[list[object]]]:
+    """The headings and the rows. Racks have a column only if there are any."""
+    has_racks = any(broker.rack for broker in brokers)
+    rows = [_broker_row(broker) + [broker.rack] * has_racks for broker in brokers]
+    return ["broker", "address", "state", "pid"] + ["rack"] * has_racks, rows
+
+
+def _broker_row(broker: BrokerInfo) -> list[object]:
     state = Styled(broker.state, {"up": "green", "down": "red"}.get(broker.state, "yellow"))
     return [broker.id, join_address(broker.host, broker.port), state, broker.pid]

@@ -137,3 +137,7 @@ def record_bytes(data: object, what: str) -> bytes | None:
         raise ConfigError(
             f"A record's {what} is bytes, text, None or JSON data. {error}. Encode it first."
         ) from None
+
+
+def racks(given: list[str] | tuple[str, ...] | None) -> list[str] | None:
+    return None if given is None else list(expect("racks", given, list | tuple, 'a list, such as ["a", "b"]'))

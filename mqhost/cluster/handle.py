@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     import subprocess
     from datetime import datetime, timedelta
 
+    from mqhost.client.quotas import QuotaInfo
     from mqhost.client.serdes import DecodedRecord
     from mqhost.cluster.acls import AclInfo
     from mqhost.cluster.administration import Place
@@ -68,6 +69,7 @@ class Cluster(Disturbing):
         schema_registry: bool | None = None,
         schema_registry_port: int | None = None,
         schema_compatibility: str | None = None,
+        racks: list[str] | tuple[str, ...] | None = None,
     ) -> None:
         """Describe a cluster. `with` or `start()` starts it.
 
@@ -87,6 +89,7 @@ class Cluster(Disturbing):
             schema_registry: Run a Schema Registry, at `schema_registry_url`.
             schema_registry_port: That registry's. By default 8081 if `port` is given, and else a free one.
             schema_compatibility: That registry's default level; `BACKWARD` by default.
+            racks: Their names, which the brokers take in turn.
         """
         spec = ClusterSpec(
             brokers=brokers,
@@ -98,6 +101,7 @@ class Cluster(Disturbing):
             all_interfaces=arguments.expect("all_interfaces", all_interfaces, bool | None, "True or False"),
             tls=arguments.expect("tls", tls, bool | None, "True or False"),
             users=arguments.users(users),
+            racks=arguments.racks(racks),
             schema_registry=arguments.expect(
                 "schema_registry", schema_registry, bool | None, "True or False"
             ),
@@ -413,6 +417,45 @@ class Cluster(Disturbing):
 
         named = acls.resources(topic, group, transactional_id, cluster)
         return acls.delete(self._session, principal, operation, named)
+
+    def set_quota(
+        self,
+        *,
+        user: str | None = None,
+        client_id: str | None = None,
+        ip: str | None = None,
+        producer_byte_rate: int | None = None,
+        consumer_byte_rate: int | None = None,
+        request_percentage: float | None = None,
+        controller_mutation_rate: float | None = None,
+        connection_creation_rate: int | None = None,
+    ) -> list[QuotaInfo]:
+        """Limit a user, a client id, both, or an address. `"<default>"` names each of the rest."""
+        from mqhost.cluster import quotas
+
+        rates = producer_byte_rate, consumer_byte_rate, request_percentage, controller_mutation_rate
+        return quotas.set_values(
+            self._session, quotas.entity(user, client_id, ip), *rates, connection_creation_rate
+        )
+
+    def quotas(self) -> list[QuotaInfo]:
+        """Every quota that is set."""
+        from mqhost.cluster import quotas
+
+        return quotas.find(self._session)
+
+    def delete_quota(
+        self,
+        key: str | None = None,
+        *,
+        user: str | None = None,
+        client_id: str | None = None,
+        ip: str | None = None,
+    ) -> list[QuotaInfo]:
+        """Delete one quota, such as `"producer_byte_rate"`, or all of these names, and return them."""
+        from mqhost.cluster import quotas
+
+        return quotas.delete(self._session, quotas.entity(user, client_id, ip), key)
 
     def partition(self, topic: str, partition: int = 0) -> PartitionInfo:
         """A partition as it is now: `leader`, `replicas`, `isr`, `leader_epoch` and `high_watermark`."""

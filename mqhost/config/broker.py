@@ -35,6 +35,7 @@ from mqhost.config.topic import TopicConfig
 TIMINGS = ("fast", "kafka")
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+RACK_AWARE_SELECTOR = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 NOTHING: Mapping[str, str] = MappingProxyType({})
 MAX_CACHED_TOPIC_CONFIGS = 1024  # Also of groups' settings. When it is reached, the cache starts again.
 
@@ -80,6 +81,16 @@ class BrokerConfig(Settings):
     socket_request_max_bytes = integer(100 * MIB, minimum=1)
     fetch_max_bytes = integer(55 * MIB, minimum=1024)
     max_request_partition_size_limit = integer(2000, minimum=1)
+
+    # Quotas
+    quota_window_num = integer(11, minimum=1)
+    quota_window_size_seconds = integer(1, minimum=1)
+    controller_quota_window_num = integer(11, minimum=1)
+    controller_quota_window_size_seconds = integer(1, minimum=1)
+
+    # Racks
+    broker_rack = string("")
+    replica_selector_class = string("", choices=("", RACK_AWARE_SELECTOR))
 
     # Replication and elections
     replica_lag_time_max_ms = long(30_000, minimum=1, fast=3000)

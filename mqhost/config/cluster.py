@@ -26,6 +26,7 @@ from mqhost.text import safe_text
 T = TypeVar("T", "TopicSpec", "ClusterSpec")
 
 DEFAULT_BROKERS = 3
+MAX_RACK_LENGTH = 255
 # The fields of ClusterSpec that hold one value. Each is also a flag, and a key of mqhost.toml.
 OPTIONS: dict[str, Any] = {
     "brokers": int,
@@ -37,6 +38,7 @@ OPTIONS: dict[str, Any] = {
     "schema_registry": bool,
     "schema_registry_port": int,
     "schema_compatibility": str,
+    "racks": list,
 }
 DEFAULT_SCHEMA_COMPATIBILITY = "BACKWARD"
 _COMPATIBILITY_LEVELS = (
@@ -128,6 +130,7 @@ class ClusterSpec:
     # What was given and is left out or done differently, a line each. See `all_notices`.
     notices: tuple[str, ...] = field(default=(), repr=False, compare=False)
     no_effect: tuple[str, ...] = field(default=(), repr=False, compare=False)  # Names no app can observe.
+    racks: list[str] | None = None  # Brokers take them in turn. An empty name stands for no rack.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "config", self._keep(self.config, sort_settings(self.config)))
@@ -212,6 +215,10 @@ class ClusterSpec:
             yield f"{level!r} is not a compatibility level: use one of {', '.join(_COMPATIBILITY_LEVELS)}."
         if self.timings not in (None, *TIMINGS):
             yield f"Unknown timings {self.timings!r}: use {' or '.join(TIMINGS)}."
+        for rack in [*(self.racks or ()), self.config.get("broker.rack", "")]:
+            if not (isinstance(rack, str) and rack.isprintable() and len(rack) <= MAX_RACK_LENGTH):
+                advice = f"use printable text, up to {MAX_RACK_LENGTH} characters"
+                yield f"{quoted(str(rack))} cannot name a rack: {advice}."
         yield from sort_settings(self.config).problems.values()
         for topic in self.topics:
             yield from topic.problems()
@@ -235,6 +242,8 @@ class ClusterSpec:
                     f"{asker} asks for {replicas} replicas, but the cluster has {brokers} "
                     f"broker{'s' * (brokers > 1)}: ask for fewer replicas, or start {replicas} brokers."
                 )
+        if self.racks and config.broker_rack:
+            raise ConfigError("Both racks and broker.rack are given: keep one, as with `-c broker.rack=`.")
         self._check_topic_names_differ()
         for topic in self.topics:
             if topic.schema_files and not self.wants_schema_registry:

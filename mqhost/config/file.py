@@ -35,7 +35,13 @@ TOPIC_KEYS = (
     "key_schema",
     "value_schema",
 )
-TYPE_NAMES = {int: "a whole number", str: "text in quotes", bool: "true or false", dict: "a table"}
+TYPE_NAMES = {
+    int: "a whole number",
+    str: "text in quotes",
+    bool: "true or false",
+    dict: "a table",
+    list: 'a list, as in ["a", "b"]',
+}
 
 
 def read_config_file(path: str | os.PathLike[str], given: ClusterSpec | None = None) -> ClusterSpec:

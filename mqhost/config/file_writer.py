@@ -70,6 +70,6 @@ def _settings(settings: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _toml(value: str | int | bool) -> str:
+def _toml(value: str | int | bool | list[str]) -> str:
     """JSON writes these as TOML does, except that TOML also escapes DEL."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

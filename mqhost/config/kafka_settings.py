@@ -26,7 +26,6 @@ from mqhost.config.topic import NO_STREAMS_GROUPS
 Table = dict[str, Setting[Any]]
 
 NO_KERBEROS = "mqhost has no Kerberos"
-NO_RACKS = "mqhost has no racks and no fetching from followers"
 # Settings of vendors' builds and of plug-ins, which Apache Kafka passes over.
 VENDOR_PREFIXES = (
     *("confluent.", "strimzi.", "cruise.control.", "ldap.", "kafka.rest.", "kafka.csv.", "log4j."),
@@ -85,7 +84,7 @@ REFUSED: dict[str, Table] = {
     "mqhost offers the ciphers of Python's ssl module": {
         "ssl.cipher.suites": strings(),
     },
-    "mqhost has no quotas": {
+    "Kafka 3.0 removed it: use `mqhost quota set --client-defaults`": {
         "quota.consumer.default": long(LONG_MAX, minimum=1),
         "quota.producer.default": long(LONG_MAX, minimum=1),
     },
@@ -109,10 +108,6 @@ REFUSED: dict[str, Table] = {
 # These tune a feature that mqhost lacks. An app that does not ask for the feature works the same, and
 # Kafka's own sample files set them, so they are taken, with a notice that says what is missing.
 OF_ABSENT_FEATURES: dict[str, Table] = {
-    NO_RACKS: {
-        "broker.rack": string(""),
-        "replica.selector.class": string(""),
-    },
     NO_STREAMS_GROUPS: {
         "group.streams.acceptable.recovery.lag": long(10_000, minimum=0),
         "group.streams.assignment.interval.ms": integer(1000, minimum=0),
@@ -333,14 +328,10 @@ NO_EFFECT: Table = {
     "alter.log.dirs.replication.quota.window.num": integer(11, minimum=1),
     "alter.log.dirs.replication.quota.window.size.seconds": integer(1, minimum=1),
     "controlled.shutdown.enable": boolean(True),
-    "controller.quota.window.num": integer(11, minimum=1),
-    "controller.quota.window.size.seconds": integer(1, minimum=1),
     "group.consumer.regex.refresh.interval.ms": integer(600_000, minimum=10000),
     "log.cleaner.io.max.bytes.per.second": double(sys.float_info.max, dynamic=True),
     "log.initial.task.delay.ms": long(30_000, minimum=0),
     "max.connection.creation.rate": integer(INT_MAX, minimum=0, dynamic=True),
-    "quota.window.num": integer(11, minimum=1),
-    "quota.window.size.seconds": integer(1, minimum=1),
     "replication.quota.window.num": integer(11, minimum=1),
     "replication.quota.window.size.seconds": integer(1, minimum=1),
     "unclean.leader.election.interval.ms": long(300_000, minimum=1),

@@ -51,6 +51,10 @@ def combine(sources: list[ClusterSpec], max_partitions: int) -> ClusterSpec:
     described = [source for source in sources if source.broker_ports]
     if described:  # Several server.properties may each describe another broker.
         broker_ids = {source.broker_ports[0].id for source in described if source.broker_ports}
+        racks = {
+            each.broker_ports[0].id: each.racks for each in described if each.broker_ports and each.racks
+        }
+        spec = replace(spec, racks=[rack for _, own in sorted(racks.items()) for rack in own] or None)
         brokers = max(len(broker_ids), *(source.brokers or 1 for source in described))
     else:
         brokers = max([spec.brokers or DEFAULT_BROKERS, *(topic.replication_factor or 1 for topic in topics)])

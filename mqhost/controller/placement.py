@@ -7,45 +7,92 @@ Example: with brokers 1, 2 and 3 and two replicas, partitions 0, 1 and 2 get 1,2
 topic goes on where this one stopped, or every topic of one partition would be led by broker 1. Kafka starts
 at a random broker for the same reason. Going on in order gives a test the same placement in every run.
 
+A whole rack can fail at once, so spreading over racks outranks an even load (KIP-36). With brokers 1 and 2 in
+rack a and broker 3 in rack b, two replicas go to 1,3 and 3,1 and 2,3 and 3,2: broker 3 holds every partition.
+
 These functions only compute. `topics.py` and `reassignments.py` carry the result out.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import islice
 
 from mqhost.metadata.nodes import TopicPartition
 
 Assignments = dict[TopicPartition, list[int]]
+RackOf = Callable[[int], str | None]
 
 
-def place(broker_ids: Sequence[int], first_index: int, partitions: int, replicas: int) -> list[list[int]]:
-    """Replica j of partition i goes to broker (i + j) mod n."""
-    return [
-        [broker_ids[(i + j) % len(broker_ids)] for j in range(replicas)]
-        for i in range(first_index, first_index + partitions)
-    ]
+def _no_rack(broker_id: int) -> None:
+    return None
+
+
+def place(
+    broker_ids: Sequence[int], first_index: int, partitions: int, replicas: int, rack_of: RackOf = _no_rack
+) -> list[list[int]]:
+    """Partition i starts at rack i, and takes a broker from each rack before any rack gives a second.
+
+    With one rack or none, replica j of partition i goes to broker (i + j) mod n.
+    """
+    by_rack: dict[str | None, list[int]] = {}
+    for broker_id in broker_ids:
+        by_rack.setdefault(rack_of(broker_id), []).append(broker_id)
+    racks, assignments = list(by_rack.values()), []
+    for index in range(first_index, first_index + partitions):
+        lap, first = divmod(index, len(racks))
+        in_turn = (
+            rack[(lap + depth) % len(rack)]
+            for depth in range(replicas)
+            for rack in racks[first:] + racks[:first]
+            if depth < len(rack)
+        )
+        assignments.append(list(islice(in_turn, replicas)))
+    return assignments
+
+
+def extended(replicas: Sequence[int], candidates: Sequence[int], count: int, rack_of: RackOf) -> list[int]:
+    """Add candidates, in order but from the least used racks first, until there are `count` replicas."""
+    chosen = list(replicas)
+    while len(chosen) < count and (unused := [b for b in candidates if b not in chosen]):
+        chosen.append(min(unused, key=partial(_rack_mates, chosen, rack_of)))
+    return chosen
+
+
+def _rack_mates(replicas: Sequence[int], rack_of: RackOf, broker_id: int) -> int:
+    return sum(rack_of(each) == rack_of(broker_id) for each in replicas)
 
 
 def without_broker(
-    current: Mapping[TopicPartition, Sequence[int]], leaving: int, staying: list[int]
+    current: Mapping[TopicPartition, Sequence[int]],
+    leaving: int,
+    staying: list[int],
+    rack_of: RackOf = _no_rack,
 ) -> Assignments:
-    """Give each of a broker's replicas to the least loaded broker that lacks one, if any does."""
+    """Give each of a broker's replicas to the least loaded broker of the least used rack that lacks one."""
     load = Counter(broker_id for replicas in current.values() for broker_id in replicas)
     moved = {}
     for key, replicas in current.items():
         if leaving in replicas:
-            heirs = sorted((b for b in staying if b not in replicas), key=load.__getitem__)[:1]
+            others = [b for b in replicas if b != leaving]
+            heirs = extended(others, sorted(staying, key=load.__getitem__), len(replicas), rack_of)[
+                len(others) :
+            ]
             load.update(heirs)
             at = replicas.index(leaving)
             moved[key] = [*replicas[:at], *heirs, *replicas[at + 1 :]]
     return moved
 
 
-def balanced(current: Mapping[TopicPartition, Sequence[int]], broker_ids: list[int]) -> Assignments:
-    """The changes that even out replicas, and then preferred leaders, moving little."""
+def balanced(
+    current: Mapping[TopicPartition, Sequence[int]], broker_ids: list[int], rack_of: RackOf = _no_rack
+) -> Assignments:
+    """The changes that spread replicas over racks, even them out, and then even out preferred leaders."""
     wanted = {key: list(replicas) for key, replicas in current.items()}
     load = Counter(broker_id for replicas in wanted.values() for broker_id in replicas)
-    while _even_out_replicas(wanted, load, broker_ids):
+    # Without racks, no other replica of a partition can move if its busiest cannot.
+    tries = None if len(set(map(rack_of, broker_ids))) > 1 else 1
+    while sum(_move_one(replicas, load, broker_ids, rack_of, tries) for replicas in wanted.values()):
         pass
     leads = Counter(replicas[0] for replicas in wanted.values())
     while _even_out_leaders(wanted, leads):
@@ -53,16 +100,19 @@ def balanced(current: Mapping[TopicPartition, Sequence[int]], broker_ids: list[i
     return {key: replicas for key, replicas in wanted.items() if replicas != list(current[key])}
 
 
-def _even_out_replicas(wanted: Assignments, load: Counter[int], broker_ids: list[int]) -> bool:
-    has_moved = False
-    for replicas in wanted.values():
-        busiest = max(replicas, key=load.__getitem__)
-        idlest = min((b for b in broker_ids if b not in replicas), key=load.__getitem__, default=busiest)
-        if load[busiest] > load[idlest] + 1:
-            replicas[replicas.index(busiest)] = idlest
-            load.update({busiest: -1, idlest: 1})
-            has_moved = True
-    return has_moved
+def _move_one(
+    replicas: list[int], load: Counter[int], broker_ids: list[int], rack_of: RackOf, tries: int | None
+) -> bool:
+    """Move a replica to a less used rack, or else to a clearly idler broker of an equally used rack."""
+    unused = [b for b in broker_ids if b not in replicas]
+    for busy in sorted(replicas, key=load.__getitem__, reverse=True)[:tries] if unused else ():
+        used = Counter(rack_of(b) for b in replicas if b != busy)
+        idle = min(unused, key=lambda b: (used[rack_of(b)], load[b]))
+        if (used[rack_of(idle)], load[idle] + 1) < (used[rack_of(busy)], load[busy]):
+            replicas[replicas.index(busy)] = idle
+            load.update({busy: -1, idle: 1})
+            return True
+    return False
 
 
 def _even_out_leaders(wanted: Assignments, leads: Counter[int]) -> bool:

@@ -96,7 +96,7 @@ def balance(decision: Decision) -> int:
             for key, state in decision.partitions()
             if (key[0] in INTERNAL_TOPICS) == internal and set(state.replicas) <= set(active)
         }
-        assignments = balanced(current, active)
+        assignments = balanced(current, active, decision.image.rack_of)
         _move(decision, assignments, "the partitions are being balanced")
         moved += len(assignments)
     return moved
@@ -106,7 +106,7 @@ def drain(decision: Decision, broker_id: int) -> None:
     """Start to move every replica off a broker. Only the internal topics may end up with fewer."""
     staying = sorted(decision.active_brokers - {broker_id})
     current = {key: state.target_replicas for key, state in decision.partitions()}
-    assignments = without_broker(current, broker_id, staying)
+    assignments = without_broker(current, broker_id, staying, decision.image.rack_of)
     for key, replicas in assignments.items():
         state = decision.partition(key)
         assert state is not None

@@ -25,7 +25,7 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.config.topic import check_topic_name, check_topic_settings
 from mqhost.controller.controller import Controller
 from mqhost.controller.decision import Decision
-from mqhost.controller.placement import place
+from mqhost.controller.placement import extended, place
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.nodes import MAX_PARTITIONS, PartitionState
@@ -221,7 +221,8 @@ class _Additions:
         decision, active = self._decision, self._active
         self._check_room(partitions)
         # As in Kafka, brokers that are down are used, but only if there are too few others.
-        broker_ids = active if replicas <= len(active) else sorted(decision.brokers)
+        rack_of = decision.image.rack_of
+        broker_ids = sorted(extended(active, sorted(decision.brokers), replicas, rack_of))
         if replicas > len(broker_ids) or not active:
             raise ApiError(
                 ErrorCode.INVALID_REPLICATION_FACTOR,
@@ -229,7 +230,7 @@ class _Additions:
                 "ask for fewer replicas, or add brokers.",
             )
         is_internal = name in nodes.INTERNAL_TOPICS
-        assignments = place(broker_ids, 0 if is_internal else self._next_index, partitions, replicas)
+        assignments = place(broker_ids, 0 if is_internal else self._next_index, partitions, replicas, rack_of)
         if not is_internal:
             self._next_index += partitions
             decision.changes[nodes.PLACEMENT] = {"next_index": self._next_index}

@@ -50,6 +50,7 @@ class MetadataImage:
         self.brokers: dict[int, BrokerRegistration] = {}
         self.topics: dict[str, Topic] = {}
         self.topics_by_id: dict[bytes, Topic] = {}
+        self._racks: dict[int, str | None] = {}
         self._configs: dict[int | None, BrokerConfig] = {}  # Kept, as each takes a hundred look-ups.
 
     @property
@@ -70,14 +71,28 @@ class MetadataImage:
         """One broker's settings, or with no id those that the whole cluster shares."""
         if broker_id not in self._configs:
             started_with = self.nodes[nodes.CLUSTER_CONFIG]
+            settings = started_with["settings"]
+            if broker_id is not None and started_with.get("racks"):
+                settings = settings | {"broker.rack": self.rack_of(broker_id) or ""}
             self._configs[broker_id] = BrokerConfig.resolve(
-                started_with["settings"],
+                settings,
                 brokers=started_with["brokers"],
                 timings=started_with["timings"],
                 cluster_dynamic=self.settings(nodes.DEFAULT_BROKER_CONFIG),
                 broker_dynamic=self.settings(f"{nodes.BROKER_CONFIGS}{broker_id}"),
             )
         return self._configs[broker_id]
+
+    def rack_of(self, broker_id: int) -> str | None:
+        """Brokers take the racks in turn: by id, or in the order of the file that gave their ids."""
+        if broker_id not in self._racks:
+            started_with = self.nodes.get(nodes.CLUSTER_CONFIG, {})
+            has_one_rack = "broker.rack" in started_with.get("settings", ())
+            racks = started_with.get("racks") or [self.broker_config().broker_rack if has_one_rack else ""]
+            described = [each["id"] for each in started_with.get("broker_ports", ())]
+            turn = described.index(broker_id) if broker_id in described else broker_id - 1
+            self._racks[broker_id] = racks[turn % len(racks)].strip() or None
+        return self._racks[broker_id]
 
     def partition(self, topic: str, partition: int) -> PartitionState | None:
         found = self.topics.get(topic)
@@ -116,6 +131,7 @@ class MetadataImage:
                     changed[name, int(below[1])] = None
             elif path.startswith((nodes.CLUSTER_CONFIG, nodes.BROKER_CONFIGS)):
                 self._configs.clear()
+                self._racks.clear()
         for name, index in sorted(changed):
             state = PartitionState.from_node(self.nodes[nodes.partition_path(name, index)])
             self.topics[name].partitions[index] = state

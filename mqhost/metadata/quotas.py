@@ -9,7 +9,7 @@ node, with a value for each of its keys:
 Names in a path are percent-encoded, so no name can be taken for a separator or for the default.
 """
 
-import math
+import sys
 from collections.abc import Mapping
 from ipaddress import ip_address
 from urllib.parse import quote, unquote
@@ -98,7 +98,7 @@ def check_key(entity: Entity, key: str) -> None:
 
 
 def check_value(key: str, value: float) -> None:
-    if not 0 < value < math.inf:
+    if not 0 < value <= sys.float_info.max:
         raise invalid(f"{key} must be a number above 0.")
     if key in _LARGEST_WHOLE_VALUE and (value > _LARGEST_WHOLE_VALUE[key] or value % 1 > 1e-6):
         raise invalid(f"{key} must be a whole number, up to {_LARGEST_WHOLE_VALUE[key]}.")

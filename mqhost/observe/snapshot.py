@@ -60,6 +60,7 @@ class BrokerInfo:
     ring_fill: dict[int, float] = field(default_factory=dict)
     """How full the ring to each follower is, from 0 to 1, by that follower's id."""
     stale: bool = False
+    rack: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,6 +73,7 @@ class Connection(asyncio.BufferedProtocol):
         self._is_reading = self._may_write = True
         self._idle_since_ms: int | None = self._now_ms()  # None while a request is being handled.
         self._idle_timer: Timer | None = None
+        self._unmute_timer: Timer | None = None  # Set while a quota mutes this connection.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -80,6 +81,7 @@ class Connection(asyncio.BufferedProtocol):
         connections = self._connections
         self._context = Context(connections.broker, self._listener, host, self._new_login(transport))
         self._context.client_port = port
+        self._context.is_uncounted = connections.broker.quotas is not None
         connections.open.add(self)
         connections.serving.add(task := self._environment.tasks.spawn(self._serve()))
         task.add_done_callback(connections.serving.discard)
@@ -153,6 +155,8 @@ class Connection(asyncio.BufferedProtocol):
                 await dispatch(context, frame, send)
                 self._idle_since_ms = self._now_ms()
                 del frame  # An idle connection holds no buffers.
+                if context.throttle_ms:
+                    self._mute()
                 if context.login.must_close:
                     break
         except MalformedMessageError as error:
@@ -162,10 +166,20 @@ class Connection(asyncio.BufferedProtocol):
         except Exception:
             logging.exception("Closing the connection of client %r", context.client_id)
         finally:
+            if self._unmute_timer:
+                self._unmute_timer.cancel()
             self._frames.clear()
             self._hang_up()
             context.close()
             self._transport.close()
+
+    def _mute(self) -> None:
+        throttle_ms, self._context.throttle_ms = self._context.throttle_ms, 0
+        self._unmute_timer = self._environment.clock.kafka.call_lazily(throttle_ms, self._unmute)
+
+    def _unmute(self) -> None:
+        self._unmute_timer = None
+        self._wake()
 
     def _send(self, reply: list[Buffer]) -> None:
         if self._transport.is_closing():
@@ -175,7 +189,7 @@ class Connection(asyncio.BufferedProtocol):
     async def _next_frame(self) -> memoryview | None:
         if self._frames:
             await let_others_run()  # A client that pipelines gets no more turns than the others.
-        while not (self._frames and self._may_write):
+        while not (self._frames and self._may_write) or self._unmute_timer:
             if self._context.has_hung_up and not self._frames:
                 return None
             self._wake_up = self._loop.create_future()

@@ -1,5 +1,6 @@
 """What a handler knows besides the request: the broker, and who is asking through which listener."""
 
+import sys
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -39,10 +40,18 @@ class Context:
         self.has_hung_up = False
         self.was_member = False  # It has sent a group member's heartbeat or commit.
         self.habits = Habits()
+        # For quotas: see `throttling.py`.
+        self.is_uncounted = False  # Whether it has yet to be charged to connection_creation_rate.
+        self.throttle_ms = 0  # How long to mute the connection after the current request.
+        self.fetch_quota_bytes = sys.maxsize
 
     @property
     def config(self) -> BrokerConfig:
         return self.broker.environment.config
+
+    @property
+    def fetch_max_bytes(self) -> int:
+        return min(self.broker.environment.config.fetch_max_bytes, self.fetch_quota_bytes)
 
     def hang_up(self) -> None:
         """The client is gone, so nothing need wait for records on its behalf."""

@@ -15,6 +15,7 @@ Nothing here knows of sockets, so the simulation feeds frames to the same steps.
 """
 
 import logging
+from collections.abc import Awaitable
 
 from mqhost.broker.faults import ArmedFaults
 from mqhost.protocol.api_error import ApiError
@@ -56,13 +57,20 @@ class Dispatcher:
         if not await _decode(exchange):
             return
         try:
-            if self._faults.gate_address:
-                await self._pass_gate(exchange)
+            if quotas := context.broker.quotas:
+                from mqhost.server.throttling import enforce_quotas
+
+                await enforce_quotas(exchange, quotas, around=self._handle_under_faults)
             else:
-                await inject_faults(exchange, self._faults, around=_handle)
+                await self._handle_under_faults(exchange)
             await _reply(exchange)
         finally:
             self._monitor.observe(exchange)  # Last, so that the client does not wait for it.
+
+    def _handle_under_faults(self, exchange: Exchange) -> Awaitable[None]:
+        if self._faults.gate_address:
+            return self._pass_gate(exchange)
+        return inject_faults(exchange, self._faults, around=_handle)
 
     async def _pass_gate(self, exchange: Exchange) -> None:
         """The explorer sees the request before the faults do, and the reply after them."""

@@ -132,5 +132,8 @@ def assemble_reply(response: Any, entries: dict[Partition, Any], context: Contex
             vars(entry.current_leader).update(leader_hint(context, topic.name, index, leaders))
     response.responses = [topic_layout(topic_id=t, partitions=listed) for t, listed in by_topic.items()]
     response.node_endpoints = [
-        endpoint_layout(node_id=node_id, host=host, port=port) for node_id, (host, port) in leaders.items()
+        endpoint_layout(
+            node_id=node_id, host=host, port=port, rack=context.image.rack_of(node_id) if context else None
+        )
+        for node_id, (host, port) in leaders.items()
     ]

@@ -107,6 +107,11 @@ def wire_broker(
         if faults.on_fetches != earlier:
             connections.end_long_polls()
 
+    async def drop_connections(call: DropConnections) -> None:
+        await connections.drop_all()
+        if broker.quotas:  # A reset keeps the quotas that the cluster started with, but no debts.
+            broker.quotas.forget_usage()
+
     # The table of routes: every call that a broker answers on the bus.
     # From the controller:
     bus.serve(MetadataChanged, broker.session.on_metadata_changed)
@@ -126,7 +131,7 @@ def wire_broker(
     bus.serve(EndJump, lambda call: broker.time.end_jump())
     bus.serve(SetIsolated, broker.set_isolated)
     bus.serve(SetFaults, set_faults)
-    bus.serve(DropConnections, lambda call: connections.drop_all())
+    bus.serve(DropConnections, drop_connections)
     bus.serve(HoldsGroups, lambda call: broker.groups.holds_groups())
     bus.serve(ListenAnew, lambda call: sockets.listen(call.listeners))
     bus.serve(disturbing.DisturbGroup, disturbances.disturb_group)

@@ -13,6 +13,7 @@ from mqhost.bus.messages.controller import (
 )
 from mqhost.config.cluster import TopicSpec
 from mqhost.controller.decision import Decision
+from mqhost.controller.placement import extended
 from mqhost.controller.reassignments import reassign
 from mqhost.controller.topics import create_partitions, create_topics
 from mqhost.errors import ConfigError
@@ -66,8 +67,8 @@ def add_replicas(decision: Decision, topics: Sequence[TopicSpec]) -> None:
             if topic.replication_factor and len(replicas) < topic.replication_factor:
                 # The brokers that follow its last replica, as if it had been placed so from the start.
                 following = sorted(broker_ids, key=lambda b: (b <= replicas[-1], b))
-                replicas += [b for b in following if b not in replicas]
-                moves.append(Reassignment(topic.name, index, replicas[: topic.replication_factor]))
+                replicas = extended(replicas, following, topic.replication_factor, decision.image.rack_of)
+                moves.append(Reassignment(topic.name, index, replicas))
     _check(reassign(decision, Reassign(moves, "more replicas are declared")))
 
 

@@ -43,6 +43,7 @@ from mqhost.supervisor.disturbances import Disturbances
 from mqhost.supervisor.earlier_runs import EarlierRuns
 from mqhost.supervisor.faults import Faults
 from mqhost.supervisor.lifecycle import Lifecycle
+from mqhost.supervisor.mutation_quota import MutationQuota
 from mqhost.supervisor.new_ports import PortMover
 from mqhost.supervisor.observer import Observer
 from mqhost.supervisor.reset import Resetter
@@ -115,6 +116,7 @@ def wire(seams: Seams) -> Parts:
         to_controller.CreateTopics: partial(topics.create_in_batches, controller),
         to_controller.CreatePartitions: lambda call: controller.decide(topics.create_partitions, call),
         to_controller.DeleteTopics: partial(topics.delete_and_restore_internal, controller),
+        to_controller.ChargeMutations: MutationQuota(controller, clock).charge,
         to_controller.Reassign: lambda call: controller.decide(reassignments.reassign, call),
         to_controller.WriteNodes: lambda call: controller.decide(write_nodes, call),
         # Running the cluster.

@@ -76,11 +76,10 @@ def test_kerberos_is_refused_only_where_kafka_would_use_it():
 
 
 def test_an_absent_feature_has_a_notice_of_its_own():
-    config = {"broker.rack": "a", "group.coordinator.rebalance.protocols": "classic,consumer,streams"}
+    config = {"group.coordinator.rebalance.protocols": "classic,consumer,streams"}
     spec = ClusterSpec(config=config)
     assert spec.config == {"group.coordinator.rebalance.protocols": "classic,consumer"}
-    racks, streams = spec.all_notices()
-    assert "no racks" in racks and "broker.rack" in racks
+    (streams,) = spec.all_notices()
     assert "streams in group.coordinator.rebalance.protocols" in streams
 
 

@@ -55,6 +55,20 @@ class CreatePartitions(Call[list[Outcome]]):
     validate_only: bool = False
 
 
+class Admission(NamedTuple):
+    admitted: int  # How many topics, from the first on.
+    throttle_ms: int
+
+
+class ChargeMutations(Call[Admission]):
+    """Pay for partitions that are about to be created or deleted: see `quotas/mutations.py`."""
+
+    account: str
+    rate: float
+    partitions: list[int]  # For each topic.
+    may_refuse: bool
+
+
 class ElectLeaders(Call[list[Outcome]]):
     partitions: list[TopicPartition]
     unclean: bool

@@ -31,7 +31,7 @@ from mqhost.errors import ConfigError
 from mqhost.text import counted
 
 _NEED_BROKERS = (*REPLICA_COUNTS, "min.insync.replicas", "transaction.state.log.min.isr")
-_IDENTITY_SETTINGS = ("node.id", "broker.id")
+_IDENTITY_SETTINGS = ("node.id", "broker.id", "broker.rack")  # Each broker has its own.
 
 
 def assemble(
@@ -45,6 +45,7 @@ def assemble(
     nodes = nodes[:brokers]
     addresses = plan_addresses(nodes, brokers, given.port, report)
     config = _settings(nodes, addresses, directory, given, report)
+    racks = _racks(nodes, given)
     topics = []
     for topic in find_topics(nodes, scripts, report):
         settings = sort_topic_settings(topic.config, written_for_kafka=True)
@@ -75,7 +76,14 @@ def assemble(
                 config | given.config, brokers=brokers, timings=given.timings or "fast"
             )
             report.problems += broker_config_problems(resolved)
-    return ClusterSpec(brokers, topics=tuple(topics), config=config, users=users, broker_ports=broker_ports)
+    return ClusterSpec(
+        brokers, racks=racks, topics=tuple(topics), config=config, users=users, broker_ports=broker_ports
+    )
+
+
+def _racks(nodes: list[Node], given: ClusterSpec) -> list[str] | None:
+    racks = [node.settings.get("broker.rack", "").strip() for node in nodes]
+    return racks if any(racks) and "broker.rack" not in given.config else None
 
 
 def _brokers_around(node: Node) -> int:

@@ -107,7 +107,9 @@ class LeaderEnd:
         self._offsets_moved[replica.link_key] = None
         if not self._are_offsets_scheduled:
             self._are_offsets_scheduled = True
-            self._call_later(_OFFSETS_ONLY_DELAY_MS, self._send_offsets)
+            # Consumers that read from the follower get no record until it has heard the high watermark.
+            has_readers = self._host.environment.config.replica_selector_class
+            self._call_later(0 if has_readers else _OFFSETS_ONLY_DELAY_MS, self._send_offsets)
 
     # Checking a fetch
 

@@ -80,7 +80,7 @@ def _refuse(exchange: Exchange, code: ErrorCode) -> Message:
     if exchange.api.session:
         exchange.api.session.skip(context, request)
     if isinstance(response, MetadataResponse):  # A client that is told of no brokers may never ask again.
-        response.brokers = listed_brokers(live_brokers(context))
+        response.brokers = listed_brokers(context, live_brokers(context))
     if isinstance(request, FetchRequest) and context.fetch_session:
         # The session has missed this request's changes. The reply has no session id, so the client opens
         # a new session.

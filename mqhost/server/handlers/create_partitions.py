@@ -13,6 +13,7 @@ from mqhost.protocol.refusal import refuse_each
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.handlers.topics import NAMED_TWICE, TOO_MANY
+from mqhost.server.mutation_quota import ask_within_quota
 from mqhost.server.registry import handles
 
 
@@ -39,8 +40,7 @@ async def create_partitions(
             accepted.append(NewPartitions(topic.name, topic.count, given))
     if accepted:
         call = controller.CreatePartitions(accepted, context.cause, request.validate_only)
-        for new, outcome in zip(
-            accepted, await context.ask_controller(call, request.timeout_ms), strict=True
-        ):
+        outcomes = await ask_within_quota(context, call, request.timeout_ms, may_refuse=context.version >= 3)
+        for new, outcome in zip(accepted, outcomes, strict=True):
             results[new.topic].error_code, results[new.topic].error_message = outcome
     return api.CreatePartitionsResponse(results=list(results.values()))

@@ -26,7 +26,11 @@ async def describe_cluster(
         controller_id=admin_broker(context),
         brokers=[
             api.DescribeClusterBroker(
-                broker_id=b.id, host=endpoint.host, port=endpoint.port, is_fenced=b.fenced
+                broker_id=b.id,
+                host=endpoint.host,
+                port=endpoint.port,
+                rack=context.image.rack_of(b.id),
+                is_fenced=b.fenced,
             )
             for _, b in sorted(context.image.brokers.items())
             if (endpoint := b.listeners.get(context.listener))

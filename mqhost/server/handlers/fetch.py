@@ -131,8 +131,10 @@ class PendingFetch:
         self._session = session
         self._replica_id = request.replica_state.replica_id if request.replica_state else request.replica_id
         self._reads_committed = request.isolation_level == _READ_COMMITTED
-        self._max_bytes = min(request.max_bytes, context.broker.environment.config.fetch_max_bytes)
+        self._max_bytes = min(request.max_bytes, context.fetch_max_bytes)
         self._read_bytes = 0
+        is_consumer = self._replica_id < 0
+        self._client_rack = request.rack_id if is_consumer and context.config.replica_selector_class else ""
         self._names: dict[tuple[str, bytes], str] = {}  # Of the topics that this client may read.
         self._leaders: dict[int, Endpoint] = {}
         self._examined: dict[CachedPartition, None] = {}
@@ -152,6 +154,8 @@ class PendingFetch:
             for wanted in list(session.unsettled):
                 try:
                     replica = self._replica_of(wanted)
+                    if self._client_rack and self._nearer_replica(wanted, replica) is not None:
+                        return
                     if wanted.asked.last_fetched_epoch >= 0 and self._divergence(wanted, replica):
                         return
                     size_bytes = self._visible_bytes(wanted, replica, min_bytes)
@@ -182,7 +186,8 @@ class PendingFetch:
         for wanted in list(session.unsettled):
             data = self._read(wanted)
             bounds = (data.high_watermark, data.log_start_offset)
-            if data.records or data.error_code or data.diverging_epoch or bounds != wanted.reported_bounds:
+            has_news = data.records or data.error_code or data.diverging_epoch
+            if has_news or data.preferred_read_replica >= 0 or bounds != wanted.reported_bounds:
                 wanted.reported_bounds = bounds
                 (unknown if data.error_code in _TOPIC_ERRORS else news).append((wanted, data))
             if data.records and self._request.session_epoch > _OPEN_SESSION:
@@ -202,7 +207,8 @@ class PendingFetch:
                 response.responses.append(topic)
             topic.partitions.append(data)
         for node_id, (host, port) in self._leaders.items():
-            response.node_endpoints.append(NodeEndpoint(node_id=node_id, host=host, port=port))
+            rack = self._context.image.rack_of(node_id)
+            response.node_endpoints.append(NodeEndpoint(node_id=node_id, host=host, port=port, rack=rack))
         return response
 
     def _replica_of(self, wanted: CachedPartition) -> Replica:
@@ -239,6 +245,14 @@ class PendingFetch:
             context.require(Operation.READ, ResourceType.TOPIC, name)
         return name
 
+    def _nearer_replica(self, wanted: CachedPartition, replica: Replica) -> int | None:
+        from mqhost.replication.replica_selector import select_replica
+
+        if replica.leader is None:
+            return None
+        rack_of = self._context.image.rack_of
+        return select_replica(replica.leader, rack_of, self._client_rack, wanted.asked.fetch_offset)
+
     def _divergence(self, wanted: CachedPartition, replica: Replica) -> EpochEndOffset | None:
         """For a client that gives the epoch of its last record: where its log parts from ours, if at all."""
         asked, log = wanted.asked, replica.log
@@ -272,9 +286,15 @@ class PendingFetch:
                 high_watermark=log.high_watermark,
                 last_stable_offset=log.last_stable_offset,
                 log_start_offset=log.log_start_offset,
-                diverging_epoch=self._divergence(wanted, replica) if asked.last_fetched_epoch >= 0 else None,
-                aborted_transactions=[] if self._reads_committed else None,
+                aborted_transactions=None,
             )
+            if self._client_rack and (nearer := self._nearer_replica(wanted, replica)) is not None:
+                data.preferred_read_replica = nearer
+                return data
+            if self._reads_committed:
+                data.aborted_transactions = []
+            if asked.last_fetched_epoch >= 0:
+                data.diverging_epoch = self._divergence(wanted, replica)
             if data.diverging_epoch is None:
                 self._fill(data, wanted, replica, end_offset)
         except ApiError as error:

@@ -15,6 +15,7 @@ from mqhost.protocol.messages import metadata as api
 from mqhost.protocol.schema import NO_UUID
 from mqhost.security.resources import CLUSTER_NAME, Operation, ResourceType
 from mqhost.server.context import Context
+from mqhost.server.mutation_quota import ask_within_quota
 from mqhost.server.registry import CloseConnection, handles
 
 # How long to wait for a topic to be auto-created. After that it is reported unknown, and the client retries.
@@ -44,7 +45,7 @@ async def metadata(context: Context, request: api.MetadataRequest) -> api.Metada
         found = await _by_name(context, names, request.allow_auto_topic_creation)
     live = live_brokers(context)
     response = api.MetadataResponse(
-        brokers=listed_brokers(live),
+        brokers=listed_brokers(context, live),
         cluster_id=image.cluster_id,
         controller_id=admin_broker(context),
         topics=[_describe(context, each, live) if isinstance(each, Topic) else each for each in found],
@@ -70,9 +71,10 @@ def live_brokers(context: Context) -> dict[int, Endpoint]:
     return live
 
 
-def listed_brokers(live: dict[int, Endpoint]) -> list[api.MetadataResponseBroker]:
+def listed_brokers(context: Context, live: dict[int, Endpoint]) -> list[api.MetadataResponseBroker]:
     return [
-        api.MetadataResponseBroker(node_id=id, host=each.host, port=each.port) for id, each in live.items()
+        api.MetadataResponseBroker(node_id=id, host=each.host, port=each.port, rack=context.image.rack_of(id))
+        for id, each in live.items()
     ]
 
 
@@ -126,11 +128,15 @@ async def _by_name(
             errors[name] = error.code
     if 0 < len(missing) <= MAX_PARTITIONS:  # The controller would refuse a longer list as a whole.
         creation = CreateTopics(missing, f"client {context.client_id!r} used it before it existed")
-        if environment.config.timings == "kafka":  # Kafka answers first, so its clients have to ask again.
+        # Kafka answers first, so its clients have to ask again. Under quotas, the topics must be paid for.
+        if environment.config.timings == "kafka" and not context.broker.quotas:
             environment.bus.send(CONTROLLER, creation)
         else:
             with suppress(ApiError):
-                await context.ask_controller(creation, _AUTO_CREATION_WAIT_MS)
+                await ask_within_quota(context, creation, _AUTO_CREATION_WAIT_MS, may_refuse=True)
+            context.throttle_ms = 0  # Kafka only leaves such a topic unmade, and mutes nobody.
+            if environment.config.timings == "kafka":
+                errors |= {topic.name: ErrorCode.UNKNOWN_TOPIC_OR_PARTITION for topic in missing}
     return [
         image.topics[name]
         if name in image.topics and name not in errors

@@ -230,6 +230,6 @@ class _PendingProduce:
             hint = leader_hint(self._context, topic, result.index, self._leaders)
             result.current_leader = LeaderIdAndEpoch(**hint)
             self.response.node_endpoints = [
-                NodeEndpoint(node_id=node_id, host=host, port=port)
+                NodeEndpoint(node_id=node_id, host=host, port=port, rack=self._context.image.rack_of(node_id))
                 for node_id, (host, port) in self._leaders.items()
             ]

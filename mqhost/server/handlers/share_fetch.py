@@ -157,7 +157,7 @@ class PendingShareFetch:
         self._session = session
         self._environment = environment = context.broker.environment
         self._settings = environment.group_config(session.group_id)
-        self._max_bytes = min(request.max_bytes, environment.config.fetch_max_bytes)
+        self._max_bytes = min(request.max_bytes, context.fetch_max_bytes)
         self._deadline_ms = environment.clock.liveness.now_ms() + request.max_wait_ms
         self._entries: dict[Partition, api.PartitionData] = {}
         self._watched: list[SharePartition] = []

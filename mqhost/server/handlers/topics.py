@@ -28,6 +28,7 @@ from mqhost.protocol.schema import NO_UUID
 from mqhost.security.resources import Operation, ResourceType
 from mqhost.server.context import Context
 from mqhost.server.handlers.metadata import require_creation
+from mqhost.server.mutation_quota import ask_within_quota
 from mqhost.server.registry import handles
 
 NAMED_TWICE = "The request names this topic more than once."
@@ -56,7 +57,7 @@ async def create_topics(context: Context, request: CreateTopicsRequest) -> Creat
             results[topic.name].error_code, results[topic.name].error_message = error.code, error.message
     if accepted:
         call = controller.CreateTopics(accepted, context.cause, request.validate_only)
-        outcomes = await context.ask_controller(call, request.timeout_ms)
+        outcomes = await ask_within_quota(context, call, request.timeout_ms, may_refuse=context.version >= 6)
         described: _Described = {}
         async for new, created in paced(zip(accepted, outcomes, strict=True)):
             _describe_created(context, results[new.name], new, created, described)
@@ -136,7 +137,7 @@ async def delete_topics(context: Context, request: DeleteTopicsRequest) -> Delet
         response.responses.append(result)
     if accepted:
         call = controller.DeleteTopics(list(accepted), context.cause)
-        outcomes = await context.ask_controller(call, request.timeout_ms)
+        outcomes = await ask_within_quota(context, call, request.timeout_ms, may_refuse=context.version >= 5)
         for result, outcome in zip(accepted.values(), outcomes, strict=True):
             result.error_code, result.error_message = outcome
     return response

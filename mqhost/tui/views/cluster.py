@@ -81,6 +81,8 @@ class ClusterView(View):
         table.add("ID", max(2, len(str(max(scene.brokers)))), lambda b: str(b.id))
         table.add("STATE", 9, lambda b: broker_state(b, scene))
         table.add("ADDRESS", 15, lambda b: addresses[b.id], most=max(map(len, addresses.values())), spare=2)
+        if longest := max(len(b.rack or "") for b in scene.brokers.values()):
+            table.add("RACK", max(4, min(longest, 12)), lambda b: b.rack or "-", spare=1)
         table.add("LEADS", 5, lambda b: figure(leads[b.id], scene.is_stale), right=True)
         measured("RECORDS/S", 9, lambda b: count(b.rates.records_in_per_second))
         if scene.is_mqhost:
