@@ -43,8 +43,9 @@ kits: kits-java kits-go kits-node
 kits-%: .venv/.test
 	$(BIN)/pytest tests/kits -k test_$* $(ARGS)
 
-# Each kit's formatter, linter and type check.
-lint-kits: $(addprefix lint-kits-,$(notdir $(wildcard kits/*)))
+# Each kit's formatter, linter and type check, and that it has all of `mqhost control`.
+lint-kits: lint-kits-java lint-kits-go lint-kits-node .venv/.test
+	$(BIN)/pytest tests/kits -k completeness
 
 lint-kits-java:
 	mvn --batch-mode --quiet --file kits/java spotless:check checkstyle:check test-compile

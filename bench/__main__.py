@@ -17,6 +17,7 @@ from bench import (
     resets,
     results,
     side_by_side,
+    spring_boot,
 )
 
 PARTS = {
@@ -29,6 +30,7 @@ PARTS = {
     "everyday": everyday.everyday,
     "dashboard": dashboard.responding,
     "registry": registry.registry,
+    "spring": spring_boot.suites,
     "growth": growth.growth,
     "logs": growth.large_logs,
     "brokers": growth.broker_counts,
