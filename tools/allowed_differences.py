@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 ABSENT = "<absent>"  # Stands for a field or an element that only the other side has.
 ABSENT_APIS = {
-    "Streams groups": [88, 89, 93, 94],
     "Delegation tokens": [38, 39, 40, 41],
-    "Changing the quorum, brokers' registrations or feature levels": [57, 64, 80, 81],
+    "Changing the quorum, brokers' registrations or feature levels": [57, 64, 80, 81, 94],
     "Moving a replica between log directories": [34],
 }
 _ABSENT_KEYS = "|".join(str(key) for keys in ABSENT_APIS.values() for key in keys)
@@ -40,9 +39,9 @@ def _is_no_whole_batch(difference):
 
 ALLOWED = [
     Allowed(
-        "ApiVersions leaves out the absent APIs, and the features `streams.version` and `kraft.version`.",
+        "ApiVersions leaves out the absent APIs, and the feature `kraft.version`.",
         "Nothing is advertised that does not work.",
-        rf"ApiVersions.v\d/(api_keys/({_ABSENT_KEYS})|\w+_features/(streams|kraft)\.version)$",
+        rf"ApiVersions.v\d/(api_keys/({_ABSENT_KEYS})|\w+_features/kraft\.version)$",
         _is_absent,
     ),
     Allowed(
@@ -60,6 +59,19 @@ ALLOWED = [
             difference.kafka == "UNKNOWN_SERVER_ERROR"
             and difference.mqhost in ("INVALID_RECORD", "CORRUPT_MESSAGE", "INVALID_REQUEST")
         ),
+    ),
+    Allowed(
+        "A topology with two subtopologies of one id, or that joins a topic which it does not read, gets "
+        "`STREAMS_INVALID_TOPOLOGY` where Kafka gives `UNKNOWN_SERVER_ERROR`.",
+        "Both refuse it. Kafka does so by an uncaught exception.",
+        r"streams_groups.heartbeats_that_are_refused:.*/error_code$",
+        lambda difference: difference[1:] == ("UNKNOWN_SERVER_ERROR", "STREAMS_INVALID_TOPOLOGY"),
+    ),
+    Allowed(
+        "When a join to a streams group is refused because its instance id is in use, the id's owner keeps "
+        "its tasks. Kafka may take them all away until the next assignment.",
+        "A refused request changes nothing. Kafka has by then moved a cached assignment to the newcomer.",
+        r"a_refused_claim_to_an_instance_id:\w+/4\.StreamsGroupHeartbeat.v\d/active_tasks/",
     ),
     Allowed(
         "Records of an uncompressed batch whose offset deltas do not count up from 0 are renumbered. Kafka "

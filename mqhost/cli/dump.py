@@ -18,6 +18,7 @@ from mqhost.protocol.messages import (
     group_records,
     share_group_records,
     share_state_records,
+    streams_group_records,
     transaction_records,
 )
 from mqhost.records.batch import iter_records
@@ -29,7 +30,7 @@ from mqhost.text import counted
 Item = tuple[str, dict[str, Any]]  # A kind and its fields: one line of output.
 
 _RECORD_TYPES = {
-    OFFSETS_TOPIC: RecordTypes(group_records, share_group_records),
+    OFFSETS_TOPIC: RecordTypes(group_records, share_group_records, streams_group_records),
     SHARE_STATE_TOPIC: RecordTypes(share_state_records),
     TRANSACTIONS_TOPIC: RecordTypes(transaction_records),
 }

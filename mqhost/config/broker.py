@@ -118,7 +118,7 @@ class BrokerConfig(Settings):
     offsets_retention_check_interval_ms = long(10 * MINUTE_MS, minimum=1, fast=5000)
     offset_metadata_max_bytes = integer(4096)
     group_coordinator_rebalance_protocols = strings(
-        "classic", "consumer", choices=("classic", "consumer", "share")
+        "classic", "consumer", "streams", choices=("classic", "consumer", "share", "streams")
     )
     group_initial_rebalance_delay_ms = integer(3000, fast=0)
     group_min_session_timeout_ms = integer(6000)
@@ -169,6 +169,28 @@ class BrokerConfig(Settings):
     share_coordinator_state_topic_segment_bytes = integer(100 * MIB, minimum=1)
     share_coordinator_state_topic_prune_interval_ms = integer(5 * MINUTE_MS, minimum=1, internal=True)
     share_coordinator_snapshot_update_records_per_snapshot = integer(500, minimum=0, maximum=500)
+
+    # Streams groups
+    group_streams_assignors = strings("sticky", choices=("sticky",), not_empty=True)
+    group_streams_max_size = integer(INT_MAX, minimum=1)
+    group_streams_session_timeout_ms = integer(45_000, minimum=1)
+    group_streams_min_session_timeout_ms = integer(45_000, minimum=1)
+    group_streams_max_session_timeout_ms = integer(60_000, minimum=1)
+    group_streams_heartbeat_interval_ms = integer(5000, minimum=1, fast=200)
+    group_streams_min_heartbeat_interval_ms = integer(5000, minimum=1, fast=200)
+    group_streams_max_heartbeat_interval_ms = integer(15_000, minimum=1)
+    group_streams_initial_rebalance_delay_ms = integer(3000, minimum=0, fast=0)
+    group_streams_assignment_interval_ms = integer(1000, minimum=0, fast=0, dynamic=True)
+    group_streams_min_assignment_interval_ms = integer(0, minimum=0)
+    group_streams_max_assignment_interval_ms = integer(15_000, minimum=0)
+    group_streams_num_standby_replicas = integer(0, minimum=0)
+    group_streams_max_standby_replicas = integer(2, minimum=0)
+    group_streams_num_warmup_replicas = integer(2, minimum=0, internal=True)
+    group_streams_max_warmup_replicas = integer(20, minimum=0, internal=True)
+    group_streams_task_offset_interval_ms = integer(60_000, minimum=1, internal=True)
+    group_streams_min_task_offset_interval_ms = integer(15_000, minimum=1, internal=True)
+    group_streams_acceptable_recovery_lag = long(10_000, minimum=0, internal=True)
+    group_streams_rack_aware_assignment_tags = strings()
 
     # Transactions
     transaction_state_log_num_partitions = integer(6, minimum=1)
@@ -266,13 +288,18 @@ class BrokerConfig(Settings):
         if key not in self._group_configs:
             values = self.inherit(GroupConfig, overrides)
             for name in overrides.keys() & BOUNDS.keys():
-                lowest, highest = (next(self.candidates(bound)).value for bound in BOUNDS[name])
+                lowest, highest = self.bounds_of(name)
                 attribute = GroupConfig.DECLARED[name].attribute
                 values[attribute] = min(max(values[attribute], lowest), highest)
             if len(self._group_configs) >= MAX_CACHED_TOPIC_CONFIGS:
                 self._group_configs.clear()
             self._group_configs[key] = GroupConfig(**values)
         return self._group_configs[key]
+
+    def bounds_of(self, name: str) -> tuple[int, int]:
+        """The lowest and highest value that a group may give to one of the settings in `BOUNDS`."""
+        lowest, highest = (next(self.candidates(bound)).value if bound else None for bound in BOUNDS[name])
+        return lowest or 0, INT_MAX if highest is None else highest
 
     def inherit(self, kind: type[Settings], overrides: Mapping[str, str]) -> dict[str, Any]:
         """Values by attribute for a topic or a group: its own, else this broker's, else the default."""

@@ -8,19 +8,19 @@ from itertools import pairwise
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.group import BOUNDS, GroupConfig, reset_duration_ms
 from mqhost.config.setting import quoted
-from mqhost.config.topic import NO_STREAMS_GROUPS
 from mqhost.errors import ConfigError
 from mqhost.text import did_you_mean
 
 # In each row, no value may be above the next.
 ASCENDING = [
     ("group.min.session.timeout.ms", "group.max.session.timeout.ms"),
-    *((lowest, f"group.{name}", highest) for name, (lowest, highest) in BOUNDS.items()),
+    *(tuple(filter(None, (lowest, f"group.{name}", highest))) for name, (lowest, highest) in BOUNDS.items()),
 ]
 HEARTBEATS_AND_SESSIONS = [
     ("broker.heartbeat.interval.ms", "broker.session.timeout.ms"),
     ("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"),
     ("group.share.heartbeat.interval.ms", "group.share.session.timeout.ms"),
+    ("group.streams.heartbeat.interval.ms", "group.streams.session.timeout.ms"),
 ]
 
 
@@ -62,19 +62,23 @@ def check_group_settings(overrides: Mapping[str, str], broker: BrokerConfig) -> 
     for name, text in overrides.items():
         setting = GroupConfig.DECLARED.get(name)
         if setting is None:
-            if name.startswith("streams."):
-                raise ConfigError(f"The setting {quoted(name)} would have no effect: {NO_STREAMS_GROUPS}.")
             advice = did_you_mean(name, GroupConfig.DECLARED, "See docs/configuration.md.")
             raise ConfigError(f"Unknown group config name: {quoted(name)}. {advice}")
         setting.check(text)
         if bounds := BOUNDS.get(name):
-            lowest, highest = (next(broker.candidates(bound)).value for bound in bounds)
+            lowest, highest = broker.bounds_of(name)
             if not lowest <= setting.parse(text) <= highest:
-                raise setting.refuse(text, f"use {lowest} to {highest}, as {' and '.join(bounds)} allow")
+                limits = " and ".join(filter(None, bounds))
+                raise setting.refuse(
+                    text, f"use {lowest} to {highest}, as {limits} allow{'s' * (None in bounds)}"
+                )
     group = broker.group_config(overrides)
-    for kind in ("consumer", "share"):
+    for kind in ("consumer", "share", "streams"):
         if vars(group)[f"{kind}_heartbeat_interval_ms"] >= vars(group)[f"{kind}_session_timeout_ms"]:
             raise ConfigError(f"{kind}.heartbeat.interval.ms must be below {kind}.session.timeout.ms.")
+    tags = overrides.get("streams.rack.aware.assignment.tags", "")
+    if tags.strip() and tags.count(",") >= len(group.streams_rack_aware_assignment_tags):
+        raise GroupConfig.streams_rack_aware_assignment_tags.refuse(tags, "name each tag once")
     if group.share_auto_offset_reset not in ("earliest", "latest"):
         reset_duration_ms(group.share_auto_offset_reset)
     if (topic := group.errors_deadletterqueue_topic_name).startswith("__"):

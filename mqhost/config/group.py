@@ -4,7 +4,18 @@ from __future__ import annotations
 
 import re
 
-from mqhost.config.setting import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Settings, boolean, integer, string
+from mqhost.config.setting import (
+    DAY_MS,
+    HOUR_MS,
+    MINUTE_MS,
+    SECOND_MS,
+    Settings,
+    boolean,
+    integer,
+    long,
+    string,
+    strings,
+)
 
 # An ISO 8601 duration, as Java reads it.
 _DURATION = (
@@ -40,12 +51,45 @@ class GroupConfig(Settings):
     errors_deadletterqueue_topic_name = string("")
     errors_deadletterqueue_copy_record_enable = boolean(False)
 
+    streams_session_timeout_ms = integer(45_000, minimum=1, synonyms=("group.streams.session.timeout.ms",))
+    streams_heartbeat_interval_ms = integer(
+        5000, minimum=1, synonyms=("group.streams.heartbeat.interval.ms",)
+    )
+    streams_initial_rebalance_delay_ms = integer(
+        3000, minimum=0, synonyms=("group.streams.initial.rebalance.delay.ms",)
+    )
+    streams_assignment_interval_ms = integer(
+        1000, minimum=0, synonyms=("group.streams.assignment.interval.ms",)
+    )
+    streams_assignor_name = string("sticky", choices=("sticky",))
+    streams_num_standby_replicas = integer(0, minimum=0, synonyms=("group.streams.num.standby.replicas",))
+    streams_rack_aware_assignment_tags = strings(synonyms=("group.streams.rack.aware.assignment.tags",))
+    streams_task_offset_interval_ms = integer(
+        60_000, minimum=1, synonyms=("group.streams.task.offset.interval.ms",), internal=True
+    )
+    streams_acceptable_recovery_lag = long(
+        10_000, minimum=0, synonyms=("group.streams.acceptable.recovery.lag",), internal=True
+    )
+    # Kafka 4.4 assigns no warm-up tasks either.
+    streams_num_warmup_replicas = integer(
+        2, minimum=0, synonyms=("group.streams.num.warmup.replicas",), internal=True, no_effect=True
+    )
+    streams_assignor_offload_enable = boolean(True, internal=True, no_effect=True)
 
-# For each setting that a broker setting gives a default to, the two that give its lowest and highest value.
-BOUNDS = {
+
+# For each setting that the broker limits, the two broker settings that give its lowest and highest value.
+BOUNDS: dict[str, tuple[str | None, ...]] = {
     name: tuple("group.{1}.{0}.{2}".format(end, *name.split(".", 1)) for end in ("min", "max"))
     for name, setting in GroupConfig.DECLARED.items()
-    if "synonyms" in setting.options
+    if "synonyms" in setting.options and not name.startswith("streams.")
+} | {
+    **{
+        f"streams.{name}": (f"group.streams.min.{name}", f"group.streams.max.{name}")
+        for name in ("session.timeout.ms", "heartbeat.interval.ms", "assignment.interval.ms")
+    },
+    "streams.num.standby.replicas": (None, "group.streams.max.standby.replicas"),
+    "streams.num.warmup.replicas": (None, "group.streams.max.warmup.replicas"),
+    "streams.task.offset.interval.ms": ("group.streams.min.task.offset.interval.ms", None),
 }
 
 

@@ -21,7 +21,6 @@ from mqhost.config.setting import (
     string,
     strings,
 )
-from mqhost.config.topic import NO_STREAMS_GROUPS
 
 Table = dict[str, Setting[Any]]
 
@@ -57,6 +56,7 @@ REFUSED: dict[str, Table] = {
         "group.share.persister.class.name": string(
             "org.apache.kafka.server.share.persister.DefaultStatePersister"
         ),
+        "group.streams.topology.description.plugin.class": java_class(),
         "principal.builder.class": java_class(
             "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"
         ),
@@ -108,29 +108,7 @@ REFUSED: dict[str, Table] = {
 # These tune a feature that mqhost lacks. An app that does not ask for the feature works the same, and
 # Kafka's own sample files set them, so they are taken, with a notice that says what is missing.
 OF_ABSENT_FEATURES: dict[str, Table] = {
-    NO_STREAMS_GROUPS: {
-        "group.streams.acceptable.recovery.lag": long(10_000, minimum=0),
-        "group.streams.assignment.interval.ms": integer(1000, minimum=0),
-        "group.streams.assignor.offload.enable": boolean(True),
-        "group.streams.assignors": strings("sticky", not_empty=True),
-        "group.streams.heartbeat.interval.ms": integer(5000, minimum=1),
-        "group.streams.initial.rebalance.delay.ms": integer(3000, minimum=0),
-        "group.streams.max.assignment.interval.ms": integer(15_000, minimum=0),
-        "group.streams.max.heartbeat.interval.ms": integer(15_000, minimum=1),
-        "group.streams.max.session.timeout.ms": integer(60_000, minimum=1),
-        "group.streams.max.size": integer(INT_MAX, minimum=1),
-        "group.streams.max.standby.replicas": integer(2, minimum=0),
-        "group.streams.max.warmup.replicas": integer(20, minimum=0),
-        "group.streams.min.assignment.interval.ms": integer(0, minimum=0),
-        "group.streams.min.heartbeat.interval.ms": integer(5000, minimum=1),
-        "group.streams.min.session.timeout.ms": integer(45_000, minimum=1),
-        "group.streams.min.task.offset.interval.ms": integer(15_000, minimum=1),
-        "group.streams.num.standby.replicas": integer(0, minimum=0),
-        "group.streams.num.warmup.replicas": integer(2, minimum=0),
-        "group.streams.rack.aware.assignment.tags": strings(),
-        "group.streams.session.timeout.ms": integer(45_000, minimum=1),
-        "group.streams.task.offset.interval.ms": integer(60_000, minimum=1),
-        "group.streams.topology.description.plugin.class": java_class(),
+    "mqhost has none of Kafka's unreleased API versions and features": {
         "unstable.api.versions.enable": boolean(False),
         "unstable.feature.versions.enable": boolean(False),
     },
@@ -209,6 +187,7 @@ NO_EFFECT: Table = {
     "remote.log.storage.manager.impl.prefix": string("rsm.config.", not_empty=True),
     # Share groups' threads and buffers, and the switches of the releases that previewed them.
     "group.share.assignor.offload.enable": boolean(True),
+    "group.streams.assignor.offload.enable": boolean(True),
     "group.share.enable": boolean(False),
     "group.share.initialize.retry.interval.ms": integer(30_000, minimum=1),
     "group.share.max.groups": short(10, minimum=1, maximum=100),

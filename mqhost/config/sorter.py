@@ -20,7 +20,7 @@ from mqhost.config.kafka_settings import (
 )
 from mqhost.config.kinds import SortedSettings
 from mqhost.config.setting import Setting, quoted, setting_text
-from mqhost.config.topic import NO_STREAMS_GROUPS, TopicConfig, advice_for_unknown_name
+from mqhost.config.topic import TopicConfig, advice_for_unknown_name
 from mqhost.errors import ConfigError
 from mqhost.text import did_you_mean
 
@@ -46,6 +46,8 @@ _PAIRED_TIMERS = {
     "group.consumer.min.assignment.interval.ms": "group.consumer.assignment.interval.ms",
     "group.share.min.heartbeat.interval.ms": "group.share.heartbeat.interval.ms",
     "group.share.min.assignment.interval.ms": "group.share.assignment.interval.ms",
+    "group.streams.min.heartbeat.interval.ms": "group.streams.heartbeat.interval.ms",
+    "group.streams.min.assignment.interval.ms": "group.streams.assignment.interval.ms",
 }
 
 
@@ -142,9 +144,6 @@ class BrokerSorter(_Sorter):
         if name == "sasl.enabled.mechanisms" and not {"GSSAPI", "OAUTHBEARER"}.isdisjoint(value):
             reason = NO_KERBEROS if "GSSAPI" in value else "mqhost has no OAUTHBEARER"
             raise _refusal(f"{name}={quoted(text)}", reason, ", ".join(SASL_MECHANISMS))
-        if name == "group.coordinator.rebalance.protocols" and "streams" in value:
-            self._left_out[NO_STREAMS_GROUPS].append(f"streams in {name}")
-            return ",".join(protocol for protocol in value if protocol != "streams")
         return text
 
     def _take_or_refuse(self, name: str, setting: Setting[Any], text: str) -> None:

@@ -28,7 +28,6 @@ from mqhost.text import did_you_mean
 MAX_TOPIC_NAME_LENGTH = 249
 TOPIC_NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")
 
-NO_STREAMS_GROUPS = "mqhost has no streams groups"
 _REPLICAS = (r"([0-9]+:[0-9]+|\*)?", "* or PARTITION:BROKER")
 
 

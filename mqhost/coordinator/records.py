@@ -30,7 +30,9 @@ class RecordTypes:
     """The types of record in one topic: every `SomethingKey` of some modules, with its `SomethingValue`."""
 
     def __init__(self, *modules: ModuleType) -> None:
-        named = [entry for module in modules for entry in vars(module).items()]
+        named = [
+            entry for module in modules for entry in vars(module).items() if hasattr(entry[1], "API_KEY")
+        ]
         self._keys: dict[int, type[Message]] = {
             layout.API_KEY: layout for name, layout in named if name.endswith("Key")
         }

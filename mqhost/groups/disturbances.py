@@ -33,7 +33,7 @@ def rebalance(group: Group[Any], cause: str) -> None:
         classic.request_rebalance(group, cause)
     elif isinstance(group, ModernGroup):
         group.raise_epoch(cause)
-        if isinstance(group, ConsumerGroup):  # A new epoch alone would call none of an app's listeners.
+        if group.COMMITS_OFFSETS:  # A new epoch alone would call none of an app's listeners.
             group.must_revoke_all = set(group.members)
 
 
@@ -80,7 +80,7 @@ def evict_if_settled(group: Group[Any], member_ids: Collection[str], cause: str)
 
 
 def commits(group: Group[Any]) -> list[tuple[str, int, int]]:
-    if not isinstance(group, ClassicGroup | ConsumerGroup):
+    if not group.COMMITS_OFFSETS:
         message = f"Group '{group.id}' is a {group.TYPE} group, which has no committed offsets to move back."
         raise ApiError(ErrorCode.INVALID_REQUEST, message)
     committed = group.store.offsets.committed(group.id)

@@ -1,6 +1,6 @@
 """What every type of group does, and the store in which all groups of a partition live.
 
-A group id names one group, of one type: classic (`classic/`), consumer (`consumer/`) or share (`share/`).
+A group id names one group, of one type: classic, consumer, share or streams, each in its own package.
 Each type is a subclass of `Group`, so offsets, admin calls and snapshots never ask which type they have.
 Committed offsets are kept apart from the groups, so they survive when an id changes its type.
 """
@@ -15,6 +15,7 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.coordinator.records import encode_record
 from mqhost.coordinator.state_machine import StateMachine
 from mqhost.coordinator.timers import Action, Timer
+from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE
 from mqhost.groups.offsets.table import OffsetTable
 from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event, EventKind
@@ -129,6 +130,11 @@ class Group(ABC, Generic[M]):
         if member_id not in self.members:
             raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, f"Group {self.id} has no member {member_id}.")
         return self.members[member_id]
+
+    @property
+    def knows_subscriptions(self) -> bool:
+        """The members of a classic group may speak a protocol that the coordinator cannot read."""
+        return self.protocol_type == CONSUMER_PROTOCOL_TYPE
 
     def require_offsets(self) -> None:
         if not self.COMMITS_OFFSETS:

@@ -27,7 +27,9 @@ from mqhost.records.markers import Marker
 from mqhost.records.record import Record
 
 _RECORD_TYPES = RecordTypes(stored)
-_SHARE_RECORD_TYPES = range(10, 16)  # Their code is loaded only when such a record turns up.
+# The code of these types of group is loaded only when one of their records turns up.
+_SHARE_RECORD_TYPES = range(10, 16)
+_STREAMS_RECORD_TYPES = range(17, 24)
 
 
 @cache
@@ -37,7 +39,16 @@ def _share_record_types() -> RecordTypes:
     return RecordTypes(share_group_records)
 
 
+@cache
+def _streams_record_types() -> RecordTypes:
+    from mqhost.protocol.messages import streams_group_records
+
+    return RecordTypes(streams_group_records)
+
+
 def _types_with(record_type: int) -> RecordTypes:
+    if record_type in _STREAMS_RECORD_TYPES:
+        return _streams_record_types()
     return _share_record_types() if record_type in _SHARE_RECORD_TYPES else _RECORD_TYPES
 
 
@@ -66,6 +77,10 @@ class GroupStateMachine(GroupStore):
                 from mqhost.groups.share.group import ShareGroup
 
                 ShareGroup.replay(self, vars(key)["group_id"], key, value)
+            case _ if key.API_KEY in _STREAMS_RECORD_TYPES:
+                from mqhost.groups.streams.group import StreamsGroup
+
+                StreamsGroup.replay(self, vars(key)["group_id"], key, value)
             case _:
                 ConsumerGroup.replay(self, vars(key)["group_id"], key, value)
 

@@ -35,6 +35,7 @@ _GROUP_CHANGES = (
     "JoinGroup",
     "LeaveGroup",
     "OffsetDelete",
+    "StreamsGroupHeartbeat",
     "SyncGroup",
 )
 LOG_CHANGES = ("DeleteRecords", "Produce")

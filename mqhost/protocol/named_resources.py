@@ -12,6 +12,7 @@ from mqhost.protocol.schema import Request, Struct
 
 _KIND_BY_FIELD = {
     **dict.fromkeys(["topic", "topic_id", "topic_name", "topic_names", "subscribed_topic_names"], "topic"),
+    **dict.fromkeys(["source_topics", "repartition_sink_topics"], "topic"),
     **dict.fromkeys(["group_id", "group_ids", "groups", "groups_names"], "group"),
     **dict.fromkeys(
         ["transactional_id", "transactional_ids", "v3_and_below_transactional_id"], "transactional_id"
@@ -19,6 +20,7 @@ _KIND_BY_FIELD = {
 }
 # These list what a client gives up or already has, and not what it asks for.
 _IGNORED = {
+    ("Subtopology", "copartition_groups"),  # Positions in the other lists, and no names.
     ("ShareFetchRequest", "forgotten_topics_data"),
     ("FetchRequest", "forgotten_topics_data"),
     ("ConsumerGroupHeartbeatRequest", "topic_partitions"),

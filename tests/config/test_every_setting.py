@@ -6,8 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig
-from mqhost.config.checks import ASCENDING
-from mqhost.config.group import GroupConfig
+from mqhost.config.group import BOUNDS, GroupConfig
 from mqhost.config.setting import setting_text
 from mqhost.config.topic import TopicConfig
 
@@ -39,7 +38,7 @@ def test_every_setting_is_read_by_code_that_acts_on_it():
     nodes = (node for text in acting for node in ast.walk(ast.parse(text)))
     read = {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)}
     defaults = {name for each in GroupConfig.DECLARED.values() for name in each.options.get("synonyms", ())}
-    bounds = {name for row in ASCENDING if len(row) == 3 for name in (row[0], row[2])}
+    bounds = {name for pair in BOUNDS.values() for name in pair}
     unread = {name for name, setting in VARIABLE.items() if setting.attribute not in read}
     assert unread - defaults - bounds == set()
 

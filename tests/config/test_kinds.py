@@ -76,11 +76,11 @@ def test_kerberos_is_refused_only_where_kafka_would_use_it():
 
 
 def test_an_absent_feature_has_a_notice_of_its_own():
-    config = {"group.coordinator.rebalance.protocols": "classic,consumer,streams"}
-    spec = ClusterSpec(config=config)
-    assert spec.config == {"group.coordinator.rebalance.protocols": "classic,consumer"}
-    (streams,) = spec.all_notices()
-    assert "streams in group.coordinator.rebalance.protocols" in streams
+    spec = ClusterSpec(config={"unstable.api.versions.enable": "true", "log.dirs": "/data"})
+    assert spec.config == {}
+    absent, no_effect = sorted(spec.all_notices(), key=lambda notice: "log.dirs" in notice)
+    assert "unreleased API versions" in absent and "unstable.api.versions.enable" in absent
+    assert "unstable" not in no_effect
 
 
 def test_an_unknown_name_is_a_notice_only_in_a_file_written_for_kafka(tmp_path):

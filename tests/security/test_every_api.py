@@ -12,6 +12,7 @@ from mqhost.security.acls import PatternType, Permission
 from mqhost.security.resources import CLUSTER_NAME, DENIALS, Operation, ResourceType
 from mqhost.server.registry import served_apis
 from tests.support.security import AUTHORIZER, SMALL, connect, logged_in
+from tests.support.streams import NO_TASKS, subtopology, topology
 from tools.wire import ConnectionClosed, batch, make
 
 APIS = {api.request.API_NAME: api for api in served_apis().values()}
@@ -231,6 +232,15 @@ def requests(topic_id):
             )
         ],
         "ConsumerGroupDescribe": [({"group_ids": ["modern"]}, ["describe group"])],
+        "StreamsGroupHeartbeat": [
+            (
+                {"group_id": "app", "member_id": "one", "rebalance_timeout_ms": 1000, **NO_TASKS}
+                | {"topology": topology(subtopology(0, reads=["orders"]))},
+                ["read group", "describe topic"],
+            )
+        ],
+        "StreamsGroupDescribe": [({"group_ids": ["nobody"]}, ["describe group"])],
+        "StreamsGroupTopologyDescriptionUpdate": [({"group_id": "app", "member_id": "one"}, ["read group"])],
         "ShareGroupHeartbeat": [
             (sharer | {"subscribed_topic_names": ["orders"]}, ["read group", "describe topic"])
         ],

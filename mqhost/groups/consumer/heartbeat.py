@@ -80,7 +80,7 @@ def _is_full(request: ConsumerGroupHeartbeatRequest) -> bool:
 
 
 def _group_to_join(store: GroupStore, request: ConsumerGroupHeartbeatRequest) -> ConsumerGroup:
-    """The first member makes the group. An empty group of another type is replaced, a live one upgraded."""
+    """The first member makes the group. An empty classic group is replaced, and a live one upgraded."""
     existing = store.groups.get(request.group_id)
     if isinstance(existing, ConsumerGroup):
         check_room(existing, request.member_id, request.instance_id)
@@ -90,8 +90,7 @@ def _group_to_join(store: GroupStore, request: ConsumerGroupHeartbeatRequest) ->
         upgrade(store.group_of_type(group.id, ClassicGroup), group, request.member_id, request.instance_id)
         return group
     if existing:
-        existing.require_offsets()
-        existing.delete()
+        store.group_of_type(group.id, ClassicGroup).delete()
     store.groups[group.id] = group
     group.write_epoch(FIRST_EPOCH)
     return group

@@ -26,7 +26,7 @@ K = TypeVar("K", bound=Hashable)
 TargetRecord = stored.ConsumerGroupTargetAssignmentMemberValue
 
 
-class ConsumerMembership(ModernGroup[Member]):
+class ConsumerMembership(ModernGroup[Member, Partition]):
     """The data of a `ConsumerGroup`, on which the other modules of this package work."""
 
     protocol_type = CONSUMER_PROTOCOL_TYPE
@@ -35,8 +35,6 @@ class ConsumerMembership(ModernGroup[Member]):
         super().__init__(store, group_id)
         self.pattern_topics: dict[str, frozenset[str]] = {}  # The topics that each pattern stands for.
         self.matches_by_name: dict[str, dict[str, bool]] = {}  # By pattern. A cache, which is not stored.
-        # Members that give up all their partitions on the way to their target: see `disturbances.py`.
-        self.must_revoke_all: set[str] = set()
 
         # Tallies over all members, so that a heartbeat need not look at other members.
         self.held: Counter[Partition] = Counter()

@@ -24,12 +24,14 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
+from typing import Generic, TypeVar
 
 from mqhost.config.group import GroupConfig
 from mqhost.groups.group import Group, GroupStore, M
-from mqhost.groups.modern.partitions import Partition
 from mqhost.metadata.nodes import GROUP_CONFIGS
 from mqhost.observe.events import EventKind
+
+A = TypeVar("A")  # What a group assigns: a partition, or in a streams group a task in a role.
 
 FIRST_EPOCH = 1
 
@@ -38,22 +40,25 @@ class State(StrEnum):
     """The state is derived from the epochs. It is only reported, and decides nothing."""
 
     EMPTY = "Empty"
+    NOT_READY = "NotReady"  # Only a streams group: its topics are missing, or of the wrong size.
     ASSIGNING = "Assigning"
     RECONCILING = "Reconciling"
     STABLE = "Stable"
 
 
-class ModernGroup(Group[M]):
+class ModernGroup(Group[M], Generic[M, A]):
     def __init__(self, store: GroupStore, group_id: str) -> None:
         super().__init__(store, group_id)
         self.epoch = self.assignment_epoch = FIRST_EPOCH
         self.topics_hash = 0  # Of the subscribed topics as they were when the epoch last rose.
         self.assigned_at_ms = 0
-        self.targets: dict[str, frozenset[Partition]] = {}  # By member id.
+        self.targets: dict[str, frozenset[A]] = {}  # By member id.
 
         # Not stored.
         self.must_review_topics = True  # The next heartbeat checks whether topics or ACLs have changed.
         self.rebalance_cause = "its members or topics changed"
+        # Members that give up all they have on the way to their target: see `disturbances.py`.
+        self.must_revoke_all: set[str] = set()
 
     @property
     def state(self) -> State:
@@ -79,7 +84,7 @@ class ModernGroup(Group[M]):
         self.rebalance_cause = cause
         self.write_epoch(self.epoch + 1)
 
-    def target_of(self, member_id: str) -> frozenset[Partition]:
+    def target_of(self, member_id: str) -> frozenset[A]:
         return self.targets.get(member_id, frozenset())
 
     def update_target(self) -> None:
@@ -89,9 +94,9 @@ class ModernGroup(Group[M]):
         # The age is negative if the clock was set back, which must not hold the group up.
         if 0 <= self.store.now.kafka_ms - self.assigned_at_ms < self.assignment_interval_ms:
             return
-        for member_id, partitions in self.assign().items():
-            if frozenset(partitions) != self.targets.get(member_id):
-                self.write_target(member_id, partitions)
+        for member_id, target in self.assign().items():
+            if frozenset(target) != self.targets.get(member_id):
+                self.write_target(member_id, target)
         self.write_assignment_epoch(self.store.now.kafka_ms)
         self.emit(EventKind.GROUP_REBALANCED, "rebalanced", self.rebalance_cause)
 
@@ -120,7 +125,7 @@ class ModernGroup(Group[M]):
         """The least time between two assignments."""
 
     @abstractmethod
-    def assign(self) -> Mapping[str, Collection[Partition]]:
+    def assign(self) -> Mapping[str, Collection[A]]:
         """Compute every member's target."""
 
     @abstractmethod
@@ -137,4 +142,4 @@ class ModernGroup(Group[M]):
         """Store that the target is up to date. With no time, the next assignment need not wait."""
 
     @abstractmethod
-    def write_target(self, member_id: str, partitions: Iterable[Partition]) -> None: ...
+    def write_target(self, member_id: str, target: Iterable[A], /) -> None: ...

@@ -17,19 +17,19 @@ class Timeout(StrEnum):
     SYNC = "ask for its assignment"
 
 
-def extend_session(group: ModernGroup[Any], member_id: str, timeout_ms: int) -> None:
+def extend_session(group: ModernGroup[Any, Any], member_id: str, timeout_ms: int) -> None:
     cause = f"a member missed its {duration(timeout_ms)} session timeout"
     timer = Timer(Timeout.SESSION, group.id, member_id)
     group.schedule(timer, timeout_ms, lambda: group.remove_members([member_id], cause))
 
 
-def start(group: ModernGroup[Any], member_id: str, timeout: Timeout, timeout_ms: int) -> None:
+def start(group: ModernGroup[Any, Any], member_id: str, timeout: Timeout, timeout_ms: int) -> None:
     """A timeout that is already running is not extended."""
     if (timer := Timer(timeout, group.id, member_id)) not in group.store.liveness_timers:
         cause = f"a member did not {timeout} within {duration(timeout_ms)}"
         group.schedule(timer, timeout_ms, lambda: group.remove_members([member_id], cause))
 
 
-def cancel(group: ModernGroup[Any], member_id: str, *timeouts: Timeout) -> None:
+def cancel(group: ModernGroup[Any, Any], member_id: str, *timeouts: Timeout) -> None:
     for timeout in timeouts:
         group.store.liveness_timers.cancel(Timer(timeout, group.id, member_id))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from mqhost.groups.consumer_protocol import CONSUMER_PROTOCOL_TYPE
 from mqhost.groups.group import Committer, GroupStore
 from mqhost.metadata.nodes import TopicPartition
 from mqhost.protocol.api_error import ApiError
@@ -105,7 +104,7 @@ def fetch_offsets(
 def delete_offsets(store: GroupStore, group_id: str, partitions: Sequence[TopicPartition]) -> list[ErrorCode]:
     group = store.group(group_id)
     group.require_offsets()
-    if not group.is_empty and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
+    if not group.is_empty and not group.knows_subscriptions:
         raise ApiError(ErrorCode.NON_EMPTY_GROUP)  # There is no telling what its members read.
     existing = store.offsets.committed_or_pending(group_id)
     outcomes = {}

@@ -27,7 +27,7 @@ class Member:
     assigned: frozenset[Partition] = frozenset()
 
 
-class ShareMembership(ModernGroup[Member]):
+class ShareMembership(ModernGroup[Member, Partition]):
     """The data of a `ShareGroup`."""
 
     protocol_type = "share"

@@ -17,7 +17,10 @@ ON_FIRST_USE = {
     85: ("share_group_state", 0, 1),
     86: ("share_group_state", 0, 0),
     87: ("share_group_state", 0, 1),
+    88: ("streams_group", 0, 1),
+    89: ("streams_group", 0, 1),
     90: ("share_group_offsets", 0, 1),
     91: ("share_group_offsets", 0, 0),
     92: ("share_group_offsets", 0, 0),
+    93: ("streams_group", 0, 0),
 }

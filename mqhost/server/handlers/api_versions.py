@@ -22,6 +22,7 @@ FEATURE_LEVELS = {
     "group.version": (0, 1),
     "metadata.version": (7, 33),  # Tools tell a broker's release by it.
     "share.version": (0, 2),  # 2 adds the dead-letter queue.
+    "streams.version": (0, 1),
     "transaction.version": (0, 2),  # Below 2, the Java client would not use the KIP-890 form.
 }
 _SOFTWARE = re.compile(r"[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?")
