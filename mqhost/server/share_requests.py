@@ -75,9 +75,11 @@ class Acknowledgements:
         self._session = session
         self._outcomes: dict[Partition, Write | ApiError | None] = {}
 
-    async def start(self, named: dict[Partition, Sequence[Acknowledgement]]) -> None:
+    async def start(self) -> None:
         share, session, pacer = self._context.broker.share, self._session, Pacer()
-        for key, batches in named.items():
+        for key, batches in acknowledgements_of(self._request).items():
+            if not batches:
+                continue
             try:
                 _check_form(batches, may_renew=self._request.is_renew_ack)
                 readable_topic(self._context, key)

@@ -30,6 +30,7 @@ class ShareSession:
     next_epoch: int = 1
     # For each partition, whether the next reply must list it even if it has no records.
     partitions: dict[Partition, bool] = field(default_factory=dict)
+    known_topic_ids: set[bytes] = field(default_factory=set)  # To tell a deleted topic from a wrong id.
     is_open: bool = True
     end_wait: Callable[[], None] | None = None  # Set while a fetch waits.
 

@@ -152,6 +152,8 @@ def test_no_record_is_lost_held_twice_or_back_after_its_acceptance(seed):
     end_offset = leader.batches[-1][1] + 1
 
     def write(changed):
+        if not changed:
+            return
         stored = [each.as_stored() for each in changed]
         for first, last, state, count in stored:
             for offset in range(first, last + 1):

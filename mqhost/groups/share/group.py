@@ -140,7 +140,7 @@ class ShareGroup(ShareMembership):
         self.require_offsets()
 
     def check_fetch(self, member_id: str | None, member_epoch: int) -> None:
-        self.require_offsets()
+        """Anyone may ask, and is told that there are no offsets."""
 
     def retention_start_ms(self, commit_ms: int) -> None:
         return None

@@ -42,7 +42,7 @@ async def share_acknowledge(context: Context, request: ShareAcknowledgeRequest) 
     """v2 adds renewals (KIP-1222)."""
     session = context.broker.share.sessions.resume(*identify(context, request), request.share_session_epoch)
     acknowledgements = Acknowledgements(context, request, session)
-    await acknowledgements.start(acknowledgements_of(request))
+    await acknowledgements.start()
     entries = {}
     for key, error in (await acknowledgements.finish()).items():
         entry = entries[key] = PartitionData(partition_index=key[1])

@@ -26,7 +26,7 @@ from mqhost.server.share_requests import (
     identify,
     readable_topic,
 )
-from mqhost.share.acquisition import Demand
+from mqhost.share.acquisition import Demand, has_room
 from mqhost.share.partition import SharePartition
 from mqhost.share.sessions import CLOSING_EPOCH, OPENING_EPOCH, Partition, ShareSession
 
@@ -87,7 +87,7 @@ async def share_fetch_with(
             await _Wait(context).until_woken(request.max_wait_ms)
         raise
     acknowledgements = Acknowledgements(context, request, session)
-    await acknowledgements.start({key: some for key, some in acknowledgements_of(request).items() if some})
+    await acknowledgements.start()
     entries = {}
     if request.share_session_epoch != CLOSING_EPOCH and not request.is_renew_ack:
         entries = await new_fetch(context, request, session).run()
@@ -181,8 +181,14 @@ class PendingShareFetch:
             if entry := self._entries.get(key):
                 session.partitions[key] = bool(entry.error_code)
             elif must_list:
-                self._entries[key], session.partitions[key] = api.PartitionData(partition_index=key[1]), False
+                session.partitions[key] = False
+                if not self._is_full(key):  # Kafka leaves out a partition whose window is full.
+                    self._entries[key] = api.PartitionData(partition_index=key[1])
         return self._entries
+
+    def _is_full(self, key: Partition) -> bool:
+        partition = self._context.broker.share.find_partition(self._session.group_id, key)
+        return bool(partition and partition.window and not has_room(partition.window, self._settings))
 
     async def _find_partitions(self) -> None:
         keys = list(self._session.partitions)
@@ -194,8 +200,12 @@ class PendingShareFetch:
                 partition = self._load(readable_topic(self._context, key), key[1])
                 partition.watchers[self._on_change] = self._changed[partition] = None
                 self._watched.append(partition)
+                self._session.known_topic_ids.add(key[0])
             except ApiError as error:
-                self._fail(key, error)
+                is_deleted = (
+                    error.code is ErrorCode.UNKNOWN_TOPIC_ID and key[0] in self._session.known_topic_ids
+                )
+                self._fail(key, ApiError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) if is_deleted else error)
             if self._pacer.is_due_after(PARTITION_WORK):
                 await self._pacer.give_way()
 

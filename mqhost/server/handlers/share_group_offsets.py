@@ -28,7 +28,9 @@ async def describe_share_group_offsets(
 
     async def answer(asked: describe.DescribeShareGroupOffsetsRequestGroup) -> _DescribedGroup:
         try:
-            context.require_group(Operation.DESCRIBE, asked.group_id)
+            context.require(Operation.DESCRIBE, ResourceType.GROUP, asked.group_id)
+            if not asked.group_id and asked.topics != []:
+                raise ApiError(ErrorCode.INVALID_GROUP_ID)
             return _DescribedGroup(group_id=asked.group_id, topics=await _describe(context, asked))
         except ApiError as error:
             return _DescribedGroup(

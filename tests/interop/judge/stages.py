@@ -19,6 +19,12 @@ SETTINGS = {
     "group.consumer.min.heartbeat.interval.ms": 200,
     "group.consumer.heartbeat.interval.ms": 200,
     "group.consumer.assignment.interval.ms": 0,
+    "share.coordinator.state.topic.num.partitions": 6,
+    "group.share.min.session.timeout.ms": 500,
+    "group.share.min.heartbeat.interval.ms": 200,
+    "group.share.heartbeat.interval.ms": 200,
+    "group.share.assignment.interval.ms": 0,
+    "group.share.min.record.lock.duration.ms": 1000,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 200,
     "log.segment.delete.delay.ms": 0,
     "auto.leader.rebalance.enable": "false",
@@ -28,6 +34,8 @@ SETTINGS = {
 }
 OPEN_SETTINGS = SETTINGS | {"default.replication.factor": 3}
 SECURED_SETTINGS = SETTINGS | {
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "super.users": "User:admin;User:ANONYMOUS",  # Kafka's nodes talk to each other anonymously.
     "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
@@ -36,6 +44,7 @@ QUICKER_KAFKA = {
     "controller.quorum.append.linger.ms": 0,
     "controller.quorum.fetch.timeout.ms": 10_000,
     "group.coordinator.append.linger.ms": 0,
+    "share.coordinator.append.linger.ms": 0,
     "replica.fetch.wait.max.ms": 100,
     "replica.fetch.backoff.ms": 20,
 }

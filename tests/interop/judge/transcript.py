@@ -15,7 +15,7 @@ from mqhost.records.batch import checksum, iter_batches, iter_records
 from mqhost.records.markers import read_marker
 from tools.allowed_differences import ABSENT, Difference
 
-PROSE = {"error_message", "batch_index_error_message", "documentation"}
+PROSE = {"error_message", "batch_index_error_message", "acknowledge_error_message", "documentation"}
 # Values that each cluster picks for itself. Only whether there is one is compared.
 PICKED = {"controller_id", "session_id", "finalized_features_epoch", "total_bytes", "usable_bytes"}
 PICKED |= {"coordinator_epoch"}
