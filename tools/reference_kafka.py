@@ -182,6 +182,7 @@ class ReferenceKafka:
         *,
         listeners: Mapping[str, str] | None = None,
         format_arguments: Sequence[str] = (),
+        racks: Sequence[str] = (),
         jvm_flags: Sequence[str] = QUICK_JVM_FLAGS,
         start_timeout_seconds: float = 240,
     ) -> None:
@@ -191,6 +192,7 @@ class ReferenceKafka:
         self._config = dict(config or {})
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self._format_arguments = format_arguments
+        self._racks = racks  # The nodes take them in turn.
         self._jvm_flags = jvm_flags
         self._start_timeout_seconds = start_timeout_seconds
         self._reservations: list[socket.socket] = []
@@ -301,6 +303,8 @@ class ReferenceKafka:
             "listener.security.protocol.map": ",".join(map(":".join, self._protocols.items())),
             "log.dirs": node.log_dir,
         }
+        if self._racks:
+            settings["broker.rack"] = self._racks[(node.id - 1) % len(self._racks)]
         if self._node_count < 3:
             settings["offsets.topic.replication.factor"] = self._node_count
             settings["transaction.state.log.replication.factor"] = self._node_count

@@ -168,4 +168,10 @@ func TestSchemasAndLogins(t *testing.T) {
 	rules := kafka.CreateACLs("User:bob", "read", mqhost.ACLOptions{Topic: "orders"})
 	equal(t, rules[0].ResourceName, "orders")
 	equal(t, kafka.DeleteACLs("User:bob"), rules)
+
+	shop := mqhost.QuotaOwner{User: mqhost.DefaultName, ClientID: "shop"}
+	quotas := kafka.SetQuota(shop, mqhost.QuotaLimits{ProducerByteRate: 1024, RequestPercentage: 0.5})
+	equal(t, kafka.Quotas(), quotas)
+	equal(t, kafka.DeleteQuota(shop, "request_percentage"), quotas[1:])
+	equal(t, kafka.DeleteQuota(shop), []mqhost.Quota{{QuotaOwner: shop, Key: "producer_byte_rate", Value: 1024}})
 }

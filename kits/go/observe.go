@@ -96,6 +96,7 @@ type BrokerInfo struct {
 	PID    int    `json:"pid"`
 	State  string `json:"state"`
 	Fenced bool   `json:"fenced"`
+	Rack   string `json:"rack"`
 }
 
 // TopicInfo is a topic at one moment.

@@ -117,7 +117,9 @@ def _charge_fetch(
         return response
     if isinstance(response, FetchResponse):
         return _withhold(exchange, response)
-    return type(response)()  # As in Kafka, the records of a ShareFetch stay locked until their time is up.
+    # As in Kafka, the records of a ShareFetch stay locked until their time is up.
+    vars(response).update(responses=[], node_endpoints=[])
+    return response
 
 
 def _withhold(exchange: Exchange, response: FetchResponse) -> FetchResponse:

@@ -28,6 +28,7 @@ LEFT_OUT = {
 BUILDERS = {
     **dict.fromkeys(("produce", "produce_many"), "NewRecord"),
     **dict.fromkeys(("create_acls", "delete_acls"), "Acl"),
+    **dict.fromkeys(("set_quota", "delete_quota"), "Quota"),
     "inject": "Fault",
 }
 

@@ -66,7 +66,7 @@ def test_the_package_at_the_root_repeats_the_kits():
 
 
 def test_the_kits_own_tests_pass():
-    assert "# pass 10\n" in run(KIT, *NODE_TEST, "test/kit.test.js")
+    assert "# pass 11\n" in run(KIT, *NODE_TEST, "test/kit.test.js")
 
 
 def test_the_example_passes(project):

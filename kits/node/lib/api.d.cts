@@ -270,6 +270,12 @@ export interface Cluster {
   ): Promise<Info.Acl[]>;
   deleteAcls(principal: string, filter?: Resources & { operation?: string }): Promise<Info.Acl[]>;
 
+  quotas(): Promise<Info.Quota[]>;
+  /** Makes the brokers throttle these clients once they pass the limits. */
+  setQuota(quota: QuotaOwner & QuotaLimits): Promise<Info.Quota[]>;
+  /** Deletes the quota with this key, such as "producer_byte_rate", or all that the owner has. */
+  deleteQuota(quota: QuotaOwner & { key?: string }): Promise<Info.Quota[]>;
+
   /** Starts a process with KAFKA_BOOTSTRAP_SERVERS and `mqhost run`'s other variables. Text is a shell command. */
   runApp(command: string | string[], options?: { env?: Record<string, string>; cwd?: string }): Promise<App>;
   apps(): Promise<App[]>;
@@ -294,4 +300,19 @@ export interface Cluster {
 
   /** Any method of `mqhost control`, with its own names and JSON. */
   call(method: string, params?: object): Promise<any>;
+}
+
+/** A user, a client id, both, or an address. The name "<default>" stands for each that has no quota of its own. */
+export interface QuotaOwner {
+  user?: string;
+  clientId?: string;
+  ip?: string;
+}
+
+export interface QuotaLimits {
+  producerByteRate?: number;
+  consumerByteRate?: number;
+  requestPercentage?: number;
+  controllerMutationRate?: number;
+  connectionCreationRate?: number;
 }

@@ -140,6 +140,10 @@ function createCluster(call, settings, setSettings) {
     createAcls: (principal, operation, options) => ask("create_acls", { principal, operation, ...options }),
     deleteAcls: (principal, filter) => ask("delete_acls", { principal, ...filter }),
 
+    quotas: () => ask("quotas"),
+    setQuota: (quota) => ask("set_quota", quota),
+    deleteQuota: (quota) => ask("delete_quota", quota),
+
     runApp: async (command, options) => app(await ask("run_app", { command, ...options })),
     apps: async () => (await ask("apps")).map(app),
 

@@ -33,6 +33,7 @@ export interface BrokerInfo {
   host: string;
   port: number;
   pid: number | null;
+  rack?: string | null;
 }
 
 export interface PartitionInfo {
@@ -110,6 +111,14 @@ export interface Acl {
   resourceName: string;
   patternType: string;
   host: string;
+}
+
+export interface Quota {
+  user: string | null;
+  clientId: string | null;
+  ip: string | null;
+  key: string;
+  value: number;
 }
 
 export interface ClusterEvent {

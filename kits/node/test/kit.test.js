@@ -142,3 +142,12 @@ test("a schema encodes and decodes", async (t) => {
     assert.equal((await fetch(`${kafka.schemaRegistryUrl}/schemas/ids/${id}`)).status, 200);
   });
 });
+
+test("quotas are set and deleted", async () => {
+  await withCluster({ brokers: 1 }, async (kafka) => {
+    const quota = { user: null, clientId: "shop", ip: null, key: "producer_byte_rate", value: 1024 };
+    assert.deepEqual(await kafka.setQuota({ clientId: "shop", producerByteRate: 1024 }), [quota]);
+    assert.deepEqual(await kafka.quotas(), [quota]);
+    assert.deepEqual(await kafka.deleteQuota({ clientId: "shop" }), [quota]);
+  });
+});

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import mqhost
+from mqhost.config.broker import RACK_AWARE_SELECTOR
 from tools.reference_kafka import ReferenceKafka
 
 PASSWORDS = {"admin": "admin-secret", "alice": "alice-secret"}
@@ -32,7 +33,8 @@ SETTINGS = {
     "broker.session.timeout.ms": 30_000,
     "replica.lag.time.max.ms": 30_000,
 }
-OPEN_SETTINGS = SETTINGS | {"default.replication.factor": 3}
+RACKS = ("a", "b", "c")  # Of the open stage. The secured one has none.
+OPEN_SETTINGS = SETTINGS | {"replica.selector.class": RACK_AWARE_SELECTOR, "default.replication.factor": 3}
 SECURED_SETTINGS = SETTINGS | {
     "share.coordinator.state.topic.replication.factor": 1,
     "share.coordinator.state.topic.min.isr": 1,
@@ -91,7 +93,7 @@ def kafka_stage(secured):
         config, listeners = SECURED_SETTINGS | QUICKER_KAFKA | logins, {"LOGIN": "SASL_PLAINTEXT"}
         kafka = ReferenceKafka(1, config, listeners=listeners, format_arguments=arguments)
     else:
-        kafka = ReferenceKafka(3, OPEN_SETTINGS | QUICKER_KAFKA)
+        kafka = ReferenceKafka(3, OPEN_SETTINGS | QUICKER_KAFKA, racks=RACKS)
 
     def shut_down(node_id):
         process = kafka.nodes[node_id].process
@@ -109,7 +111,7 @@ def mqhost_stage(secured, changes=()):
     if secured:
         cluster = mqhost.Cluster(1, config=SECURED_SETTINGS | dict(changes), users=PASSWORDS)
     else:
-        cluster = mqhost.Cluster(3, config=OPEN_SETTINGS | dict(changes))
+        cluster = mqhost.Cluster(3, racks=RACKS, config=OPEN_SETTINGS | dict(changes))
     with cluster:
         yield Stage(
             _addresses(cluster.bootstrap_servers),

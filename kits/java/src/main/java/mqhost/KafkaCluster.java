@@ -348,6 +348,27 @@ public final class KafkaCluster implements AutoCloseable {
         return Json.readList(control.call("acls"), AclInfo.class);
     }
 
+    // Quotas
+
+    /** Makes the brokers throttle these clients once they pass the limits. */
+    public List<QuotaInfo> setQuota(Quota limits) {
+        return Json.readList(control.call("set_quota", limits.parameters()), QuotaInfo.class);
+    }
+
+    /** Deletes all the quotas of this user, client id or address, and returns them. */
+    public List<QuotaInfo> deleteQuota(Quota whose) {
+        return deleteQuota(whose, null);
+    }
+
+    /** Deletes only the quota with this key, such as "producer_byte_rate". */
+    public List<QuotaInfo> deleteQuota(Quota whose, String key) {
+        return Json.readList(control.call("delete_quota", whose.owner().and("key", key)), QuotaInfo.class);
+    }
+
+    public List<QuotaInfo> quotas() {
+        return Json.readList(control.call("quotas"), QuotaInfo.class);
+    }
+
     // Apps
 
     /** Starts a process with the variables of {@code mqhost run}, so that a test can crash it. */

@@ -97,6 +97,16 @@ class KafkaClusterTest {
     }
 
     @Test
+    void quotasAreSetAndDeleted() {
+        Quota shop = Quota.ofUser(Quota.DEFAULT, "shop");
+        assertThat(kafka.setQuota(shop.producerByteRate(1024).requestPercentage(0.5)))
+                .isEqualTo(kafka.quotas());
+        assertThat(kafka.deleteQuota(shop, "request_percentage")).hasSize(1);
+        assertThat(kafka.deleteQuota(shop))
+                .containsExactly(new QuotaInfo("<default>", "shop", null, "producer_byte_rate", 1024));
+    }
+
+    @Test
     void brokersFailAndComeBack() {
         Broker leader = kafka.leader("orders", 0);
         leader.killLosingUnflushed();
