@@ -65,13 +65,7 @@ def run_and_report(item: pytest.Item, next_item: pytest.Item | None) -> bool | N
     if not item.config.pluginmanager.has_plugin("mqhost-explorer"):
         item.config.pluginmanager.register(_Directing(), "mqhost-explorer")
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-
-    def is_unbatched() -> bool:
-        director = item.stash.get(_DIRECTOR, None)
-        return bool(director and any(each.COMES_BETWEEN_RECORDS for each in director.disturbances))
-
-    with python_clients.watching(str(item.path), is_unbatched):
-        reports = _choose_and_run(item)
+    reports = _choose_and_run(item)
     # Each run has kept the fixtures of wider scope for the next.
     ending = pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(next_item), "teardown")
     if ending.excinfo:
@@ -159,8 +153,9 @@ def _run(item: pytest.Item, director: Director, limit_seconds: float | None) -> 
         del item._instance
         vars(item)["_obj"] = None
     item.stash[_DIRECTOR] = director
+    unbatched = any(each.COMES_BETWEEN_RECORDS for each in director.disturbances)
     try:
-        with _time_limit(director, limit_seconds) as was_ended:
+        with python_clients.watching(unbatched=unbatched), _time_limit(director, limit_seconds) as was_ended:
             reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
     finally:
         del item.stash[_DIRECTOR]

@@ -1,9 +1,9 @@
 """Telling a Python test's own Kafka clients from its app's, by where they are made and used.
 
 A test often feeds its app with a plain producer. If that producer's reply were lost, the input would double,
-and a sound app would be blamed. On the wire both are 'rdkafka'. So a client that a test's file makes gets an
-id of its own, unless it has one. It counts as the test's until other code reads or writes with it, as when
-the test hands it to the app. Clients that the app makes are not touched.
+and a sound app would be blamed. On the wire both are 'rdkafka'. So a client that test code makes gets an id
+of its own, unless it has one. It counts as the test's until other code reads or writes with it, as when the
+test hands it to the app. The settings of clients that the app makes are not touched.
 """
 
 import functools
@@ -17,30 +17,33 @@ from typing import Any
 
 import pytest
 
+from mqhost.cluster.handle import Cluster
+
 # A wide net does no harm: a call that the app makes through such a file still has the app's file behind it.
-_TEST_FILE = re.compile(r"(.*test.*|.*(helper|support|fixture|harness|util|common|tool|kit)s?)\.py")
+_TEST_FILE = re.compile(
+    r"((.*_|conf)?test.*|(.*_)?(helper|support|fixture|harness|util|common|tool|kit)s?)\.py"
+)
 _LIBRARIES = ("confluent_kafka", "kafka", "aiokafka", "contextlib", "mqhost")
 _RUNNERS = (
     *("_pytest", "unittest", "pytest_asyncio", "anyio", "hypothesis", "freezegun", "time_machine"),
     *("asyncio", "threading", "concurrent"),
 )
-_CLASSES = {
-    "confluent_kafka": ("Producer", "Consumer", "SerializingProducer", "DeserializingConsumer"),
-    "kafka": ("KafkaProducer", "KafkaConsumer"),
-    "aiokafka": ("AIOKafkaProducer", "AIOKafkaConsumer"),
+# By library: each class, with the setting that would give each of its records a batch of its own.
+_CLASSES: dict[str, dict[str, dict[str, int]]] = {
+    "confluent_kafka": {
+        "Producer": {"batch.num.messages": 1},
+        "SerializingProducer": {"batch.num.messages": 1},
+        "Consumer": {},
+        "DeserializingConsumer": {},
+    },
+    "kafka": {"KafkaProducer": {"batch_size": 1}, "KafkaConsumer": {}},
+    "aiokafka": {"AIOKafkaProducer": {"max_batch_size": 1}, "AIOKafkaConsumer": {}},
 }
 _USES = (
-    *("produce", "send", "send_and_wait", "subscribe", "assign", "consume", "getone", "getmany"),
-    *("poll", "__next__", "__aiter__"),
+    *("produce", "send", "send_and_wait"),
+    *("subscribe", "assign", "poll", "consume", "getone", "getmany", "__next__", "__aiter__"),
 )
-# The setting that gives each record a batch of its own.
-_UNBATCHED = {
-    "Producer": {"batch.num.messages": 1},
-    "SerializingProducer": {"batch.num.messages": 1},
-    "KafkaProducer": {"batch_size": 1},
-    "AIOKafkaProducer": {"max_batch_size": 1},
-}
-_MADE_BY_TESTS: dict[str, bool] = {}  # By client id: whether only a test's file has used it since.
+_MADE_BY_TESTS: dict[str, bool] = {}  # By client id: whether only test code has used it since.
 
 
 def seems_the_tests(client_id: str) -> bool:
@@ -48,71 +51,70 @@ def seems_the_tests(client_id: str) -> bool:
 
 
 @contextmanager
-def watching(test_file: str, is_unbatched: Callable[[], bool]) -> Iterator[None]:
-    """Put subclasses in place of the clients' classes, in their libraries and in the tests' modules.
+def watching(*, unbatched: bool) -> Iterator[None]:
+    """Put subclasses in place of the clients' classes, in their libraries and wherever those were imported.
 
-    While `is_unbatched`, the test's producers send records singly, so that something can come between two.
+    With `unbatched`, the test's producers send records singly, so that something can come between two.
     """
-
-    def is_tests(file: object) -> bool:
-        return isinstance(file, str) and (
-            file == test_file or bool(_TEST_FILE.fullmatch(os.path.basename(file)))
-        )
-
     with pytest.MonkeyPatch.context() as patch:
         watched: dict[int, type] = {}
-        for library, names in _CLASSES.items():
-            for name in names if library in sys.modules else ():
+        for library in _CLASSES.keys() & sys.modules.keys():
+            for name, settings in _CLASSES[library].items():
                 if isinstance(original := getattr(sys.modules[library], name, None), type):
-                    watched[id(original)] = _subclass(
-                        original, library == "confluent_kafka", is_tests, is_unbatched
-                    )
+                    key = "client.id" if library == "confluent_kafka" else "client_id"
+                    watched[id(original)] = _subclass(original, key, settings if unbatched else {})
                     patch.setattr(sys.modules[library], name, watched[id(original)])
-        for module in list(sys.modules.values()):
-            if is_tests(getattr(module, "__dict__", {}).get("__file__")):
-                for name, value in list(vars(module).items()):
+        for name, module in list(sys.modules.items()):
+            package, contents = name.partition(".")[0], getattr(module, "__dict__", {})
+            if package not in _LIBRARIES and package not in sys.stdlib_module_names:
+                for variable, value in list(contents.items()):
                     if id(value) in watched:
-                        patch.setattr(module, name, watched[id(value)])
+                        patch.setitem(contents, variable, watched[id(value)])
         yield
 
 
-def _callers_files() -> list[str]:
-    """Of the calls that led here, back to the test's runner or to the start of a thread or task."""
-    files: list[str] = []
+def _callers() -> Iterator[FrameType]:
+    """The calls that led here, back to the test's runner or to the start of a thread or task."""
     frame: FrameType | None = sys._getframe()
     while frame and (package := frame.f_globals.get("__name__", "").partition(".")[0]) not in _RUNNERS:
         if package not in _LIBRARIES:
-            files.append(frame.f_code.co_filename)
+            yield frame
         frame = frame.f_back
-    return files
 
 
-def _subclass(
-    original: Any, takes_a_dict: bool, is_tests: Callable[[object], bool], is_unbatched: Callable[[], bool]
-) -> type:
-    key = "client.id" if takes_a_dict else "client_id"
+def _is_test_code(frame: FrameType) -> bool:
+    """An app is given an address. Only a test knows of pytest, or has the cluster itself."""
+    return (
+        bool(_TEST_FILE.fullmatch(os.path.basename(frame.f_code.co_filename)))
+        or not frame.f_globals.keys().isdisjoint(("pytest", "@pytest_ar", "mqhost"))
+        or any(type(value) is Cluster for value in frame.f_locals.values())
+    )
 
-    def construct(self: Any, *arguments: Any, **settings: Any) -> None:
-        if (files := _callers_files()) and all(map(is_tests, files)):
-            target = settings
-            if takes_a_dict and arguments and isinstance(arguments[0], dict):
-                arguments = (target := dict(arguments[0]), *arguments[1:])
-            elif takes_a_dict and isinstance(settings.get("conf"), dict):
-                settings["conf"] = target = dict(settings["conf"])
-            self._mqhost_id = target.setdefault(key, settings.get(key) or f"test-{len(_MADE_BY_TESTS) + 1}")
+
+def _subclass(original: Any, id_key: str, extra_settings: dict[str, int]) -> type:
+    def construct(self: Any, *arguments: Any, **keywords: Any) -> None:
+        if (callers := list(_callers())) and all(map(_is_test_code, callers)):
+            settings = keywords
+            if arguments and isinstance(arguments[0], dict):
+                arguments = (settings := dict(arguments[0]), *arguments[1:])
+            elif isinstance(keywords.get("conf"), dict):
+                keywords["conf"] = settings = dict(keywords["conf"])
+            given = keywords.get(id_key) or settings.get(id_key)
+            self._mqhost_id = settings[id_key] = given or f"test-client-{len(_MADE_BY_TESTS) + 1}"
             _MADE_BY_TESTS[self._mqhost_id] = True
-            target.update(_UNBATCHED.get(original.__name__, {}) if is_unbatched() else {})
-        original.__init__(self, *arguments, **settings)
+            settings.update(extra_settings)
+        original.__init__(self, *arguments, **keywords)
 
     def noting_use(method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
-        def use(self: Any, *arguments: Any, **options: Any) -> Any:
+        def use(self: Any, *arguments: Any, **keywords: Any) -> Any:
             client_id = vars(self).get("_mqhost_id", "")
-            if seems_the_tests(client_id) and not all(map(is_tests, _callers_files())):
+            if seems_the_tests(client_id) and not all(map(_is_test_code, _callers())):
                 _MADE_BY_TESTS[client_id] = False
-            return method(self, *arguments, **options)
+            return method(self, *arguments, **keywords)
 
         return use
 
     methods = {name: noting_use(getattr(original, name)) for name in _USES if hasattr(original, name)}
-    return type(original)(original.__name__, (original,), {"__init__": construct, **methods})  # type: ignore[no-any-return]
+    subclass: type = type(original)(original.__name__, (original,), {"__init__": construct, **methods})
+    return subclass
