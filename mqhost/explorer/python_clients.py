@@ -11,7 +11,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
 
@@ -104,6 +104,16 @@ def _subclass(original: Any, id_key: str, extra_settings: dict[str, int]) -> typ
             _MADE_BY_TESTS[self._mqhost_id] = True
             settings.update(extra_settings)
         original.__init__(self, *arguments, **keywords)
+        parts = [each for each in (*arguments, keywords.get("conf"), keywords) if isinstance(each, dict)]
+        self._mqhost_needs_closing = any(each.get("group.protocol") == "consumer" for each in parts)
+
+    def close_if_dropped(self: Any) -> None:
+        """An app that a disturbance ends may drop its consumer unclosed. With the new group protocol,
+        confluent-kafka's destructor can then freeze the interpreter, and no time limit could end the run.
+        """
+        if vars(self).get("_mqhost_needs_closing"):
+            with suppress(Exception):  # It was closed.
+                original.close(self)
 
     def noting_use(method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
@@ -116,5 +126,7 @@ def _subclass(original: Any, id_key: str, extra_settings: dict[str, int]) -> typ
         return use
 
     methods = {name: noting_use(getattr(original, name)) for name in _USES if hasattr(original, name)}
+    if id_key == "client.id" and hasattr(original, "subscribe"):
+        methods["__del__"] = close_if_dropped
     subclass: type = type(original)(original.__name__, (original,), {"__init__": construct, **methods})
     return subclass

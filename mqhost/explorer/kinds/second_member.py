@@ -1,20 +1,23 @@
 """A second member joins the app's group, holds some of its partitions for a while, and leaves."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from confluent_kafka import Consumer, KafkaException
 
 from mqhost.errors import MqhostError
-from mqhost.explorer.kinds.base import MIDDLE, Story
+from mqhost.explorer.kinds.base import FIRST, Story
 from mqhost.explorer.kinds.groups import REJOIN_SECONDS, AtDelivery
+from mqhost.explorer.points import Point
 from mqhost.explorer.stage import Held
-from mqhost.explorer.trace import Step, Trace
+from mqhost.explorer.trace import Step, Trace, count_of
 from mqhost.real_time import real_seconds
 
 # Assignors deal partitions out in the order of member ids, which start with this. So it gets the first.
 _CLIENT_ID = "0-mqhost-explorer"
 _ASSIGNORS = ("range", "roundrobin", "cooperative-sticky")  # That librdkafka has.
+_OTHER_PARTITIONS_SECONDS = 0.2  # For their first records to be delivered too.
 _STAY_SECONDS = 0.5
 _RETURN_SECONDS = 3.5  # A heartbeat's interval, and the rebalance.
 
@@ -30,11 +33,21 @@ def _settings_to_join(trace: Trace, group: str) -> dict[str, str] | None:
 
 
 class SecondMember(AtDelivery):
-    """Meanwhile the app goes on with the partitions that it keeps. The other member handles no record."""
+    """Meanwhile the app goes on with the partitions that it keeps. The other member handles no record.
+
+    The assignor chooses which partitions go. So that the app has begun on whichever it loses, and has records
+    left in whichever it keeps, the point's number counts the records of each partition.
+    """
 
     NAME = "second-member"
-    PLACES = (MIDDLE,)  # In a classic group it takes two heartbeats.
-    _left_seconds: float | None = None
+    PLACES = (FIRST,)  # In a classic group it takes two heartbeats.
+
+    def __init__(self, point: Point) -> None:
+        super().__init__(point)
+        self._group = ""
+        self._has_revoked = False
+        self._left_seconds: float | None = None
+        self._delivered: Counter[int] = Counter()
 
     @classmethod
     def offers(cls, trace: Trace, *, is_named: bool) -> dict[str, Sequence[int]]:
@@ -48,6 +61,12 @@ class SecondMember(AtDelivery):
                 topics |= {e.topic for each in _assignments(trace, group) for e in each.summary.entries}
         offers = super().offers(trace, is_named=is_named)
         return {topic: numbers for topic, numbers in offers.items() if topic in topics}
+
+    def limit(self, held: Held) -> None:
+        if not self._has_revoked and self.ended_seconds is None:
+            for entry in held.step.entries(self.name):
+                held.keep([entry], self.point.number - self._delivered[entry.partition])
+                self._delivered[entry.partition] += count_of(entry)
 
     def rejoined(self) -> Step | None:
         """With whatever it was left, which may be nothing."""
@@ -64,10 +83,14 @@ class SecondMember(AtDelivery):
             raise MqhostError(f"The client that read '{self.name}' is in no group that mqhost can join.")
         self._group = key[0]
         topics = sorted({entry.topic for entry in trace.assignments[key].summary.entries})
-        guest = await asyncio.to_thread(self._join, settings, topics)
         held.release()
+        await self.stage.pause(_OTHER_PARTITIONS_SECONDS)
+        guest = await asyncio.to_thread(self._join, settings, topics)
         try:
             await self._poll_until(guest, lambda: self.rejoined() is not None, REJOIN_SECONDS)
+            # With the new protocol, the app is told first and gives its partitions up afterwards.
+            await self._poll_until(guest, lambda: bool(guest.assignment()), _STAY_SECONDS)
+            self._has_revoked = True
             await self._poll_until(guest, lambda: False, _STAY_SECONDS)
         finally:
             await asyncio.to_thread(guest.close)
@@ -100,7 +123,9 @@ class SecondMember(AtDelivery):
         return min(end, self.run_ended_seconds) - self.step.at_seconds
 
     def story(self, clean: Trace | None) -> Story:
-        headline = f"A second member joined group '{self._group}' {self.moment}, and soon left."
+        headline = (
+            f"A second member joined group '{self._group}' while it was reading '{self.name}', and soon left."
+        )
         advice = "When partitions are revoked, commit the work in hand or drop it, and forget their offsets."
         story = self.story_of_rejoining(headline, clean, advice)
         if shrunk := next((step for step in self.later if step.summary.is_assignment), None):
