@@ -23,7 +23,7 @@ from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError
 from mqhost.explorer import connections
 from mqhost.explorer.kinds.base import Disturbance
-from mqhost.explorer.stage import Held, Stage
+from mqhost.explorer.stage import SECOND_MEMBER_ID, Held, Stage
 from mqhost.explorer.trace import Owner, Step, Trace
 from mqhost.real_time import real_seconds
 from mqhost.tasks import Tasks
@@ -126,7 +126,7 @@ class Director:
 
     async def _at_gate(self, call: AtGate) -> Verdict:
         stage, summary = self._stages[-1], call.summary
-        if stage.ended_seconds is not None:
+        if stage.ended_seconds is not None or summary.client_id == SECOND_MEMBER_ID:
             return Verdict()
         app_id = None if summary.is_own else self._app_of(summary.client_port)
         held = Held(step := Step(summary, real_seconds(), self._owner_of(summary, app_id), app_id))

@@ -15,6 +15,8 @@ from mqhost.real_time import real_seconds
 R = TypeVar("R")
 
 CAUSE = "the explorer reached its point"
+# Assignors deal partitions out in the order of member ids, which start with the client's. So it comes first.
+SECOND_MEMBER_ID = "0-mqhost-explorer"
 _POLL_SECONDS = 0.01
 
 

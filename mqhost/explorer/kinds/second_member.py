@@ -10,12 +10,10 @@ from mqhost.errors import MqhostError
 from mqhost.explorer.kinds.base import FIRST, Story
 from mqhost.explorer.kinds.groups import REJOIN_SECONDS, AtDelivery
 from mqhost.explorer.points import Point
-from mqhost.explorer.stage import Held
+from mqhost.explorer.stage import SECOND_MEMBER_ID, Held
 from mqhost.explorer.trace import Step, Trace, count_of
 from mqhost.real_time import real_seconds
 
-# Assignors deal partitions out in the order of member ids, which start with this. So it gets the first.
-_CLIENT_ID = "0-mqhost-explorer"
 _ASSIGNORS = ("range", "roundrobin", "cooperative-sticky")  # That librdkafka has.
 _OTHER_PARTITIONS_SECONDS = 0.2  # For their first records to be delivered too.
 _STAY_SECONDS = 0.5
@@ -98,7 +96,7 @@ class SecondMember(AtDelivery):
 
     def _join(self, settings: dict[str, str], topics: list[str]) -> Consumer:
         quiet = {"enable.auto.commit": False, "fetch.wait.max.ms": 10, "log_level": 0}
-        own = {"client.id": _CLIENT_ID, "group.id": self._group, "enable.sparse.connections": False}
+        own = {"client.id": SECOND_MEMBER_ID, "group.id": self._group, "enable.sparse.connections": False}
         try:
             guest = Consumer({**self.stage.session.owner_settings(), **settings, **quiet, **own})
         except KafkaException as error:
