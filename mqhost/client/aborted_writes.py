@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mqhost.client.connection import TIMEOUT_SECONDS, Settings
-from mqhost.client.direct import Address, _call, _check, _connected
+from mqhost.client.direct import Address, _call, _connected, check
 from mqhost.observe.messages import error_codes
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, AddPartitionsToTxnTopic
@@ -39,7 +39,7 @@ def write_and_abort(
                 reply = _call(connection, request, version)
                 code = next(filter(None, error_codes(reply)), 0)
                 if code not in _PASSING or real_seconds() > deadline:
-                    _check(f"abort a transaction on '{topic}'", code)
+                    check(f"abort a transaction on '{topic}'", code)
                     return reply
                 time.sleep(0.005)
 

@@ -69,7 +69,7 @@ def remove_members(
         reply = _call(connection, LeaveGroupRequest(group_id=group, members=identities), 3)
     for code in (reply.error_code, *(member.error_code for member in reply.members)):
         if code != ErrorCode.UNKNOWN_MEMBER_ID:
-            _check(f"evict from group '{group}'", code)
+            check(f"evict from group '{group}'", code)
 
 
 def fetch_offsets(
@@ -80,7 +80,7 @@ def fetch_offsets(
     with _connected(coordinator, settings, timeout_seconds) as connection:
         for group in groups:
             reply = _call(connection, OffsetFetchRequest(group_id=group, topics=None), 5)
-            _check(f"read the offsets of group '{group}'", reply.error_code)
+            check(f"read the offsets of group '{group}'", reply.error_code)
             found[group] = {
                 (topic.name, partition.partition_index): partition.committed_offset
                 for topic in reply.topics
@@ -110,7 +110,7 @@ def delete_records(
         send(connection, request, 1, settings.get("client.id", _CLIENT_ID))
         results = [result for each in receive(connection, request, 1).topics for result in each.partitions]
     for result in results:
-        _check(f"trim '{topic}'", result.error_code)
+        check(f"trim '{topic}'", result.error_code)
     return {(topic, result.partition_index): result.low_watermark for result in results}
 
 
@@ -118,18 +118,28 @@ def describe_consumer_group(
     settings: Settings, coordinator: Address, group: str, timeout_seconds: float
 ) -> Any:
     """The reply's entry for a group of the new protocol (KIP-848), or None if there is no such group."""
-    with _connected(coordinator, settings, timeout_seconds) as connection:
-        served = {each.api_key for each in _call(connection, ApiVersionsRequest(), 0).api_keys}
-        if ConsumerGroupDescribeRequest.API_KEY not in served:
-            return None
-        (found,) = _call(connection, ConsumerGroupDescribeRequest(group_ids=[group]), 0).groups
+    request = ConsumerGroupDescribeRequest(group_ids=[group])
+    if (reply := call_if_served(settings, coordinator, request, 0, timeout_seconds)) is None:
+        return None
+    (found,) = reply.groups
     if found.error_code in (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.UNSUPPORTED_VERSION):
         return None
-    _check(f"describe group '{group}'", found.error_code)
+    check(f"describe group '{group}'", found.error_code)
     return found
 
 
-def _check(doing: str, code: int) -> None:
+def call_if_served(
+    settings: Settings, broker: Address, request: Request, version: int, timeout_seconds: float
+) -> Any:
+    """The reply, or None if the broker is too old for this version of the request."""
+    with _connected(broker, settings, timeout_seconds) as connection:
+        served = _call(connection, ApiVersionsRequest(), 0).api_keys
+        if any(each.api_key == request.API_KEY and each.max_version >= version for each in served):
+            return _call(connection, request, version)
+    return None
+
+
+def check(doing: str, code: int) -> None:
     if code:
         raise failure(doing, KafkaError(code))
 

@@ -10,7 +10,7 @@ import confluent_kafka
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
 from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-defined]
 
-from mqhost.client import direct
+from mqhost.client import direct, streams_groups
 from mqhost.client.admin import Admin
 from mqhost.client.connection import BROKER_LOST, COORDINATOR_UNSETTLED, library_release, require_release
 from mqhost.client.errors import ClientError, explained, failure, not_found
@@ -68,10 +68,26 @@ class Groups:
             listing = self._admin.result(self._admin.client.list_consumer_groups(request_timeout=seconds))
             if listing.errors:
                 raise KafkaException(listing.errors[0])
-            return sorted({group.group_id for group in listing.valid})
+            return sorted(
+                {group.group_id for group in listing.valid}.union(self._streams_group_names(seconds))
+            )
 
         with explained("list the groups of every broker"):
             return self._admin.ask(look_up)
+
+    def _streams_group_names(self, timeout_seconds: float) -> list[str]:
+        settings = self._admin.settings
+        if not direct.follows(settings):
+            return []
+        brokers = self._admin.client.list_topics(timeout=timeout_seconds).brokers.values()
+        try:
+            return [
+                name
+                for each in brokers
+                for name in streams_groups.names(settings, (str(each.host), each.port), timeout_seconds)
+            ]
+        except ClientError as error:  # As librdkafka would report it, so that it is tried again alike.
+            raise KafkaException(KafkaError(getattr(KafkaError, error.code), str(error))) from None
 
     def describe(self, name: str) -> GroupInfo:
         return self.describe_all([name])[0]
@@ -142,7 +158,12 @@ class Groups:
                     "UNKNOWN_MEMBER_ID",
                 )
         chosen = [member for member in present if not members or not _names(member).isdisjoint(members)]
-        if chosen:
+        if description.type == "streams":
+            settings, member_ids = self._admin.settings, [member.member_id for member in chosen]
+            streams_groups.remove_members(
+                settings, description.coordinator, name, member_ids, self._admin.timeout_seconds
+            )
+        elif chosen:
             identities = [(member.member_id, member.instance_id) for member in chosen]
             direct.remove_members(self._admin.settings, description.coordinator, name, identities)
         return chosen
@@ -201,6 +222,8 @@ class Groups:
             # Releases before 2.10 describe only classic groups, whatever type they report.
             kind = found.type.name.lower() if library_release() >= (2, 10) else "classic"
             return _Description(state, kind, found.partition_assignor, _members(found), *coordinator)
+        if direct.follows(self._admin.settings) and (streams := self._streams_group(name, *coordinator)):
+            return streams
         if library_release() >= (2, 10):
             return None
         if direct.follows(self._admin.settings):
@@ -208,6 +231,16 @@ class Groups:
         if name in self.names():  # Calling it missing would leave its offsets out of an export.
             require_release((2, 10), f"describe group '{name}', which uses the new consumer protocol,")
         return None
+
+    def _streams_group(self, name: str, coordinator_id: int, address: direct.Address) -> _Description | None:
+        group = streams_groups.describe(self._admin.settings, address, name, self._admin.timeout_seconds)
+        if group is None:
+            return None
+        counts = {topic.name: len(topic.partitions) for topic in self._admin.topics().values()}
+        members = streams_groups.members(group, counts)
+        return _Description(
+            group.group_state, "streams", group.assignor_name or "", members, coordinator_id, address
+        )
 
     def _consumer_group(self, name: str, coordinator_id: int, address: direct.Address) -> _Description | None:
         """A group of the new protocol, which an old library has reported as dead."""

@@ -66,9 +66,13 @@ class GroupCoordinator:
         group = self.runtime.shard_for(group_id).state.groups.get(group_id)
         return group.TYPE if group else None
 
-    def member_count(self, group_id: str) -> int:
+    def find(self, group_id: str) -> Group[Any] | None:
+        """None also if another broker coordinates it."""
         shard = self.runtime.shards.get(self.runtime.partition_for(group_id))
-        group = shard.state.groups.get(group_id) if shard else None
+        return shard.state.groups.get(group_id) if shard else None
+
+    def member_count(self, group_id: str) -> int:
+        group = self.find(group_id)
         return len(group.members) if group else 0
 
 

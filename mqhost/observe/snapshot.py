@@ -180,7 +180,7 @@ class GroupInfo:
     state: str
     """Kafka's word: `Empty`, `PreparingRebalance`, `CompletingRebalance`, `Reconciling`, `Stable`..."""
     type: str = "classic"
-    """Which group protocol it uses: `classic` or `consumer`."""
+    """Which group protocol it uses: `classic`, `consumer`, `share` or `streams`."""
     epoch: int | None = None
     """Its generation, or its group epoch. Only a snapshot of an mqhost cluster has it."""
     members: Sequence[MemberInfo] = ()

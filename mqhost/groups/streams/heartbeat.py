@@ -60,7 +60,8 @@ def heartbeat(store: GroupStore, request: Request, client: Client) -> Outcome:
         _install(group, topology)
     if group.is_empty:
         _delay_first_assignment(group)
-    if member.current.epoch == STATIC_LEAVING_EPOCH and request.instance_id is not None:
+    is_successor = member.current.epoch == STATIC_LEAVING_EPOCH and request.instance_id is not None
+    if is_successor:
         member = _take_over(group, member, request.member_id)
     before, assigned = member.metadata, member.current.assigned
     member, cause = _update_member(group, member, request, client)
@@ -73,6 +74,8 @@ def heartbeat(store: GroupStore, request: Request, client: Client) -> Outcome:
         group.shutdown_requester = group.shutdown_requester or member.id
 
     response = _response(group, member, sizing, client.version)
+    if is_successor and len(group.members) == 1:  # The group was empty for a moment, which ends a shutdown.
+        group.shutdown_requester = None
     has_new_tasks = member.current.assigned != assigned
     if has_new_tasks or request.member_epoch == JOINING_EPOCH:
         lists = (task_ids(api.ResponseTaskIds, member.current.assigned, role) for role in Role)

@@ -140,7 +140,12 @@ def size(topology: Topology, existing: Mapping[str, int]) -> Sizing:
     except _WrongWidthError as error:
         return Sizing((Status.INCORRECTLY_PARTITIONED_TOPICS, str(error)))
     missing = tuple(
-        TopicInfo(**vars(topic) | {"partitions": widths[name]})
+        TopicInfo(
+            name=name,
+            partitions=widths[name],
+            replication_factor=topic.replication_factor,
+            topic_configs=topic.topic_configs,
+        )
         for name, topic in topology.internal_topics.items()
         if name not in existing
     )

@@ -15,7 +15,14 @@ from mqhost.records.record import MalformedRecordError
 from mqhost.server.exchange import Exchange
 
 _COMMITS = ("OffsetCommit", "TxnOffsetCommit")
-_MEMBERSHIP = ("JoinGroup", "SyncGroup", "Heartbeat", "LeaveGroup", "ConsumerGroupHeartbeat")
+_MEMBERSHIP = (
+    "JoinGroup",
+    "SyncGroup",
+    "Heartbeat",
+    "LeaveGroup",
+    "ConsumerGroupHeartbeat",
+    "StreamsGroupHeartbeat",
+)
 _WATCHED = {"Produce", "Fetch", "EndTxn", *_COMMITS, *_MEMBERSHIP}
 _MAX_SAMPLE_BYTES = 4096
 
@@ -129,7 +136,19 @@ def _add_assignment(exchange: Exchange, summary: Summary, reply: Any) -> None:
         given = reply.assignment.topic_partitions
         topics = [(known[each.topic_id].name, each.partitions) for each in given if each.topic_id in known]
         summary.member = reply.member_id or summary.member
+    elif summary.api == "StreamsGroupHeartbeat" and reply.active_tasks is not None:
+        topics = _inputs_of_tasks(exchange, summary.group, reply.active_tasks)
     else:
         return
     summary.is_assignment = True
     summary.entries = [Entry(topic, index) for topic, indexes in topics for index in indexes]
+
+
+def _inputs_of_tasks(exchange: Exchange, group_id: str, tasks: Any) -> list[tuple[str, list[int]]]:
+    from mqhost.groups.streams.group import StreamsGroup
+    from mqhost.groups.streams.tasks import Role, read_duties
+
+    group = exchange.context.broker.groups.find(group_id)
+    if not isinstance(group, StreamsGroup):
+        return []
+    return [(topic, [index]) for topic, index in group.partitions_of(read_duties(tasks), Role.ACTIVE)]

@@ -1,0 +1,68 @@
+"""A streams group on real brokers, as mqhost's own commands see it. Kafka Streams itself is in `interop/`."""
+
+from mqhost.client.admin import Admin
+from mqhost.client.groups import Groups
+from mqhost.protocol.error_codes import ErrorCode
+from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
+from tests.support.streams import StreamsMember, request, word_count
+from tools.waiting import until
+from tools.wire import Client, make
+
+LOADING = (ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, ErrorCode.NOT_COORDINATOR)
+
+
+def running_app(cluster, client, name):
+    coordinator = client.coordinator(name)
+
+    def send(**fields):
+        return until(
+            lambda: coordinator.call(request(**fields)), lambda reply: reply.error_code not in LOADING
+        )
+
+    cluster.create_topic(name, 2)
+    member = StreamsMember(send, name, "thread")
+    member.join(word_count(name, f"{name}-"))
+    until(member.acknowledge, lambda _: member.held("active"))
+    return member
+
+
+def test_a_streams_group_is_listed_described_disturbed_and_deleted(cluster, mqhost, topic):
+    with Client(cluster.bootstrap_servers) as client:
+        member = running_app(cluster, client, topic)
+        group = cluster.wait_for_group(topic, members=1)
+        read = [(name, index) for name in (topic, f"{topic}-repartition") for index in range(2)]
+        assert (group.type, group.assignor, group.members[0].assignment) == ("streams", "sticky", read)
+        shown = until(
+            lambda: [
+                each for each in cluster.snapshot().groups if each.name == topic and each.state == "Stable"
+            ]
+        )
+        assert (shown[0].type, sorted(shown[0].members[0].assignment)) == ("streams", read)
+        assert topic in [row["name"] for row in mqhost.json("group list")]
+
+        cluster.produce(topic, b"word", partition=0)
+        offsets = [{"name": topic, "partitions": [{"partition_index": 0, "committed_offset": 1}]}]
+        claim = {"member_id": member.id, "generation_id_or_member_epoch": member.epoch}
+        client.coordinator(topic).call(
+            make(OffsetCommitRequest, group_id=topic, topics=offsets, **claim), version=9
+        )
+        cluster.wait_until_consumed(topic)
+        assert [tuple(each) for each in cluster.redeliver(topic)] == [(topic, 0, 0)]
+        assert member.heartbeat().error_code == ErrorCode.UNKNOWN_MEMBER_ID
+
+        member.join(word_count(topic, f"{topic}-"))
+        with Admin(cluster.client_config()) as admin:
+            groups = Groups(admin)
+            assert [each.member_id for each in groups.evict(topic)] == [member.id]
+            assert groups.describe(topic).state == "Empty"
+            groups.delete(topic)
+            assert topic not in groups.names()
+
+
+def test_a_reset_takes_the_group_and_its_internal_topics(cluster, topic):
+    with Client(cluster.bootstrap_servers) as client:
+        running_app(cluster, client, topic)
+    cluster.reset()
+    with Admin(cluster.client_config()) as admin:
+        assert Groups(admin).names() == []
+        assert [name for name in admin.topics() if name.startswith(topic)] == []
