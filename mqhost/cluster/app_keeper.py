@@ -28,6 +28,7 @@ class Keeper:
     def __init__(self, plan: dict[str, Any]) -> None:
         self._plan = plan
         self._process: subprocess.Popen[bytes] | None = None
+        self._lifeline: int | None = None
         self._output = bytearray()
         self._dropped_bytes = 0
         self.output_reader, self._output_writer = os.pipe()
@@ -80,6 +81,9 @@ class Keeper:
 
     def _start(self) -> str | None:
         self._kill()  # An app that crashed may have left children.
+        if self._lifeline is not None:
+            os.close(self._lifeline)
+        apps_end, self._lifeline = os.pipe()
         try:
             self._process = subprocess.Popen(
                 self._plan["command"],
@@ -90,9 +94,13 @@ class Keeper:
                 stdout=self._output_writer,
                 stderr=self._output_writer,
                 process_group=0,
+                pass_fds=[apps_end],
             )
+            _kill_when_closed(apps_end, self._process.pid)
         except (OSError, ValueError) as error:
             return str(error)
+        finally:
+            os.close(apps_end)
         return None
 
     def _is_running(self) -> bool:
@@ -127,6 +135,17 @@ class Keeper:
                 with suppress(PermissionError):
                     os.kill(pid, signal.SIGKILL)
             select.select([], [], [], 0.001)
+
+
+def _kill_when_closed(reader: int, process_group: int) -> None:
+    """Have Linux kill the app if we are killed ourselves.
+
+    Only we hold the pipe's other end, so it closes as we die. The kernel then signals the owner of this end.
+    """
+    if sys.platform == "linux":
+        fcntl.fcntl(reader, fcntl.F_SETOWN, -process_group)
+        fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _children() -> list[int]:

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -158,7 +159,7 @@ _LOST = {
     "command": "",
     "is_lasting": False,
     "pid": None,
-    "exit_code": None,
+    "exit_code": -signal.SIGKILL.value,  # An app does not outlive its keeper.
     "has_processes": False,
     "output": "",
 }

@@ -103,6 +103,17 @@ def test_an_app_ends_when_its_owner_is_killed(cluster):
     until(lambda: are_gone(pids))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can be asked to kill the app")
+def test_an_app_ends_when_its_keeper_is_killed(cluster):
+    with cluster.run_app("sleep 60 & echo $$ $!; wait") as app:
+        tree_of(app)
+        app.restart()
+        pids = tree_of(app, starts=2)
+        app._keeper[0].kill()
+        until(lambda: are_gone(pids))
+        assert app.wait() == -signal.SIGKILL
+
+
 @pytest.mark.slow
 @pytest.mark.processes
 def test_an_app_ends_when_its_cluster_is_killed():
