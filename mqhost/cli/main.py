@@ -34,6 +34,7 @@ COMMANDS = {
     "chaos": "Run a seeded schedule of failures",
     "advance-time": "Act as if that long had passed: expire, compact and time out",
     "reset": "Bring back the state just after start",
+    "clear-records": "Delete every topic's records, and keep all else",
     "wait": "Wait for health, records, a stable group or its commits",
     "acl": "Create, list and delete access rules",
     "quota": "Set, list and delete limits on what clients may use",
