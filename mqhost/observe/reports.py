@@ -1,6 +1,6 @@
 """What a broker reports when the observer asks. Users never see these: snapshots are built from them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from mqhost.observe.findings.failures import FailureEvidence
@@ -45,8 +45,6 @@ class ApiCounter:
 @dataclass(kw_only=True)
 class Evidence(StuckEvidence, LossEvidence, ProducerEvidence, InstanceEvidence, FailureEvidence):
     """What findings rest on, besides the snapshot. Requests from mqhost's own clients are left out."""
-
-    last_fault_hits_ms: list[int] = field(default_factory=list)  # One for each broker that has had any.
 
 
 @dataclass

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from mqhost.bus.bus import Bus
 from mqhost.bus.messages.faults import (
+    KINDS,
     AddFault,
     ArmedFault,
     ClaimHits,
@@ -27,6 +28,7 @@ from mqhost.controller.history import History
 from mqhost.errors import MqhostError
 from mqhost.faults import FetchFault, RequestFault
 from mqhost.observe.events import Event, EventKind
+from mqhost.observe.findings.fault_spans import FaultSpans
 from mqhost.observe.findings.faults import NearestRequest, UnhitFault, fault_never_hit, is_overdue
 from mqhost.observe.snapshot import Finding
 from mqhost.supervisor.brokers import Brokers
@@ -44,6 +46,7 @@ class Faults:
         self._bus = bus
         self._gate_address = ""
         self._now_ms = clock.liveness.now_ms
+        self._wall_ms = clock.wall_ms
         self._history = history
         self._brokers = brokers
         self._tasks = tasks
@@ -54,6 +57,7 @@ class Faults:
         self._final_hits: dict[int, int] = {}  # Of those that were cleared.
         self._matches: Counter[int] = Counter()  # The requests that passed each armed fault's filters.
         self._unhit: dict[int, UnhitFault] = {}
+        self.spans = FaultSpans()
 
     async def clear(self, call: ClearFaults) -> int:
         cleared = [armed for armed in self._armed.values() if call.ids is None or armed.id in call.ids]
@@ -61,6 +65,7 @@ class Faults:
             self._final_hits[armed.id] = self._armed.pop(armed.id).hits
             self._dice.pop(armed.id, None)
             del self._matches[armed.id]
+            self.spans.on_cleared(armed.id, self._wall_ms())
             if armed.id in self._unhit:
                 self._unhit[armed.id].is_cleared = True
             self._record(EventKind.FAULT_CLEARED, armed, "was cleared")
@@ -79,6 +84,7 @@ class Faults:
             self._dice[armed.id] = random.Random(arguments["seed"])
         self._armed[armed.id] = armed
         fault = armed.fault.load()
+        self.spans.on_armed(armed.id, fault, self._wall_ms())
         if call.must_hit and isinstance(fault, RequestFault | FetchFault):  # The others count no hits.
             self._unhit[armed.id] = UnhitFault(armed.id, repr(fault), arguments, self._now_ms())
             if len(self._unhit) > _MOST_UNHIT:
@@ -104,6 +110,8 @@ class Faults:
             granted.append(armed.id)
             has_ending |= is_ending
             armed.hits += 1
+            if issubclass(KINDS[armed.fault.kind], RequestFault):
+                self.spans.on_request_hit(armed.id, call.api, self._wall_ms())
             self._unhit.pop(armed.id, None)
             if armed.hits <= _RECORDED_HITS:
                 request = f"{call.api} of client {call.client_id!r} on broker {call.broker_id}"
@@ -128,7 +136,8 @@ class Faults:
     def unhit(self, call: GetUnhitFaults) -> list[tuple[int, Finding]]:
         return [(each.id, fault_never_hit(each)) for each in self._unhit.values()]
 
-    def forget_unhit(self) -> None:
+    def forget_past(self) -> None:
+        self.spans.forget_past()
         self._unhit.clear()
 
     def hits(self, call: GetFaultHits) -> int:

@@ -176,7 +176,7 @@ class Observer:
         call = ForgetObservations()
         await asyncio.gather(*(self._ask(s, call, _LATE_AFTER_MS) for s in self._responsive_sources()))
         self._doctor = Doctor()
-        self._faults.forget_unhit()
+        self._faults.forget_past()
         for view in self._builder.brokers.values():
             view.forget_clients()
 
@@ -213,7 +213,7 @@ class Observer:
             [view.evidence for view in views],
             self._max_message_bytes,
             self._controller.history.events,
-            any(not armed.is_spent for armed in self._faults.current().faults),
+            self._faults.spans.until(self._clock.wall_ms()),
         )
 
     def _max_message_bytes(self, topic: str) -> int:

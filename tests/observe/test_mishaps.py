@@ -384,6 +384,41 @@ def test_a_record_that_is_set_aside_is_no_longer_stuck(app):
         assert names(app.cluster) == []
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        faults.LostReply(api="Produce", topic="other"),
+        pytest.param(faults.SmallFetches(), marks=pytest.mark.slow),
+        pytest.param(faults.Delay(0.001, api="Fetch"), marks=pytest.mark.slow),
+    ],
+    ids=repr,
+)
+def test_a_fault_that_cannot_explain_a_bug_does_not_hide_it(app, fault):
+    app.topic()
+    with app.cluster.inject(fault, must_hit=False), app.consumer(fetch_wait_max_ms=5) as consumer:
+        for _ in range(5):
+            consumer.seek(place(until(lambda: consumer.poll(0.05), accept=is_record)))
+        for _ in range(12):
+            with closing(app.producer()) as producer:
+                app.write(producer)
+        until(
+            lambda: names(app.cluster), lambda found: {"stuck_partition", "producer_churn"} <= set(found), 5
+        )
+
+
+@pytest.mark.slow
+def test_going_back_after_each_refused_write_is_not_being_stuck(app):
+    app.topic()
+    refusal = faults.ErrorReply("INVALID_RECORD", api="Produce")
+    with app.cluster.inject(refusal), app.consumer(fetch_wait_max_ms=5) as consumer:
+        producer = app.producer()
+        for _ in range(6):
+            record = until(lambda: consumer.poll(0.05), accept=is_record)
+            app.write(producer)
+            consumer.seek(place(record))
+        assert names(app.cluster) == []
+
+
 def test_retention_loses_unread_records_and_clearing_them_does_not(app):
     app.topic()
     app.read(2)

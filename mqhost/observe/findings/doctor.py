@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from mqhost.observe.events import Event
 from mqhost.observe.findings import consumers, failures, instances, losses, producers, refusals, stuck
 from mqhost.observe.findings.facts import Facts, LagSample, Place, RecordAt, Standstills, lag_sample
+from mqhost.observe.findings.fault_spans import FaultSpan
 from mqhost.observe.findings.standstills import update_standstills
 from mqhost.observe.findings.troubles import Troubles
 from mqhost.observe.reports import OWN_CLIENT_PREFIX, Evidence
@@ -48,7 +49,7 @@ class Doctor:
         evidence: Iterable[Evidence],
         max_message_bytes: Callable[[str], int],
         history: Iterable[Event] | None = None,
-        has_live_faults: bool = False,
+        fault_spans: Iterable[FaultSpan] = (),
     ) -> tuple[Finding, ...]:
         """`history` has more events than a snapshot does."""
         merged = Evidence()
@@ -57,8 +58,7 @@ class Doctor:
                 getattr(merged, name).extend(entries)
         topics = {topic.name: topic for topic in snapshot.topics if not topic.internal}
         groups = {group.name: group for group in snapshot.groups if not _is_our_own(group)}
-        last_hit_ms = max(merged.last_fault_hits_ms, default=0)
-        troubles = Troubles(history or snapshot.events, snapshot.time_ms, has_live_faults, last_hit_ms)
+        troubles = Troubles(history or snapshot.events, fault_spans, snapshot.time_ms)
         self._standstills = update_standstills(self._standstills, snapshot.time_ms, topics, groups)
         # Only what the rules ask for again is kept, so a topic that is made anew starts with nothing.
         known, self._records, self.wanted_records = self._records, {}, {}

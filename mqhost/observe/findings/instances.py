@@ -109,7 +109,7 @@ def producer_churn(facts: Facts, evidence: InstanceEvidence) -> Iterator[Finding
         recent = [each for each in producers.values() if last.time_ms - each.time_ms < _CHURN_WINDOW_MS]
         # A transactional app starts a new producer whenever the cluster fences it or aborts for it.
         troubles = facts.troubles.between(writers[0].time_ms, last.time_ms) if last.producer_id >= 0 else []
-        fenced = [event for event in troubles if event.kind in _FATAL]
+        fenced = [kind for kind in troubles if kind in _FATAL]
         closed = sum(each.is_closed for each in recent)
         if closed - len(fenced) < _CLOSED_PRODUCERS and len(recent) - len(fenced) < _ANY_PRODUCERS:
             continue

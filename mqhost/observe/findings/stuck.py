@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from mqhost.observe.findings.consumers import ConsumerEvidence
 from mqhost.observe.findings.facts import REMEMBERED_MS, Facts, Place, RecordAt, Standstill
+from mqhost.observe.findings.fault_spans import Harm
 from mqhost.observe.snapshot import Finding, GroupInfo
 from mqhost.text import counted, shell_command
 
@@ -147,10 +148,12 @@ def _count_repeats(
             any(earlier.time_ms <= time_ms <= later.time_ms for time_ms in times)
             for times in (replacements, rebalances, lookups)
         )
-        if facts.troubles.between(earlier.time_ms, later.time_ms, place.topic, group):
+        troubles = set(facts.troubles.between(earlier.time_ms, later.time_ms, place.topic, group))
+        if troubles - {Harm.SMALL_FETCHES, Harm.FETCH_HIT}:
             continue
         if is_replaced or (has_looked_up and not joins and not later.is_rewind):  # The latter uses assign().
-            restarts += 1
+            # A failed fetch may end an app, but gives it no reason to go back to a record that it has had.
+            restarts += Harm.FETCH_HIT not in troubles
         elif later.is_rewind and not has_rebalanced:
             rewinds += 1
     return rewinds, restarts
@@ -187,7 +190,8 @@ def _how_they_stand(
     """
     waited = f"Records have waited there for {facts.age_ms(since_ms) // 1000} s"
     commits = max((each for each in evidence.commits if each.group == group.name), default=None)
-    since_ms = max(since_ms, facts.troubles.last_ms(topic, group.name) + _RECOVERY_MS)
+    trouble_ms = facts.troubles.last_ms(topic, group.name, ignoring=[Harm.SMALL_FETCHES])
+    since_ms = max(since_ms, trouble_ms + _RECOVERY_MS)
     if commits is None or group.stale or facts.age_ms(since_ms) < _STANDSTILL_MS:
         return "", set()
     partitions = facts.topics[topic].partitions

@@ -76,14 +76,11 @@ class EvidenceCollector:
         self._errors = ErrorCollector(broker.environment)
         self._habits = HabitCollector(broker.environment)
         self._started_ms = self._clock.wall_ms()
-        self._last_fault_hit_ms = 0
 
     def note(self, exchange: Exchange, has_error: bool) -> None:
         """There is no response if the request takes none, or if its connection was closed."""
         context, request, response = exchange.context, exchange.request, exchange.response
         client_id = context.client_id
-        if exchange.is_faulted:
-            self._last_fault_hit_ms = self._clock.wall_ms()
         if has_error and response is not None:
             self._on_error(exchange, response)
         # The busiest APIs stay out of the `match`, whose class patterns are slow.
@@ -146,7 +143,6 @@ class EvidenceCollector:
             fencings=list(self._errors.fencings.values()),
             failures=list(self._errors.failures.values()),
             deletions=self._deletions(),
-            last_fault_hits_ms=[self._last_fault_hit_ms] if self._last_fault_hit_ms else [],
             damaged_logs=[
                 DamagedLog(self._broker.environment.broker_id, *key, str(damage))
                 for key, damage in self._broker.replicas.mender.damage().items()
