@@ -16,6 +16,7 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.config.group import GroupConfig
 from mqhost.config.topic import TopicConfig
 from mqhost.metadata import nodes
+from mqhost.metadata.features import feature_level
 from mqhost.metadata.image import MetadataImage
 from mqhost.observe.events import Event, EventKind
 from mqhost.tasks import Tasks
@@ -38,7 +39,10 @@ class Environment:
         return self.config.topic_config(self.image.settings(nodes.TOPIC_CONFIGS + topic))
 
     def group_config(self, group_id: str) -> GroupConfig:
-        return self.config.group_config(self.image.settings(nodes.GROUP_CONFIGS + group_id))
+        own = self.image.settings(nodes.GROUP_CONFIGS + group_id)
+        if own and feature_level(self.image, "share.version") < 2:  # The dead-letter queue needs level 2.
+            own = own | {"errors.deadletterqueue.topic.name": ""}
+        return self.config.group_config(own)
 
     async def ask(self, address: str, call: Call[R]) -> R:
         """Call the controller or a broker. One that is silent for a session timeout counts as gone."""

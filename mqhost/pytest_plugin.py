@@ -34,6 +34,7 @@ _MARKER_ARGUMENTS = (
     "tls",
     "racks",
     "users",
+    "oauth",
     "config_file",
     "schema_registry",
     "schema_compatibility",

@@ -24,13 +24,13 @@ from mqhost.bus.zeromq import ZeroMqTransport
 from mqhost.clock import Clock
 from mqhost.config.broker import BrokerConfig
 from mqhost.errors import MqhostError
+from mqhost.http_server import HttpServer
 from mqhost.observe.events import Event
 from mqhost.observe.repeats import Repeats
 from mqhost.schema_registry.errors import Refusal
 from mqhost.schema_registry.rest.app import App
 from mqhost.schema_registry.rest.guard import Guard
 from mqhost.schema_registry.rest.request import Registry
-from mqhost.schema_registry.rest.server import HttpServer
 from mqhost.schema_registry.store.ids import IssuedIds
 from mqhost.schema_registry.store.leader import Leader
 from mqhost.schema_registry.store.store import Store

@@ -10,6 +10,7 @@ import (
 type ClientSettings struct {
 	BootstrapServers  string            `json:"bootstrap_servers"`
 	SchemaRegistryURL string            `json:"schema_registry_url"`
+	OAuthTokenURL     string            `json:"oauth_token_url"`
 	Librdkafka        map[string]string `json:"librdkafka"`
 	Java              map[string]string `json:"java"`
 	Env               map[string]string `json:"env"`
@@ -43,6 +44,12 @@ func (c *Cluster) ClientConfig() map[string]string {
 func (c *Cluster) SchemaRegistryURL() string {
 	c.t.Helper()
 	return ask[string](c, "schema_registry_url", nil)
+}
+
+// OAuthTokenURL is the token endpoint's address. It needs [WithOAuth].
+func (c *Cluster) OAuthTokenURL() string {
+	c.t.Helper()
+	return ask[string](c, "oauth_token_url", nil)
 }
 
 // SchemaRegistryConfig gives the registry's URL, and any CA and login.

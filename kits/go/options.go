@@ -40,6 +40,9 @@ func WithSchemaRegistry() Option { return WithArguments("--schema-registry") }
 // WithTLS requires TLS, with certificates from a private CA.
 func WithTLS() Option { return WithArguments("--tls") }
 
+// WithOAuth runs a token endpoint, whose clients are the users of [WithUser].
+func WithOAuth() Option { return WithArguments("--oauth") }
+
 // WithUser requires a login, and adds this user.
 func WithUser(name, password string) Option { return WithArguments("--user=" + name + ":" + password) }
 

@@ -24,6 +24,9 @@ def add_cluster_options(parser: Parser) -> None:
     add("--advertise", metavar="HOST", help="add a listener that containers reach by this name")
     add("--all-interfaces", action=BooleanOptionalAction, help="open that listener to other machines too")
     add("--tls", action=BooleanOptionalAction, help="require TLS, with certificates from a private CA")
+    meaning = "let the users log in by OAUTHBEARER, with tokens from an endpoint on loopback"
+    add("--oauth", action=BooleanOptionalAction, help=meaning)
+    add("--oauth-port", type=integer(0, 65535), metavar="PORT", help="that endpoint's (default: a free one)")
     add("--schema-registry", action=BooleanOptionalAction, help="run a Schema Registry like Confluent's")
     meaning = "that registry's (default: 8081, or a free one if the brokers' are)"
     add("--schema-registry-port", type=integer(0, 65535), metavar="PORT", help=meaning)

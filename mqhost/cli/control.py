@@ -73,7 +73,7 @@ def _attach(arguments: Namespace) -> SharedCluster:
     flags, declared = spec_from_flags(arguments), spec_from_file(arguments).on_free_ports()
     # `run` has read the nearest mqhost.toml, and its ports stay.
     wanted = declared.overlay(flags) if arguments.config_file else flags
-    wanted = replace(wanted, port=None, schema_registry_port=None, file=None)
+    wanted = replace(wanted, port=None, schema_registry_port=None, oauth_port=None, file=None)
     if wanted != ClusterSpec() or wanted.users:
         for warning in shared.add_to_cluster(wanted):
             note(warning)

@@ -67,6 +67,9 @@ def env(arguments: Namespace) -> None:
         if config.ssl_client_auth == "required" and config.ssl_truststore_location:
             note("Add a client certificate from a CA in ssl.truststore.location.")
 
+    if arguments.format == "java" and (token_url := settings.get(client_formats.TOKEN_URL)):
+        note(f"Start Java with -D{client_formats.ALLOWED_URLS}={token_url}, as `mqhost run` does.")
+
     rename, write = FORMATS[arguments.format]
     named = dict(rename(settings))
     if arguments.format in _REGISTRY_NAMES and (registry := cluster.overview().schema_registry):

@@ -7,7 +7,9 @@ from mqhost.bus.messages.controller import GetFullCopy
 from mqhost.cli.output import print_json, print_line
 from mqhost.cli.parser import Parser
 from mqhost.cli.target import session
+from mqhost.config.broker import is_secret
 from mqhost.errors import MqhostError
+from mqhost.observe.messages import HIDDEN
 from mqhost.text import did_you_mean, shell_command
 
 
@@ -38,7 +40,13 @@ def get(arguments: Namespace) -> None:
     path = _existing(arguments.path, nodes)
     if path not in nodes:
         raise MqhostError(f"{path or '/'} has children but no value. `mqhost meta ls` lists them.")
-    print_json(nodes[path])
+    print_json(_without_secrets(nodes[path]))
+
+
+def _without_secrets(node: object) -> object:
+    if not isinstance(node, dict):
+        return node
+    return {name: HIDDEN if is_secret(name) else _without_secrets(value) for name, value in node.items()}
 
 
 def _numbers_in_order(name: str) -> list[str]:

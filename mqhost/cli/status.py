@@ -35,6 +35,8 @@ def status_document(session: Session) -> dict[str, Any]:
     }
     if overview.time_ahead_ms:
         document["time_ahead_ms"] = overview.time_ahead_ms
+    if token_url := session.oauth_token_url(overview):
+        document["oauth_token_url"] = token_url
     if registry:
         document["schema_registry_url"] = registry.url
         document["schema_registry"] = fields_of(registry, "url", "container_url", "pid", "state")
@@ -63,6 +65,8 @@ def print_status(session: Session, *, as_json: bool, one_line: bool = False) -> 
         fields["Schema Registry"] = (
             f"{addresses} ({registry.state}{f', pid {registry.pid}' * bool(registry.pid)})"
         )
+    if token_url := session.oauth_token_url(overview):
+        fields["OAuth token URL"] = token_url
     fields["Cluster id"] = overview.cluster_id
     fields["Data"] = f"{location.storage_dir} (removed at the end)" if ephemeral else session.data_dir
     fields["Controller"] = f"{controller_state}, pid {location.controller_pid}"

@@ -66,6 +66,8 @@ class Cluster(Disturbing):
         all_interfaces: bool | None = None,
         tls: bool | None = None,
         users: Users | None = None,
+        oauth: bool | None = None,
+        oauth_port: int | None = None,
         schema_registry: bool | None = None,
         schema_registry_port: int | None = None,
         schema_compatibility: str | None = None,
@@ -86,6 +88,8 @@ class Cluster(Disturbing):
             all_interfaces: Open that listener to other machines too.
             tls: Require TLS, with certificates from a private CA.
             users: Passwords by name. With any, every listener requires a login.
+            oauth: Let those users log in by OAUTHBEARER, as the clients of `oauth_token_url`.
+            oauth_port: That token endpoint's. By default a free one.
             schema_registry: Run a Schema Registry, at `schema_registry_url`.
             schema_registry_port: That registry's. By default 8081 if `port` is given, and else a free one.
             schema_compatibility: That registry's default level; `BACKWARD` by default.
@@ -102,6 +106,8 @@ class Cluster(Disturbing):
             tls=arguments.expect("tls", tls, bool | None, "True or False"),
             users=arguments.users(users),
             racks=arguments.racks(racks),
+            oauth=arguments.expect("oauth", oauth, bool | None, "True or False"),
+            oauth_port=oauth_port,
             schema_registry=arguments.expect(
                 "schema_registry", schema_registry, bool | None, "True or False"
             ),
@@ -199,6 +205,14 @@ class Cluster(Disturbing):
         if registry is None:
             raise ConfigError("This cluster has no Schema Registry. Start it with schema_registry=True.")
         return registry.url
+
+    @property
+    def oauth_token_url(self) -> str:
+        """The token endpoint's address, for `sasl.oauthbearer.token.endpoint.url`."""
+        url = self._session.oauth_token_url(self._session.overview())
+        if url is None:
+            raise ConfigError("This cluster has no token endpoint. Start it with oauth=True.")
+        return url
 
     @property
     def cluster_id(self) -> str:

@@ -105,6 +105,15 @@ class Session:
             )
         return Registry.at_socket(os.path.join(self.location().runtime_dir, REGISTRY_SOCKET))
 
+    def oauth_token_url(self, overview: Snapshot) -> str | None:
+        """The address of the token endpoint, if the cluster has one."""
+        if not any(each.security_protocol.startswith("SASL") for each in overview.brokers[0].listeners):
+            return None
+        from mqhost.security.oauth import token_endpoint
+
+        endpoint = token_endpoint(self.image())
+        return endpoint["url"] if endpoint else None
+
     def findings(self, snapshot: Snapshot, warn: Callable[[str], None]) -> list[Finding]:
         """The snapshot's findings, and any that only a look inside the records shows."""
         if snapshot.schema_registry is None:

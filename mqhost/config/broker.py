@@ -34,6 +34,8 @@ from mqhost.config.topic import TopicConfig
 
 TIMINGS = ("fast", "kafka")
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+# OAUTHBEARER is not on by default, because without a key set it takes any unsigned token.
+ALL_SASL_MECHANISMS = (*SASL_MECHANISMS, "OAUTHBEARER")
 STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 RACK_AWARE_SELECTOR = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 NOTHING: Mapping[str, str] = MappingProxyType({})
@@ -204,7 +206,7 @@ class BrokerConfig(Settings):
     transactional_id_expiration_ms = integer(7 * DAY_MS, minimum=1)
 
     # Logins, TLS and ACLs
-    sasl_enabled_mechanisms = strings(*SASL_MECHANISMS, choices=SASL_MECHANISMS, not_empty=True)
+    sasl_enabled_mechanisms = strings(*SASL_MECHANISMS, choices=ALL_SASL_MECHANISMS, not_empty=True)
     sasl_server_max_receive_size = integer(512 * 1024, minimum=1)
     connections_max_reauth_ms = long(0, minimum=0)
     connection_failed_authentication_delay_ms = integer(100, minimum=0)
@@ -218,6 +220,26 @@ class BrokerConfig(Settings):
     authorizer_class_name = string("", choices=("", STANDARD_AUTHORIZER))
     super_users = string("")
     allow_everyone_if_no_acl_found = boolean(False)
+
+    # OAuth and delegation tokens
+    sasl_oauthbearer_jwks_endpoint_url = string("")
+    sasl_oauthbearer_jwks_endpoint_refresh_ms = long(HOUR_MS)
+    sasl_oauthbearer_expected_audience = strings()
+    sasl_oauthbearer_expected_issuer = string("")
+    sasl_oauthbearer_allow_unverified_audience = boolean(False)
+    sasl_oauthbearer_allow_unverified_issuer = boolean(False)
+    sasl_oauthbearer_clock_skew_seconds = integer(30)
+    sasl_oauthbearer_sub_claim_name = string("sub")
+    sasl_oauthbearer_scope_claim_name = string("scope")
+    # Kafka takes these four as options of its login module, such as unsecuredValidatorRequiredScope.
+    sasl_oauthbearer_unsecured_principal_claim_name = string("sub", internal=True)
+    sasl_oauthbearer_unsecured_scope_claim_name = string("scope", internal=True)
+    sasl_oauthbearer_unsecured_required_scope = string("", internal=True)
+    sasl_oauthbearer_unsecured_allowable_clock_skew_ms = integer(0, minimum=0, internal=True)
+    delegation_token_secret_key = Setting(ValueType.PASSWORD, "")
+    delegation_token_expiry_time_ms = long(DAY_MS, minimum=1)
+    delegation_token_max_lifetime_ms = long(7 * DAY_MS, minimum=1)
+    delegation_token_expiry_check_interval_ms = long(HOUR_MS, minimum=1)
 
     brokers: int
     timings: str
@@ -313,6 +335,17 @@ class BrokerConfig(Settings):
             else:
                 values[setting.attribute] = setting.default
         return values
+
+
+def with_oauthbearer(settings: Mapping[str, str]) -> dict[str, str]:
+    """The settings of a cluster with `--oauth`, which adds its mechanism to the others."""
+    enabled = settings.get("sasl.enabled.mechanisms", ",".join(SASL_MECHANISMS))
+    return {**settings, "sasl.enabled.mechanisms": f"{enabled},OAUTHBEARER"}
+
+
+def is_secret(name: str) -> bool:
+    """Whether a setting's value must stay out of every message and reply."""
+    return name in BROKER_SETTINGS and BROKER_SETTINGS[name].value_type is ValueType.PASSWORD
 
 
 def _unit_ms(name: str) -> int:

@@ -57,6 +57,30 @@ def broker_config_problems(config: BrokerConfig) -> Iterator[str]:
         yield "The brokers' log retention time cannot be 0: use at least 1, or -1 for no limit."
 
 
+def check_key_set(config: BrokerConfig) -> None:
+    """For a cluster that takes an identity provider's OAuth tokens, and not those of `--oauth`."""
+    url = config.sasl_oauthbearer_jwks_endpoint_url
+    if not url or "OAUTHBEARER" not in config.sasl_enabled_mechanisms:
+        return
+    problems = []
+    if not url.lower().startswith(("http://", "https://", "file:/")):
+        problems.append("sasl.oauthbearer.jwks.endpoint.url must begin with http://, https:// or file:/.")
+    for claim, expected, is_excused in (
+        (
+            "audience",
+            config.sasl_oauthbearer_expected_audience,
+            config.sasl_oauthbearer_allow_unverified_audience,
+        ),
+        ("issuer", config.sasl_oauthbearer_expected_issuer, config.sasl_oauthbearer_allow_unverified_issuer),
+    ):
+        if not (expected or is_excused):
+            problems.append(
+                f"As in Kafka 4.4, a key set needs sasl.oauthbearer.expected.{claim}: set it, or "
+                f"sasl.oauthbearer.allow.unverified.{claim}=true. Or use --oauth, which needs no provider."
+            )
+    ConfigError.raise_all(problems)
+
+
 def check_group_settings(overrides: Mapping[str, str], broker: BrokerConfig) -> None:
     """Check a group's own settings, which must stay inside the broker's bounds."""
     for name, text in overrides.items():

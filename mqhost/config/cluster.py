@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from mqhost.config import MAX_BROKERS
 from mqhost.config.broker import TIMINGS, BrokerConfig
-from mqhost.config.checks import check_broker_config
+from mqhost.config.checks import check_broker_config, check_key_set
 from mqhost.config.file_contents import FileContents
 from mqhost.config.kinds import SortedSettings, no_effect_notice, sort_settings, sort_topic_settings
 from mqhost.config.listeners import MAX_PORT, BrokerPorts, check_listeners, on_free_ports, plan_listeners
@@ -35,6 +35,8 @@ OPTIONS: dict[str, Any] = {
     "advertise": str,
     "all_interfaces": bool,
     "tls": bool,
+    "oauth": bool,
+    "oauth_port": int,
     "schema_registry": bool,
     "schema_registry_port": int,
     "schema_compatibility": str,
@@ -131,6 +133,8 @@ class ClusterSpec:
     notices: tuple[str, ...] = field(default=(), repr=False, compare=False)
     no_effect: tuple[str, ...] = field(default=(), repr=False, compare=False)  # Names no app can observe.
     racks: list[str] | None = None  # Brokers take them in turn. An empty name stands for no rack.
+    oauth: bool | None = None
+    oauth_port: int | None = None  # The token endpoint's.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "config", self._keep(self.config, sort_settings(self.config)))
@@ -199,6 +203,7 @@ class ClusterSpec:
             advertise=advertise,
             broker_ports=broker_ports,
             schema_registry_port=self.schema_registry_port and 0,
+            oauth_port=self.oauth_port and 0,
         )
 
     def check_each_part(self) -> None:
@@ -208,7 +213,7 @@ class ClusterSpec:
     def _problems(self) -> Iterator[str]:
         if self.brokers is not None and not _is_within(self.brokers, 1, MAX_BROKERS):
             yield f"A cluster cannot have {self.brokers!r} brokers: use 1 to {MAX_BROKERS}."
-        for port in (self.port, self.schema_registry_port):
+        for port in (self.port, self.schema_registry_port, self.oauth_port):
             if port is not None and not _is_within(port, 0, MAX_PORT):
                 yield f"{port!r} is not a port: use 1 to {MAX_PORT}, or 0 for free ones."
         if (level := self.schema_compatibility) is not None and level.upper() not in _COMPATIBILITY_LEVELS:
@@ -234,6 +239,10 @@ class ClusterSpec:
         brokers = self.brokers or DEFAULT_BROKERS
         config = BrokerConfig.resolve(self.config, brokers=brokers, timings=self.timings or "fast")
         check_broker_config(config)
+        if not self.oauth:
+            check_key_set(config)
+        if self.oauth_port and self.oauth is None:
+            raise ConfigError("--oauth-port is the port of the token endpoint: add --oauth.")
         replica_counts = {name: next(config.candidates(name)).value for name in REPLICA_COUNTS}
         replica_counts |= {f"Topic {topic.name}": topic.replication_factor or 1 for topic in self.topics}
         for asker, replicas in replica_counts.items():

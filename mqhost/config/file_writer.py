@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
+from mqhost.config.broker import is_secret
 from mqhost.config.cluster import OPTIONS, PATH_SETTINGS, ClusterSpec, TopicSpec, password_variable
 from mqhost.text import safe_text
 
@@ -42,7 +43,10 @@ def _lines(spec: ClusterSpec, sources: list[str]) -> Iterator[str]:
     yield "# Broker settings, by Kafka's names."
     yield "[config]"
     paths = {name: os.path.relpath(spec.config[name]) for name in PATH_SETTINGS if spec.config.get(name)}
-    yield from _settings(spec.config | paths) or ['# "auto.create.topics.enable" = false']
+    secrets = list(filter(is_secret, spec.config))
+    yield from (f'# {_toml(name)} = ""  # Left out, as it is secret: give any text.' for name in secrets)
+    shown = {name: text for name, text in spec.config.items() if name not in secrets}
+    yield from _settings(shown | paths) or ['# "auto.create.topics.enable" = false']
     yield ""
     yield "# Topics to create at the start. `records_file` fills one with records."
     if not spec.topics:

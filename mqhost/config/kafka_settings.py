@@ -60,6 +60,9 @@ REFUSED: dict[str, Table] = {
         "principal.builder.class": java_class(
             "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"
         ),
+        "sasl.oauthbearer.jwt.validator.class": java_class(
+            "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator"
+        ),
         "sasl.server.callback.handler.class": java_class(),
         "ssl.engine.factory.class": java_class(),
     },
@@ -87,10 +90,6 @@ REFUSED: dict[str, Table] = {
     "Kafka 3.0 removed it: use `mqhost quota set --client-defaults`": {
         "quota.consumer.default": long(LONG_MAX, minimum=1),
         "quota.producer.default": long(LONG_MAX, minimum=1),
-    },
-    "mqhost has no delegation tokens": {
-        "delegation.token.master.key": password(),
-        "delegation.token.secret.key": password(),
     },
     "mqhost has no two-phase commit": {
         "transaction.two.phase.commit.enable": boolean(False),
@@ -218,7 +217,7 @@ NO_EFFECT: Table = {
     ),
     "socket.connection.setup.timeout.max.ms": long(30_000),
     "socket.connection.setup.timeout.ms": long(10_000),
-    # A broker's own login to other brokers, and OAUTHBEARER's details. Enabling OAUTHBEARER is refused.
+    # A broker's own login to other brokers, and retries of a key set, which each login here sets off.
     "sasl.client.callback.handler.class": java_class(),
     "sasl.login.callback.handler.class": java_class(),
     "sasl.login.class": java_class(),
@@ -230,8 +229,6 @@ NO_EFFECT: Table = {
     "sasl.login.refresh.window.jitter": double(0.05),
     "sasl.login.retry.backoff.max.ms": long(10_000),
     "sasl.login.retry.backoff.ms": long(100),
-    "sasl.oauthbearer.allow.unverified.audience": boolean(False),
-    "sasl.oauthbearer.allow.unverified.issuer": boolean(False),
     "sasl.oauthbearer.assertion.algorithm": string("rs256", choices=("es256", "rs256"), ignore_case=True),
     "sasl.oauthbearer.assertion.claim.aud": string(""),
     "sasl.oauthbearer.assertion.claim.exp.seconds": integer(300, minimum=0, maximum=86400),
@@ -245,22 +242,12 @@ NO_EFFECT: Table = {
     "sasl.oauthbearer.assertion.template.file": string(""),
     "sasl.oauthbearer.client.credentials.client.id": string(""),
     "sasl.oauthbearer.client.credentials.client.secret": password(),
-    "sasl.oauthbearer.clock.skew.seconds": integer(30),
-    "sasl.oauthbearer.expected.audience": strings(),
-    "sasl.oauthbearer.expected.issuer": string(""),
-    "sasl.oauthbearer.jwks.endpoint.refresh.ms": long(3_600_000),
     "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms": long(10_000),
     "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms": long(100),
-    "sasl.oauthbearer.jwks.endpoint.url": string(""),
     "sasl.oauthbearer.jwt.retriever.class": java_class(
         "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever"
     ),
-    "sasl.oauthbearer.jwt.validator.class": java_class(
-        "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator"
-    ),
     "sasl.oauthbearer.scope": string(""),
-    "sasl.oauthbearer.scope.claim.name": string("scope"),
-    "sasl.oauthbearer.sub.claim.name": string("sub"),
     "sasl.oauthbearer.token.endpoint.url": string(""),
     # Java's TLS machinery, and passwords that unencrypted PEM files do not need.
     "security.providers": string(""),
@@ -327,10 +314,6 @@ NO_EFFECT: Table = {
     "metrics.recording.level": string("INFO"),
     "metrics.sample.window.ms": long(30_000, minimum=1),
     "telemetry.max.bytes": integer(1_048_576, minimum=1),
-    # Lifetimes of delegation tokens. The key that would turn them on is refused.
-    "delegation.token.expiry.check.interval.ms": long(3_600_000, minimum=1),
-    "delegation.token.expiry.time.ms": long(86_400_000, minimum=1),
-    "delegation.token.max.lifetime.ms": long(604_800_000, minimum=1),
     # Providers fill in other settings' values, and mqhost checks those as they are written.
     "config.providers": strings(),
 }
@@ -385,6 +368,7 @@ OLDER: Table = {
     "log.message.format.version": string("3.0-IV1"),
     # Others that Kafka 4 dropped.
     "auto.include.jmx.reporter": boolean(True),
+    "delegation.token.master.key": password(),  # Read as delegation.token.secret.key.
     "eligible.leader.replicas.enable": boolean(False),
     "group.coordinator.new.enable": boolean(False),
     "metadata.log.segment.min.bytes": integer(8_388_608, minimum=12),

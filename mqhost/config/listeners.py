@@ -152,7 +152,9 @@ def check_listeners(first_brokers: tuple[Listener, ...], brokers: int) -> None:
                 )
 
 
-def exposure_warning(listeners: tuple[Listener, ...], config: BrokerConfig) -> str | None:
+def exposure_warning(
+    listeners: tuple[Listener, ...], config: BrokerConfig, oauth: bool = False
+) -> str | None:
     """What to tell someone who opens the cluster to other machines with no login."""
     tls_needs_certificate = config.ssl_client_auth == "required"
     warnings = [
@@ -161,6 +163,14 @@ def exposure_warning(listeners: tuple[Listener, ...], config: BrokerConfig) -> s
         if listener.is_open_to_other_machines
         and not (listener.needs_login or (listener.uses_tls and tls_needs_certificate))
     ]
+    is_checked = oauth or config.sasl_oauthbearer_jwks_endpoint_url
+    takes_unsigned = "OAUTHBEARER" in config.sasl_enabled_mechanisms and not is_checked
+    for listener in listeners if takes_unsigned and not warnings else ():
+        if listener.is_open_to_other_machines:
+            return (
+                f"Listener {listener.name} is open beyond this machine and takes unsigned OAuth tokens, "
+                "which anyone can make. Add --oauth unless you trust the network."
+            )
     return "".join(warnings) + "Add --user NAME:PASSWORD unless you trust the network." if warnings else None
 
 

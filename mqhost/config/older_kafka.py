@@ -24,6 +24,8 @@ def broker_equivalents(name: str, text: str, written_for_kafka: bool) -> dict[st
         return {f"log.message.timestamp.{side}.max.ms": text for side in ("before", "after")}
     if name == "authorizer.class.name" and text.strip() in _AUTHORIZERS:
         return {name: STANDARD_AUTHORIZER}
+    if name == "delegation.token.master.key":
+        return {"delegation.token.secret.key": text}
     if name == "group.consumer.assignors":
         return {name: ",".join(_ASSIGNORS.get(item, item) for item in items)}
     if name == "ssl.enabled.protocols" and (kept := [i for i in items if i not in _DISABLED_BY_JAVA]):

@@ -185,6 +185,7 @@ class Settings:
             f"{setting.attribute}={getattr(self, setting.attribute)!r}"
             for setting in self.DECLARED.values()
             if getattr(self, setting.attribute) != setting.default
+            and setting.value_type is not ValueType.PASSWORD
         )
         return f"{type(self).__name__}({', '.join(changed)})"
 

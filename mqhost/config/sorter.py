@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from mqhost.config import older_kafka
-from mqhost.config.broker import BROKER_SETTINGS, SASL_MECHANISMS, STANDARD_AUTHORIZER
+from mqhost.config.broker import ALL_SASL_MECHANISMS, BROKER_SETTINGS, STANDARD_AUTHORIZER
 from mqhost.config.kafka_settings import (
     NO_KERBEROS,
     NOT_OBEYED,
@@ -28,6 +28,11 @@ MAX_NAMES_WITH_ADVICE = 20  # Finding the nearest name takes milliseconds, and a
 
 _FOR_ONE_LISTENER = re.compile(r"listener\.name\.(.{1,200})")
 _PLACEHOLDER = re.compile(r"[${}%<>]")  # As in ${HOST}, {{ id }} or <port>, which a script fills in.
+_OAUTH = "org.apache.kafka.common.security.oauthbearer."
+_JWKS_URL = "sasl.oauthbearer.jwks.endpoint.url"
+_JWKS_HANDLERS = tuple(
+    f"{_OAUTH}{package}OAuthBearerValidatorCallbackHandler" for package in ("", "secured.")
+)
 # Values of refused settings that ask for what mqhost does anyway.
 _AS_HERE = {
     "broker.id": ("1",),
@@ -36,7 +41,10 @@ _AS_HERE = {
     "sasl.server.callback.handler.class": (
         "org.apache.kafka.common.security.plain.internals.PlainServerCallbackHandler",
         "org.apache.kafka.common.security.scram.internals.ScramServerCallbackHandler",
+        f"{_OAUTH}internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler",
+        *_JWKS_HANDLERS,
     ),
+    "sasl.oauthbearer.jwt.validator.class": (f"{_OAUTH}BrokerJwtValidator",),
 }
 # A short timer's default must not clash with a value that suits Kafka's. So a file that gives the first of a
 # pair, and not the second, gets Kafka's default for the second.
@@ -141,13 +149,15 @@ class BrokerSorter(_Sorter):
         value = BROKER_SETTINGS[name].parse(text)
         if name == "authorizer.class.name" and value not in ("", STANDARD_AUTHORIZER):
             raise _refusal(f"{name}={quoted(text)}", "mqhost loads no Java plug-ins", STANDARD_AUTHORIZER)
-        if name == "sasl.enabled.mechanisms" and not {"GSSAPI", "OAUTHBEARER"}.isdisjoint(value):
-            reason = NO_KERBEROS if "GSSAPI" in value else "mqhost has no OAUTHBEARER"
-            raise _refusal(f"{name}={quoted(text)}", reason, ", ".join(SASL_MECHANISMS))
+        if name == "sasl.enabled.mechanisms" and "GSSAPI" in value:
+            raise _refusal(f"{name}={quoted(text)}", NO_KERBEROS, ", ".join(ALL_SASL_MECHANISMS))
         return text
 
     def _take_or_refuse(self, name: str, setting: Setting[Any], text: str) -> None:
         self._check_unused(setting, text)
+        if text.strip() in _JWKS_HANDLERS and not self._given.get(_JWKS_URL, "").strip():
+            # The URL is what chooses the validator here, so without it unsigned tokens would be taken.
+            raise ConfigError(f"{quoted(name)} asks for signed tokens, and has no keys: set {_JWKS_URL}.")
         reason = REASONS.get(setting.name)
         if reason in OF_ABSENT_FEATURES:
             self._left_out[reason].append(name)

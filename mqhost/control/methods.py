@@ -73,6 +73,7 @@ class OwnMethods:
         return {
             "bootstrap_servers": settings["bootstrap.servers"],
             "schema_registry_url": registry.url if registry else None,
+            "oauth_token_url": settings.get(client_formats.TOKEN_URL),
             "librdkafka": settings,
             "java": java,
             "env": variables | {"MQHOST_DATA_DIR": str(self._cluster.data_dir)},

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from mqhost.config.broker import BrokerConfig
+from mqhost.config.broker import BrokerConfig, with_oauthbearer
 from mqhost.metadata import nodes
 from mqhost.metadata.nodes import BrokerRegistration, Changes, PartitionState, TopicPartition
 
@@ -75,7 +75,7 @@ class MetadataImage:
             if broker_id is not None and started_with.get("racks"):
                 settings = settings | {"broker.rack": self.rack_of(broker_id) or ""}
             self._configs[broker_id] = BrokerConfig.resolve(
-                settings,
+                with_oauthbearer(settings) if started_with.get("oauth") else settings,
                 brokers=started_with["brokers"],
                 timings=started_with["timings"],
                 cluster_dynamic=self.settings(nodes.DEFAULT_BROKER_CONFIG),

@@ -74,6 +74,7 @@ class EventKind(StrEnum):
     ACL_CREATED = auto()
     ACL_DELETED = auto()
     USER_CHANGED = auto()
+    DELEGATION_TOKEN_CHANGED = auto()
 
     QUOTA_CHANGED = auto()
     CLIENT_THROTTLED = auto()

@@ -1,10 +1,17 @@
 """librdkafka settings, spelt for a shell, a librdkafka file or a Java properties file."""
 
+import os
+import re
 import shlex
 from collections.abc import Mapping
 
 from mqhost.errors import ConfigError
 
+TOKEN_URL = "sasl.oauthbearer.token.endpoint.url"
+CLIENT_ID, CLIENT_SECRET = "sasl.oauthbearer.client.id", "sasl.oauthbearer.client.secret"
+# Java's client calls no token endpoint that this property of its JVM does not list.
+ALLOWED_URLS = "org.apache.kafka.sasl.oauthbearer.allowed.urls"
+_JAVA_SECURITY = "org.apache.kafka.common.security"
 _JAAS_SPECIAL = '\\"'
 _PROPERTIES_SPECIAL = "\\"
 
@@ -12,6 +19,15 @@ _PROPERTIES_SPECIAL = "\\"
 def environment_variables(settings: Mapping[str, str]) -> dict[str, str]:
     """`bootstrap.servers` is KAFKA_BOOTSTRAP_SERVERS, and so on. Spring has its own name for that one."""
     variables = {"KAFKA_" + name.upper().replace(".", "_"): value for name, value in settings.items()}
+    if url := settings.get(TOKEN_URL):
+        others = re.sub(
+            rf"-D{re.escape(ALLOWED_URLS)}=\S*", "", os.environ.get("JAVA_TOOL_OPTIONS", "")
+        ).strip()
+        variables |= {
+            "OAUTH_TOKEN_URL": url,
+            "SPRING_KAFKA_PROPERTIES_SASL_OAUTHBEARER_TOKEN_ENDPOINT_URL": url,
+            "JAVA_TOOL_OPTIONS": f"{others} -D{ALLOWED_URLS}={url}".strip(),
+        }
     return variables | {"SPRING_KAFKA_BOOTSTRAP_SERVERS": settings["bootstrap.servers"]}
 
 
@@ -22,11 +38,17 @@ def java_settings(settings: Mapping[str, str]) -> dict[str, str]:
     if identity := java.pop("ssl.key.location", None):
         del java["ssl.certificate.location"]  # One file holds both.
         java |= {"ssl.keystore.type": "PEM", "ssl.keystore.location": identity}
-    login = [(name, java.pop(f"sasl.{name}")) for name in ("username", "password") if f"sasl.{name}" in java]
-    if login:
-        module = "plain.Plain" if java["sasl.mechanism"] == "PLAIN" else "scram.Scram"
-        options = " ".join(f'{name}="{_escaped(value, _JAAS_SPECIAL)}"' for name, value in login)
-        java["sasl.jaas.config"] = f"org.apache.kafka.common.security.{module}LoginModule required {options};"
+    if java.pop("sasl.oauthbearer.method", None):
+        java["sasl.login.callback.handler.class"] = (
+            f"{_JAVA_SECURITY}.oauthbearer.OAuthBearerLoginCallbackHandler"
+        )
+        module, names = "oauthbearer.OAuthBearer", {"clientId": CLIENT_ID, "clientSecret": CLIENT_SECRET}
+    else:
+        module = "plain.Plain" if java.get("sasl.mechanism") == "PLAIN" else "scram.Scram"
+        names = {"username": "sasl.username", "password": "sasl.password"}
+    if login := {option: java.pop(name) for option, name in names.items() if name in java}:
+        options = " ".join(f'{name}="{_escaped(value, _JAAS_SPECIAL)}"' for name, value in login.items())
+        java["sasl.jaas.config"] = f"{_JAVA_SECURITY}.{module}LoginModule required {options};"
     return java
 
 

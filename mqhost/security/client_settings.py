@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
-from mqhost.config.listeners import OWNER_LISTENER, join_address
+from mqhost.config.listeners import CONTAINER_LISTENER, OWNER_LISTENER, join_address
 from mqhost.errors import ConfigError
 from mqhost.metadata.image import MetadataImage
+from mqhost.security.client_formats import CLIENT_ID, CLIENT_SECRET, TOKEN_URL
 from mqhost.security.credentials import credentials_of
 from mqhost.security.directory import SecurityDirectory
+from mqhost.security.oauth import token_endpoint
 from mqhost.security.setup import SETUP
 
 
@@ -30,20 +32,32 @@ def app_settings(
             for name in ("ssl.certificate.location", "ssl.key.location"):
                 settings[name] = str(directory.client_identity)
     if protocol.startswith("SASL"):
-        # A user who was made through the API may have a credential for only one mechanism.
-        own = {"PLAIN", *credentials_of(image, login[0])} if login else set()
-        enabled = set(config.sasl_enabled_mechanisms)
-        settings["sasl.mechanism"] = max(enabled & own or enabled)  # The strongest sorts last.
-        if login:
-            settings["sasl.username"], settings["sasl.password"] = login
+        settings |= _login_settings(image, login, listener)
     return settings
+
+
+def _login_settings(image: MetadataImage, login: tuple[str, str] | None, listener: str) -> dict[str, str]:
+    config = image.broker_config()
+    if endpoint := token_endpoint(image):
+        url = endpoint["container_url" if listener == CONTAINER_LISTENER else "url"]
+        settings = {"sasl.mechanism": "OAUTHBEARER", TOKEN_URL: url, "sasl.oauthbearer.method": "oidc"}
+        return settings | dict(zip((CLIENT_ID, CLIENT_SECRET), login or (), strict=False))
+    enabled = set(config.sasl_enabled_mechanisms)
+    if enabled == {"OAUTHBEARER"}:  # Only its own identity provider knows how the app gets a token.
+        return {"sasl.mechanism": "OAUTHBEARER"}
+    enabled.discard("OAUTHBEARER")
+    # A user who was made through the API may have a credential for only one mechanism.
+    own = {"PLAIN", *credentials_of(image, login[0])} if login else set()
+    settings = {"sasl.mechanism": max(enabled & own or enabled)}  # The strongest sorts last.
+    return settings | dict(zip(("sasl.username", "sasl.password"), login or (), strict=False))
 
 
 def registry_settings(url: str, settings: Mapping[str, str]) -> dict[str, str]:
     """For the Schema Registry, from `app_settings` for the first listener, whose security it shares."""
     found = {"url": url} | {name: value for name, value in settings.items() if name.startswith("ssl.")}
-    if "sasl.username" in settings:
-        found["basic.auth.user.info"] = f"{settings['sasl.username']}:{settings['sasl.password']}"
+    for user, password in (("sasl.username", "sasl.password"), (CLIENT_ID, CLIENT_SECRET)):
+        if user in settings:
+            found["basic.auth.user.info"] = f"{settings[user]}:{settings[password]}"
     return found
 
 

@@ -12,6 +12,7 @@ class SecurityDirectory:
         self.owner_secret = self.path / "owner-secret"
         self.ca_certificate = self.path / "ca.pem"
         self.ca_key = self.path / "ca-key.pem"
+        self.oauth_key = self.path / "oauth-key.pem"  # Signs the token endpoint's tokens.
         # Each of these is a key followed by its certificate.
         self.broker_identity = self.path / "broker.pem"
         self.client_identity = self.path / "client.pem"

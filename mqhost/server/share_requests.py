@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from mqhost.metadata.features import require_feature
 from mqhost.metadata.nodes import Endpoint
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
@@ -39,6 +40,7 @@ _TYPES = frozenset(AcknowledgeType)
 
 def identify(context: Context, request: ShareRequest) -> tuple[str, str]:
     """The group id and the member id."""
+    require_feature(context.image, "share.version")
     if request.group_id is None:
         raise ApiError(ErrorCode.INVALID_REQUEST, "The group id is missing.")
     context.require(Operation.READ, ResourceType.GROUP, request.group_id)

@@ -8,7 +8,6 @@ from functools import partial
 from mqhost.config.listeners import OWNER_LISTENER, Listener
 from mqhost.listening import BACKLOG, bind_all
 from mqhost.observe.events import Event, EventKind
-from mqhost.security.credentials import credentials_of
 from mqhost.security.directory import SecurityDirectory
 from mqhost.security.login import Login, LoginRules
 from mqhost.server.connection import Connection, Connections
@@ -51,6 +50,12 @@ class _Acceptor:
         self._files_for_connections = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         directory = SecurityDirectory(broker.storage_dir)
         self._owner_secret = directory.owner_secret.read_bytes() if listener.name == OWNER_LISTENER else None
+        self._oauth = None
+        environment = broker.environment
+        if "OAUTHBEARER" in environment.config.sasl_enabled_mechanisms:
+            from mqhost.security.oauth.checker import TokenChecker
+
+            self._oauth = TokenChecker(environment.image, environment.clock)
         self.tls = None
         if listener.uses_tls:
             from mqhost.security.certificates import BrokerTls
@@ -73,14 +78,14 @@ class _Acceptor:
         environment = self._broker.environment
         report_failure = partial(self._report_failure, transport)
         if self._listener.needs_login:
-            credentials = partial(credentials_of, environment.image)
             return Login(
                 LoginRules(
                     environment.config,
-                    credentials,
-                    environment.clock.liveness.now_ms,
+                    environment.image,
+                    environment.clock,
                     report_failure,
                     self._owner_secret,
+                    self._oauth,
                 )
             )
         if self.tls is None:

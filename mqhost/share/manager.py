@@ -14,6 +14,7 @@ from mqhost.bus.messages.share import AppendDeadLetters, GetHighWatermarks, UseS
 from mqhost.environment import Environment
 from mqhost.groups.coordinator import GroupCoordinator
 from mqhost.metadata import nodes
+from mqhost.metadata.features import FEATURE_LEVELS, feature_level
 from mqhost.metadata.image import Delta
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -49,6 +50,9 @@ class ShareManager:
 
     def apply(self, delta: Delta) -> None:
         self.coordinator.apply(delta)
+        if delta.touches(FEATURE_LEVELS) and not feature_level(self._environment.image, "share.version"):
+            for session in self.sessions.all():
+                self.close_session(session)
         if delta.touches(nodes.BROKERS):
             self._peers.on_brokers_changed()
         if any(topic.name == nodes.SHARE_STATE_TOPIC for topic in delta.deleted_topics):  # As in a reset.

@@ -77,5 +77,8 @@ class ShareSessions:
             if session.end_wait:
                 session.end_wait()
 
+    def all(self) -> list[ShareSession]:
+        return list(self._sessions.values())
+
     def of_group(self, group_id: str) -> list[ShareSession]:
         return [session for session in self._sessions.values() if session.group_id == group_id]

@@ -116,7 +116,7 @@ def plan_cluster(
         keeps_ports = bool(given.broker_ports) or "listeners" not in [*given.config, *removed.settings]
         spec = replace(spec, broker_ports=_ports_for_all(spec.broker_ports, broker_ids, keeps_ports))
     spec.check()
-    needs_login = bool(spec.users) or (has_users(image) and not removed.ends_logins)
+    needs_login = bool(spec.users or spec.oauth) or (has_users(image) and not removed.ends_logins)
     plan = ClusterPlan(spec, tuple(broker_ids), needs_login, removed)
     if members:
         _check_fixed_settings(plan, given, image.broker_config())

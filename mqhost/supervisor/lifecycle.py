@@ -18,6 +18,7 @@ from mqhost.errors import ConfigError, MqhostError
 from mqhost.metadata import nodes
 from mqhost.observe.events import Event, EventKind
 from mqhost.security import setup
+from mqhost.security.oauth import token_endpoint
 from mqhost.supervisor import declared_topics
 from mqhost.supervisor.baseline import Baseline
 from mqhost.supervisor.brokers import Brokers
@@ -28,7 +29,7 @@ from mqhost.supervisor.schema_registry import SchemaRegistry
 
 _FULL_ISR_PATIENCE_MS = 10_000  # A follower with much to copy holds up a start no longer than this.
 _CLEANUP_TIMEOUT_MS = 600_000
-_READ_AT_START = ("ssl.", "sasl.")
+_READ_AT_START = ("ssl.", "sasl.", "delegation.")
 _ROUTINE_AT_START = (
     EventKind.LEADER_CHANGED,
     EventKind.ISR_EXPANDED,
@@ -59,6 +60,8 @@ class Lifecycle:
         controller = self._controller
         with controller.history.ignoring(_ROUTINE_AT_START):
             await self._store(plan, ports)
+            if plan.spec.oauth:
+                await self._start_token_endpoint(plan.spec.oauth_port or 0, ports[min(ports)].listeners)
             await self._launch_registry(plan, registry_ports)
             await self._sessions.expect_start(ports)
             await self._brokers.start(ports)
@@ -72,6 +75,12 @@ class Lifecycle:
         controller.history.record(Event(EventKind.CLUSTER_READY, text))
         self._baseline.remember(plan.spec)
         return created
+
+    async def _start_token_endpoint(self, port: int, listeners: tuple[Listener, ...]) -> None:
+        from mqhost.supervisor.token_endpoint import TokenEndpoint
+
+        self._token_endpoint = TokenEndpoint(self._controller, self._clock, self._storage_dir)
+        await self._token_endpoint.start(port, listeners)
 
     async def _wait_for_full_isr(self) -> None:
         controller = self._controller
@@ -128,8 +137,18 @@ class Lifecycle:
         image, running = self._controller.image, self._brokers.by_id
         stored = image.nodes[nodes.CLUSTER_CONFIG]["settings"]
         changed = [name for name, _ in stored.items() ^ plan.spec.config.items()]
-        if any(name.startswith(_READ_AT_START) for name in changed) or any(
-            not _fits(plan.listeners(broker.id), broker.ports.listeners) for broker in running.values()
+        endpoint = token_endpoint(image)
+        keeps_oauth = (
+            plan.spec.oauth and plan.spec.oauth_port in (None, 0, endpoint["port"])
+            if endpoint
+            else not plan.spec.oauth
+        )
+        if (
+            not keeps_oauth
+            or any(name.startswith(_READ_AT_START) for name in changed)
+            or any(
+                not _fits(plan.listeners(broker.id), broker.ports.listeners) for broker in running.values()
+            )
         ):
             raise ConfigError(
                 "The running cluster has other ports, listeners or security, which are set at its start. "

@@ -15,7 +15,7 @@ import os
 from dataclasses import asdict, dataclass, field, replace
 
 from mqhost.bus.calls import loader
-from mqhost.config.broker import BrokerConfig
+from mqhost.config.broker import BrokerConfig, is_secret
 from mqhost.config.cluster import DEFAULT_BROKERS, ClusterSpec, TopicSpec
 from mqhost.config.file_contents import FileContents, TopicInFile
 from mqhost.config.setting import quoted, setting_text
@@ -103,7 +103,7 @@ class _Comparison:
                 self._say(f"{name}={text}", "it stays, as the internal topics are made already")
             else:
                 self.removed.settings.append(name)
-                self._say(f"{name}={text}", _BACK_TO_DEFAULT)
+                self._say(name if is_secret(name) else f"{name}={text}", _BACK_TO_DEFAULT)
 
     def compare_users(self) -> None:
         present, removed = self._image.children(USERS), self.removed

@@ -84,7 +84,7 @@ class ClusterRun:
             if starting.done():
                 bound = ports[min(ports)].listeners
                 found = [
-                    exposure_warning(bound, plan.config),
+                    exposure_warning(bound, plan.config, bool(plan.spec.oauth)),
                     unreachable_warning(bound, plan.spec.advertise),
                 ]
                 warnings = [*plan.removed.notices, *filter(None, found)]

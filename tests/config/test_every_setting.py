@@ -1,11 +1,13 @@
 """Every setting that is said to be obeyed does something, and the manual lists them all."""
 
 import ast
+import inspect
 import re
 from functools import cache
 from pathlib import Path
 
 from mqhost.config.broker import BROKER_SETTINGS, BrokerConfig
+from mqhost.config.checks import check_key_set
 from mqhost.config.group import BOUNDS, GroupConfig
 from mqhost.config.setting import setting_text
 from mqhost.config.topic import TopicConfig
@@ -35,6 +37,7 @@ def test_every_setting_is_read_by_code_that_acts_on_it():
         for path, text in texts("mqhost").items()
         if not path.startswith((*ONLOOKERS, "config/")) or path == "config/listeners.py"
     ]
+    acting.append(inspect.getsource(check_key_set))  # Two settings do nothing but excuse its checks.
     nodes = (node for text in acting for node in ast.walk(ast.parse(text)))
     read = {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)}
     defaults = {name for each in GroupConfig.DECLARED.values() for name in each.options.get("synonyms", ())}

@@ -47,7 +47,7 @@ def test_all_refusals_come_in_one_message_and_show_no_secret():
         "create.topic.policy.class.name": "com.example.Policy",
         "sasl.enabled.mechanisms": "PLAIN,GSSAPI",
         "authorizer.class.name": "com.example.Ranger",
-        "delegation.token.secret.key": "sesame",
+        "ssl.keystore.key": "sesame",
         "listener.name.outside.plain.sasl.jaas.config": 'x required password="sesame";',
         "num.io.threads": "0",
         "num.io.thread": "1",

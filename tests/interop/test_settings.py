@@ -18,9 +18,10 @@ SOURCE = Path(__file__).parent / "drivers/java/ListSettings.java"
 NOT_IN_KAFKAS_LIST = {
     *("super.users", "allow.everyone.if.no.acl.found"),
     *("replica.lag.max.messages", "internal.log.segment.bytes"),
+    *(name for name in BROKER_SETTINGS if name.startswith("sasl.oauthbearer.unsecured.")),
 }
 OLDER_AND_OBSERVABLE = {
-    *("port", "host.name", "advertised.port", "advertised.host.name", "delegation.token.master.key"),
+    *("port", "host.name", "advertised.port", "advertised.host.name"),
     *("quota.consumer.default", "quota.producer.default", "group.share.enable", "group.share.max.groups"),
 }
 TEXTS = ["", "x", "true", "0.25", "1.5", "broker", "SSL", "es256", "*", "0:1,1:2", "host:9093", "1@host:9093"]

@@ -33,6 +33,7 @@ def names_for(method):
     if method in (
         "bootstrap_servers",
         "schema_registry_url",
+        "oauth_token_url",
     ):  # `begin_test` gives them, so they need no await.
         return typed
     calls = re.findall(rf'\("{re.escape(method)}"(.*)', CODE)

@@ -18,6 +18,8 @@ from tools.wire import ConnectionClosed, batch, make
 APIS = {api.request.API_NAME: api for api in served_apis().values()}
 BEFORE_LOGIN = {"ApiVersions", "SaslHandshake", "SaslAuthenticate"}
 OPEN_TO_ALL_USERS = {"DescribeCluster"}  # Like Metadata, it tells anyone where the brokers are.
+# These go by a token's owner and renewers: see test_delegation_tokens.py.
+OPEN_TO_ALL_USERS |= {f"{verb}DelegationToken" for verb in ("Create", "Renew", "Expire", "Describe")}
 # These leave out what the user may not see, instead of failing.
 LISTINGS = {"ListGroups": "groups", "ListTransactions": "transaction_states"}
 
@@ -211,6 +213,8 @@ def requests(topic_id):
                 ["delete group", "read topic"],
             )
         ],
+        "AlterReplicaLogDirs": [({"dirs": [{"path": "/none", "topics": one}]}, ["alter cluster"])],
+        "UpdateFeatures": [({}, ["alter cluster"])],
         "DescribeUserScramCredentials": [({}, ["describe cluster"])],
         "AlterUserScramCredentials": [({"deletions": [{"name": "none", "mechanism": 1}]}, ["alter cluster"])],
         "DescribeQuorum": [

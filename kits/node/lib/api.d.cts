@@ -23,6 +23,8 @@ export interface Options {
   configFile?: string;
   schemaRegistry?: boolean;
   tls?: boolean;
+  /** Runs a token endpoint, whose clients are the users. */
+  oauth?: boolean;
   /** Passwords by name. With any, a login is required. */
   users?: Record<string, string>;
   /** Any other of `mqhost up`'s options, such as `--timings=kafka`. */
@@ -168,6 +170,7 @@ export interface Cluster {
   /** The same as a list, as KafkaJS takes it. */
   readonly addresses: string[];
   readonly schemaRegistryUrl: string | null;
+  readonly oauthTokenUrl: string | null;
   /** The addresses, and any CA and login. */
   clientSettings(): Promise<Info.ClientSettings>;
   /** librdkafka's settings, as for node-rdkafka and Confluent's client. */

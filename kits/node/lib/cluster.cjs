@@ -78,6 +78,9 @@ function createCluster(call, settings, setSettings) {
     get schemaRegistryUrl() {
       return settings().schemaRegistryUrl;
     },
+    get oauthTokenUrl() {
+      return settings().oauthTokenUrl;
+    },
     clientSettings: () => ask("client_settings"),
     clientConfig: () => send("client_config"),
     schemaRegistryConfig: () => send("schema_registry_config"),

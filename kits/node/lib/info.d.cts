@@ -22,6 +22,7 @@ export interface DecodedRecord<Value, Key> extends Omit<KafkaRecord, "key" | "va
 export interface ClientSettings {
   bootstrapServers: string;
   schemaRegistryUrl: string | null;
+  oauthTokenUrl: string | null;
   librdkafka: Record<string, string>;
   java: Record<string, string>;
   env: Record<string, string>;

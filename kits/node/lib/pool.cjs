@@ -13,7 +13,7 @@ const idle = new Set();
 /** @param {Options} options */
 function toArguments(options) {
   const { topics = [], config = {}, users = {}, args = [], ...rest } = options;
-  const { brokers, configFile, schemaRegistry, tls, ...unknown } = rest;
+  const { brokers, configFile, schemaRegistry, tls, oauth, ...unknown } = rest;
   const [name] = Object.keys(unknown).filter((each) => each !== "keepClients");
   if (name) throw new errors.ConfigError(`There is no option '${name}'. Pass mqhost up's others in 'args'.`);
   return [
@@ -21,6 +21,7 @@ function toArguments(options) {
     ...(configFile === undefined ? [] : [`--config-file=${configFile}`]),
     ...(schemaRegistry === undefined ? [] : [schemaRegistry ? "--schema-registry" : "--no-schema-registry"]),
     ...(tls === undefined ? [] : [tls ? "--tls" : "--no-tls"]),
+    ...(oauth === undefined ? [] : [oauth ? "--oauth" : "--no-oauth"]),
     ...[topics].flat().map((topic) => `--topic=${topic}`),
     ...Object.entries(config).map(([setting, value]) => `--config=${setting}=${value}`),
     ...Object.entries(users).map(([user, password]) => `--user=${user}:${password}`),

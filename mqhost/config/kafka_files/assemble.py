@@ -59,7 +59,8 @@ def assemble(
     if with_login := [each.name for each in addresses.listeners if each.security_protocol.startswith("SASL")]:
         with report.collecting():
             users = with_super_users_first(find_users(nodes, scripts.values()), config)
-        if not users and not given.users:
+        takes_tokens = "OAUTHBEARER" in config.get("sasl.enabled.mechanisms", "") and not given.oauth
+        if not (users or given.users or takes_tokens):
             report.notices.append(
                 f"Nobody can log in to {listed(with_login)}, as no user is in this file or in a JAAS file "
                 "beside it: add --user NAME:PASSWORD."

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from urllib.parse import unquote
 
 from mqhost.config.kafka_files.addresses import FileListener
 from mqhost.config.kafka_files.formats import read_bytes
@@ -35,6 +36,13 @@ _PER_LISTENER = re.compile(
     r"listener\.name\.(.+?)\.((?:sasl|ssl)\.(?!sasl\.|ssl\.).*|connections\.max\.reauth\.ms)"
 )
 _CLIENT_AUTH = "ssl.client.auth"
+_JWKS_URL = "sasl.oauthbearer.jwks.endpoint.url"
+_UNSECURED_OPTIONS = {
+    "unsecuredValidatorPrincipalClaimName": "sasl.oauthbearer.unsecured.principal.claim.name",
+    "unsecuredValidatorScopeClaimName": "sasl.oauthbearer.unsecured.scope.claim.name",
+    "unsecuredValidatorRequiredScope": "sasl.oauthbearer.unsecured.required.scope",
+    "unsecuredValidatorAllowableClockSkewMs": "sasl.oauthbearer.unsecured.allowable.clock.skew.ms",
+}
 _MECHANISM_SUFFIX = r"(\.(plain|scram\.sha\.\d+|gssapi|oauthbearer))?"
 
 
@@ -42,7 +50,8 @@ def find_users(nodes: list[Node], scripts: Iterable[Script]) -> dict[str, str]:
     """Passwords by name, in the file's order."""
     users: dict[str, str] = {}
     for node in nodes:
-        for name, password in [*_users_in_variables(node), *_users_in_jaas_of(node)]:
+        in_jaas = [user for text in _jaas_texts(node) for user in _users_in_jaas(text)]
+        for name, password in [*_users_in_variables(node), *in_jaas]:
             users.setdefault(name, password)
     for script in scripts:
         users.update(_scram_users(script))
@@ -77,6 +86,8 @@ def security_settings(
             settings[name] = text
         elif plain_name == "sasl.enabled.mechanisms" and plain_name in of_listeners:
             of_listeners[plain_name] += f",{text}"
+        elif plain_name == "sasl.server.callback.handler.class":
+            settings[name] = text  # Each mechanism has its own, and any of them may be a plug-in.
         else:
             of_listeners.setdefault(plain_name, text)
     settings |= of_listeners  # mqhost has one set of security settings for all its listeners.
@@ -86,6 +97,8 @@ def security_settings(
             name for name in map(str.strip, mechanisms.upper().split(",")) if name not in SECURITY_PROTOCOLS
         ]
         settings["sasl.enabled.mechanisms"] = ",".join(dict.fromkeys(names))
+        if "OAUTHBEARER" in names:
+            settings |= _oauth_settings(node, settings.get(_JWKS_URL, ""))
     if _CLIENT_AUTH in settings:
         shared = settings[_CLIENT_AUTH]
         using_tls = [each for each in listeners if each.name in in_use["ssl"]]
@@ -112,6 +125,21 @@ def note_missing_acls(config: Mapping[str, str], report: Report) -> None:
             "The cluster starts with no ACLs, so its authorizer denies all but super.users: "
             "use `mqhost acl create`, or add -c allow.everyone.if.no.acl.found=true."
         )
+
+
+def _oauth_settings(node: Node, jwks_url: str) -> dict[str, str]:
+    """The unsecured validator's options, and where this machine has a key set that a container mounts."""
+    found = {
+        _UNSECURED_OPTIONS[token["option"]]: unquoted(token["value"])
+        for text in _jaas_texts(node)
+        for token in _JAAS_TOKEN.finditer(text)
+        if token["option"] in _UNSECURED_OPTIONS
+    }
+    if node.service and jwks_url.startswith("file:/"):
+        path = node.service.mounted("/" + unquote(jwks_url).removeprefix("file:").lstrip("/"))
+        if isinstance(path, Path):
+            found[_JWKS_URL] = path.absolute().as_uri()
+    return found
 
 
 def _client_auth(node: Node, listener: FileListener) -> str:
@@ -173,10 +201,10 @@ def _users_in_variables(node: Node) -> Iterator[tuple[str, str]]:
             yield from zip(names, passwords, strict=True)
 
 
-def _users_in_jaas_of(node: Node) -> Iterator[tuple[str, str]]:
+def _jaas_texts(node: Node) -> Iterator[str]:
     for name, text in node.settings.items():
         if name.endswith("sasl.jaas.config") and not name.startswith("confluent."):
-            yield from _users_in_jaas(text)
+            yield text
     if service := node.service:
         named = [path for text in node.variables.values() for path in _JAAS_PATH.findall(text)]
         usual = [
@@ -184,7 +212,7 @@ def _users_in_jaas_of(node: Node) -> Iterator[tuple[str, str]]:
             "/bitnami/kafka/config/kafka_jaas.conf",
         ]
         for path in named or usual:
-            yield from _users_in_jaas((service.read_mounted(path) or b"").decode(errors="replace"))
+            yield (service.read_mounted(path) or b"").decode(errors="replace")
 
 
 def _users_in_jaas(text: str) -> Iterator[tuple[str, str]]:

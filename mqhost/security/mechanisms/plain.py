@@ -13,6 +13,7 @@ class Plain:
     credentials: CredentialsOf
     owner_secret: bytes | None  # If set, it is the only password, and logs in the cluster's owner.
     principal: str | None = None
+    remaining_ms: int | None = None
 
     def answer(self, token: bytes) -> bytes:
         parts = token.split(b"\0")

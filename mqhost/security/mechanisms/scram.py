@@ -8,6 +8,8 @@
 The client derives its key from the password and the salt. Its proof is that key, XORed with a signature of
 the conversation so far. The broker can compute the same signature, so it recovers the key, and compares
 the key's hash with the stored one. The nonces are new each time, so a recorded proof is useless later.
+
+With the extension `tokenauth=true`, the name is a delegation token's id, and the password is its HMAC.
 """
 
 import hashlib
@@ -15,8 +17,10 @@ import hmac
 import re
 import secrets
 from base64 import b64decode, b64encode
+from collections.abc import Callable
+from typing import NamedTuple
 
-from mqhost.security.credentials import DIGESTS, CredentialsOf
+from mqhost.security.credentials import DIGESTS, MIN_ITERATIONS, Credential, CredentialsOf
 from mqhost.security.mechanisms import LoginRefused
 
 _NAME = r"(?:[^,=\0]|=2C|=3D)+"
@@ -25,9 +29,26 @@ _CLIENT_FIRST = rf"n,(?:a=(?P<as>{_NAME}))?,(?P<bare>n=(?P<user>{_NAME}),r=(?P<n
 _CLIENT_FINAL = rf"(?P<signed>c=[^,]*,r=(?P<nonce>[^,]+){_EXTENSIONS}),p=(?P<proof>[A-Za-z0-9+/=]*)"
 
 
+class TokenLogin(NamedTuple):
+    """What a delegation token that has not expired gives to a login."""
+
+    owner: str
+    password: bytes
+    expires_ms: int  # In Kafka time.
+    remaining_ms: int
+
+
 class Scram:
-    def __init__(self, mechanism: str, credentials: CredentialsOf) -> None:
+    def __init__(
+        self,
+        mechanism: str,
+        credentials: CredentialsOf,
+        find_token: Callable[[str], TokenLogin | None] = lambda token_id: None,
+    ) -> None:
         self.principal: str | None = None
+        self.remaining_ms: int | None = None
+        self.token: TokenLogin | None = None
+        self._find_token = find_token
         self._mechanism = mechanism
         self._credentials = credentials
         self._transcript = self._nonce = self.user = ""
@@ -40,8 +61,13 @@ class Scram:
         self.user = first["user"].replace("=2C", ",").replace("=3D", "=")
         if first["as"] not in (None, first["user"]):
             raise LoginRefused(f"user {self.user!r} asked to act as another")
-        credential = self._credentials(self.user).get(self._mechanism)
-        if credential is None:
+        if "tokenauth=true" in first["bare"].lower().split(","):
+            self.token = self._require_token()
+            salt = secrets.token_bytes(24)
+            credential = Credential.from_password(self._mechanism, self.token.password, salt, MIN_ITERATIONS)
+        elif stored := self._credentials(self.user).get(self._mechanism):
+            credential = stored
+        else:
             raise LoginRefused(f"there is no user {self.user!r} with a {self._mechanism} credential")
         self._credential = credential
         self._nonce = first["nonce"] + server_nonce
@@ -65,8 +91,16 @@ class Scram:
         stored_key = hashlib.new(digest, client_key).digest()
         if len(proof) != len(signature) or not hmac.compare_digest(stored_key, self._credential.stored_key):
             raise LoginRefused(f"the password of user {self.user!r} is wrong")
-        self.principal = f"User:{self.user}"
+        if self.token:
+            self.token = self._require_token()  # Again, as the client chooses how long it takes to answer.
+            self.remaining_ms = self.token.remaining_ms
+        self.principal = self.token.owner if self.token else f"User:{self.user}"
         return b"v=" + b64encode(hmac.digest(self._credential.server_key, transcript, digest))
+
+    def _require_token(self) -> TokenLogin:
+        if token := self._find_token(self.user):
+            return token
+        raise LoginRefused("its delegation token is unknown, or has expired")
 
 
 def _parse(pattern: str, token: bytes) -> re.Match[str]:

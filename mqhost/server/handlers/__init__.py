@@ -6,8 +6,14 @@ A file is named after its API, or after the words that a family shares: Describe
 # Few clusters use these APIs, so each file is imported only when its first request arrives. ApiVersions must
 # know them before that. By API key: the file, and the oldest and newest version.
 ON_FIRST_USE = {
+    34: ("alter_replica_log_dirs", 1, 2),
+    38: ("delegation_token", 1, 3),
+    39: ("delegation_token", 1, 2),
+    40: ("delegation_token", 1, 2),
+    41: ("delegation_token", 1, 3),
     48: ("client_quotas", 0, 1),
     49: ("client_quotas", 0, 1),
+    57: ("update_features", 0, 2),
     76: ("share_group", 1, 1),
     77: ("share_group", 1, 1),
     78: ("share_fetch", 1, 2),

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+from mqhost.metadata.features import FEATURES, feature_level
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.api_versions import (
@@ -16,15 +17,6 @@ from mqhost.protocol.messages.produce import ProduceRequest
 from mqhost.server.context import Context
 from mqhost.server.registry import handles, served_versions
 
-# The lowest level of each feature that Kafka 4.4 knows, and the one in force.
-FEATURE_LEVELS = {
-    "eligible.leader.replicas.version": (0, 1),
-    "group.version": (0, 1),
-    "metadata.version": (7, 33),  # Tools tell a broker's release by it.
-    "share.version": (0, 2),  # 2 adds the dead-letter queue.
-    "streams.version": (0, 1),
-    "transaction.version": (0, 2),  # Below 2, the Java client would not use the KIP-890 form.
-}
 _SOFTWARE = re.compile(r"[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
 
@@ -43,14 +35,15 @@ async def api_versions(context: Context, request: ApiVersionsRequest) -> ApiVers
     return ApiVersionsResponse(
         api_keys=_served_versions(),
         supported_features=[
-            SupportedFeatureKey(name=name, min_version=lowest, max_version=level)
-            for name, (lowest, level) in FEATURE_LEVELS.items()
-            if lowest or context.version >= 4  # Older clients reject a feature that starts at 0.
+            SupportedFeatureKey(name=name, min_version=feature.oldest, max_version=feature.newest)
+            for name, feature in FEATURES.items()
+            if feature.oldest or context.version >= 4  # Older clients reject a feature that starts at 0.
         ],
         finalized_features_epoch=context.image.version,
         finalized_features=[
             FinalizedFeatureKey(name=name, min_version_level=level, max_version_level=level)
-            for name, (_, level) in FEATURE_LEVELS.items()
+            for name in FEATURES
+            if (level := feature_level(context.image, name))
         ],
     )
 

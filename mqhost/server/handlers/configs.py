@@ -11,7 +11,7 @@ from typing import Any
 
 from mqhost.config import describe
 from mqhost.config.alter import Edit, EditKind, edit_broker, edit_group, edit_topic
-from mqhost.config.setting import quoted, setting_text
+from mqhost.config.setting import ValueType, quoted, setting_text
 from mqhost.config.topic import check_topic_name
 from mqhost.metadata import nodes
 from mqhost.observe.events import Event, EventKind
@@ -137,15 +137,19 @@ def _describe(context: Context, resource: DescribeConfigsResource) -> list[descr
 
 
 def _entry(described: describe.Described, *, with_synonyms: bool) -> DescribeConfigsResourceResult:
+    is_sensitive = described.value_type is ValueType.PASSWORD
     return DescribeConfigsResourceResult(
         name=described.name,
-        value=described.value,
+        value=None if is_sensitive else described.value,
+        is_sensitive=is_sensitive,
         read_only=described.read_only,
         config_source=described.source,
         config_type=described.value_type,
         documentation=None,
         synonyms=[
-            DescribeConfigsSynonym(name=name, value=setting_text(value), source=source)
+            DescribeConfigsSynonym(
+                name=name, value=None if is_sensitive else setting_text(value), source=source
+            )
             for name, value, source in (described.candidates if with_synonyms else ())
         ],
     )

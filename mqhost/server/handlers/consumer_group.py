@@ -6,6 +6,7 @@ from mqhost.groups.consumer.group import ConsumerGroup
 from mqhost.groups.consumer.heartbeat import UNCHANGED_TIMEOUT, heartbeat
 from mqhost.groups.consumer.member import JOINING_EPOCH, STATIC_LEAVING_EPOCH
 from mqhost.groups.group import Client
+from mqhost.metadata.features import require_feature
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -25,6 +26,7 @@ from mqhost.server.registry import handles
 
 
 def _require_protocol(context: Context) -> None:
+    require_feature(context.image, "group.version")
     if "consumer" not in context.config.group_coordinator_rebalance_protocols:
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
 

@@ -13,7 +13,7 @@ async def sasl_handshake(context: Context, request: SaslHandshakeRequest) -> Sas
     """After v0 the tokens follow as bare frames; after v1, inside SaslAuthenticate requests."""
     mechanisms = list(context.login.mechanisms)
     try:
-        context.login.choose_mechanism(request.mechanism, raw_tokens=context.version == 0)
+        await context.login.choose_mechanism(request.mechanism, raw_tokens=context.version == 0)
     except ApiError as error:
         if error.code is not ErrorCode.UNSUPPORTED_SASL_MECHANISM:
             raise

@@ -5,6 +5,7 @@ from functools import partial
 from mqhost.groups.group import Client
 from mqhost.groups.share.group import ShareGroup
 from mqhost.groups.share.heartbeat import JOINING_EPOCH, LEAVING_EPOCH, heartbeat
+from mqhost.metadata.features import require_feature
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -28,6 +29,7 @@ from mqhost.server.share_requests import MAX_MEMBER_ID_LENGTH
 async def share_group_heartbeat(
     context: Context, request: ShareGroupHeartbeatRequest
 ) -> ShareGroupHeartbeatResponse:
+    require_feature(context.image, "share.version")
     context.require(Operation.READ, ResourceType.GROUP, request.group_id)
     if not request.member_id.strip() or len(request.member_id) > MAX_MEMBER_ID_LENGTH:
         raise ApiError(ErrorCode.INVALID_REQUEST, f"A member id has 1 to {MAX_MEMBER_ID_LENGTH} characters.")
@@ -59,6 +61,8 @@ def _find_mistake(request: ShareGroupHeartbeatRequest) -> str | None:
 async def share_group_describe(
     context: Context, request: ShareGroupDescribeRequest
 ) -> ShareGroupDescribeResponse:
+    require_feature(context.image, "share.version")
+
     async def describe(group_id: str) -> DescribedGroup:
         try:
             context.require_group(Operation.DESCRIBE, group_id)

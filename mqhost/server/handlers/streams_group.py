@@ -12,6 +12,7 @@ from mqhost.groups.streams.group import StreamsGroup
 from mqhost.groups.streams.heartbeat import Outcome, heartbeat
 from mqhost.groups.streams.membership import TopicCreation
 from mqhost.groups.streams.topology import UNSIZED, Status, invalid_topology, listed, topic_names
+from mqhost.metadata.features import require_feature
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -40,6 +41,7 @@ _BROKER_DEFAULT = -1  # As a new topic's replication factor.
 
 
 def _require_protocol(context: Context) -> None:
+    require_feature(context.image, "streams.version")
     if "streams" not in context.config.group_coordinator_rebalance_protocols:
         raise ApiError(ErrorCode.UNSUPPORTED_VERSION)
 

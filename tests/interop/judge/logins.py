@@ -22,9 +22,9 @@ def salted(bits, password, salt, iterations):
 
 
 class Scram:
-    def __init__(self, bits, user, password):
+    def __init__(self, bits, user, password, extensions=""):
         self._bits, self._password = bits, password
-        self._bare = f"n={user},r=clientnonce"
+        self._bare = f"n={user},r=clientnonce{extensions}"
         self.first = f"n,,{self._bare}".encode()
         self.expected_verifier = None
 

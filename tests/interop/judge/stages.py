@@ -1,12 +1,15 @@
 """The two clusters that scenarios run on, each as Apache Kafka and as mqhost with the same settings."""
 
+import json
+import tempfile
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import mqhost
 from mqhost.config.broker import RACK_AWARE_SELECTOR
-from tools.reference_kafka import ReferenceKafka
+from tests.support.oauth import EXPECTED, Signer
+from tools.reference_kafka import QUICK_JVM_FLAGS, ReferenceKafka
 
 PASSWORDS = {"admin": "admin-secret", "alice": "alice-secret"}
 
@@ -45,8 +48,10 @@ SECURED_SETTINGS = SETTINGS | {
     "share.coordinator.state.topic.min.isr": 1,
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "super.users": "User:admin;User:ANONYMOUS",  # Kafka's nodes talk to each other anonymously.
-    "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+    "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+    "delegation.token.secret.key": "token-secret",
 }
+SIGNERS = {"ES256": Signer("elliptic"), "RS256": Signer("rsa", "RS256")}
 QUICKER_KAFKA = {
     "controller.quorum.append.linger.ms": 0,
     "controller.quorum.fetch.timeout.ms": 10_000,
@@ -66,6 +71,7 @@ class Stage(NamedTuple):
     stop_broker: Callable[[int], None]
     start_broker: Callable[[int], None]
     cluster: mqhost.Cluster | None = None  # For what Kafka can be brought to only by its real cause.
+    key_set_address: str = ""  # If it is secured: where OAuth tokens must be signed by one of SIGNERS.
 
 
 def _addresses(bootstrap_servers):
@@ -78,6 +84,7 @@ def _kafka_logins():
         "plain": f"plain.PlainLoginModule required {users};",
         "scram-sha-256": "scram.ScramLoginModule required;",
         "scram-sha-512": "scram.ScramLoginModule required;",
+        "oauthbearer": 'oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="kafka";',
     }
     config = {
         f"listener.name.login.{mechanism}.sasl.jaas.config": f"org.apache.kafka.common.security.{module}"
@@ -91,14 +98,41 @@ def _kafka_logins():
     return config, arguments
 
 
+def _key_set(cleanup):
+    """The settings for a file of keys, which lasts until the cleanup."""
+    file = cleanup.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))  # noqa: SIM115
+    json.dump({"keys": [signer.public_key for signer in SIGNERS.values()]}, file)
+    file.flush()
+    url = f"file:{file.name}"
+    return EXPECTED | {"sasl.enabled.mechanisms": "OAUTHBEARER", "sasl.oauthbearer.jwks.endpoint.url": url}
+
+
+def _secured_kafka(cleanup):
+    logins, arguments = _kafka_logins()
+    package, key_set = "org.apache.kafka.common.security.oauthbearer", _key_set(cleanup)
+    key_set |= {
+        "oauthbearer.sasl.jaas.config": logins["listener.name.login.oauthbearer.sasl.jaas.config"],
+        "oauthbearer.sasl.server.callback.handler.class": f"{package}.OAuthBearerValidatorCallbackHandler",
+    }
+    allowed = (
+        f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={key_set['sasl.oauthbearer.jwks.endpoint.url']}"
+    )
+    logins |= {f"listener.name.signed.{name}": text for name, text in key_set.items()}
+    return ReferenceKafka(
+        1,
+        SECURED_SETTINGS | QUICKER_KAFKA | logins,
+        listeners=dict.fromkeys(["LOGIN", "SIGNED"], "SASL_PLAINTEXT"),
+        format_arguments=arguments,
+        jvm_flags=[*QUICK_JVM_FLAGS, allowed],
+    )
+
+
 @contextmanager
 def kafka_stage(secured):
-    if secured:
-        logins, arguments = _kafka_logins()
-        config, listeners = SECURED_SETTINGS | QUICKER_KAFKA | logins, {"LOGIN": "SASL_PLAINTEXT"}
-        kafka = ReferenceKafka(1, config, listeners=listeners, format_arguments=arguments)
-    else:
-        kafka = ReferenceKafka(3, OPEN_SETTINGS | QUICKER_KAFKA, racks=RACKS)
+    cleanup = ExitStack()
+    kafka = (
+        _secured_kafka(cleanup) if secured else ReferenceKafka(3, OPEN_SETTINGS | QUICKER_KAFKA, racks=RACKS)
+    )
 
     def shut_down(node_id):
         process = kafka.nodes[node_id].process
@@ -106,9 +140,10 @@ def kafka_stage(secured):
         process.wait()
         kafka.kill(node_id)
 
-    with kafka:
+    with cleanup, kafka:
         addresses = _addresses(kafka.addresses("LOGIN" if secured else "PLAINTEXT"))
-        yield Stage(addresses, True, secured, shut_down, kafka.start)
+        signed = kafka.addresses("SIGNED") if secured else ""
+        yield Stage(addresses, True, secured, shut_down, kafka.start, key_set_address=signed)
 
 
 @contextmanager
@@ -117,7 +152,11 @@ def mqhost_stage(secured, changes=()):
         cluster = mqhost.Cluster(1, config=SECURED_SETTINGS | dict(changes), users=PASSWORDS)
     else:
         cluster = mqhost.Cluster(3, racks=RACKS, config=OPEN_SETTINGS | dict(changes))
-    with cluster:
+    with cluster, ExitStack() as cleanup:
+        signed = ""
+        if secured:  # All of a cluster's listeners have one validator, so the second needs another cluster.
+            other = mqhost.Cluster(1, config=_key_set(cleanup), users=PASSWORDS)
+            signed = cleanup.enter_context(other).bootstrap_servers
         yield Stage(
             _addresses(cluster.bootstrap_servers),
             False,
@@ -125,4 +164,5 @@ def mqhost_stage(secured, changes=()):
             lambda broker_id: cluster.broker(broker_id).stop(),
             lambda broker_id: cluster.broker(broker_id).start(),
             cluster,
+            signed,
         )

@@ -23,7 +23,8 @@ def greeted(s, mechanism):
 def exchange(s, connection, token):
     """Send a token and return the answer, or None. After version 0 of the handshake, tokens travel bare."""
     if s.version("SaslHandshake") > 0:
-        reply = s.ask("SaslAuthenticate", to=connection, auth_bytes=token, blur=("auth_bytes",))
+        blur = ("auth_bytes", "session_lifetime_ms")
+        reply = s.ask("SaslAuthenticate", to=connection, auth_bytes=token, blur=blur)
         return None if isinstance(reply, str) or reply.error_code else reply.auth_bytes
     try:
         connection.send_bytes(frame(token))

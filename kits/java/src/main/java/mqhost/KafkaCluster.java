@@ -45,13 +45,32 @@ public final class KafkaCluster implements AutoCloseable {
         return control.call("schema_registry_url").getAsString();
     }
 
+    /** Throws unless the cluster has the option "--oauth". It also lets this JVM's Kafka clients call that address. */
+    public String oauthTokenUrl() {
+        return allowed(control.call("oauth_token_url").getAsString());
+    }
+
+    /** Kafka's client calls no token endpoint that this system property does not list. */
+    private static synchronized String allowed(String url) {
+        String property = "org.apache.kafka.sasl.oauthbearer.allowed.urls";
+        String listed = System.getProperty(property, "");
+        if (!List.of(listed.split(",")).contains(url)) {
+            System.setProperty(property, listed.isEmpty() ? url : listed + "," + url);
+        }
+        return url;
+    }
+
     /** A new map with the address, and any CA, login and registry, to add a Java client's own settings to. */
     public Map<String, Object> clientProperties() {
         return new HashMap<>(clientSettings().java());
     }
 
     public ClientSettings clientSettings() {
-        return Json.read(control.call("client_settings"), ClientSettings.class);
+        ClientSettings settings = Json.read(control.call("client_settings"), ClientSettings.class);
+        if (settings.oauthTokenUrl() != null) {
+            allowed(settings.oauthTokenUrl());
+        }
+        return settings;
     }
 
     public String clusterId() {

@@ -1,8 +1,8 @@
-"""The registry's listening sockets. uvicorn speaks HTTP on each connection."""
+"""The listening sockets of the Schema Registry or the token endpoint. uvicorn speaks HTTP on them."""
 
 import asyncio
 import ssl
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from uvicorn import Config
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -10,7 +10,6 @@ from uvicorn.server import ServerState
 
 from mqhost.config.listeners import Listener
 from mqhost.listening import BACKLOG, bind_all
-from mqhost.schema_registry.rest.app import App
 
 # A client that reuses a connection just as we close it sees an error, so outlast the clients' own pools.
 _KEEP_ALIVE_SECONDS = 3600
@@ -19,7 +18,7 @@ _KEEP_ALIVE_SECONDS = 3600
 class HttpServer:
     """uvicorn's own `Server` would take over the signals, wake ten times a second, and keep its ports."""
 
-    def __init__(self, app: App, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, app: Callable[..., Awaitable[None]], tls: ssl.SSLContext | None = None) -> None:
         self._tls = tls
         self._state = ServerState()
         self._servers: list[asyncio.Server] = []
