@@ -6,7 +6,6 @@ from typing import Any
 from mqhost.coordinator.timers import Timer
 from mqhost.groups.classic import rebalance as classic
 from mqhost.groups.classic.group import ClassicGroup
-from mqhost.groups.consumer.group import ConsumerGroup
 from mqhost.groups.group import Group
 from mqhost.groups.modern.group import ModernGroup
 from mqhost.observe.events import EventKind
@@ -70,7 +69,7 @@ def evict_if_settled(group: Group[Any], member_ids: Collection[str], cause: str)
     """
 
     def is_settled(member_id: str) -> bool:
-        if not isinstance(group, ConsumerGroup) or member_id not in group.members:
+        if group.TYPE not in ("consumer", "streams") or member_id not in group.members:
             return True
         since_ms = group.members[member_id].needs_offsets_since_ms
         return since_ms is None or group.store.now.liveness_ms - since_ms >= _SETTLING_MS

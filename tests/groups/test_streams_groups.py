@@ -206,6 +206,18 @@ def test_a_rebalance_on_demand_takes_every_task_away_and_gives_it_back():
     assert member.held("active") == tasks
 
 
+def test_chaos_spares_a_member_until_it_has_asked_for_its_offsets():
+    desk = stateful_desk()
+    (member,) = joined(desk, "a")
+
+    def evict():
+        return desk.run(lambda _: disturbances.evict_if_settled(desk.group, ["a"], "chaos"))
+
+    assert evict() == []
+    desk.group.check_fetch("a", member.epoch)
+    assert evict() == ["a"]
+
+
 def test_a_groups_own_settings_reach_its_members():
     desk = stateful_desk(
         group_streams_task_offset_interval_ms=20_000, group_streams_acceptable_recovery_lag=7

@@ -2,6 +2,9 @@
 
 from mqhost.client.admin import Admin
 from mqhost.client.groups import Groups
+from mqhost.explorer.director import Clients
+from mqhost.explorer.exploration import direct
+from mqhost.faults import ErrorReply
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
 from tests.support.streams import StreamsMember, request, word_count
@@ -26,6 +29,12 @@ def running_app(cluster, client, name):
     return member
 
 
+def commit(client, member, topic):
+    offsets = [{"name": topic, "partitions": [{"partition_index": 0, "committed_offset": 1}]}]
+    claim = {"group_id": member.group, "member_id": member.id, "generation_id_or_member_epoch": member.epoch}
+    client.coordinator(member.group).call(make(OffsetCommitRequest, topics=offsets, **claim), version=9)
+
+
 def test_a_streams_group_is_listed_described_disturbed_and_deleted(cluster, mqhost, topic):
     with Client(cluster.bootstrap_servers) as client:
         member = running_app(cluster, client, topic)
@@ -41,11 +50,7 @@ def test_a_streams_group_is_listed_described_disturbed_and_deleted(cluster, mqho
         assert topic in [row["name"] for row in mqhost.json("group list")]
 
         cluster.produce(topic, b"word", partition=0)
-        offsets = [{"name": topic, "partitions": [{"partition_index": 0, "committed_offset": 1}]}]
-        claim = {"member_id": member.id, "generation_id_or_member_epoch": member.epoch}
-        client.coordinator(topic).call(
-            make(OffsetCommitRequest, group_id=topic, topics=offsets, **claim), version=9
-        )
+        commit(client, member, topic)
         cluster.wait_until_consumed(topic)
         assert [tuple(each) for each in cluster.redeliver(topic)] == [(topic, 0, 0)]
         assert member.heartbeat().error_code == ErrorCode.UNKNOWN_MEMBER_ID
@@ -66,3 +71,22 @@ def test_a_reset_takes_the_group_and_its_internal_topics(cluster, topic):
     with Admin(cluster.client_config()) as admin:
         assert Groups(admin).names() == []
         assert [name for name in admin.topics() if name.startswith(topic)] == []
+
+
+def test_faults_and_the_explorer_see_a_streams_groups_requests(cluster, topic):
+    director = direct([], Clients())
+    director.start(cluster._session)
+    try:
+        with Client(cluster.bootstrap_servers) as client:
+            member = running_app(cluster, client, topic)
+            commit(client, member, topic)
+            fault = ErrorReply(api="StreamsGroupHeartbeat", topic=topic, error="FENCED_MEMBER_EPOCH", times=1)
+            with cluster.inject(fault):
+                assert member.heartbeat().error_code == ErrorCode.NONE  # Only a join names topics.
+                assert member.join(word_count(topic, f"{topic}-")).error_code == ErrorCode.FENCED_MEMBER_EPOCH
+    finally:
+        director.stop()
+    (trace,) = director.traces
+    assigned = {(each.topic, each.partition) for each in trace.assignments[topic, member.id].summary.entries}
+    assert assigned == {(name, index) for name in (topic, f"{topic}-repartition") for index in range(2)}
+    assert trace.groups == [topic]

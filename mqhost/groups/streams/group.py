@@ -104,9 +104,11 @@ class StreamsGroup(StreamsMembership):
                 raise ApiError(ErrorCode.STALE_MEMBER_EPOCH)
 
     def check_fetch(self, member_id: str | None, member_epoch: int) -> None:
-        is_member = member_id is not None or member_epoch >= 0
-        if is_member and member_epoch != self.find_member(member_id or "").current.epoch:
-            raise ApiError(ErrorCode.STALE_MEMBER_EPOCH)
+        if member_id is not None or member_epoch >= 0:
+            member = self.find_member(member_id or "")
+            if member_epoch != member.current.epoch:
+                raise ApiError(ErrorCode.STALE_MEMBER_EPOCH)
+            member.needs_offsets_since_ms = None
 
     def retention_start_ms(self, commit_ms: int) -> int:
         return commit_ms

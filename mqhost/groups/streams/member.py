@@ -69,6 +69,8 @@ class Member:
     # As it last reported them, and not stored: how far its state has got, and where the changelogs end.
     task_offsets: Mapping[Task, int] = field(default_factory=dict)
     task_end_offsets: Mapping[Task, int] = field(default_factory=dict)
+    # From when it is given an active task until it asks for offsets. Not stored: see `disturbances.py`.
+    needs_offsets_since_ms: int | None = None
 
 
 def _read(active: list[_TaskIds], standby: list[_TaskIds]) -> DutyEpochs:

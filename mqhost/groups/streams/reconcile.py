@@ -50,6 +50,8 @@ def reconcile(group: StreamsMembership, member: Member, owned: Owned) -> None:
         epoch, revoking = group.assignment_epoch, {}
         assigned |= {duty: 0 for duty in promoted if _swapped(duty) not in free}
         assigned |= {duty: epoch if duty.role is Role.ACTIVE else 0 for duty in free}
+        if any(duty.role is Role.ACTIVE for duty in free):
+            member.needs_offsets_since_ms = group.store.now.liveness_ms
         state = MemberState.STABLE if free == wanted else MemberState.UNRELEASED_TASKS
     group.write_current(member, CurrentAssignment(epoch, current.epoch, state, assigned, revoking))
 
