@@ -18,7 +18,7 @@ _SAMPLE_SECONDS = 0.1
 
 def _prepare(settings):
     admin = AdminClient(settings)
-    for created in admin.create_topics([NewTopic(name, 1, 3) for name in ("full", "empty")]).values():
+    for created in admin.create_topics([NewTopic(name, 1, 1) for name in ("full", "empty")]).values():
         created.result()
     filler = Producer(settings)
     for _ in range(2 * _SECONDS * _BYTES_PER_SECOND // len(_VALUE)):
