@@ -266,6 +266,7 @@ class Observer:
             memory_bytes=view.memory_bytes if is_running else None,
             ring_fill=view.ring_fill if is_running else {},
             stale=view.stale,
+            rack=self._controller.image.rack_of(broker.id),
         )
 
 
