@@ -54,7 +54,7 @@ ALLOWED = [
         "Some malformed requests get `INVALID_RECORD`, `CORRUPT_MESSAGE` or `INVALID_REQUEST` where Kafka "
         "gives `UNKNOWN_SERVER_ERROR`.",
         "Both refuse them. Kafka does so by an uncaught exception.",
-        r"(Produce|CreateAcls|IncrementalAlterConfigs)\.v.*/error_code$",
+        r"(Produce|CreateAcls|IncrementalAlterConfigs|ShareFetch)\.v.*/error_code$",
         lambda difference: (
             difference.kafka == "UNKNOWN_SERVER_ERROR"
             and difference.mqhost in ("INVALID_RECORD", "CORRUPT_MESSAGE", "INVALID_REQUEST")
@@ -91,6 +91,12 @@ ALLOWED = [
         "Clients discard both.",
         r"the_limit_on_a_\w+:.*/records/[1-9]$|interleaved_transactions:.*/aborted_transactions/producer_id#2$",
         _is_no_whole_batch,
+    ),
+    Allowed(
+        "If the log starts in the middle of a batch, a share group is not given the deleted records of that "
+        "batch. Kafka may hand them out.",
+        "They were deleted.",
+        r"the_log_start_overtakes_a_share_group:.*/acquired_records//first_offset$",
     ),
     Allowed(
         "A fetch session ends with its connection, and a connection has one at a time. Any other gets "

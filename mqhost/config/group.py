@@ -47,7 +47,7 @@ class GroupConfig(Settings):
     share_auto_offset_reset = string("latest")  # Or earliest, or by_duration: and a duration.
     share_isolation_level = string("read_uncommitted", choices=("read_committed", "read_uncommitted"))
     share_renew_acknowledge_enable = boolean(True)
-    share_assignor_offload_enable = boolean(True, no_effect=True)
+    share_assignor_offload_enable = boolean(True, no_effect=True, internal=True)
     errors_deadletterqueue_topic_name = string("")
     errors_deadletterqueue_copy_record_enable = boolean(False)
 

@@ -94,6 +94,16 @@ def test_faults_find_a_sessions_topic_and_leave_the_session_in_step(cluster, top
     assert not member.acknowledge((0, 1, ACCEPT))
 
 
+def test_a_held_partition_gives_nothing_and_a_small_fetch_one_batch(cluster, topic, member):
+    member.produce(b"0")
+    assert member.fetch() == [(0, 0, 1)]
+    member.produce(b"1"), member.produce(b"2")
+    with cluster.inject(faults.HoldPartition(topic, 0)):
+        assert member.fetch(max_wait_ms=0) == []
+    with cluster.inject(faults.SmallFetches(topic=topic)):
+        assert member.fetch() == [(1, 1, 1)]
+
+
 def test_records_that_are_given_up_reach_the_dead_letter_queue(cluster, topic, member):
     queue = f"dlq.{topic}"
     cluster.create_topic(queue, config={"errors.deadletterqueue.group.enable": True})

@@ -33,6 +33,10 @@ async def carry_out(exchange: Exchange, handle: Step, fault: RequestFault | None
     """Set the exchange's response, or raise `CloseConnection`. `handle` is the step that does the work."""
     if isinstance(exchange.request, FetchRequest):
         limit_fetch(exchange, armed, fault if isinstance(fault, ErrorReply) else None)
+    elif armed.on_fetches and exchange.request.API_NAME == "ShareFetch":
+        from mqhost.server.faults.limited_share_fetch import limit_share_fetch  # It loads the share code.
+
+        limit_share_fetch(exchange, armed)
     match fault:
         case ErrorReply(error) if fault.partition is None:
             exchange.response = _refuse(exchange, ErrorCode[error])

@@ -102,7 +102,13 @@ async def _commit(context: Context, request: CommitRequest, *, by_id: bool) -> l
     try:
         codes = await _store(context, request, offsets) if offsets else []
     except ApiError as error:
-        codes = [_as_known_to(request, context.version, error.code)] * len(offsets)
+        # Kafka has an older code for a group that is missing, but not for one that is a share group.
+        is_share_group = (
+            error.code is ErrorCode.GROUP_ID_NOT_FOUND
+            and context.broker.groups.type_of(request.group_id) == "share"
+        )
+        code = error.code if is_share_group else _as_known_to(request, context.version, error.code)
+        codes = [code] * len(offsets)
     outcomes += [(entry, code) async for (entry, _), code in paced(zip(accepted, codes, strict=True))]
     return reply_topics(request, outcomes)
 

@@ -92,7 +92,7 @@ async def alter_share_group_offsets(
         known = context.image.topics.get(asked.topic_name)
         is_allowed = context.allows(Operation.READ, ResourceType.TOPIC, asked.topic_name)
         topic = alter.AlterShareGroupOffsetsResponseTopic(
-            topic_name=asked.topic_name, topic_id=known.id if known and is_allowed else NO_UUID
+            topic_name=asked.topic_name, topic_id=known.id if known else NO_UUID
         )
         response.responses.append(topic)
         async for each in paced(asked.partitions, 1024):

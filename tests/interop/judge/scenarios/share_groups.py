@@ -268,5 +268,5 @@ def share_groups_with_too_few_rights_and_just_enough(s):
                 s.ask(f"{verb}ShareGroupState", **state)
             s.ask("ReadShareGroupStateSummary", **state)
             s.ask(
-                "FindCoordinator", version=6, key_type=SHARE_PARTITION, coordinator_keys=[state_key(s, topic)]
+                "FindCoordinator", version=6, key_type=SHARE_PARTITION, coordinator_keys=[f"g:{'A' * 22}:0"]
             )
