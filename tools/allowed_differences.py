@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 ABSENT = "<absent>"  # Stands for a field or an element that only the other side has.
 ABSENT_APIS = {
-    "Delegation tokens": [38, 39, 40, 41],
-    "Changing the quorum, brokers' registrations or feature levels": [57, 64, 80, 81, 94],
-    "Moving a replica between log directories": [34],
+    "The quorum's own APIs, since one controller process stands in for it": [64, 80, 81, 94],
 }
 _ABSENT_KEYS = "|".join(str(key) for keys in ABSENT_APIS.values() for key in keys)
 
@@ -131,6 +129,23 @@ ALLOWED = [
         "DescribeQuorum shows one voter with id 0 and no listeners, and the brokers as observers.",
         "One controller process stands in for the Raft quorum.",
         r"describing_the_quorum:\w+/1\..*/(leader_id|(current_voters|observers|nodes)/\d)$",
+    ),
+    Allowed(
+        "A login with an expired delegation token fails. Until Kafka sweeps the token away, it completes the "
+        "login and closes the connection at the next request.",
+        "Neither serves a request, and the client learns why.",
+        r"logging_in_with_an_expired_token:newest/[4-9]\.",
+    ),
+    Allowed(
+        "Some malformed OAUTHBEARER messages get `SASL_AUTHENTICATION_FAILED` where Kafka closes the "
+        "connection.",
+        "Both refuse the login.",
+        r"oauth\.(unsigned_tokens_with_bad_claims:newest/4[2-5]|the_first_message:newest/17)\.",
+    ),
+    Allowed(
+        "`eligible.leader.replicas.version` cannot be lowered.",
+        "mqhost's elections always use eligible leaders, so the level would have no effect.",
+        r"features\.validating:newest/3\.UpdateFeatures\.v2/error_code$",
     ),
 ]
 

@@ -3,6 +3,7 @@
 from mqhost.groups.modern.partitions import by_name
 from mqhost.groups.share.group import ShareGroup
 from mqhost.groups.state_machine import GroupStateMachine
+from mqhost.metadata.features import require_feature
 from mqhost.pacing import answer_each, paced
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -25,6 +26,7 @@ async def describe_share_group_offsets(
     context: Context, request: describe.DescribeShareGroupOffsetsRequest
 ) -> describe.DescribeShareGroupOffsetsResponse:
     """The start offset is the stored one, which trails the leader's. v1 adds the lag, which is exact."""
+    require_feature(context.image, "share.version")
 
     async def answer(asked: describe.DescribeShareGroupOffsetsRequestGroup) -> _DescribedGroup:
         try:
@@ -86,6 +88,7 @@ async def alter_share_group_offsets(
     context: Context, request: alter.AlterShareGroupOffsetsRequest
 ) -> alter.AlterShareGroupOffsetsResponse:
     """For a group with no members. It forgets the states and delivery counts of these partitions' records."""
+    require_feature(context.image, "share.version")
     context.require_group(Operation.READ, request.group_id)
     response, start_offsets = alter.AlterShareGroupOffsetsResponse(), {}
     async for asked in paced(request.topics):
@@ -113,6 +116,7 @@ async def delete_share_group_offsets(
     context: Context, request: delete.DeleteShareGroupOffsetsRequest
 ) -> delete.DeleteShareGroupOffsetsResponse:
     """For a group with no members, and whole topics."""
+    require_feature(context.image, "share.version")
     context.require_group(Operation.DELETE, request.group_id)
     entries = []
     async for asked in paced(request.topics):
