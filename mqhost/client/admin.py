@@ -279,23 +279,25 @@ class Admin:
         """Trim every topic but the internal ones and the registry's to its end. Compacted ones too."""
         topics = [topic for topic in self.topics().values() if topic.name not in (SCHEMAS_TOPIC, *spared)]
         spans = self.spans([key for topic in topics if not topic.internal for key in topic.select()])
-        for name in dict.fromkeys(name for (name, _), span in spans.items() if span.start < span.end):
+        ends: dict[str, dict[TopicPartition, int]] = {}
+        for key, span in spans.items():
+            if span.start < span.end:
+                ends.setdefault(key[0], {})[key] = span.end
+        for name, offsets in ends.items():
             policy = self.topic_config(name)["cleanup.policy"]
             if "delete" in (policy.value or ""):
-                self._clear(name)
+                self._clear(name, offsets)
                 continue
             self.alter_topic(name, {"cleanup.policy": "compact,delete"})
             try:
-                self._clear(name)
+                self._clear(name, offsets)
             finally:
                 self.alter_topic(name, {"cleanup.policy": policy.value if policy.source == "topic" else None})
 
-    def _clear(self, name: str) -> None:
+    def _clear(self, name: str, ends: Mapping[TopicPartition, int]) -> None:
         from mqhost.observe.reports import CLEARING_CLIENT_ID
 
-        self._delete_records(
-            name, self.locate(self.topic(name).select(), END), {"client.id": CLEARING_CLIENT_ID}
-        )
+        self._delete_records(name, ends, {"client.id": CLEARING_CLIENT_ID})
 
     def _delete_records(
         self, name: str, offsets: Mapping[TopicPartition, int], overrides: Mapping[str, str] | None = None

@@ -53,7 +53,10 @@ def clear_records(cluster: Cluster, after_event: int, *, spared_topics: Collecti
     stuck = _let_groups_finish(cluster, snapshot)
     with Admin(cluster._session.owner_settings()) as admin:
         admin.clear_records(spared_topics)
-        moving = [each for each in cluster.snapshot().groups if each.name in stuck or not each.members]
+        # Usually every group has finished, and a second snapshot would only slow each test down.
+        all_finished = not stuck and all(group.members and not group.lag for group in snapshot.groups)
+        groups = () if all_finished else cluster.snapshot().groups
+        moving = [each for each in groups if each.name in stuck or not each.members]
         moved = {group.name for group in moving if _move_past_trim(admin, group) and group.members}
     if moved:
         _await(cluster, lambda seen: _has_settled(seen, moved), _PATIENCE_SECONDS)
