@@ -1,24 +1,20 @@
 """The Java kit has every method, parameter and fault of `mqhost control`."""
 
-import json
 import re
-import subprocess
-import sys
 
 import pytest
 
+from tests.kits.offered import missing
 from tools.java_kit import KIT
 
 pytestmark = pytest.mark.processes
 SOURCES = {file.stem: file.read_text() for file in (KIT / "src/main/java/mqhost").glob("*.java")}
+SOURCE = "".join(SOURCES.values()).replace("self()", 'Parameters.of("id", id)')
 
 LEFT_OUT = {
-    "methods": "It is for writers of kits.",
     "client_config": "It has librdkafka's names. client_settings has Java's.",
     "schema_registry_config": "The same.",
     "add_partitions(count)": "Java's admin client takes the total, and so does the kit.",
-    "reset(force)": "A kit's cluster holds no data of earlier runs.",
-    "advance_time(force)": "The same.",
     **{
         f"advance_time({unit})": "A Duration is sent as milliseconds."
         for unit in ("duration", "weeks", "days", "hours", "minutes", "seconds", "microseconds")
@@ -33,52 +29,32 @@ BUILDERS = {
 }
 
 
-@pytest.fixture(scope="module")
-def offered():
-    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "methods"})
-    reply = subprocess.check_output(
-        [sys.executable, "-m", "mqhost", "control", "-n", "1"], input=request.encode()
-    )
-    return json.loads(reply)["result"]
+def words_for_method(name):
+    statements = "".join(re.findall(rf'call\(\s*"{re.escape(name)}"[^;]*;', SOURCE))
+    return literals(statements and statements + SOURCES.get(BUILDERS.get(name), ""))
 
 
-def missing(offered):
-    source = "".join(SOURCES.values()).replace("self()", 'Parameters.of("id", id)')
-    found = set()
-    for group, caller in (("methods", "call"), ("faults", "named")):
-        for name, described in offered[group].items():
-            statements = "".join(re.findall(rf'{caller}\(\s*"{re.escape(name)}"[^;]*;', source))
-            if not statements:
-                found.add(name)
-                continue
-            statements += SOURCES[BUILDERS[name]] if name in BUILDERS else ""
-            if group == "faults":
-                statements += filters_of(name)
-            names = [parameter["name"] for parameter in described["parameters"]]
-            found |= {f"{name}({each})" for each in names if f'"{each}"' not in statements}
-    return found
+def words_for_fault(name):
+    """Those of its factory, and of the filters by which its class makes a narrower copy of itself."""
+    words = set()
+    for factory, kind in re.findall(rf'(new (\w+)\(\s*named\("{name}"[^;]*;)', SOURCE):
+        words |= literals(factory + "".join(re.findall(rf"new {kind}\(parameters\(\)[^;]*;", SOURCE)))
+    return words
 
 
-def filters_of(fault):
-    """The statements by which the fault's class makes a narrower copy of itself."""
-    source = SOURCES["Fault"] + SOURCES["RequestFault"]
-    (kind,) = re.findall(rf'new (\w+)\(\s*named\("{fault}"', source)
-    return "".join(re.findall(rf"new {kind}\(parameters\(\)[^;]*;", source))
+def literals(code):
+    return set(re.findall(r'"([\w.-]+)"', code))
 
 
-def test_nothing_is_missing_but_what_is_left_out_for_a_reason(offered):
-    assert missing(offered) == LEFT_OUT.keys()
+def test_the_kit_has_every_method_but_those_left_out_for_a_reason():
+    assert missing("methods", words_for_method) == LEFT_OUT.keys()
 
 
-def test_a_new_method_parameter_or_fault_would_be_noticed(offered):
-    new = {"parameters": [{"name": "group"}]}
-    more = {
-        "methods": offered["methods"] | {"broker.melt": new, "broker.kill": new},
-        "faults": offered["faults"] | {"flood": new, "small-fetches": new},
-    }
-    assert missing(more) - missing(offered) == {
-        "broker.melt",
-        "broker.kill(group)",
-        "flood",
-        "small-fetches(group)",
-    }
+def test_the_kit_has_every_fault():
+    assert missing("faults", words_for_fault) == set()
+
+
+def test_a_name_counts_only_for_its_own_method_or_fault():
+    assert words_for_method("broker.kill") == {"broker.kill", "id", "lose_unflushed"}
+    assert words_for_fault("small-fetches") == {"small-fetches", "client_id", "topic"}
+    assert not words_for_method("broker.melt") | words_for_fault("flood")
