@@ -26,7 +26,7 @@ def test_clients_and_people_are_told_the_racks(cluster, mqhost):
         for request in (MetadataRequest(), DescribeClusterRequest()):
             assert [broker.rack for broker in connection.call(request).brokers] == ["a", "b", "a"]
     assert [broker["rack"] for broker in mqhost.json("status")["brokers"]] == ["a", "b", "a"]
-    assert [line.split()[-1] for line in mqhost("status").lines[-4:]] == ["rack", "a", "b", "a"]
+    assert [line.split()[-1] for line in mqhost("status").lines[-4:]] == ["RACK", "a", "b", "a"]
 
 
 def test_new_and_added_partitions_span_the_racks(cluster, topic):
