@@ -17,8 +17,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 )
@@ -35,9 +33,6 @@ type Cluster struct {
 	isTrying bool
 }
 
-// The names of the tests that have a cluster of `mqhost run` or `mqhost explore`.
-var attachedTests sync.Map
-
 // Start gives the test a clean cluster, and logs its events and findings if the test fails.
 //
 // Tests with the same options share a cluster, which is reset in between. Tests that run in parallel get one
@@ -49,29 +44,31 @@ func Start(t testing.TB, options ...Option) *Cluster {
 	for _, option := range options {
 		option(&chosen)
 	}
-	for name := range attachedTests.Range {
-		if strings.HasPrefix(t.Name()+"/", name.(string)+"/") { // It would wait for itself.
-			t.Fatalf("mqhost: `mqhost run` and `explore` have one cluster, and %s has it already. Use that one.", name)
-		}
-	}
 	leased, err := acquire(t.Context(), chosen)
 	if err != nil {
 		t.Fatalf("mqhost: %v", err)
 	}
+	begin := func(ctx context.Context) error {
+		return leased.call(ctx, "begin_test", params{"keep_clients": chosen.keepClients}, nil)
+	}
+	if leased.attached {
+		err = awaitTurn(t.Name(), begin)
+	} else {
+		err = begin(t.Context())
+	}
+	if err != nil {
+		leased.close() // A begin_test that still waits would take a turn that no test gives back.
+		t.Fatalf("mqhost: %v", err)
+	}
 	// Not t.Context, which ends before the cleanups of the test, and those may still need the cluster.
 	testOver, endTest := context.WithCancel(context.Background())
-	if leased.attached {
-		attachedTests.Store(t.Name(), nil)
-	}
 	t.Cleanup(func() {
 		t.Helper()
 		endTest()
-		attachedTests.Delete(t.Name())
+		holders.Delete(t.Name())
 		finish(t, leased)
 	})
-	cluster := &Cluster{t: t, control: leased.control, ctx: context.Background(), testOver: testOver}
-	cluster.do("begin_test", params{"keep_clients": chosen.keepClients})
-	return cluster
+	return &Cluster{t: t, control: leased.control, ctx: context.Background(), testOver: testOver}
 }
 
 func finish(t testing.TB, leased lease) {

@@ -45,7 +45,7 @@ def test_it_installs_from_a_git_url(tmp_path):
         "GOPRIVATE": "git.invalid",
         "GOMODCACHE": str(tmp_path / "modules"),
         "GOFLAGS": "-modcacherw",
-        "GIT_ALLOW_PROTOCOL": "file",  # Go cannot name a local repository, so git is told where it is.
+        # Go cannot name a local repository, so git is told that this URL stands for one.
         "GIT_CONFIG_COUNT": "1",
         "GIT_CONFIG_KEY_0": f"url.file://{source}.insteadOf",
         "GIT_CONFIG_VALUE_0": "https://git.invalid/team/mqhost",
@@ -63,9 +63,10 @@ def test_a_failed_test_shows_its_line_the_events_and_the_findings(misbehaving):
     assert "Broker 2" in output.partition("mqhost events")[2] and "mqhost findings" in output
 
 
-def test_a_test_does_not_wait_for_its_own_turn(misbehaving):
-    output = run(misbehaving.parent, "mqhost", "run", "-n1", "--", misbehaving, "-test.run=Twice", code=1)
-    assert "TestStartsTwice has it already" in output
+def test_a_test_does_not_wait_for_a_turn_that_cannot_come(misbehaving):
+    command = [misbehaving, "-test.run=Twice|Turn"]
+    output = run(misbehaving.parent, "mqhost", "run", "-n1", "--", *command, code=1)
+    assert "TestStartsTwice has it already" in output and "TestPausesWithItsTurn is paused with it" in output
 
 
 @pytest.mark.parametrize("install", scenarios.UNFIT_INSTALLS)

@@ -28,7 +28,8 @@ def test_every_method_is_there():
         "methods", lambda name: sent_by(rf'(\.do\(|\]\([\w., ]+|\.call\(ctx, )"{re.escape(name)}"')
     )
     other_units = {f"advance_time({unit})" for unit in offered("methods")["advance_time"] - {"milliseconds"}}
-    assert gaps == other_units  # A time.Duration stands for them all.
+    # A time.Duration stands for every unit, and each fault's type sends its own name.
+    assert gaps == other_units | {"inject(fault)"}
 
 
 def test_every_fault_is_there():

@@ -28,3 +28,12 @@ func TestStartsTwice(t *testing.T) {
 	mqhost.Start(t)
 	t.Run("inner", func(t *testing.T) { mqhost.Start(t) })
 }
+
+func TestPausesWithItsTurn(t *testing.T) {
+	mqhost.Start(t)
+	t.Parallel()
+}
+
+func TestWaitsForThatTurn(t *testing.T) {
+	mqhost.Start(t)
+}
