@@ -67,6 +67,10 @@ class Hold(Disturbance):
         return super().cost_seconds() - (self._quiet_since_seconds() - self.step.at_seconds)
 
     def mere_delay(self, seconds: float, clean: Trace) -> Disturbance | None:
+        # A delay can itself reorder records. It is not needed if the app stayed to get the held ones.
+        fetched = (entry for step in self.later if step.is_reply("Fetch") for entry in step.summary.entries)
+        if self._overtakers() and any(entry.spans and self.holds(entry) for entry in fetched):
+            return None
         count = sum(count_of(entry) for step in self._overtakers() for entry in step.summary.entries)
         return SlowDelivery(self, seconds, count, clean)
 
