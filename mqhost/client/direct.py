@@ -189,7 +189,7 @@ def _open(address: Address, settings: Settings, timeout_seconds: float, *, tls: 
 
 
 def _call(connection: socket.socket, request: Request, version: int) -> Any:
-    send(connection, request, version)
+    send(connection, request, version, _CLIENT_ID)
     return receive(connection, request, version)
 
 

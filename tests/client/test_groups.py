@@ -21,7 +21,7 @@ def test_a_client_that_stays_open_follows_a_group_to_its_new_coordinator(cluster
 
 def test_a_refusal_to_give_offsets_is_retried_and_crashes_nothing(cluster, monkeypatch):
     cluster.create_topic("refused", 1)
-    monkeypatch.setattr("mqhost.client.direct._CLIENT_ID", b"app")  # Faults leave mqhost's own clients alone.
+    monkeypatch.setattr("mqhost.client.direct._CLIENT_ID", "app")  # Faults leave mqhost's own clients alone.
     with Admin(cluster.client_config() | {"client.id": "app"}) as admin:
         Groups(admin).seek("refused", {("refused", 0): 3})
         with cluster.inject(faults.ErrorReply("NOT_COORDINATOR", api="OffsetFetch", times=2)) as fault:
