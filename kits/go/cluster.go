@@ -99,9 +99,3 @@ func (c *Cluster) WaitUntilHealthy(ctx context.Context) {
 	c.t.Helper()
 	wait[any](ctx, c, "wait_until_healthy", params{})
 }
-
-// OAuthTokenURL is where OAUTHBEARER clients get their tokens.
-func (c *Cluster) OAuthTokenURL() string {
-	c.t.Helper()
-	return ask[string](c, "oauth_token_url", nil)
-}

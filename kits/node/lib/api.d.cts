@@ -176,8 +176,6 @@ export interface Cluster {
   /** librdkafka's settings, as for node-rdkafka and Confluent's client. */
   clientConfig(): Promise<Record<string, string>>;
   schemaRegistryConfig(): Promise<Record<string, string>>;
-  /** Where OAUTHBEARER clients get their tokens. */
-  oauthTokenUrl(): Promise<string>;
   clusterId(): Promise<string>;
   dataDir(): Promise<string>;
   version(): Promise<{ protocol: number; version: string; attached: boolean }>;

@@ -84,7 +84,6 @@ function createCluster(call, settings, setSettings) {
     clientSettings: () => ask("client_settings"),
     clientConfig: () => send("client_config"),
     schemaRegistryConfig: () => send("schema_registry_config"),
-    oauthTokenUrl: () => ask("oauth_token_url"),
     clusterId: () => ask("cluster_id"),
     dataDir: () => ask("data_dir"),
     version: () => ask("version"),
