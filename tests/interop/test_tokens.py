@@ -74,7 +74,7 @@ def test_delegation_tokens(tool, properties):
     assert "Completed renew" in tool(
         "DelegationTokenCommand", f"--renew --renew-time-period -1 --hmac {hmac}"
     )
-    assert "[User:bob]" in tool("DelegationTokenCommand", "--describe")
+    assert "[User:bob]" in tool("DelegationTokenCommand", "--describe --owner-principal User:alice")
 
     as_owner = properties.read_text()
     properties.write_text(
