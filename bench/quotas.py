@@ -12,6 +12,9 @@ from mqhost.client.quotas import entity_for, set_quotas
 
 _BYTES_PER_SECOND = 500_000
 _VALUE = b"x" * 1000
+# A fetch that would pass the quota is refused whole, so each window falls short by up to one fetch. With
+# librdkafka's default of 1 MB that is a fifth of this quota, on Kafka too.
+_BATCH_BYTES = 50_000
 _SECONDS = 70  # Six windows.
 _SAMPLE_SECONDS = 0.1
 
@@ -20,7 +23,7 @@ def _prepare(settings):
     admin = AdminClient(settings)
     for created in admin.create_topics([NewTopic(name, 1, 1) for name in ("full", "empty")]).values():
         created.result()
-    filler = Producer(settings)
+    filler = Producer(settings | {"batch.size": _BATCH_BYTES})
     for _ in range(2 * _SECONDS * _BYTES_PER_SECOND // len(_VALUE)):
         filler.produce("full", _VALUE)
     assert filler.flush(120) == 0
@@ -33,8 +36,9 @@ def _measure(servers):
     settings = {"bootstrap.servers": servers, "log_level": 0}
     _prepare(settings)
     greedy = settings | {"client.id": "greedy"}
-    producer = Producer(greedy | {"batch.size": 100_000})
-    consumer = Consumer(greedy | {"group.id": "greedy", "enable.auto.commit": False})
+    producer = Producer(greedy | {"batch.size": _BATCH_BYTES})
+    reading = {"group.id": "greedy", "enable.auto.commit": False, "max.partition.fetch.bytes": _BATCH_BYTES}
+    consumer = Consumer(greedy | reading)
     consumer.assign([TopicPartition("full", 0, 0)])
     totals, times, samples = {"Producer": 0, "Consumer": 0}, [], []
 
