@@ -24,22 +24,26 @@ Assignments = dict[TopicPartition, list[int]]
 RackOf = Callable[[int], str | None]
 
 
-def _no_rack(broker_id: int) -> None:
+def no_rack(broker_id: int) -> None:
     return None
 
 
 def place(
-    broker_ids: Sequence[int], first_index: int, partitions: int, replicas: int, rack_of: RackOf = _no_rack
+    broker_ids: Sequence[int], first_index: int, partitions: int, replicas: int, rack_of: RackOf = no_rack
 ) -> list[list[int]]:
     """Partition i starts at rack i, and takes a broker from each rack before any rack gives a second.
 
     With one rack or none, replica j of partition i goes to broker (i + j) mod n.
     """
+    indexes = range(first_index, first_index + partitions)
+    if rack_of is no_rack:  # The same result in fewer calls, for 10,000 partitions may be one decision.
+        count = len(broker_ids)
+        return [[broker_ids[(i + j) % count] for j in range(replicas)] for i in indexes]
     by_rack: dict[str | None, list[int]] = {}
     for broker_id in broker_ids:
         by_rack.setdefault(rack_of(broker_id), []).append(broker_id)
     racks, assignments = list(by_rack.values()), []
-    for index in range(first_index, first_index + partitions):
+    for index in indexes:
         lap, first = divmod(index, len(racks))
         in_turn = (
             rack[(lap + depth) % len(rack)]
@@ -67,7 +71,7 @@ def without_broker(
     current: Mapping[TopicPartition, Sequence[int]],
     leaving: int,
     staying: list[int],
-    rack_of: RackOf = _no_rack,
+    rack_of: RackOf = no_rack,
 ) -> Assignments:
     """Give each of a broker's replicas to the least loaded broker of the least used rack that lacks one."""
     load = Counter(broker_id for replicas in current.values() for broker_id in replicas)
@@ -85,7 +89,7 @@ def without_broker(
 
 
 def balanced(
-    current: Mapping[TopicPartition, Sequence[int]], broker_ids: list[int], rack_of: RackOf = _no_rack
+    current: Mapping[TopicPartition, Sequence[int]], broker_ids: list[int], rack_of: RackOf = no_rack
 ) -> Assignments:
     """The changes that spread replicas over racks, even them out, and then even out preferred leaders."""
     wanted = {key: list(replicas) for key, replicas in current.items()}

@@ -25,7 +25,7 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.config.topic import check_topic_name, check_topic_settings
 from mqhost.controller.controller import Controller
 from mqhost.controller.decision import Decision
-from mqhost.controller.placement import extended, place
+from mqhost.controller.placement import RackOf, extended, no_rack, place
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.nodes import MAX_PARTITIONS, PartitionState
@@ -132,6 +132,8 @@ class _Additions:
             Decision(decision.image, decision.config, decision.random) if validate_only else decision
         )
         self._active = sorted(decision.active_brokers)
+        rack_of = decision.image.rack_of
+        self._rack_of: RackOf = rack_of if any(map(rack_of, decision.brokers)) else no_rack
         self._checked_settings: set[frozenset[tuple[str, str]]] = set()
         # A reset deletes topics and makes them again in one decision, so leave out the deleted ones.
         kept = [
@@ -221,8 +223,9 @@ class _Additions:
         decision, active = self._decision, self._active
         self._check_room(partitions)
         # As in Kafka, brokers that are down are used, but only if there are too few others.
-        rack_of = decision.image.rack_of
-        broker_ids = sorted(extended(active, sorted(decision.brokers), replicas, rack_of))
+        broker_ids, rack_of = active, self._rack_of
+        if replicas > len(active):
+            broker_ids = sorted(extended(active, sorted(decision.brokers), replicas, rack_of))
         if replicas > len(broker_ids) or not active:
             raise ApiError(
                 ErrorCode.INVALID_REPLICATION_FACTOR,
