@@ -274,7 +274,7 @@ def a_refused_claim_to_an_instance_id(s):
     owner.heartbeat()
 
 
-@on_one_broker
+@scenario(secured=True, once=True)
 def delays_and_timeouts(s):
     configure(
         s,
