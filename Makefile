@@ -4,12 +4,12 @@ BIN := .venv/bin
 # Tests that run many seeds, or trace every line that a simulated broker runs.
 SLOW_SIMULATED := tests/simulation/test_teeth.py tests/simulation/test_replay.py \
 	tests/replication/test_heavy_requests.py
-EVERYDAY := --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,tests/interop tests/kits $(SLOW_SIMULATED))
+EVERYDAY := --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,tests/interop tests/kits tests/planted_bugs $(SLOW_SIMULATED))
 
 # Without cached bytecode, every cluster would compile the package as it starts.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: up test test-quick test-slow lint lint-kits kits interop simulate soak bench clean
+.PHONY: up test test-quick test-slow lint lint-kits kits interop explore simulate soak bench clean
 
 up: .venv/.run
 	@$(BIN)/mqhost up $(ARGS)
@@ -36,6 +36,10 @@ lint: .venv/.lint
 interop: .venv/.test
 	$(BIN)/pytest tests/interop $(ARGS)
 	$(if $(ARGS),,$(BIN)/pytest --full tests/server/test_three_clients.py tests/server/test_mutations.py)
+
+# The explorer on apps in Java, Go, Node and Python, with its reports. Needs the same as interop.
+explore: .venv/.test
+	$(BIN)/pytest -n 2 -v -rP tests/planted_bugs $(ARGS)
 
 # Each kit's tests and example, with the drivers in tests/kits/. `make kits-java` runs one language's.
 kits: kits-java kits-go kits-node

@@ -26,6 +26,7 @@ from tests.interop.programs import Program
 from tools.reference_kafka import QUICK_JVM_FLAGS, cached, jars, java_command, run_checked
 
 DRIVERS = Path(__file__).parent / "drivers"
+GO_FLAGS = "-gcflags='all=-N -l -dwarf=false'"  # Optimising would take longer than the programs run.
 
 
 def built(language, *command):
@@ -65,8 +66,7 @@ def java(main_class="Driver"):
 
 
 def go_programs():
-    flags = "-gcflags='all=-N -l -dwarf=false'"  # Optimising would take longer than the programs run.
-    build = f"go build {flags} -o driver . && go test {flags} -vet=off -c -o chaos.test ./chaos"
+    build = f"go build {GO_FLAGS} -o driver . && go test {GO_FLAGS} -vet=off -c -o chaos.test ./chaos"
     return built("go", "sh", "-c", build)
 
 
