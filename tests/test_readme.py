@@ -1,11 +1,12 @@
 """The README's examples run as they are written."""
 
 import re
+import shlex
 
 import pytest
 
 from mqhost import Cluster
-from tests.support.projects import ROOT, outcomes, run_in
+from tests.support.projects import PYTEST, ROOT, outcomes, run_in
 
 README = (ROOT / "README.md").read_text()
 
@@ -24,3 +25,14 @@ def test_the_pytest_example_passes(tmp_path):
     (tmp_path / "test_it.py").write_text(re.search(r"^```python\n(.*?)^```", README, re.S | re.M)[1])
     seen, printed = outcomes(tmp_path)
     assert list(seen.values()) == ["PASSED"], printed
+
+
+@pytest.mark.processes
+@pytest.mark.slow
+def test_the_report_is_what_the_explorer_prints():
+    def without_seconds_and_versions(text):
+        return re.sub(r"in \d+ s|\d+\.\d+\.\d+", "", text)
+
+    arguments, shown = re.search(r"^```console\n\$ pytest (.*?)\n(.*?)^```", README, re.S | re.M).groups()
+    result = run_in(ROOT / "examples/buggy_apps", *PYTEST, *shlex.split(arguments))
+    assert without_seconds_and_versions(shown) in without_seconds_and_versions(result.stdout)
