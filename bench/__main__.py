@@ -19,10 +19,13 @@ from bench import (
     results,
     side_by_side,
     spring_boot,
+    throughput,
 )
 
 PARTS = {
     "start": side_by_side.starting,
+    "realistic": throughput.realistic,
+    "uniform": throughput.uniform,
     "work": side_by_side.working,
     "failover": side_by_side.failing,
     "bystander": heavy_requests.holding_up,
@@ -37,7 +40,7 @@ PARTS = {
     "logs": growth.large_logs,
     "brokers": growth.broker_counts,
 }
-COMPARABLE = ("start", "work", "bystander", "reset")
+COMPARABLE = ("start", "realistic", "uniform", "work", "bystander", "reset")
 
 
 def main():

@@ -20,6 +20,7 @@ from tools.reference_kafka import SHIPPED_JVM_FLAGS, ReferenceKafka
 
 MQHOST = str(Path(sys.executable).with_name("mqhost"))
 PARTITIONS = 4  # What the mock gives every topic.
+_WARM_UP_ROUNDS = 2
 
 _MOCK = """
 import sys
@@ -68,6 +69,15 @@ class Peer:
 
     def memory_mib(self):
         return sum(psutil.Process(pid).memory_full_info().pss for pid in self.pids()) / 2**20
+
+    def settle(self):
+        """Let it finish what it does in the background, so that no other peer pays for that."""
+        for _ in range(50):
+            before = self.cpu_seconds()
+            time.sleep(0.1)
+            if self.cpu_seconds() - before < 0.015:
+                break
+        os.sync()
 
     def admin(self):
         admin = AdminClient({"bootstrap.servers": self.servers, **CLIENT_SETTINGS})
@@ -208,6 +218,18 @@ class Mock(Peer):
 
     def delete_topics(self, names):
         """It cannot, and holds little."""
+
+
+def compared(with_kafka, other_checkouts):
+    return [Mqhost(), *(Mqhost(checkout=each) for each in other_checkouts), *[Kafka()] * with_kafka, Mock()]
+
+
+def take_turns(peers, repeats):
+    """Yield a peer, and whether its turn counts: the first rounds only warm the JVMs. The order rotates."""
+    for round_number in range(-_WARM_UP_ROUNDS, repeats):
+        first = round_number % len(peers)
+        for peer in peers[first:] + peers[:first]:
+            yield peer, round_number >= 0
 
 
 def cpu_seconds(pid):

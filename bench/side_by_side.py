@@ -1,37 +1,25 @@
 """mqhost, Apache Kafka and librdkafka's mock, taking turns at the same work."""
 
-import os
 import time
 from contextlib import ExitStack
 
 from bench import workloads
-from bench.peers import Kafka, Mock, Mqhost
+from bench.peers import Kafka, Mock, Mqhost, compared, take_turns
 from bench.results import Table
 from bench.workloads import new_name, new_producer, percentile
 
-# Row, record size, records, codec.
-STREAMS = (
-    ("1 KiB", 1024, 300_000, "none"),
-    ("100 B", 100, 1_000_000, "none"),
-    ("100 B zstd", 100, 1_000_000, "zstd"),
-)
 MQHOSTS_TIMEOUTS = {
     "broker.session.timeout.ms": 3000,
     "broker.heartbeat.interval.ms": 500,
     "replica.lag.time.max.ms": 3000,
 }
-_WARM_UP_ROUNDS = 2
 _IDLE_WINDOW_S = 3
-
-
-def _peers(with_kafka, other_checkouts):
-    return [Mqhost(), *(Mqhost(checkout=each) for each in other_checkouts), *[Kafka()] * with_kafka, Mock()]
 
 
 def starting(repeats, with_kafka, other_checkouts=()):
     table = Table("Starting and idling")
     for _ in range(repeats):
-        for peer in _peers(with_kafka, other_checkouts):
+        for peer in compared(with_kafka, other_checkouts):
             peer.prepare()
             try:
                 started = time.perf_counter()
@@ -48,18 +36,13 @@ def starting(repeats, with_kafka, other_checkouts=()):
 
 
 def working(repeats, with_kafka, other_checkouts=()):
-    table = Table("At work")
+    table = Table("Small requests")
     with ExitStack() as stack:
-        peers = [stack.enter_context(peer) for peer in _peers(with_kafka, other_checkouts)]
-        for round_number in range(-_WARM_UP_ROUNDS, repeats):
-            target = table if round_number >= 0 else Table("Warm-up")
-            for work in (_streams, _one_at_a_time, _transactions, _creating_topics):
-                for peer in peers[round_number % len(peers) :] + peers[: round_number % len(peers)]:
-                    work(peer, target)
+        peers = [stack.enter_context(peer) for peer in compared(with_kafka, other_checkouts)]
+        for peer, counts in take_turns(peers, repeats):
+            for work in (_one_at_a_time, _transactions, _creating_topics):
+                work(peer, table if counts else Table("Warm-up"))
         _idling(peers[:-1], table, repeats)
-    table.rows = {
-        row: dict(sorted(cells.items(), key=lambda c: c[0] != "mqhost")) for row, cells in table.rows.items()
-    }
     return [table]
 
 
@@ -79,43 +62,6 @@ def failing(repeats, with_kafka):
     return [table]
 
 
-def _streams(peer, table):
-    for label, size_bytes, records, codec in STREAMS:
-        peer.create_topics([topic := new_name()])
-        values, gigabytes = workloads.sample_values(size_bytes), size_bytes * records / 1e9
-        producer = new_producer(peer.servers, topic, compression_type=codec)
-        workloads.write_one(producer, topic, values[0])
-        workloads.warm_memory(4 * size_bytes * records)
-        cpu_seconds, client_seconds = peer.cpu_seconds(), time.process_time()
-        seconds = workloads.write_many(producer, topic, values, records)
-        cpu_seconds, client_seconds = peer.cpu_seconds() - cpu_seconds, time.process_time() - client_seconds
-        del producer
-        assert workloads.count_stored(peer.servers, topic) == records + 1
-        table.add(f"Produce {label}, MB/s", peer.name, gigabytes * 1000 / seconds)
-        table.add(f"Produce {label}, broker CPU s per GB", peer.name, cpu_seconds / gigabytes)
-        if size_bytes == 1024:
-            table.add(f"Produce {label}, client CPU s per GB", peer.name, client_seconds / gigabytes)
-        if not isinstance(peer, Mock):
-            cpu_seconds = peer.cpu_seconds()
-            seconds = workloads.read_many(peer.servers, topic, values, records + 1)
-            cpu_seconds = peer.cpu_seconds() - cpu_seconds
-            if codec == "none":
-                table.add(f"Consume {label}, MB/s", peer.name, gigabytes * 1000 / seconds)
-                table.add(f"Consume {label}, broker CPU s per GB", peer.name, cpu_seconds / gigabytes)
-        peer.delete_topics([topic])
-        _settle(peer)
-
-
-def _settle(peer):
-    """Let a peer finish what it does in the background, so that no other pays for it."""
-    for _ in range(50):
-        before = peer.cpu_seconds()
-        time.sleep(0.1)
-        if peer.cpu_seconds() - before < 0.015:
-            break
-    os.sync()
-
-
 def _one_at_a_time(peer, table):
     peer.create_topics([topic := new_name()])
     producer = new_producer(peer.servers, topic, linger_ms=0)
@@ -128,14 +74,14 @@ def _one_at_a_time(peer, table):
             f"One `acks=all` record at a time, p{percent} in ms", peer.name, percentile(samples, percent)
         )
     peer.delete_topics([topic])
-    _settle(peer)
+    peer.settle()
 
 
 def _transactions(peer, table):
     peer.create_topics([topic := new_name()])
     table.add("Transactions a second", peer.name, workloads.transactions_per_second(peer.servers, topic, 2))
     peer.delete_topics([topic])
-    _settle(peer)
+    peer.settle()
 
 
 def _creating_topics(peer, table):
@@ -145,7 +91,7 @@ def _creating_topics(peer, table):
         peer.create_topics(names, partitions=1, admin=admin)
         table.add("Create 100 topics, ms", peer.name, (time.perf_counter() - started) * 1000)
         peer.delete_topics(names)
-        _settle(peer)
+        peer.settle()
 
 
 def _idling(peers, table, repeats):
@@ -160,7 +106,7 @@ def _idling(peers, table, repeats):
                 producer.produce(topic, b"one", partition=partition)
             assert producer.flush(120) == 0
             del producer
-            _settle(peer)
+            peer.settle()
         time.sleep(_IDLE_WINDOW_S)
         for _ in range(repeats):
             before = [peer.cpu_seconds() for peer in peers]
