@@ -11,14 +11,19 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+from mqhost.client import direct
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
 from mqhost.client.groups import Groups
 from mqhost.cluster.handle import Cluster
+from mqhost.config.listeners import OWNER_LISTENER
 from mqhost.errors import MqhostError, WaitTimeoutError
+from mqhost.metadata.nodes import SCHEMAS_TOPIC
 from mqhost.observe.events import EventKind
+from mqhost.observe.reports import CLEARING_CLIENT_ID
 from mqhost.observe.snapshot import GroupInfo, Snapshot
 from mqhost.real_time import real_seconds
+from mqhost.security.client_settings import owner_settings
 
 # Longer than the default intervals of clients' commits and heartbeats, which are 5 s and 3 s.
 _PATIENCE_SECONDS = 6.0
@@ -39,27 +44,62 @@ def heal(cluster: Cluster) -> None:
     cluster.wait_until_healthy()
 
 
-def clear_records(cluster: Cluster, after_event: int, *, spared_topics: Collection[str]) -> None:
-    """`after_event` is the number of the last event before the test that has ended."""
+def settle(cluster: Cluster, after_event: int) -> Snapshot:
+    """Let groups rebalance. `after_event` is the number of the last event before the test that has ended."""
     # An evicted consumer reads on until it finds out, and would get the next test's first records twice.
     events = cluster._session.events(after_event)
     evicted = {event.group for event in events if event.kind is EventKind.MEMBER_EVICTED and event.group}
-    snapshot = _await(cluster, lambda seen: _has_settled(seen, evicted), _PATIENCE_SECONDS)
+    return _await(cluster, lambda seen: _has_settled(seen, evicted), _PATIENCE_SECONDS)
+
+
+def clear_records(cluster: Cluster, snapshot: Snapshot, *, spared_topics: Collection[str]) -> None:
+    if _is_all_read(snapshot):
+        with suppress(ClientError):  # A topic is compacted, or a leader has moved. The long way sees to both.
+            return _trim_as_seen(cluster, snapshot, spared_topics)
     if _open_transactions(snapshot):
         snapshot = _await(cluster, lambda seen: not _open_transactions(seen), _TRANSACTION_PATIENCE_SECONDS)
         for transactional_id in _open_transactions(snapshot):  # It would hold up read_committed consumers.
             with suppress(MqhostError):  # It has just ended by itself.
                 cluster.abort_transaction(transactional_id)
-    stuck = _let_groups_finish(cluster, snapshot)
+    stuck = let_groups_finish(cluster, snapshot)
     with Admin(cluster._session.owner_settings()) as admin:
         admin.clear_records(spared_topics)
-        # Usually every group has finished, and a second snapshot would only slow each test down.
-        all_finished = not stuck and all(group.members and not group.lag for group in snapshot.groups)
-        groups = () if all_finished else cluster.snapshot().groups
-        moving = [each for each in groups if each.name in stuck or not each.members]
+        moving = [each for each in cluster.snapshot().groups if each.name in stuck or not each.members]
         moved = {group.name for group in moving if _move_past_trim(admin, group) and group.members}
     if moved:
         _await(cluster, lambda seen: _has_settled(seen, moved), _PATIENCE_SECONDS)
+
+
+def _is_all_read(snapshot: Snapshot) -> bool:
+    """Nobody has to be waited for or moved, as after most tests."""
+    is_stale = any(each.stale for each in snapshot.groups) or any(each.stale for each in snapshot.partitions)
+    if snapshot.transactions or is_stale:
+        return False
+    return all(
+        offset.lag == 0 and (group.members or offset.committed_offset == offset.end_offset)
+        for group in snapshot.groups
+        for offset in group.offsets
+    )
+
+
+def _trim_as_seen(cluster: Cluster, snapshot: Snapshot, spared_topics: Collection[str]) -> None:
+    """The snapshot names each leader and offset, which an admin client would take twice as long to learn."""
+    ends: dict[tuple[int, str], dict[int, int]] = {}
+    for topic in snapshot.topics:
+        if not topic.internal and topic.name not in (SCHEMAS_TOPIC, *spared_topics):
+            for each in topic.partitions:
+                if each.leader is not None and each.start_offset < each.high_watermark:
+                    ends.setdefault((each.leader, topic.name), {})[each.partition] = each.high_watermark
+    if not ends:
+        return
+    image = cluster._session.image()
+    settings = owner_settings(image) | {"client.id": CLEARING_CLIENT_ID}
+    addresses = {
+        broker.id: image.brokers[broker.id].listeners.get(OWNER_LISTENER, (broker.host, broker.port))
+        for broker in snapshot.brokers
+    }
+    for (leader, name), offsets in ends.items():
+        direct.delete_records(settings, addresses[leader], name, offsets, _PATIENCE_SECONDS)
 
 
 def _await(cluster: Cluster, holds: Callable[[Snapshot], bool], seconds: float) -> Snapshot:
@@ -81,7 +121,7 @@ def _open_transactions(snapshot: Snapshot) -> list[str]:
     return [each.transactional_id for each in snapshot.transactions if each.state == "Ongoing"]
 
 
-def _let_groups_finish(cluster: Cluster, snapshot: Snapshot) -> set[str]:
+def let_groups_finish(cluster: Cluster, snapshot: Snapshot) -> set[str]:
     """Returns the groups that did not. Repeats until nothing moves, as one group may feed another."""
     deadline = real_seconds() + _PATIENCE_SECONDS
     seen: object = None

@@ -143,7 +143,7 @@ class OwnMethods:
 
 class MethodTable:
     def __init__(self, shared: SharedCluster, status: Callable[[], dict[str, Any]]) -> None:
-        self._cluster, own = shared.cluster, OwnMethods(shared, status)
+        self._shared, self._cluster, own = shared, shared.cluster, OwnMethods(shared, status)
         self.methods = {"methods": Method(self._describe, {}, "Every method and fault, with its parameters.")}
         for target in (shared.cluster, own):
             for name in public_names(type(target)):
@@ -169,6 +169,9 @@ class MethodTable:
         arguments = to_arguments(name, self.methods[name].parameters, parameters)
         if name in ("produce", "produce_many"):
             self._encode_by_schemas(arguments)
+        if name == "create_topic" and self._shared.leftovers:
+            self._shared.leftovers.create_topic(**arguments)
+            return None
         return to_json(self.methods[name].run(**arguments))
 
     def _encode_by_schemas(self, arguments: dict[str, Any]) -> None:

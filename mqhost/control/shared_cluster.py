@@ -5,18 +5,23 @@ import os
 import time
 from collections import deque
 from contextlib import suppress
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from mqhost.bus.messages.observer import ForgetObservations
 from mqhost.bus.messages.supervisor import MoveToNewPorts
 from mqhost.cluster import launch
 from mqhost.cluster.apps import App
+from mqhost.cluster.fixtures import load_fixtures, read_fixtures
 from mqhost.cluster.handle import Cluster
 from mqhost.cluster.report import app_section, cluster_sections
 from mqhost.config.cluster import ClusterSpec
-from mqhost.errors import MqhostError, WaitTimeoutError
+from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
 from mqhost.layout import TEST_TURN_FILE
+from mqhost.observe.snapshot import Snapshot
 from mqhost.real_time import real_seconds
+
+if TYPE_CHECKING:
+    from mqhost.control.leftovers import Leftovers
 
 _REMEMBERED_PORTS = 3000  # That earlier tests had, and no later one gets.
 _TURN_TIMEOUT_SECONDS = 600.0
@@ -33,6 +38,9 @@ class SharedCluster:
         self._has_begun = False
         self._last_earlier_event = 0
         self._earlier_apps: list[App] = []
+        # Both only with keep_clients. The second has the offsets that each topic's records_file fills.
+        self.leftovers: Leftovers | None = None
+        self._loaded: dict[str, list[tuple[int, int]]] = {}
 
     def own_cluster(self) -> Cluster:
         if self.is_attached:
@@ -59,10 +67,12 @@ class SharedCluster:
         try:
             if keep_clients:
                 self._tidy(is_first=is_first)
-            elif self.is_attached:
-                self.cluster.reset()  # The ports stay, as the command's variables name them.
             else:
-                self._renew()
+                self.leftovers, self._loaded = None, {}
+                if self.is_attached:
+                    self.cluster.reset()  # The ports stay, as the command's variables name them.
+                else:
+                    self._renew()
             self._last_earlier_event = max((event.number for event in self.cluster.events()), default=0)
             self._earlier_apps = self.cluster.apps
         except BaseException:
@@ -74,7 +84,12 @@ class SharedCluster:
             for app in self.cluster.apps:
                 if app not in self._earlier_apps:
                     app.close()
-        self._give_up_turn()
+        try:
+            with suppress(NotRunningError):
+                if self.leftovers:
+                    self.leftovers.end_test()
+        finally:
+            self._give_up_turn()
 
     def report(self) -> str:
         try:
@@ -106,12 +121,28 @@ class SharedCluster:
 
     def _tidy(self, *, is_first: bool) -> None:
         from mqhost.control import live_clients
+        from mqhost.control.leftovers import Leftovers
 
-        live_clients.heal(self.cluster)
-        if not is_first:
-            with_files = [topic.name for topic in self.cluster._spec.topics if topic.records_file]
-            live_clients.clear_records(self.cluster, self._last_earlier_event, spared_topics=with_files)
-            self.cluster._session.call(ForgetObservations())
+        cluster, session = self.cluster, self.cluster._session
+        self.leftovers = self.leftovers or Leftovers(cluster)
+        with_files = tuple(topic for topic in cluster._spec.topics if topic.records_file)
+        live_clients.heal(cluster)
+        if is_first:
+            snapshot = cluster.snapshot()
+        else:
+            snapshot = self.leftovers.delete_groups(live_clients.settle(cluster, self._last_earlier_event))
+            unchanged = [name for name, spans in self._loaded.items() if spans == _spans(snapshot, name)]
+            live_clients.clear_records(cluster, snapshot, spared_topics=unchanged)
+            self.leftovers.delete_topics(snapshot)
+            if emptied := tuple(topic for topic in with_files if topic.name not in unchanged):
+                fixtures = read_fixtures(ClusterSpec(topics=emptied))
+                load_fixtures(session, fixtures, fixtures)
+                live_clients.let_groups_finish(cluster, cluster.snapshot())
+            session.call(ForgetObservations())
+        if with_files:
+            snapshot = cluster.snapshot()
+            self._loaded = {topic.name: _spans(snapshot, topic.name) for topic in with_files}
+        self.leftovers.begin_test(snapshot)
 
     def _take_turn(self, mark: bytes = b"") -> bytes:
         """Under `mqhost run`, `go test` and Jest run tests in several processes, which must not overlap.
@@ -141,3 +172,8 @@ class SharedCluster:
         if self._turn is not None:
             self._turn.close()
             self._turn = None
+
+
+def _spans(snapshot: Snapshot, name: str) -> list[tuple[int, int]]:
+    topic = snapshot.topic(name)
+    return [(each.start_offset, each.high_watermark) for each in topic.partitions] if topic else []

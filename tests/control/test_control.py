@@ -178,6 +178,52 @@ def test_a_listener_that_stays_up_gets_each_record_of_the_next_test_once(control
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("security", [[], ["--user", "ada:secret", "--tls"]], ids=["plain", "login"])
+def test_with_clients_kept_the_next_test_does_not_see_what_the_last_one_changed(tmp_path, security):
+    (tmp_path / "seed.jsonl").write_text('{"value": "seeded"}\n')
+    (file := tmp_path / "mqhost.toml").write_text('[topics.seeds]\nrecords_file = "seed.jsonl"\n')
+    with started("-n", "1", "-t", "orders:2,doomed:3", "--config-file", str(file), *security) as control:
+
+        def state():
+            topics = [topic for topic in control("snapshot")["topics"] if not topic["internal"]]
+            shapes = {topic["name"]: (len(topic["partitions"]), topic["config"]) for topic in topics}
+            values = [each["value"] for name in shapes for each in control("records", topic=name)]
+            return shapes, values, control("quotas"), [each["name"] for each in control("snapshot")["groups"]]
+
+        control("alter_topic", name="orders", config={"max.message.bytes": 5000})  # Between tests: it lasts.
+        before = state()
+        for _ in range(2):
+            control("begin_test", keep_clients=True)
+            assert state() == before and before[1] == ["seeded"]
+            control("create_topic", name="mine", config={"cleanup.policy": "compact"})
+            assert "already exists" in control.attempt("create_topic", name="mine")["error"]["message"]
+            control("alter_topic", name="orders", config={"retention.ms": 1000, "max.message.bytes": None})
+            control("delete_topic", name="doomed")
+            control("set_quota", client_id="shop", producer_byte_rate=1)
+            control("advance_time", days=8)
+            assert control("records", topic="seeds") == []
+            control("produce", topic="orders", value="old")
+            control("seek", group="checker", to="end", topic="orders")
+            control("pause_controller")
+        control("begin_test", keep_clients=True)
+        assert state() == before
+
+        for name in ("same", "other"):
+            control("produce", topic=name, value="It makes the topic.")
+        control("begin_test", keep_clients=True)
+        control("create_topic", name="same", config={"retention.ms": 9000})
+        control("create_topic", name="other", partitions=4)
+        shapes, values, *_ = state()
+        assert (shapes["same"][1], shapes["other"][0], values) == ({"retention.ms": "9000"}, 4, ["seeded"])
+
+        control("end_test")
+        control("create_topic", name="same")  # As a later class's set-up would.
+        for _ in range(2):
+            control("begin_test", keep_clients=True)
+            assert state()[0].keys() & {"same", "other"} == {"same"}
+
+
+@pytest.mark.slow
 def test_piped_lines_act_as_a_script_and_a_wait_does_not_outlast_them():
     calls = [
         ("status", {}),
