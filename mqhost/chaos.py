@@ -211,7 +211,7 @@ def _calls_of(step: Step, cluster: Cluster, session: Session) -> list[Call[Any]]
     if step.kind == "rebalance":
         return [calls.RebalanceGroup(group.name, cause) for group in groups]
     if step.kind == "redeliver":
-        return [calls.Redeliver(group.name, 1, cause) for group in groups]
+        return [calls.Redeliver(group.name, 1, cause) for group in groups if group.type != "share"]
     return [
         calls.EvictMembers(
             group.name, [group.members[step.number % len(group.members)].member_id], cause, only_settled=True

@@ -139,6 +139,18 @@ type GroupInfo struct {
 	Members     []MemberInfo  `json:"members"`
 	Offsets     []GroupOffset `json:"offsets"`
 	Lag         int64         `json:"lag"`
+	InFlight    int64         `json:"in_flight"`
+	Deliveries  []Deliveries  `json:"deliveries"`
+}
+
+// Deliveries counts a partition's records that a share group has been given equally often, and has not
+// finished. MemberID is empty while they wait to be delivered again.
+type Deliveries struct {
+	Topic         string `json:"topic"`
+	Partition     int    `json:"partition"`
+	DeliveryCount int    `json:"delivery_count"`
+	Records       int64  `json:"records"`
+	MemberID      string `json:"member_id"`
 }
 
 // MemberInfo is a member of a group.

@@ -27,6 +27,13 @@ func (c *Cluster) AlterTopic(name string, config map[string]any) {
 	c.do("alter_topic", params{"name": name, "config": config})
 }
 
+// AlterGroup changes a group's settings, such as share.auto.offset.reset, even before it exists.
+// A nil value brings back the default.
+func (c *Cluster) AlterGroup(name string, config map[string]any) {
+	c.t.Helper()
+	c.do("alter_group", params{"name": name, "config": config})
+}
+
 // Growth is for [Cluster.AddPartitions]. Give one of its fields.
 type Growth struct {
 	Total int `json:"total,omitzero"` // How many partitions to have.

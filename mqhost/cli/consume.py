@@ -11,6 +11,7 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from threading import Event
+from typing import TYPE_CHECKING
 
 from mqhost.cli.output import json_for_stdout, note, progress
 from mqhost.cli.parser import Parser, UsageError, integer
@@ -20,7 +21,10 @@ from mqhost.client.positions import START
 from mqhost.client.reader import Reader
 from mqhost.client.record_files import record_to_json
 from mqhost.client.records import Record
-from mqhost.text import safe_text
+from mqhost.text import counted, safe_text
+
+if TYPE_CHECKING:
+    from mqhost.client.share_reader import ShareReader
 
 Render = Callable[[Record], bytes]
 
@@ -52,6 +56,7 @@ def define(parser: Parser) -> None:
         example="mqhost consume orders -e\n"
         "mqhost consume orders -o -10 -f '%p:%o %k %s\\n'\n"
         "mqhost consume orders -g billing -n 100 --json\n"
+        "mqhost consume jobs --share -g workers\n"
         "mqhost consume orders -e --decode",
         kafka=True,
     )
@@ -61,6 +66,7 @@ def define(parser: Parser) -> None:
     group = parser.add_mutually_exclusive_group().add_argument
     group("-g", "--group", type=group_name, help="join this group, and commit what is printed")
     group("--resume", dest="group", action="store_const", const="default", help="the same as -g default")
+    add("--share", action="store_true", help="the group is a share group: accept what is printed")
     start = parser.add_mutually_exclusive_group().add_argument
     start(
         "-o",
@@ -84,7 +90,6 @@ def define(parser: Parser) -> None:
     add(
         "--isolation-level",
         choices=["read_committed", "read_uncommitted"],
-        default="read_committed",
         help="whether to skip aborted and open transactions (default: read_committed)",
     )
     form = parser.add_mutually_exclusive_group().add_argument
@@ -132,7 +137,34 @@ def consume(arguments: Namespace) -> int:
         render = decoding = Decoding(registry(arguments), render, as_json_lines=arguments.json)
     elif arguments.registry is not None:
         raise UsageError("--registry is for decoding: give --decode too")
-    settings = {"isolation.level": arguments.isolation_level} | client_settings(arguments)
+    stopped = (_read_shared if arguments.share else _read)(arguments, render)
+    has_failed = decoding is not None and decoding.finish()
+    return 130 if stopped.is_set() else int(has_failed)
+
+
+def _read_shared(arguments: Namespace, render: Render) -> Event:
+    from mqhost.client.share_reader import ShareReader
+
+    if arguments.group is None:
+        raise UsageError("--share needs a group: give -g GROUP")
+    if arguments.isolation_level:
+        raise UsageError(
+            "a share group has one isolation level for all members: "
+            f"set it with `mqhost group alter GROUP -c share.isolation.level={arguments.isolation_level}`"
+        )
+    settings, topics, group = client_settings(arguments), arguments.topics, arguments.group
+    with (
+        ShareReader(settings, topics, group, start=arguments.offset, until_end=arguments.exit) as reader,
+        _stop_requests() as stopped,
+    ):
+        _print_records(reader, render, arguments, stopped)
+    if reader.unconfirmed:
+        note(f"The group did not confirm {counted(reader.unconfirmed, 'record')}, which may come again.")
+    return stopped
+
+
+def _read(arguments: Namespace, render: Render) -> Event:
+    settings = {"isolation.level": arguments.isolation_level or "read_committed"} | client_settings(arguments)
     with Reader(
         settings,
         arguments.topics,
@@ -145,10 +177,11 @@ def consume(arguments: Namespace) -> int:
         # Behind a pipe there may be a program that writes to the terminal, where a bar would be in its way.
         fills_file = arguments.exit and stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
         with _stop_requests() as stopped, progress("Reading") if fills_file else nullcontext() as report:
-            _print_records(reader, render, arguments, stopped, report)
+            _print_records(
+                reader, render, arguments, stopped, lambda: report(*reader.progress) if report else None
+            )
         reader.commit()
-    has_failed = decoding is not None and decoding.finish()
-    return 130 if stopped.is_set() else int(has_failed)
+    return stopped
 
 
 @contextmanager
@@ -170,11 +203,11 @@ def _stop_requests() -> Iterator[Event]:
 
 
 def _print_records(
-    reader: Reader,
+    reader: "Reader | ShareReader",
     render: Render,
     arguments: Namespace,
     stopped: Event,
-    report: Callable[[int, int], None] | None,
+    after_poll: Callable[[], None] = lambda: None,
 ) -> None:
     wanted = arguments.max_messages or sys.maxsize
     patience_seconds = (arguments.timeout_ms or sys.maxsize) / 1000
@@ -189,8 +222,7 @@ def _print_records(
             wanted -= len(records)
             last_record, hint = time.monotonic(), False
         reader.acknowledge()
-        if report:
-            report(*reader.progress)
+        after_poll()
         if not records:
             quiet_seconds = time.monotonic() - last_record
             if quiet_seconds > patience_seconds or _stdout_has_no_reader():

@@ -1,7 +1,7 @@
 """`mqhost group`."""
 
 from argparse import Namespace
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 
 from mqhost.bus.messages.disturbances import (
@@ -11,10 +11,11 @@ from mqhost.bus.messages.disturbances import (
     RebalanceGroup,
     Redeliver,
 )
+from mqhost.bus.messages.observer import GetSnapshot
 from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_rows, print_table
 from mqhost.cli.parser import Parser, integer
-from mqhost.cli.target import client_settings, session
-from mqhost.cli.values import POSITIONS, add_partitions_option, group_name, position
+from mqhost.cli.target import client_settings, is_other_kafka, session
+from mqhost.cli.values import POSITIONS, add_partitions_option, changed_settings, group_name, position
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
 from mqhost.client.groups import Groups
@@ -41,6 +42,12 @@ def define(parser: Parser) -> None:
     action.add_repeated("-t", "--topic", help="this topic, instead of those that it has offsets for")
     add_partitions_option(action)
     action.add_switch("--dry-run", help="show the new offsets, and change nothing")
+
+    summary, example = "Change a group's settings", "workers -c share.auto.offset.reset=earliest"
+    action = on_any_kafka("alter", alter, summary, example)
+    action.add_argument("name", type=group_name, metavar="GROUP")
+    action.add_pairs("-c", "--config", "--set", help="a setting to change")
+    action.add_repeated("-d", "--unset", "--delete-config", metavar="KEY", help="a setting to inherit again")
 
     summary = "Remove members from a group, which then rebalances"
     action = on_any_kafka("evict", evict, summary, "billing worker-2")
@@ -73,16 +80,28 @@ def _state(group: GroupInfo) -> Styled:
     return Styled(group.state, {"Stable": "green", "Empty": "dim"}.get(group.state, "yellow"))
 
 
-def list_groups(arguments: Namespace) -> None:
+def _described(arguments: Namespace, names: list[str] | None = None) -> list[GroupInfo]:
+    """Kafka's protocol tells only what a share group has stored. A snapshot has what its leaders know."""
     with Admin(client_settings(arguments)) as admin:
-        groups = Groups(admin).describe_all()
+        groups = Groups(admin).describe_all(names)
+    if is_other_kafka(arguments) or all(group.type != "share" for group in groups):
+        return groups
+    seen = {each.name: each for each in session(arguments).call(GetSnapshot()).groups if each.type == "share"}
+    return [
+        replace(g, offsets=seen[g.name].offsets, deliveries=seen[g.name].deliveries) if g.name in seen else g
+        for g in groups
+    ]
+
+
+def list_groups(arguments: Namespace) -> None:
+    groups = _described(arguments)
     rows = [[g.name, _state(g), len(g.members), g.lag, sorted({o.topic for o in g.offsets})] for g in groups]
     print_rows("name state members lag topics", rows, json=arguments.json)
 
 
 def describe(arguments: Namespace) -> None:
-    with Admin(client_settings(arguments)) as admin:
-        group = Groups(admin).describe(arguments.name)
+    (group,) = _described(arguments, [arguments.name])
+    knows_deliveries = group.type == "share" and not is_other_kafka(arguments)
     if arguments.json:
         members = [
             fields_of(member, "member_id", "instance_id", "client_id", "host")
@@ -90,19 +109,34 @@ def describe(arguments: Namespace) -> None:
             for member in group.members
         ]
         head = fields_of(group, "name", "state", "type", "assignor", "coordinator", "lag")
+        head |= fields_of(group, "in_flight", "deliveries") if knows_deliveries else {}
         print_json(head | {"members": members, "offsets": group.offsets})
         return
     fields = {"Group": group.name, "State": _state(group), "Type": group.type, "Assignor": group.assignor}
-    print_fields(fields | {"Coordinator": group.coordinator, "Lag": group.lag})
+    in_flight = {"In flight": group.in_flight} if knows_deliveries else {}
+    print_fields(fields | {"Coordinator": group.coordinator, "Lag": group.lag} | in_flight)
     if group.members:
         print()
         print_table(
             ["member", "client", "instance", "host", "partitions"],
             [[m.member_id, m.client_id, m.instance_id, m.host, len(m.assignment)] for m in group.members],
         )
-    if group.offsets:
+    if group.offsets and group.type == "share":
+        print()
+        print_table(["topic", "partition", "start", "end", "lag"], (astuple(o)[:5] for o in group.offsets))
+    elif group.offsets:
         print()
         print_table(["topic", "partition", "committed", "end", "lag", "member"], map(astuple, group.offsets))
+    if group.deliveries:
+        print()
+        print_table(["topic", "partition", "delivery", "records", "held by"], map(astuple, group.deliveries))
+
+
+def alter(arguments: Namespace) -> None:
+    changes = changed_settings(arguments)
+    with Admin(client_settings(arguments)) as admin:
+        Groups(admin).alter(arguments.name, changes)
+    note(f"Changed {', '.join(changes)} of group '{arguments.name}'.")
 
 
 def seek(arguments: Namespace) -> None:

@@ -29,6 +29,11 @@ def client_settings(arguments: Namespace) -> dict[str, str]:
     return session(arguments).owner_settings() | overrides
 
 
+def is_other_kafka(arguments: Namespace) -> bool:
+    settings = dict(getattr(arguments, "client_settings", ()))
+    return getattr(arguments, "bootstrap_server", None) is not None or "bootstrap.servers" in settings
+
+
 def add_registry_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--registry", metavar="URL", help="use this Schema Registry instead; the URL may hold NAME:PASSWORD@")
@@ -42,8 +47,6 @@ def registry(arguments: Namespace) -> Registry:
     if arguments.registry is not None:
         return Registry.at_url(arguments.registry, arguments.registry_ca)
     # The local registry's ids would name other schemas in another cluster's records.
-    if getattr(arguments, "bootstrap_server", None) or "bootstrap.servers" in dict(
-        getattr(arguments, "client_settings", ())
-    ):
+    if is_other_kafka(arguments):
         raise UsageError("another cluster has its own Schema Registry: give its URL with --registry")
     return session(arguments).registry()

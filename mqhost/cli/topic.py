@@ -4,9 +4,9 @@ from argparse import Namespace
 from functools import partial
 
 from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json, print_rows, print_table
-from mqhost.cli.parser import Parser, UsageError, integer
+from mqhost.cli.parser import Parser, integer
 from mqhost.cli.target import client_settings
-from mqhost.cli.values import POSITIONS, add_partitions_option, position
+from mqhost.cli.values import POSITIONS, add_partitions_option, changed_settings, position
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
 from mqhost.observe.snapshot import PartitionInfo
@@ -122,12 +122,7 @@ def describe(arguments: Namespace) -> None:
 
 
 def alter(arguments: Namespace) -> None:
-    changes: dict[str, str | None] = dict(arguments.config)
-    if both := changes.keys() & arguments.unset:
-        raise UsageError(f"{min(both)} is both set and unset")
-    changes |= dict.fromkeys(arguments.unset)
-    if not changes:
-        raise UsageError("give a setting to change with -c KEY=VALUE, or --unset KEY")
+    changes = changed_settings(arguments)
     with Admin(client_settings(arguments)) as admin:
         admin.alter_topic(admin.topic(arguments.name).name, changes)
     note(f"Changed {', '.join(changes)} of '{arguments.name}'.")

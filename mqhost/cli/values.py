@@ -2,9 +2,9 @@
 
 import os
 import re
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, Namespace
 
-from mqhost.cli.parser import Parser, integer
+from mqhost.cli.parser import Parser, UsageError, integer
 from mqhost.client.positions import Position, parse_position
 from mqhost.errors import ConfigError
 
@@ -43,3 +43,14 @@ def add_partitions_option(parser: Parser) -> None:
         metavar="N[,N]",
         help="only these partitions",
     )
+
+
+def changed_settings(arguments: Namespace) -> dict[str, str | None]:
+    """From `--config` and `--unset`. None brings back the default."""
+    changes: dict[str, str | None] = dict(arguments.config)
+    if both := changes.keys() & arguments.unset:
+        raise UsageError(f"{min(both)} is both set and unset")
+    changes |= dict.fromkeys(arguments.unset)
+    if not changes:
+        raise UsageError("give a setting to change with -c KEY=VALUE, or --unset KEY")
+    return changes

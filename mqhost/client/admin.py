@@ -119,6 +119,11 @@ class Admin:
         with explained("list the brokers"):
             return sorted(self.ask(lambda seconds: self.client.list_topics(timeout=seconds)).brokers)
 
+    def broker_addresses(self) -> list[tuple[str, int]]:
+        with explained("list the brokers"):
+            brokers = self.ask(lambda seconds: self.client.list_topics(timeout=seconds)).brokers
+        return [(str(each.host), each.port) for each in brokers.values()]
+
     def topics(self) -> dict[str, Topic]:
         """Every topic, internal ones too, in order of name."""
         self.client.poll(0)

@@ -34,6 +34,7 @@ from mqhost.protocol.messages.delete_records import (
     DeleteRecordsTopic,
 )
 from mqhost.protocol.messages.leave_group import LeaveGroupRequest, MemberIdentity
+from mqhost.protocol.messages.list_groups import ListGroupsRequest
 from mqhost.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from mqhost.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
@@ -56,6 +57,11 @@ def follows(settings: Settings) -> bool:
     security = {key for key in settings if key.startswith(("ssl.", "sasl.", "enable.ssl."))}
     logs_in = settings.get("security.protocol", "").upper().startswith("SASL")
     return security <= _FOLLOWED_SETTINGS and (not logs_in or _mechanism(settings) in ("PLAIN", *DIGESTS))
+
+
+def require_following(settings: Settings, doing: str) -> None:
+    if not follows(settings):
+        raise ClientError(f"Cannot {doing} with these security settings. Use PLAIN or SCRAM, with PEM files.")
 
 
 def remove_members(
@@ -88,6 +94,16 @@ def fetch_offsets(
                 if partition.committed_offset >= 0
             }
     return found
+
+
+def list_newer_groups(settings: Settings, broker: Address, timeout_seconds: float) -> list[str]:
+    """The share and streams groups that one broker coordinates, which librdkafka leaves out."""
+    types = ["share", "streams"]
+    reply = call_if_served(settings, broker, ListGroupsRequest(types_filter=types), 5, timeout_seconds)
+    if reply is None:
+        return []
+    check("list the share and streams groups", reply.error_code)
+    return [group.group_id for group in reply.groups if group.group_type in types]
 
 
 def count_partitions(settings: Settings, broker: Address, topic: str, timeout_seconds: float) -> int:
@@ -139,7 +155,14 @@ def call_if_served(
     return None
 
 
-def check(doing: str, code: int) -> None:
+def call(settings: Settings, broker: Address, request: Request, version: int, timeout_seconds: float) -> Any:
+    with _connected(broker, settings, timeout_seconds) as connection:
+        return _call(connection, request, version, settings.get("client.id"))
+
+
+def check(doing: str, code: int, message: str | None = None) -> None:
+    if code and message:
+        raise failure(doing, KafkaError(code, message))
     if code:
         raise failure(doing, KafkaError(code))
 
@@ -188,8 +211,8 @@ def _open(address: Address, settings: Settings, timeout_seconds: float, *, tls: 
     return context.wrap_socket(socket.create_connection(address, timeout_seconds), server_hostname=address[0])
 
 
-def _call(connection: socket.socket, request: Request, version: int) -> Any:
-    send(connection, request, version, _CLIENT_ID)
+def _call(connection: socket.socket, request: Request, version: int, client_id: str | None = None) -> Any:
+    send(connection, request, version, client_id or _CLIENT_ID)
     return receive(connection, request, version)
 
 

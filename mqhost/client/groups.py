@@ -10,13 +10,16 @@ import confluent_kafka
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
 from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-defined]
 
-from mqhost.client import direct, streams_groups
+from mqhost.client import direct, share_groups, streams_groups
 from mqhost.client.admin import Admin
 from mqhost.client.connection import BROKER_LOST, COORDINATOR_UNSETTLED, library_release, require_release
 from mqhost.client.errors import ClientError, explained, failure, not_found
 from mqhost.client.lookups import committed_offsets
-from mqhost.client.positions import TopicPartition
-from mqhost.observe.snapshot import GroupInfo, MemberInfo, group_offsets
+from mqhost.client.positions import Position, TopicPartition
+from mqhost.config.setting import setting_text
+from mqhost.observe.snapshot import GroupInfo, MemberInfo, group_offsets, share_offsets
+from mqhost.protocol.messages import incremental_alter_configs as alter
+from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
 from mqhost.real_time import real_seconds
 from mqhost.text import counted
 
@@ -24,6 +27,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _LONGEST_TIMEOUT_SECONDS = 3600  # The most that librdkafka accepts.
+_GROUP_RESOURCE, _SET, _DELETE = 32, 0, 1
 _STATES = {"PREPARING_REBALANCING": "PreparingRebalance", "COMPLETING_REBALANCING": "CompletingRebalance"}
 
 
@@ -68,14 +72,12 @@ class Groups:
             listing = self._admin.result(self._admin.client.list_consumer_groups(request_timeout=seconds))
             if listing.errors:
                 raise KafkaException(listing.errors[0])
-            return sorted(
-                {group.group_id for group in listing.valid}.union(self._streams_group_names(seconds))
-            )
+            return sorted({group.group_id for group in listing.valid}.union(self._newer_group_names(seconds)))
 
         with explained("list the groups of every broker"):
             return self._admin.ask(look_up)
 
-    def _streams_group_names(self, timeout_seconds: float) -> list[str]:
+    def _newer_group_names(self, timeout_seconds: float) -> list[str]:
         settings = self._admin.settings
         if not direct.follows(settings):
             return []
@@ -84,7 +86,7 @@ class Groups:
             return [
                 name
                 for each in brokers
-                for name in streams_groups.names(settings, (str(each.host), each.port), timeout_seconds)
+                for name in direct.list_newer_groups(settings, (str(each.host), each.port), timeout_seconds)
             ]
         except ClientError as error:  # As librdkafka would report it, so that it is tried again alike.
             raise KafkaException(KafkaError(getattr(KafkaError, error.code), str(error))) from None
@@ -102,8 +104,9 @@ class Groups:
             elif names is not None:
                 raise not_found("group", name, self.names())
         members = {name: description.members for name, description in descriptions.items()}
-        committed = self._committed(descriptions)
-        wanted = {key for offsets in committed.values() for key in offsets}
+        shared = {name: self._progress(name, d) for name, d in descriptions.items() if d.type == "share"}
+        committed = self._committed({name: d for name, d in descriptions.items() if name not in shared})
+        wanted = {key for offsets in committed.values() for key in offsets}.union(*shared.values())
         wanted |= {key for group in members.values() for member in group for key in member.assignment}
         online = [key for topic in self._admin.topics().values() for key in topic.online() if key in wanted]
         spans = self._admin.spans(online)
@@ -113,7 +116,9 @@ class Groups:
                 state=each.state,
                 type=each.type,
                 members=members[name],
-                offsets=group_offsets(members[name], committed[name], spans),
+                offsets=share_offsets(members[name], shared[name], spans)
+                if name in shared
+                else group_offsets(members[name], committed[name], spans),
                 assignor=each.assignor,
                 coordinator=each.coordinator_id,
             )
@@ -123,6 +128,8 @@ class Groups:
     @_follows_coordinator
     def committed(self, name: str) -> dict[TopicPartition, int]:
         description = self._description(name)
+        if description and description.type == "share":
+            return {key: start for key, (start, _) in self._progress(name, description).items() if start >= 0}
         return self._committed({name: description})[name] if description else {}
 
     @_follows_coordinator
@@ -135,6 +142,11 @@ class Groups:
                 "can be moved. Stop its consumers; `mqhost group evict` removes dead ones.",
                 "NON_EMPTY_GROUP",
             )
+        if description is not None and description.type == "share":
+            admin = self._admin
+            return share_groups.seek(
+                admin.settings, description.coordinator, name, offsets, admin.timeout_seconds
+            )
         doing = f"move group '{name}'"
         with explained(doing):
             wanted = [confluent_kafka.TopicPartition(*key, offset) for key, offset in offsets.items()]
@@ -143,6 +155,50 @@ class Groups:
             for each in moved.topic_partitions:
                 if each.error is not None:
                     raise failure(doing, each.error)
+
+    @_follows_coordinator
+    def begin_sharing(self, name: str, keys: Collection[TopicPartition], start: Position) -> None:
+        """Give a share group with no members a start in each of these partitions where it has none."""
+        admin, description = self._admin, self._description(name)
+        if description is not None and description.type != "share":
+            raise ClientError(
+                f"Group '{name}' is a {description.type} group. Give a share group another name."
+            )
+        if description is not None and description.members:
+            return
+        stored = self._progress(name, description) if description else {}
+        if new := [key for key in keys if stored.get(key, (-1, -1))[0] < 0]:
+            request = FindCoordinatorRequest(key=name)
+            found = direct.call(
+                admin.settings, admin.broker_addresses()[0], request, 2, admin.timeout_seconds
+            )
+            direct.check(f"find the coordinator of group '{name}'", found.error_code)
+            starts = admin.locate(new, start)
+            try:
+                share_groups.seek(
+                    admin.settings, (found.host, found.port), name, starts, admin.timeout_seconds
+                )
+            except ClientError as error:
+                if error.code != "NON_EMPTY_GROUP":  # Another member was quicker.
+                    raise
+
+    @_follows_coordinator
+    def alter(self, name: str, changes: Mapping[str, object]) -> None:
+        """Change these settings, all or none. None brings back the default. The group need not exist."""
+        admin, doing = self._admin, f"change the settings of group '{name}'"
+        direct.require_following(admin.settings, doing)
+        configs = [
+            alter.AlterableConfig(name=key, config_operation=_DELETE, value=None)
+            if value is None
+            else alter.AlterableConfig(name=key, config_operation=_SET, value=setting_text(value))
+            for key, value in changes.items()
+        ]
+        resource = alter.AlterConfigsResource(
+            resource_type=_GROUP_RESOURCE, resource_name=name, configs=configs
+        )
+        request = alter.IncrementalAlterConfigsRequest(resources=[resource])
+        reply = direct.call(admin.settings, admin.broker_addresses()[0], request, 1, admin.timeout_seconds)
+        direct.check(doing, reply.responses[0].error_code, reply.responses[0].error_message)
 
     @_follows_coordinator
     def evict(self, name: str, members: Collection[str] = ()) -> list[MemberInfo]:
@@ -158,11 +214,10 @@ class Groups:
                     "UNKNOWN_MEMBER_ID",
                 )
         chosen = [member for member in present if not members or not _names(member).isdisjoint(members)]
-        if description.type == "streams":
+        if description.type in ("share", "streams"):
             settings, member_ids = self._admin.settings, [member.member_id for member in chosen]
-            streams_groups.remove_members(
-                settings, description.coordinator, name, member_ids, self._admin.timeout_seconds
-            )
+            remove = (share_groups if description.type == "share" else streams_groups).remove_members
+            remove(settings, description.coordinator, name, member_ids, self._admin.timeout_seconds)
         elif chosen:
             identities = [(member.member_id, member.instance_id) for member in chosen]
             direct.remove_members(self._admin.settings, description.coordinator, name, identities)
@@ -177,6 +232,10 @@ class Groups:
             if error.code == "GROUP_ID_NOT_FOUND":
                 raise not_found("group", name, self.names()) from None
             raise
+
+    def _progress(self, name: str, description: _Description) -> dict[TopicPartition, tuple[int, int]]:
+        admin = self._admin
+        return share_groups.progress(admin.settings, description.coordinator, name, admin.timeout_seconds)
 
     def _committed(self, descriptions: Mapping[str, _Description]) -> dict[str, dict[TopicPartition, int]]:
         """The admin client can crash on this (see `direct`). The fallback, a consumer per group, is slow."""
@@ -222,8 +281,10 @@ class Groups:
             # Releases before 2.10 describe only classic groups, whatever type they report.
             kind = found.type.name.lower() if library_release() >= (2, 10) else "classic"
             return _Description(state, kind, found.partition_assignor, _members(found), *coordinator)
-        if direct.follows(self._admin.settings) and (streams := self._streams_group(name, *coordinator)):
-            return streams
+        if direct.follows(self._admin.settings) and (
+            newer := self._share_group(name, *coordinator) or self._streams_group(name, *coordinator)
+        ):
+            return newer
         if library_release() >= (2, 10):
             return None
         if direct.follows(self._admin.settings):
@@ -231,6 +292,13 @@ class Groups:
         if name in self.names():  # Calling it missing would leave its offsets out of an export.
             require_release((2, 10), f"describe group '{name}', which uses the new consumer protocol,")
         return None
+
+    def _share_group(self, name: str, coordinator_id: int, address: direct.Address) -> _Description | None:
+        group = share_groups.describe(self._admin.settings, address, name, self._admin.timeout_seconds)
+        if group is None:
+            return None
+        members = share_groups.members(group)
+        return _Description(group.group_state, "share", group.assignor_name, members, coordinator_id, address)
 
     def _streams_group(self, name: str, coordinator_id: int, address: direct.Address) -> _Description | None:
         group = streams_groups.describe(self._admin.settings, address, name, self._admin.timeout_seconds)

@@ -8,22 +8,10 @@ from mqhost.client import direct
 from mqhost.client.connection import Settings
 from mqhost.observe.snapshot import MemberInfo
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.protocol.messages.list_groups import ListGroupsRequest
 from mqhost.protocol.messages.streams_group_describe import StreamsGroupDescribeRequest
 from mqhost.protocol.messages.streams_group_heartbeat import StreamsGroupHeartbeatRequest
 
 _LEAVING_EPOCH = -1
-
-
-def names(settings: Settings, broker: direct.Address, timeout_seconds: float) -> list[str]:
-    """Those that one broker coordinates."""
-    reply = direct.call_if_served(
-        settings, broker, ListGroupsRequest(types_filter=["streams"]), 5, timeout_seconds
-    )
-    if reply is None:
-        return []
-    direct.check("list the streams groups", reply.error_code)
-    return [group.group_id for group in reply.groups if group.group_type == "streams"]
 
 
 def describe(settings: Settings, coordinator: direct.Address, group: str, timeout_seconds: float) -> Any:

@@ -31,6 +31,14 @@ def alter_topic(session: Session, name: str, config: Mapping[str, object]) -> No
             admin.alter_topic(name, {str(key): value for key, value in config.items()})
 
 
+def alter_group(session: Session, name: str, config: Mapping[str, object]) -> None:
+    arguments.group_name(name)
+    arguments.expect("config", config, Mapping, 'a dict, such as {"share.auto.offset.reset": "earliest"}')
+    if config:
+        with _connect(session) as admin:
+            Groups(admin).alter(name, {str(key): value for key, value in config.items()})
+
+
 def add_partitions(session: Session, name: str, count: int | None, total: int | None) -> int:
     arguments.expect("count", count, int | None, "a whole number")
     arguments.expect("total", total, int | None, "a whole number")

@@ -566,14 +566,22 @@ class Cluster(Disturbing):
             admin.clear_records()
 
     def group(self, name: str) -> GroupInfo:
-        """A consumer group as it is now: `state`, `members`, `offsets` and `lag`."""
+        """A group as it is now: `state`, `members`, `offsets`, `lag`, and a share group's `in_flight`."""
         from mqhost.client.admin import Admin
-        from mqhost.client.groups import Groups
 
         arguments.group_name(name)
         waits.leaders(self._session).block()
         with Admin(self._session.owner_settings()) as admin:
-            return Groups(admin).describe(name)
+            return waits.describe_group(self._session, admin, name)
+
+    def alter_group(self, name: str, config: Mapping[str, object]) -> None:
+        """Change a group's settings, such as `share.auto.offset.reset`, even before it exists.
+
+        All change or none. A value of None brings back the default.
+        """
+        from mqhost.cluster.administration import alter_group
+
+        alter_group(self._session, name, config)
 
     def events(self) -> list[Event]:
         """What has happened lately, oldest first. `str(event)` is a sentence with its cause."""
@@ -604,7 +612,7 @@ class Cluster(Disturbing):
         return waits.group(self._session, name, members, timeout).block()
 
     def wait_until_consumed(self, group: str, *, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
-        """Wait until the group's commits have passed every committed record of its topics."""
+        """Wait until the group has committed past, or finished, every committed record of its topics."""
         waits.consumed(self._session, group, timeout).block()
 
     @property

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from mqhost.bus.messages.observer import GetSnapshot
 from mqhost.client.records import Record
 from mqhost.cluster.arguments import expect, group_name, topic_name
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
-from mqhost.metadata.nodes import NO_LEADER
+from mqhost.metadata.nodes import GROUP_CONFIGS, NO_LEADER
 from mqhost.observe.snapshot import GroupInfo
 from mqhost.real_time import real_seconds
 from mqhost.text import counted
@@ -128,18 +130,44 @@ def records(session: Session, topic: str, count: int, timeout_seconds: float) ->
     return Wait(f"{counted(count, 'record')} in '{topic}'", look, timeout_seconds)
 
 
-def group(session: Session, name: str, members: int | None, timeout_seconds: float) -> Wait[GroupInfo]:
+def describe_group(session: Session, admin: "Admin", name: str) -> GroupInfo:
+    """Kafka's protocol tells only what a share group has stored. A snapshot has what its leaders know."""
     from mqhost.client.groups import Groups
 
+    found = Groups(admin).describe(name)
+    if found.type == "share" and (seen := session.call(GetSnapshot()).group(name)):
+        return replace(found, offsets=seen.offsets, deliveries=seen.deliveries)
+    return found
+
+
+def _check_sharing(session: Session, group: GroupInfo) -> None:
+    """A share group is Stable at once. Yet by default it skips all that is written before its first fetch."""
+    image = session.image()
+    assigned = {key for member in group.members for key in member.assignment}
+    started = {(each.topic, each.partition) for each in group.offsets if each.committed_offset is not None}
+    skips = image.settings(GROUP_CONFIGS + group.name).get("share.auto.offset.reset", "latest") == "latest"
+    problems = [
+        f"no member has {'fetched from' if (topic, index) in assigned else 'been assigned'} {topic}-{index}"
+        for topic in sorted({topic for member in group.members for topic in member.subscription})
+        for index in (image.topics[topic].partitions if topic in image.topics else ())
+        if (topic, index) not in assigned or (skips and (topic, index) not in started)
+    ]
+    if problems:
+        raise _some(problems)
+
+
+def group(session: Session, name: str, members: int | None, timeout_seconds: float) -> Wait[GroupInfo]:
     group_name(name)
     expect("The number of members", members, int | None, "a whole number")
 
     def look() -> GroupInfo:
         with _connect(session) as admin:
-            found = Groups(admin).describe(name)
+            found = describe_group(session, admin, name)
         settled = "Empty" if members == 0 else "Stable"
         if found.state != settled or members not in (None, len(found.members)):
             raise NotYet(f"{found.state}, with {counted(len(found.members), 'member')}.")
+        if found.type == "share":
+            _check_sharing(session, found)
         return found
 
     size = "" if members is None else f" with {counted(members, 'member')}"
@@ -147,14 +175,13 @@ def group(session: Session, name: str, members: int | None, timeout_seconds: flo
 
 
 def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
-    from mqhost.client.groups import Groups
     from mqhost.client.reader import Reader
 
     group_name(name)
 
     def look() -> None:
         with _connect(session) as admin:
-            found = Groups(admin).describe(name)
+            found = describe_group(session, admin, name)
             if not found.offsets or found.state not in ("Stable", "Empty"):
                 raise NotYet(f"{found.state}, with {counted(len(found.offsets), 'partition')}.")
             topics = admin.named_topics(offset.topic for offset in found.offsets)
@@ -162,6 +189,10 @@ def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
         committed = {(each.topic, each.partition): each.committed_offset for each in found.offsets}
         places = {key: span.clamp(committed.get(key) or 0) for key, span in spans.items()}
         behind = {key: place for key, place in places.items() if place < spans[key].end}
+        if found.type == "share":  # Its stored start offset can trail the records that it has finished.
+            for each in found.offsets:
+                if each.lag == 0 and each.end_offset == spans[key := (each.topic, each.partition)].end:
+                    behind.pop(key, None)
         if not behind:
             return
         # Lag may never reach 0, as clients do not commit past trailing markers or aborted records. So read on
@@ -173,6 +204,15 @@ def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
         ) as rest:
             if next(iter(rest), None) is None:
                 return
+        if found.type == "share":
+            lags = {(each.topic, each.partition): each.lag for each in found.offsets}
+            raise _some(
+                [
+                    f"{key[0]}-{key[1]} has "
+                    + (counted(lag, "unfinished record") if (lag := lags.get(key)) else "not been read")
+                    for key in behind
+                ]
+            )
         raise _some(
             [
                 f"{key[0]}-{key[1]} ends at {spans[key].end} and has "

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mqhost.observe.findings.archived import ArchiveEvidence
 from mqhost.observe.findings.failures import FailureEvidence
 from mqhost.observe.findings.instances import InstanceEvidence
 from mqhost.observe.findings.losses import LossEvidence
 from mqhost.observe.findings.producers import ProducerEvidence
 from mqhost.observe.findings.stuck import StuckEvidence
-from mqhost.observe.snapshot import GroupInfo, TransactionInfo
+from mqhost.observe.snapshot import Deliveries, GroupInfo, TransactionInfo
 
 OWN_CLIENT_PREFIX = "mqhost-"
 CLEARING_CLIENT_ID = "mqhost-clear-records"  # What it deletes is meant to go unread.
@@ -30,6 +31,18 @@ class ReplicaReport(NamedTuple):
     bytes_out: int
 
 
+class ShareReport(NamedTuple):
+    """Where a share group stands in one partition."""
+
+    group: str
+    topic: str
+    partition: int
+    start_offset: int  # -1 until the group's first fetch has chosen it.
+    finished_count: int  # Of the records from the start offset on.
+    # None in the share coordinator's report. The leader's is newer, but exists only while the group reads.
+    deliveries: list[Deliveries] | None
+
+
 @dataclass(slots=True)
 class ApiCounter:
     client_id: str
@@ -43,7 +56,9 @@ class ApiCounter:
 
 
 @dataclass(kw_only=True)
-class Evidence(StuckEvidence, LossEvidence, ProducerEvidence, InstanceEvidence, FailureEvidence):
+class Evidence(
+    StuckEvidence, LossEvidence, ProducerEvidence, InstanceEvidence, FailureEvidence, ArchiveEvidence
+):
     """What findings rest on, besides the snapshot. Requests from mqhost's own clients are left out."""
 
 
@@ -61,3 +76,4 @@ class BrokerReport:
     transactions: list[TransactionInfo] | None = None
     counters: list[ApiCounter] | None = None
     evidence: Evidence | None = None
+    shares: list[ShareReport] | None = None

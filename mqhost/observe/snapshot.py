@@ -147,6 +147,7 @@ class GroupOffset:
     topic: str
     partition: int
     committed_offset: int | None
+    """In a share group, the start offset: every record before it is finished."""
     end_offset: int | None = None
     """The partition's high watermark. Like `lag`, it is None while the partition has no leader."""
     lag: int | None = None
@@ -172,6 +173,33 @@ def group_offsets(
     return offsets
 
 
+def share_offsets(
+    members: Iterable[MemberInfo],
+    progress: Mapping[tuple[str, int], tuple[int, int]],
+    spans: Mapping[tuple[str, int], tuple[int, int]],
+) -> list[GroupOffset]:
+    """For a share group, whose `progress` is a start offset and a lag, or -1 for either."""
+    offsets = []
+    for key in sorted({*progress, *(key for member in members for key in member.assignment)}):
+        start, lag = progress.get(key, (-1, -1))
+        span = spans.get(key)
+        readable = min(lag, span[1] - span[0]) if span and lag >= 0 else None  # Some may have been deleted.
+        offsets.append(GroupOffset(*key, start if start >= 0 else None, span[1] if span else None, readable))
+    return offsets
+
+
+@dataclass(frozen=True, slots=True)
+class Deliveries:
+    """Records of one partition that a share group has been given equally often, and has not finished."""
+
+    topic: str
+    partition: int
+    delivery_count: int
+    records: int
+    member_id: str | None = None
+    """The member that holds them. None while they wait to be delivered again."""
+
+
 @dataclass(frozen=True, slots=True)
 class GroupInfo:
     """A consumer group at one moment."""
@@ -188,6 +216,13 @@ class GroupInfo:
     assignor: str = ""
     coordinator: int | None = None
     stale: bool = False
+    deliveries: Sequence[Deliveries] = ()
+    """Of a share group. Kafka's protocol does not tell them, so only an mqhost cluster's groups have them."""
+
+    @property
+    def in_flight(self) -> int:
+        """How many records the members of a share group hold."""
+        return sum(each.records for each in self.deliveries if each.member_id)
 
     @property
     def lag(self) -> int:

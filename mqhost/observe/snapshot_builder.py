@@ -10,7 +10,7 @@ from dataclasses import replace
 from mqhost.metadata import nodes
 from mqhost.metadata.image import MetadataImage
 from mqhost.metadata.nodes import PartitionState, TopicPartition
-from mqhost.observe.reports import ApiCounter, BrokerReport, Evidence, ReplicaReport
+from mqhost.observe.reports import ApiCounter, BrokerReport, Evidence, ReplicaReport, ShareReport
 from mqhost.observe.snapshot import (
     NO_TRAFFIC,
     GroupInfo,
@@ -21,6 +21,7 @@ from mqhost.observe.snapshot import (
     TopicInfo,
     TransactionInfo,
     group_offsets,
+    share_offsets,
 )
 from mqhost.pacing import paced
 
@@ -40,6 +41,7 @@ class BrokerView:
         self.ring_fill: dict[int, float] = {}
         self.memory_bytes: int | None = None
         self.groups: list[GroupInfo] = []
+        self.shares: list[ShareReport] = []
         self.transactions: list[TransactionInfo] = []
         self.counters: list[ApiCounter] = []
         self.evidence = Evidence()
@@ -99,6 +101,9 @@ class SnapshotBuilder:
         view.memory_bytes = report.memory_bytes or view.memory_bytes
         if report.groups is not None:
             view.groups = report.groups
+            self._groups_touched = True
+        if report.shares is not None:
+            view.shares = report.shares
             self._groups_touched = True
         if report.transactions is not None:
             view.transactions = report.transactions
@@ -238,20 +243,54 @@ class SnapshotBuilder:
             for broker_id, view in self._coordinators(nodes.OFFSETS_TOPIC)
             for group in view.groups
         }
+        shares = self._shares()
+        groups |= {
+            name: self._shared(g, shares.get(name, {})) for name, g in groups.items() if g.type == "share"
+        }
         self._group_revisions = {
             name: self._group_revisions[name] if group == self.groups.get(name) else self.revision
             for name, group in groups.items()
         }
         self.groups = dict(sorted(groups.items()))
 
+    def _shares(self) -> dict[str, dict[TopicPartition, ShareReport]]:
+        """By group: what the share coordinators have stored, or else what the partition's leader has."""
+        views = self._coordinators(nodes.SHARE_STATE_TOPIC)
+        reports = [each for _, view in views for each in view.shares if each.deliveries is None]
+        for broker_id, view in self.brokers.items():
+            for each in view.shares:
+                state = self._image.partition(each.topic, each.partition)
+                if each.deliveries is not None and state and state.leader == broker_id:
+                    reports.append(each)
+        shares: dict[str, dict[TopicPartition, ShareReport]] = {}
+        for each in reports:
+            if (each.topic, each.partition) in self._partitions:
+                shares.setdefault(each.group, {})[each.topic, each.partition] = each
+        return shares
+
+    def _shared(self, group: GroupInfo, reports: dict[TopicPartition, ShareReport]) -> GroupInfo:
+        progress = {}
+        for key, each in reports.items():
+            lag = max(0, self._partitions[key].high_watermark - each.start_offset - each.finished_count)
+            progress[key] = each.start_offset, lag if each.start_offset >= 0 else -1
+        return replace(
+            group,
+            offsets=share_offsets(group.members, progress, self._spans(group, reports)),
+            deliveries=[each for key in sorted(reports) for each in reports[key].deliveries or ()],
+        )
+
     def _offsets(self, group: GroupInfo) -> list[GroupOffset]:
         committed = {(offset.topic, offset.partition): offset.committed_offset for offset in group.offsets}
-        spans = {
+        return group_offsets(group.members, committed, self._spans(group, committed))
+
+    def _spans(
+        self, group: GroupInfo, keys: Iterable[TopicPartition]
+    ) -> dict[TopicPartition, tuple[int, int]]:
+        return {
             key: (partition.start_offset, partition.high_watermark)
-            for key in (*committed, *(key for member in group.members for key in member.assignment))
+            for key in (*keys, *(key for member in group.members for key in member.assignment))
             if (partition := self._partitions.get(key)) and partition.leader is not None
         }
-        return group_offsets(group.members, committed, spans)
 
 
 def _traffic_between(earlier: ReplicaReport | None, later: ReplicaReport) -> Rates:

@@ -16,6 +16,8 @@ from mqhost.groups.coordinator import GroupCoordinator
 from mqhost.metadata import nodes
 from mqhost.metadata.features import FEATURE_LEVELS, feature_level
 from mqhost.metadata.image import Delta
+from mqhost.observe.findings.archived import Archived
+from mqhost.observe.reports import ShareReport
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.replication.manager import ReplicaManager
@@ -25,7 +27,7 @@ from mqhost.share.group_state import GroupState
 from mqhost.share.partition import PartitionHost, SharePartition, Write
 from mqhost.share.persister import Persister
 from mqhost.share.sessions import Partition, ShareSession, ShareSessions
-from mqhost.share.summary import ArchivedRecords, SharePartitionSummary, summarize
+from mqhost.share.summary import summarize
 from mqhost.transactions.peers import Peers
 
 
@@ -101,15 +103,24 @@ class ShareManager:
         replicas = (self._replicas.replicas.get(key) for key in call.partitions)
         return [replica.log.high_watermark if replica and replica.leader else -1 for replica in replicas]
 
-    def summaries(self) -> list[SharePartitionSummary]:
-        """The share-partitions that this broker leads, and that a group is reading."""
-        return [
-            summarize(each.group_id, each.replica.key, each.window, each.replica.log.high_watermark)
+    def summaries(self) -> list[ShareReport]:
+        """The states that this broker stores, and the share-partitions that it leads for a reading group."""
+        topics = self._environment.image.topics_by_id
+        stored = [
+            ShareReport(
+                group_id, topics[t].name, index, state.start_offset, max(0, state.finished_count), None
+            )
+            for shard in self.coordinator.runtime.loaded_shards()
+            for (group_id, t, index), state in shard.state.states.items()
+            if t in topics
+        ]
+        return stored + [
+            summarize(each.group_id, each.replica.key, each.window)
             for of_group in self._host.partitions.values()
             for each in of_group.values()
             if each.window
         ]
 
-    def last_archived(self) -> list[ArchivedRecords]:
-        """The records that groups most recently gave up on this broker, oldest first."""
+    def last_archived(self) -> list[Archived]:
+        """The records that most recently ran out of deliveries on this broker, oldest first."""
         return list(self._host.archived)

@@ -18,6 +18,7 @@ from mqhost.clock import Timer
 from mqhost.config.group import GroupConfig, reset_duration_ms
 from mqhost.disk.time_lookup import offset_for_timestamp
 from mqhost.environment import Environment
+from mqhost.observe.findings.archived import Archived
 from mqhost.pacing import Pacer
 from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
@@ -29,7 +30,6 @@ from mqhost.share.dead_letters import DeadLetters
 from mqhost.share.persister import Persister
 from mqhost.share.ranges import Failure, Range, RecordState
 from mqhost.share.reading import aborted_batches, read_batches
-from mqhost.share.summary import ArchivedRecords
 from mqhost.share.window import Acknowledgement, Window
 
 _REMEMBERED_FAILURES = 100
@@ -54,7 +54,7 @@ class PartitionHost:
     dead_letters: DeadLetters
     # By group id, then by topic id and partition.
     partitions: dict[str, dict[tuple[bytes, int], "SharePartition"]] = field(default_factory=dict)
-    archived: deque[ArchivedRecords] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_FAILURES))
+    archived: deque[Archived] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_FAILURES))
 
 
 class SharePartition:
@@ -269,18 +269,10 @@ class SharePartition:
     def _on_given_up(self, ranges: Sequence[Range]) -> None:
         given_up = [each for each in ranges if each.failure]
         for each in given_up:
-            assert each.failure
-            self._host.archived.append(
-                ArchivedRecords(
-                    self.group_id,
-                    *self.replica.key,
-                    each.first,
-                    each.last,
-                    each.delivery_count,
-                    each.failure,
-                    self._environment.clock.wall_ms(),
-                )
-            )
+            if each.failure is Failure.DELIVERY_LIMIT and each.state is RecordState.ARCHIVED:
+                place = *self.replica.key, each.first, each.last
+                now_ms = self._environment.clock.wall_ms()
+                self._host.archived.append(Archived(now_ms, self.group_id, *place, each.delivery_count))
         if archiving := [each for each in given_up if each.state is RecordState.ARCHIVING]:
             write = self._environment.tasks.spawn(self._archive(archiving))
             self.writes.add(write)

@@ -60,8 +60,12 @@ def test_the_start_offset_passes_only_an_unbroken_run_of_finished_records():
     assert (leader.window.start_offset, leader.window.finished_count) == (0, 2)
     assert leader.fetch("b") == [(3, 3, 2), (4, 7, 1)]
     assert not leader.acknowledge((0, 0, ACCEPT))
-    summary = summarize("g", ("t", 0), leader.window, 10)
-    assert summary[3:] == (3, 8, 7, {"b": 5}, {2: 1, 1: 4})
+    summary = summarize("g", ("t", 0), leader.window)
+    assert (summary.start_offset, summary.finished_count) == (3, 0)
+    assert [(d.delivery_count, d.records, d.member_id) for d in summary.deliveries] == [
+        (1, 4, "b"),
+        (2, 1, "b"),
+    ]
 
 
 def test_the_exact_mode_stops_inside_a_batch_and_the_other_cuts_lots_between_batches():

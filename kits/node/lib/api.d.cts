@@ -210,6 +210,8 @@ export interface Cluster {
   deleteTopic(name: string): Promise<void>;
   /** A value of null brings back the default. */
   alterTopic(name: string, config: Settings): Promise<void>;
+  /** Such as `share.auto.offset.reset`. The group need not exist. A value of null brings back the default. */
+  alterGroup(name: string, config: Settings): Promise<void>;
   /** Resolves to the new total. */
   addPartitions(name: string, growth: { total: number } | { count: number }): Promise<number>;
   partition(topic: string, partition?: number): Promise<Info.PartitionInfo>;

@@ -107,6 +107,7 @@ function createCluster(call, settings, setSettings) {
     createTopic: (name, options) => ask("create_topic", { name, ...options }),
     deleteTopic: (name) => ask("delete_topic", { name }),
     alterTopic: (name, config) => ask("alter_topic", { name, config }),
+    alterGroup: (name, config) => ask("alter_group", { name, config }),
     addPartitions: (name, growth) => ask("add_partitions", { name, ...growth }),
     partition: (topic, partition) => ask("partition", { topic, partition }),
     moveLeader: (topic, partition, options) => ask("move_leader", { topic, partition, ...options }),

@@ -92,6 +92,19 @@ export interface GroupInfo {
   members: MemberInfo[];
   offsets: GroupOffset[];
   lag: number;
+  /** How many records the members of a share group hold. */
+  inFlight: number;
+  deliveries: Deliveries[];
+}
+
+/** A partition's records that a share group has been given equally often, and has not finished. */
+export interface Deliveries {
+  topic: string;
+  partition: number;
+  deliveryCount: number;
+  records: number;
+  /** Null while they wait to be delivered again. */
+  memberId: string | null;
 }
 
 export interface TransactionInfo {

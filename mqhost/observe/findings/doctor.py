@@ -4,7 +4,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from mqhost.observe.events import Event
-from mqhost.observe.findings import consumers, failures, instances, losses, producers, refusals, stuck
+from mqhost.observe.findings import (
+    archived,
+    consumers,
+    failures,
+    instances,
+    losses,
+    producers,
+    refusals,
+    stuck,
+)
 from mqhost.observe.findings.facts import Facts, LagSample, Place, RecordAt, Standstills, lag_sample
 from mqhost.observe.findings.fault_spans import FaultSpan
 from mqhost.observe.findings.standstills import update_standstills
@@ -17,6 +26,7 @@ RULES: tuple[Callable[[Facts, Evidence], Iterator[Finding]], ...] = (
     *failures.RULES,
     *stuck.RULES,
     *losses.RULES,
+    *archived.RULES,
     *consumers.RULES,
     *producers.RULES,
     *instances.RULES,
@@ -39,7 +49,12 @@ class Doctor:
         """Call about once a second while records flow."""
         earlier, self._lag_samples = self._lag_samples, {}
         for group in groups:
-            if group.members and not group.stale and (sample := lag_sample(time_ms, group)):
+            if (
+                group.members
+                and group.type != "share"
+                and not group.stale
+                and (sample := lag_sample(time_ms, group))
+            ):
                 samples = self._lag_samples[group.name] = earlier.get(group.name) or deque(maxlen=60)
                 samples.append(sample)
 
@@ -57,7 +72,8 @@ class Doctor:
             for name, entries in vars(part).items():
                 getattr(merged, name).extend(entries)
         topics = {topic.name: topic for topic in snapshot.topics if not topic.internal}
-        groups = {group.name: group for group in snapshot.groups if not _is_our_own(group)}
+        # The rules about groups are about commits and owners of partitions, and a share group has neither.
+        groups = {g.name: g for g in snapshot.groups if g.type != "share" and not _is_our_own(g)}
         troubles = Troubles(history or snapshot.events, fault_spans, snapshot.time_ms)
         self._standstills = update_standstills(self._standstills, snapshot.time_ms, topics, groups)
         # Only what the rules ask for again is kept, so a topic that is made anew starts with nothing.

@@ -70,7 +70,7 @@ Standstills = dict[tuple[str, str, int], Standstill]  # By group, topic and part
 class Facts(NamedTuple):
     snapshot: Snapshot
     topics: dict[str, TopicInfo]  # Without the internal ones.
-    groups: dict[str, GroupInfo]  # Without those of mqhost's own clients.
+    groups: dict[str, GroupInfo]  # Without share groups, and those of mqhost's own clients.
     lag_samples: dict[str, deque[LagSample]]  # By group, oldest first, about a second apart.
     max_message_bytes: Callable[[str], int]  # Of a topic.
     troubles: Troubles

@@ -120,7 +120,7 @@ class EvidenceCollector:
         return min((start.offset for start in own), default=None)
 
     def evidence(self) -> Evidence:
-        existing = self._image.topics_by_id
+        existing, share = self._image.topics_by_id, self._broker.share_if_used
         return Evidence(
             starts=list(self._starts),
             offset_lookups=list(self._offset_lookups),
@@ -143,6 +143,7 @@ class EvidenceCollector:
             fencings=list(self._errors.fencings.values()),
             failures=list(self._errors.failures.values()),
             deletions=self._deletions(),
+            archived=[e for e in share.last_archived() if e.time_ms >= self._started_ms] if share else [],
             damaged_logs=[
                 DamagedLog(self._broker.environment.broker_id, *key, str(damage))
                 for key, damage in self._broker.replicas.mender.damage().items()

@@ -147,6 +147,8 @@ class Monitor:
                 del known[key]
             report.memory_bytes = _resident_bytes()
             report.groups = self._if_changed("groups", broker.groups.summaries())
+            share = broker.share_if_used
+            report.shares = self._if_changed("shares", share.summaries() if share else [])
             report.transactions = self._if_changed("transactions", broker.transactions.summaries())
             report.counters = self._if_changed("counters", [copy(c) for c in self._counters.values()])
             report.evidence = self._if_changed("evidence", self._evidence.evidence())

@@ -1,12 +1,12 @@
 """Consumer groups: their members, what each reads and how far behind it is. And open transactions."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-from mqhost.observe.snapshot import GroupInfo, MemberInfo
+from mqhost.observe.snapshot import Deliveries, GroupInfo, MemberInfo
 from mqhost.tui.figures import bar, duration, figure, lag_chart, offset_width
 from mqhost.tui.lines import ACCENT, Line, beside, dim, join, rule, shorten, stack, text, width_of
 from mqhost.tui.table import REST, Cursor, Table
@@ -83,6 +83,10 @@ class GroupsView(View):
         table.names("CLIENT", 12, lambda m: m.client_id, most=40)
         table.add("MEMBER", 12, lambda m: partial(_member_name, m), most=20, spare=1)
         table.add("HOST", 11, lambda m: dim(m.host.removeprefix("/")), most=15, spare=2)
+        if group.type == "share" and group.epoch is not None:  # Only an mqhost cluster tells.
+            table.figures(
+                "HOLDS", 6, lambda m: _held(d for d in group.deliveries if d.member_id == m.member_id)
+            )
         table.add("ASSIGNED", 28, lambda m: partial(_assigned, m), most=REST)
         rows = self._scrolled("Members", table, [m.member_id for m in group.members], width, height)
         title = self._rule("Members", width, f"of {shorten(group.name, width // 2)}")
@@ -96,11 +100,20 @@ class GroupsView(View):
         longest = max((width_of(offset.topic) + 4 for offset in offsets), default=0)
         table = Table(offsets, lambda o: scene.is_outdated(group))
         table.add("PARTITION", 14, lambda o: f"{o.topic}-{o.partition}", most=min(50, longest))
-        table.figures("COMMITTED", numbers, lambda o: o.committed_offset)
+        table.figures(
+            "START" if group.type == "share" else "COMMITTED", numbers, lambda o: o.committed_offset
+        )
         table.figures("WATERMARK", numbers, lambda o: o.end_offset)
         table.figures("LAG", numbers, lambda o: o.lag, "bold")
-        table.add("", 8, lambda o: partial(bar, (o.lag or 0) / worst, style="yellow"), most=24, spare=2)
-        table.add("CLIENT", 12, lambda o: owners.get((o.topic, o.partition), dim("-")), most=40, spare=1)
+        if group.type != "share":
+            table.add("", 8, lambda o: partial(bar, (o.lag or 0) / worst, style="yellow"), most=24, spare=2)
+            table.add("CLIENT", 12, lambda o: owners.get((o.topic, o.partition), dim("-")), most=40, spare=1)
+        elif scene.is_mqhost:
+            given: defaultdict[tuple[str, int], list[Deliveries]] = defaultdict(list)
+            for each in group.deliveries:
+                given[each.topic, each.partition].append(each)
+            table.figures("IN FLIGHT", 9, lambda o: _held(given[o.topic, o.partition]))
+            table.add("DELIVERIES", 10, lambda o: _by_count(given[o.topic, o.partition]), most=REST, spare=1)
         rows = self._scrolled("Offsets", table, [(o.topic, o.partition) for o in offsets], width, height)
         return [self._rule("Offsets", width), *(rows if offsets else [dim(" It has committed none.")])]
 
@@ -149,6 +162,19 @@ def _group_table(groups: Sequence[GroupInfo], scene: Scene, *, in_full: bool) ->
     table.add("LAG  ", 12, lag, right=True)
     table.add("TREND", 16, lambda g: lambda width: lag_chart(lags(g.name), width)[0], most=REST, spare=1)
     return table
+
+
+def _held(deliveries: Iterable[Deliveries]) -> int:
+    return sum(each.records for each in deliveries if each.member_id)
+
+
+def _by_count(deliveries: Iterable[Deliveries]) -> Line:
+    """As `#3: 1, #1: 40`. The highest count comes first, since those records are nearest to the limit."""
+    records: Counter[int] = Counter()
+    for each in deliveries:
+        records[each.delivery_count] += each.records
+    listed = ", ".join(f"#{count}: {records[count]:,}" for count in sorted(records, reverse=True))
+    return text(listed, "yellow") if max(records, default=0) > 1 else dim(listed)
 
 
 def _member_name(member: MemberInfo, width: int) -> Line:

@@ -11,7 +11,9 @@ public record GroupInfo(
         List<Offset> offsets,
         long lag,
         String assignor,
-        Integer coordinator) {
+        Integer coordinator,
+        long inFlight,
+        List<Deliveries> deliveries) {
     /** A consumer in the group. {@code instanceId} is null unless its membership is static. */
     public record Member(
             String memberId,
@@ -24,4 +26,7 @@ public record GroupInfo(
     /** Where the group stands in a partition. What is not known, or not there, is null. */
     public record Offset(
             String topic, int partition, Long committedOffset, Long endOffset, Long lag, String memberId) {}
+
+    /** A share group's unfinished records with one delivery count. {@code memberId} is null if nobody holds them. */
+    public record Deliveries(String topic, int partition, int deliveryCount, long records, String memberId) {}
 }

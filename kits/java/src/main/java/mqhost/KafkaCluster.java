@@ -119,6 +119,11 @@ public final class KafkaCluster implements AutoCloseable {
         control.call("alter_topic", Parameters.of("name", name).and("config", config));
     }
 
+    /** Changes a group's settings, such as {@code share.auto.offset.reset}. A null brings back the default. */
+    public void alterGroup(String name, Map<String, ?> config) {
+        control.call("alter_group", Parameters.of("name", name).and("config", config));
+    }
+
     /** Grows a topic to {@code total} partitions, as Kafka's admin client does. */
     public void addPartitions(String name, int total) {
         control.call("add_partitions", Parameters.of("name", name).and("total", total));
