@@ -68,7 +68,7 @@ class SharePartition:
         self.writes: set[Write] = set()
         self._host = host
         self._environment = host.environment
-        self._clock = host.environment.clock.kafka
+        self._kafka_time = host.environment.clock.kafka
         self._leader_epoch = self._seen_leader_epoch = replica.state.leader_epoch
         self._state_epoch = 0
         self._timer: Timer | None = None
@@ -187,7 +187,9 @@ class SharePartition:
             aborted = aborted_batches(log, batches) if reads_committed else []
         except OSError as error:
             raise self._host.alarm.refusal(self.replica.key, error, "read") from None
-        acquired = acquisition.acquire(window, demand, batches.spans, aborted, settings, self._clock.now_ms())
+        acquired = acquisition.acquire(
+            window, demand, batches.spans, aborted, settings, self._kafka_time.now_ms()
+        )
         if not acquired:
             if window.next_offset() > wanted[0]:  # All of it was aborted or compacted. More may follow.
                 self._wake()
@@ -206,7 +208,7 @@ class SharePartition:
 
     def acknowledge(self, member_id: str, batches: Sequence[Acknowledgement]) -> Write | None:
         window = self._loaded()
-        write = self._store(window.acknowledge(member_id, batches, self.settings, self._clock.now_ms()))
+        write = self._store(window.acknowledge(member_id, batches, self.settings, self._kafka_time.now_ms()))
         self._set_timer(window.next_expiry_ms)
         return write
 
@@ -216,7 +218,7 @@ class SharePartition:
     def _expire(self) -> Write | None:
         self._timer = self._timer_due_ms = None
         window = self._loaded()
-        write = self._store(window.expire(self.settings, self._clock.now_ms()))
+        write = self._store(window.expire(self.settings, self._kafka_time.now_ms()))
         self._set_timer(window.next_expiry_ms)
         self._wake()
         return write  # A jump of time waits for it.
@@ -227,7 +229,9 @@ class SharePartition:
                 self._timer.cancel()
             self._timer, self._timer_due_ms = None, due_ms
             if due_ms is not None:
-                self._timer = self._clock.call_later(max(1, due_ms - self._clock.now_ms()), self._expire)
+                self._timer = self._kafka_time.call_later(
+                    max(1, due_ms - self._kafka_time.now_ms()), self._expire
+                )
 
     def _store(self, changed: list[Range]) -> Write | None:
         if not changed:
