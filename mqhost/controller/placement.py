@@ -9,6 +9,7 @@ at a random broker for the same reason. Going on in order gives a test the same 
 
 A whole rack can fail at once, so spreading over racks outranks an even load (KIP-36). With brokers 1 and 2 in
 rack a and broker 3 in rack b, two replicas go to 1,3 and 3,1 and 2,3 and 3,2: broker 3 holds every partition.
+It does so even if it is down when the topic is made, since a placement outlasts an outage.
 
 These functions only compute. `topics.py` and `reassignments.py` carry the result out.
 """
@@ -16,10 +17,12 @@ These functions only compute. `topics.py` and `reassignments.py` carry the resul
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import zip_longest
+from typing import TypeVar
 
 from mqhost.metadata.nodes import TopicPartition
 
+T = TypeVar("T")
 Assignments = dict[TopicPartition, list[int]]
 RackOf = Callable[[int], str | None]
 
@@ -29,30 +32,38 @@ def no_rack(broker_id: int) -> None:
 
 
 def place(
-    broker_ids: Sequence[int], first_index: int, partitions: int, replicas: int, rack_of: RackOf = no_rack
+    broker_ids: Sequence[int],
+    first_index: int,
+    partitions: int,
+    replicas: int,
+    rack_of: RackOf = no_rack,
+    down: Sequence[int] = (),
 ) -> list[list[int]]:
     """Partition i starts at rack i, and takes a broker from each rack before any rack gives a second.
 
-    With one rack or none, replica j of partition i goes to broker (i + j) mod n.
+    With one rack or none, replica j of partition i goes to broker (i + j) mod n. The brokers that are `down`
+    are not among `broker_ids`. They come last in their rack, and are never a partition's first replica.
     """
     indexes = range(first_index, first_index + partitions)
-    if rack_of is no_rack:  # The same result in fewer calls, for 10,000 partitions may be one decision.
-        count = len(broker_ids)
+    # The same result in fewer calls, for 10,000 partitions may be one decision.
+    if rack_of is no_rack and replicas <= (count := len(broker_ids)):
         return [[broker_ids[(i + j) % count] for j in range(replicas)] for i in indexes]
-    by_rack: dict[str | None, list[int]] = {}
-    for broker_id in broker_ids:
-        by_rack.setdefault(rack_of(broker_id), []).append(broker_id)
-    racks, assignments = list(by_rack.values()), []
+    by_rack: dict[str | None, tuple[list[int], list[int]]] = {}  # Those that are up, and the others.
+    for broker_id in (*broker_ids, *down):
+        by_rack.setdefault(rack_of(broker_id), ([], []))[broker_id in down].append(broker_id)
+    assignments = []
     for index in indexes:
-        lap, first = divmod(index, len(racks))
-        in_turn = (
-            rack[(lap + depth) % len(rack)]
-            for depth in range(replicas)
-            for rack in racks[first:] + racks[:first]
-            if depth < len(rack)
-        )
-        assignments.append(list(islice(in_turn, replicas)))
+        lap = index // len(by_rack)
+        racks = [_rotated(up, lap) + _rotated(others, lap) for up, others in by_rack.values()]
+        in_turn = [b for row in zip_longest(*_rotated(racks, index)) for b in row if b is not None]
+        in_turn.remove(leader := next(b for b in in_turn if b not in down))
+        assignments.append([leader, *in_turn[: replicas - 1]])
     return assignments
+
+
+def _rotated(items: list[T], steps: int) -> list[T]:
+    first = steps % len(items) if items else 0
+    return items[first:] + items[:first]
 
 
 def extended(replicas: Sequence[int], candidates: Sequence[int], count: int, rack_of: RackOf) -> list[int]:

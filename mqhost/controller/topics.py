@@ -25,7 +25,7 @@ from mqhost.config.broker import BrokerConfig
 from mqhost.config.topic import check_topic_name, check_topic_settings
 from mqhost.controller.controller import Controller
 from mqhost.controller.decision import Decision
-from mqhost.controller.placement import RackOf, extended, no_rack, place
+from mqhost.controller.placement import RackOf, no_rack, place
 from mqhost.errors import MqhostError
 from mqhost.metadata import nodes
 from mqhost.metadata.nodes import MAX_PARTITIONS, PartitionState
@@ -222,18 +222,15 @@ class _Additions:
     def _place(self, name: str, partitions: int, replicas: int) -> list[list[int]]:
         decision, active = self._decision, self._active
         self._check_room(partitions)
-        # As in Kafka, brokers that are down are used, but only if there are too few others.
-        broker_ids, rack_of = active, self._rack_of
-        if replicas > len(active):
-            broker_ids = sorted(extended(active, sorted(decision.brokers), replicas, rack_of))
-        if replicas > len(broker_ids) or not active:
+        if replicas > len(decision.brokers) or not active:
             raise ApiError(
                 ErrorCode.INVALID_REPLICATION_FACTOR,
-                f"Cannot place {replicas} replicas on {len(broker_ids) if active else 0} brokers: "
+                f"Cannot place {replicas} replicas on {len(decision.brokers) if active else 0} brokers: "
                 "ask for fewer replicas, or add brokers.",
             )
         is_internal = name in nodes.INTERNAL_TOPICS
-        assignments = place(broker_ids, 0 if is_internal else self._next_index, partitions, replicas, rack_of)
+        first_index, down = 0 if is_internal else self._next_index, sorted({*decision.brokers} - {*active})
+        assignments = place(active, first_index, partitions, replicas, self._rack_of, down)
         if not is_internal:
             self._next_index += partitions
             decision.changes[nodes.PLACEMENT] = {"next_index": self._next_index}

@@ -39,3 +39,23 @@ def test_placing_removing_and_balancing_all_spread_over_racks(seed):
     mended = careless | balanced(careless, brokers, racks.get)
     assert_spread(mended.values(), racks)
     assert {len(each) for each in [*placed.values(), *drained.values(), *mended.values()]} == {count}
+
+
+def test_a_rack_that_is_down_gets_its_replicas_and_leads_none():
+    racks = dict(enumerate("abcabc", 1))
+    assert place([1, 2, 4, 5], 0, 3, 3, racks.get, down=[3, 6]) == [[1, 2, 3], [2, 3, 1], [1, 3, 2]]
+    assert all(3 not in replicas for replicas in place([1, 2, 4, 5, 6], 0, 6, 3, racks.get, down=[3]))
+    assert place([1, 2], 0, 3, 3, down=[3]) == [[1, 2, 3], [2, 1, 3], [1, 2, 3]]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_brokers_that_are_down_come_last_in_their_rack(seed):
+    chance = random.Random(seed)
+    racks = {broker_id: chance.choice("abc") for broker_id in range(chance.randint(2, 9))}
+    down = chance.sample(list(racks), chance.randint(1, len(racks) - 1))
+    up = [each for each in racks if each not in down]
+    placed = place(up, chance.randrange(20), 20, chance.randint(1, len(racks)), racks.get, down)
+    assert_spread(placed, racks)
+    for replicas in placed:
+        passed_over = {racks[each] for each in up if each not in replicas}
+        assert replicas[0] in up and passed_over.isdisjoint(racks[each] for each in replicas if each in down)
