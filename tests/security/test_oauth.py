@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import jwt
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from mqhost import Cluster
 from mqhost.config.broker import BrokerConfig
@@ -150,6 +151,23 @@ def test_a_key_set_takes_no_token_that_its_keys_did_not_sign(key_file):
     assert "wrong signature" in door.outcome(f"{header}.{sign(sub='admin').split('.')[1]}.{signature}")
     assert "does not trust" in door.outcome(Signer("second")())
     assert "does not trust" in door.outcome(jwt.encode(claims_of(), sign.public_key["x"], "HS256"))
+
+
+@pytest.mark.filterwarnings("ignore:The .* key is")
+def test_a_key_that_is_too_short_signs_nothing(tmp_path):
+    short = rsa.generate_private_key(65537, 1024)
+    door = Door({JWKS_URL: (tmp_path / "keys.json").as_uri()})
+    signers = {"RS256": (short, short.public_key()), "HS512": (b"x" * 32,) * 2}
+    keys = [jwt.get_algorithm_by_name(name).to_jwk(key, as_dict=True) for name, (_, key) in signers.items()]
+    (tmp_path / "keys.json").write_text(json.dumps({"keys": keys}))
+    for algorithm, (key, _) in signers.items():
+        assert "too short" in door.outcome(jwt.encode(claims_of(), key, algorithm))
+    assert door.outcome(jwt.encode(claims_of(), b"x" * 32, "HS256")) == "User:alice"
+
+
+def test_a_password_in_the_key_sets_address_reaches_no_event(key_file):
+    door = Door({JWKS_URL: f"file://ada:hunter2@localhost{key_file}"})
+    assert door.outcome(sign()) == "User:alice"
 
 
 def test_a_damaged_message_logs_in_nobody_else_and_raises_nothing_else(key_file):

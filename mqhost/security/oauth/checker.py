@@ -1,6 +1,7 @@
 """One broker's check of OAuth tokens: which validator applies, and the identity provider's keys."""
 
 import asyncio
+import re
 from http.client import HTTPException
 from urllib.request import ProxyHandler, build_opener
 
@@ -69,7 +70,8 @@ class TokenChecker:
 
 
 def read_key_set(url: str) -> list[Key]:
-    """It blocks. Like Java, it takes no proxy from the environment."""
+    """It blocks. Like Java, it takes no proxy from the environment, and passes over a URL's password."""
+    url = re.sub(r"^(\w+://)[^/]*@", r"\1", url)  # urllib would quote it in an error, and so in an event.
     with build_opener(ProxyHandler({})).open(url, timeout=_READ_TIMEOUT_SECONDS) as source:
         content = source.read(MAX_KEY_SET_BYTES + 1)
     if len(content) > MAX_KEY_SET_BYTES:

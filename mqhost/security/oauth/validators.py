@@ -23,6 +23,7 @@ Key = dict[str, Any]  # One entry of a key set.
 
 # The token chooses its algorithm. Without this table it could pass off a public key as an HMAC's secret.
 _KEY_TYPES = {"RS": "RSA", "PS": "RSA", "ES": "EC", "Ed": "OKP", "HS": "oct"}
+_SHORTEST_RSA_KEY_BITS = 2048
 _LATEST_SECONDS = 2**52  # Later times would not fit the 64 bits of a session's lifetime.
 
 
@@ -93,6 +94,8 @@ def _verify_signature(token: str, header: dict[str, Any], keys: Iterable[Key]) -
     candidates = list(_fitting_keys(keys, algorithm, header.get("kid")))
     if not candidates:
         raise UnknownKey("is signed by a key that the cluster does not trust")
+    if not (candidates := [key for key in candidates if not _is_weak(key, algorithm)]):
+        raise InvalidToken("is signed by a key that is too short for its algorithm")
     for key in candidates:
         try:
             jwt.PyJWS().decode_complete(token, key, algorithms=[algorithm])
@@ -115,6 +118,13 @@ def _fitting_keys(keys: Iterable[Key], algorithm: str, key_id: str | None) -> It
                 yield jwt.PyJWK({name: part for name, part in key.items() if name != "d"}, algorithm).key
             except (jwt.PyJWTError, ValueError, TypeError, KeyError):
                 continue  # As in Kafka, one unusable key does not spoil its set.
+
+
+def _is_weak(key: Any, algorithm: str) -> bool:
+    """Kafka refuses what RFC 7518 forbids, where PyJWT at most warns."""
+    if algorithm.startswith("HS"):
+        return len(key) * 8 < int(algorithm[2:])
+    return algorithm.startswith(("RS", "PS")) and key.key_size < _SHORTEST_RSA_KEY_BITS
 
 
 def _user(claims: Claims, name: str) -> str:
