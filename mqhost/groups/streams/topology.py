@@ -120,7 +120,7 @@ def size(topology: Topology, existing: Mapping[str, int]) -> Sizing:
     """`existing` has the partition counts of the topics that exist. Raises if no sizes could ever fit."""
     subtopologies = topology.subtopologies.values()
     if absent := {topic for each in subtopologies for topic in each.source_topics if topic not in existing}:
-        return Sizing((Status.MISSING_SOURCE_TOPICS, f"Source topics {listed(absent)} are missing."))
+        return Sizing((Status.MISSING_SOURCE_TOPICS, f"There is no source topic {listed(absent)}."))
     widths = _size_repartition_topics(topology, existing)
     try:
         _copartition(topology, existing, widths)
@@ -149,7 +149,7 @@ def size(topology: Topology, existing: Mapping[str, int]) -> Sizing:
         for name, topic in topology.internal_topics.items()
         if name not in existing
     )
-    text = f"Internal topics are missing: {listed(topic.name for topic in missing)}"
+    text = f"The app waits for its internal topics {listed(topic.name for topic in missing)}."
     return Sizing((Status.MISSING_INTERNAL_TOPICS, text) if missing else None, task_counts, widths, missing)
 
 
@@ -203,5 +203,5 @@ def _copartition(topology: Topology, existing: Mapping[str, int], widths: dict[s
             choices = outside_widths or fixed_widths or {max(map(width, topics))}
             if len(choices) > 1 or any(width(topic) not in choices for topic in topics & fixed):
                 counts = listed(f"{topic} has {width(topic)}" for topic in topics)
-                raise _WrongWidthError(f"Joined topics must have the same number of partitions: {counts}.")
+                raise _WrongWidthError(f"Topics that are joined differ in their partition counts: {counts}.")
             widths |= dict.fromkeys(topics & repartition_topics, max(choices))

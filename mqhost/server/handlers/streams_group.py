@@ -138,10 +138,10 @@ def _start_creating(context: Context, group_id: str, outcome: Outcome) -> None:
     failures = [f"{t.name} ({creation.failures[t.name]})" for t in new_topics if t.name in creation.failures]
     for status in outcome.response.status or ():
         if status.status_code == Status.MISSING_INTERNAL_TOPICS:
-            status.status_detail += f"; Unauthorized to CREATE on topics {listed(forbidden)}." * bool(
-                forbidden
-            )
-            status.status_detail += f"; Creation failed: {listed(failures)}." * bool(failures)
+            if forbidden:
+                status.status_detail += f" The app has no ACL that lets it CREATE {listed(forbidden)}."
+            if failures:
+                status.status_detail += f" The broker could not make {listed(failures)}."
     if new_topics and not creation.is_running:
         creation.is_running = True
         call = CreateTopics(new_topics, f"the topology of streams group {group_id!r} needs it")

@@ -211,8 +211,8 @@ def a_topic_that_cannot_be_created(s):
     log = {"name": s.name("log"), "replication_factor": 5}
     member = Thread(s)
     member.join(topology(subtopology(0, reads=[s.topic().name], logs=[log])))
-    reply = member.heartbeat(wait_for=lambda reply: "Creation failed" in reply.status[0].status_detail)
-    s.note("says so", f"Creation failed: {log['name']}" in reply.status[0].status_detail)
+    # The status names it once as missing, and again with the failure.
+    member.heartbeat(wait_for=lambda reply: reply.status[0].status_detail.count(log["name"]) > 1)
 
 
 @on_one_broker
@@ -376,7 +376,7 @@ def rights(s):
     for _ in each_grant(s, acl(READ, GROUP, group), topics):
         reply = member.join(app)
         s.ask("StreamsGroupTopologyDescriptionUpdate", group_id=group, member_id=member.id)
-    s.note("says so", "Unauthorized to CREATE" in reply.status[0].status_detail)
+    s.note("says so", "CREATE" in reply.status[0].status_detail)
     for _ in each_grant(s, acl(DESCRIBE, GROUP, group), topics):
         member.describe(to=1, group_ids=[group, s.name("other")], include_authorized_operations=True)
     with as_alice(s, acl(READ, GROUP, group), acl(CREATE, TOPIC, s.name("log"))):
