@@ -16,8 +16,10 @@ TopicsById = Mapping[bytes, Any]
 APIS_BY_PARTITION = (
     "AddPartitionsToTxn",
     "AlterPartitionReassignments",
+    "AlterShareGroupOffsets",
     "DeleteRecords",
     "DescribeProducers",
+    "DescribeShareGroupOffsets",
     "ElectLeaders",
     "Fetch",
     "ListOffsets",
@@ -26,6 +28,8 @@ APIS_BY_PARTITION = (
     "OffsetFetch",
     "OffsetForLeaderEpoch",
     "Produce",
+    "ShareAcknowledge",
+    "ShareFetch",
     "TxnOffsetCommit",
 )
 _TOPIC_LISTS = (
@@ -56,9 +60,9 @@ def named_partitions(request: Request, topics_by_id: TopicsById) -> list[tuple[s
 
 def partition_entries(message: Struct, topics_by_id: TopicsById) -> Iterator[tuple[str, int, Any]]:
     """Each partition's topic, index and entry. The name of an unknown topic id is empty."""
-    for group in getattr(message, "groups", ()):  # OffsetFetch has one more level.
+    for group in getattr(message, "groups", ()):  # The requests for groups' offsets have one more level.
         yield from partition_entries(group, topics_by_id)
-    for topic in getattr(message, _field(message, _TOPIC_LISTS)) or ():
+    for topic in next((getattr(message, name) for name in _TOPIC_LISTS if name in message.FIELDS), ()) or ():
         name = _name(topic, topics_by_id)
         for entry in getattr(topic, _field(topic, _PARTITION_LISTS)):
             yield name, _index(entry), entry
@@ -97,7 +101,8 @@ def _field(struct: Struct, names: tuple[str, ...]) -> str:
 def _name(topic: Struct, topics_by_id: TopicsById) -> str:
     given = vars(topic)
     known = topics_by_id.get(given.get("topic_id", b""))
-    return str(given.get("name") or given.get("topic") or (known.name if known else ""))
+    name = given.get("name") or given.get("topic") or given.get("topic_name")
+    return str(name or (known.name if known else ""))
 
 
 def _index(entry: Struct | int) -> int:

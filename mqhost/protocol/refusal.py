@@ -14,7 +14,7 @@ from mqhost.protocol.schema import Request, Struct
 
 # The fields that say what an entry is about. Kafka's specifications have several names for some of them.
 _SAME_THING = [
-    ("name", "topic", "group_id", "transactional_id"),
+    ("name", "topic", "topic_name", "group_id", "transactional_id"),
     ("partition_index", "partition", "partition_id", "index"),
     ("topic_id",),
     ("resource_type",),

@@ -186,7 +186,8 @@ def test_every_api_that_answers_by_partition_can_refuse_just_one(cluster, topic)
         with closing(Consumer(cluster.client_config() | {"group.id": topic})) as consumer:
             consumer.commit(offsets=[TopicPartition(topic, 0, 0)], asynchronous=False)  # Makes the group.
         for api in (api for api in served_apis().values() if api.request.API_NAME in APIS_BY_PARTITION):
-            name = api.request.API_NAME
+            if "Share" in (name := api.request.API_NAME):  # They need a share group: see tests/share/.
+                continue
             # From version 4, only brokers send AddPartitionsToTxn.
             for version in (0, 3) if name == "AddPartitionsToTxn" else (api.versions[0], api.versions[-1]):
                 reply = coordinator.call(about_both_partitions(api.request, topic, topic_id), version)

@@ -20,7 +20,7 @@ _PATIENCE_AFTER_NEAR_MISS_MS = 2000  # Once a request of the right API has gone 
 class Miss:
     """One filter that a request did not pass. The values are written as they are to be shown."""
 
-    filter: str  # Or "acks" or "exempt", which are conditions that the user did not write.
+    filter: str  # Or "acks", "acknowledgements" or "exempt": conditions that the user did not write.
     wanted: str
     seen: list[str]
 
@@ -91,6 +91,8 @@ def _why_missed(fault: UnhitFault) -> tuple[str, str]:
         return evidence, "Send the request with the app's own client, rather than with Cluster or a command."
     if "acks" in names:
         return evidence, "Change the producer's acks, or use LostReply, which works with any."
+    if names == ["acknowledgements"]:
+        return evidence, "Keep it armed until the app has acknowledged records, or use ErrorReply."
     correct = f"Correct the fault's {' and '.join(names)}."
     return evidence, f"{keep_armed} If it was: {correct.lower()}" if "api" in names else correct
 
@@ -100,4 +102,6 @@ def _explain(miss: Miss) -> str:
         return f"clients whose id starts with {OWN_CLIENT_PREFIX!r} are mqhost's own, and exempt"
     if miss.filter == "acks":
         return f"it had acks={miss.seen[0]}, and this error can only follow a write with acks={miss.wanted}"
+    if miss.filter == "acknowledgements":
+        return "it acknowledged nothing, so there was no work for this error to follow"
     return f"it missed {miss.filter}={miss.wanted}, as it had {', '.join(miss.seen) or 'none'}"

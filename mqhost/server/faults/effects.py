@@ -15,7 +15,6 @@ from mqhost.protocol.late_errors import LOG_CHANGES
 from mqhost.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest
 from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.messages.metadata import MetadataResponse
-from mqhost.protocol.messages.offset_delete import OffsetDeleteRequest
 from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from mqhost.protocol.partition_entries import add_partitions, partition_entries, with_only
 from mqhost.protocol.refusal import refuse_each
@@ -27,6 +26,8 @@ from mqhost.server.handlers.metadata import listed_brokers, live_brokers
 from mqhost.server.registry import CloseConnection
 
 Step = Callable[[Exchange], Awaitable[None]]
+
+_REFUSED_WHOLE = ("AlterShareGroupOffsets", "OffsetDelete", "ShareAcknowledge")  # And so list no partition.
 
 
 async def carry_out(exchange: Exchange, handle: Step, fault: RequestFault | None, armed: ArmedFaults) -> None:
@@ -41,7 +42,7 @@ async def carry_out(exchange: Exchange, handle: Step, fault: RequestFault | None
         case ErrorReply(error) if fault.partition is None:
             exchange.response = _refuse(exchange, ErrorCode[error])
         case ErrorReply():
-            await _refuse_partition(exchange, handle, fault)
+            await _refuse_partition(exchange, handle, fault, armed)
         case LateError():
             await handle(exchange)
             _spoil_reply(exchange, fault)
@@ -93,7 +94,7 @@ def _refuse(exchange: Exchange, code: ErrorCode) -> Message:
     return response
 
 
-async def _refuse_partition(exchange: Exchange, handle: Step, fault: ErrorReply) -> None:
+async def _refuse_partition(exchange: Exchange, handle: Step, fault: ErrorReply, armed: ArmedFaults) -> None:
     """Refuse the fault's partition, and carry out the rest of the request."""
     request, code = exchange.request, ErrorCode[fault.error]
     topics_by_id = exchange.context.image.topics_by_id
@@ -110,12 +111,19 @@ async def _refuse_partition(exchange: Exchange, handle: Step, fault: ErrorReply)
                 vars(entry).update(
                     error_code=code, committed_offset=-1, committed_leader_epoch=-1, metadata=""
                 )
+        case _ if request.API_NAME == "DescribeShareGroupOffsets":
+            await handle(exchange)
+            for entry in _covered_entries(exchange, fault):
+                vars(entry).update(error_code=code, start_offset=-1, lag=-1)
+        case _ if request.API_NAME == "ShareFetch":
+            from mqhost.server.faults.limited_share_fetch import refuse_share_partition
+
+            await refuse_share_partition(exchange, handle, fault, armed)
         case _:
             rest = copy(exchange)
             rest.request = with_only(request, lambda *key: not fault.covers(*key), topics_by_id)
             await handle(rest)
-            # OffsetDelete's own refusal is for the whole group, and lists no partition.
-            refuse = refuse_each if isinstance(request, OffsetDeleteRequest) else exchange.api.error_reply
+            refuse = refuse_each if request.API_NAME in _REFUSED_WHOLE else exchange.api.error_reply
             refusal = refuse(with_only(request, fault.covers, topics_by_id), code)
             assert rest.response is not None  # With acks=0, `error_reply` has closed the connection.
             add_partitions(rest.response, refusal, topics_by_id)
@@ -125,19 +133,30 @@ async def _refuse_partition(exchange: Exchange, handle: Step, fault: ErrorReply)
 def _spoil_reply(exchange: Exchange, fault: LateError) -> None:
     """Put the error where the reply tells of success. What failed by itself keeps its own error."""
     request, code = exchange.request, ErrorCode[fault.error]
-    if request.API_NAME in LOG_CHANGES:
-        # Each partition waits for its own followers. A Produce keeps its base offset, as in Kafka.
+    if request.API_NAME == "ShareFetch":  # The records that it fetched are the member's all the same.
+        entries = partition_entries(request, exchange.context.image.topics_by_id)
+        acknowledged = {(topic, index) for topic, index, each in entries if each.acknowledgement_batches}
+        for entry in _covered_entries(exchange, fault, among=acknowledged):
+            entry.acknowledge_error_code = entry.acknowledge_error_code or code
+    elif request.API_NAME in (*LOG_CHANGES, "ShareAcknowledge"):
+        # Each partition waits for its own write. A Produce keeps its base offset, as in Kafka.
         for entry in _covered_entries(exchange, fault):
             entry.error_code = entry.error_code or code
     elif not _first_error(exchange.response):  # A coordinator stores all of a request in one write.
         exchange.response = exchange.api.error_reply(request, code)
 
 
-def _covered_entries(exchange: Exchange, fault: RequestFault) -> list[Any]:
+def _covered_entries(
+    exchange: Exchange, fault: RequestFault, among: set[tuple[str, int]] | None = None
+) -> list[Any]:
     if exchange.response is None:
         return []
     entries = partition_entries(exchange.response, exchange.context.image.topics_by_id)
-    return [entry for topic, index, entry in entries if fault.covers(topic, index)]
+    return [
+        entry
+        for topic, index, entry in entries
+        if fault.covers(topic, index) and (among is None or (topic, index) in among)
+    ]
 
 
 def _first_error(response: Message | None) -> int:

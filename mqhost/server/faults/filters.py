@@ -7,11 +7,11 @@ from functools import cached_property, lru_cache
 from mqhost.faults import FetchFault, HoldPartition, LateError, RequestFault
 from mqhost.observe.findings.faults import Miss
 from mqhost.observe.reports import OWN_CLIENT_PREFIX
-from mqhost.protocol.late_errors import LATE_ERRORS, ONLY_WITH_ACKS_ALL
+from mqhost.protocol.late_errors import ACKNOWLEDGEMENTS, LATE_ERRORS, ONLY_WITH_ACKS_ALL
 from mqhost.protocol.messages.fetch import FetchRequest, FetchTopic
 from mqhost.protocol.messages.produce import ProduceRequest
 from mqhost.protocol.named_resources import NamedResources, named_resources
-from mqhost.protocol.partition_entries import named_partitions
+from mqhost.protocol.partition_entries import named_partitions, partition_entries
 from mqhost.protocol.schema import Request
 from mqhost.server.exchange import Exchange
 
@@ -90,6 +90,10 @@ class Candidate:
                 return [Miss("acks", "all", [str(request.acks)])]
             if request.acks == 0:
                 return [Miss("acks", "1 or all", ["0"])]
+        elif self.api in ACKNOWLEDGEMENTS:
+            entries = partition_entries(request, self._topics_by_id)
+            if not any(each.acknowledgement_batches for t, index, each in entries if fault.covers(t, index)):
+                return [Miss("acknowledgements", "some", ["none"])]
         return []
 
     def distance(self, misses: list[Miss]) -> float:
