@@ -11,6 +11,7 @@ import threading
 from collections import OrderedDict
 from typing import Protocol
 
+from mqhost.disk.page_cache import PageCache
 from mqhost.records.compression import Bytes
 
 # Past this many, or a quarter of the process's limit, the least recently used descriptor is closed.
@@ -20,8 +21,10 @@ MAX_OPEN_FILES = 4096
 class Files(Protocol):
     """Files by path. A change outlives a killed process at once, and a power cut only after `sync`."""
 
+    page_cache: PageCache
+
     def read(self, path: str, position: int, size_bytes: int) -> bytes:
-        """Fewer bytes come back only at the end of the file."""
+        """Fewer bytes come back only at the end of the file. It obeys `page_cache.forbids_waiting`."""
 
     def write(self, path: str, position: int, data: Bytes) -> None:
         """Create the file if need be. After an OSError, any part of the data may have been written."""
@@ -63,6 +66,7 @@ class DiskFiles:
     """
 
     def __init__(self) -> None:
+        self.page_cache = PageCache(self.read)
         self._owner = threading.get_ident()
         self._descriptors: OrderedDict[str, int] = OrderedDict()  # The least recently used comes first.
         self._open_paths_by_directory: dict[str, set[str]] = {}
@@ -70,7 +74,10 @@ class DiskFiles:
 
     def read(self, path: str, position: int, size_bytes: int) -> bytes:
         if threading.get_ident() == self._owner:
-            return os.pread(self._kept_open(path, os.O_RDWR), size_bytes, position)
+            descriptor = self._kept_open(path, os.O_RDWR)
+            if self.page_cache.forbids_waiting:
+                return self.page_cache.read_cached(path, descriptor, position, size_bytes)
+            return os.pread(descriptor, size_bytes, position)
         with self._briefly_open(path, os.O_RDONLY) as file:
             return os.pread(file.fileno(), size_bytes, position)
 

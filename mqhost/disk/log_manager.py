@@ -48,6 +48,7 @@ class LogManager:
         self.logs: dict[TopicPartition, Log] = {}
         # The topic id and the damage of each log that could not be opened. Its files are left as they are.
         self.unopened: dict[TopicPartition, tuple[bytes, DamagedLogError]] = {}
+        self.page_cache = files.page_cache
         self._files = files
         self._clock = clock
         self._emit = emit

@@ -32,6 +32,12 @@ class TimestampedOffset(NamedTuple):
     leader_epoch: int
 
 
+class _Scanned(NamedTuple):
+    candidate: tuple[BatchHeader, memoryview] | None
+    next_offset: int
+    work: int
+
+
 async def offset_for_timestamp(log: Log, timestamp_ms: int, pacer: Pacer) -> TimestampedOffset | None:
     """The first record from the log start on that is stamped at or after a time."""
     return await _search(log, timestamp_ms, log.log_start_offset, pacer)
@@ -39,37 +45,56 @@ async def offset_for_timestamp(log: Log, timestamp_ms: int, pacer: Pacer) -> Tim
 
 async def offset_of_max_timestamp(log: Log, pacer: Pacer) -> TimestampedOffset | None:
     """The first record with the highest timestamp. As in Kafka, it may lie below a moved log start."""
+    latest = await log.files.page_cache.without_waiting(_latest_batch, log, log.truncations)
+    return None if latest is None else await _search(log, *latest, pacer)
+
+
+def _latest_batch(log: Log, truncations: int) -> tuple[int, int] | None:
+    """The highest timestamp, and the base offset of the first batch that has it."""
+    _require_unchanged(log, truncations)
     segment = max(log.segments, key=lambda segment: segment.max_timestamp)
     if segment.max_timestamp < 0:
         return None
     _, first = next(segment.headers(segment.position_of(segment.max_timestamp_offset)))
-    return await _search(log, segment.max_timestamp, first.base_offset, pacer)
+    return segment.max_timestamp, first.base_offset
 
 
 async def _search(log: Log, timestamp_ms: int, offset: int, pacer: Pacer) -> TimestampedOffset | None:
-    truncations = log.truncations
-    while True:
-        if log.is_deleted or log.truncations != truncations:
-            raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
-        later = islice(log.segments, log.segment_number(offset), None)
-        segment = next((s for s in later if s.max_timestamp >= timestamp_ms and s.next_offset > offset), None)
-        if segment is None:
-            return None
-        entry = segment.time_index.floor("timestamp", timestamp_ms)
-        start = segment.position_of(max(offset, segment.base_offset + entry.relative_offset if entry else 0))
-        next_offset, work = segment.next_offset, 0
-        for header, batch in segment.checked_batches(start):
-            work += _BATCH_WORK + (len(batch) >> 10)
-            if is_candidate := header.record_count and header.max_timestamp >= timestamp_ms:
-                search = partial(_first_in_batch, header, timestamp_ms, offset, pacer)
-                await pacer.spend(len(batch) >> 10)  # For its checksum, since a find returns at once.
-                if found := await with_inflated(header, batch, pacer, search):
-                    return found
-            if is_candidate or work >= WORK_PER_TURN:  # After any wait, find the segment again.
-                next_offset = header.last_offset + 1
-                break
-        await pacer.spend(work)
-        offset = next_offset
+    without_waiting, truncations = log.files.page_cache.without_waiting, log.truncations
+    while scanned := await without_waiting(_scan, log, truncations, timestamp_ms, offset):
+        if scanned.candidate:
+            header, batch = scanned.candidate
+            search = partial(_first_in_batch, header, timestamp_ms, offset, pacer)
+            await pacer.spend(len(batch) >> 10)  # For its checksum, since a find returns at once.
+            if found := await with_inflated(header, batch, pacer, search):
+                return found
+        await pacer.spend(scanned.work)
+        offset = scanned.next_offset
+    return None
+
+
+def _scan(log: Log, truncations: int, timestamp_ms: int, offset: int) -> _Scanned | None:
+    """Read up to the next batch that reaches the time, for one turn at most. None if none does."""
+    _require_unchanged(log, truncations)
+    later = islice(log.segments, log.segment_number(offset), None)
+    segment = next((s for s in later if s.max_timestamp >= timestamp_ms and s.next_offset > offset), None)
+    if segment is None:
+        return None
+    entry = segment.time_index.floor("timestamp", timestamp_ms)
+    start = segment.position_of(max(offset, segment.base_offset + entry.relative_offset if entry else 0))
+    work = 0
+    for header, batch in segment.checked_batches(start):
+        work += _BATCH_WORK + (len(batch) >> 10)
+        if header.record_count and header.max_timestamp >= timestamp_ms:
+            return _Scanned((header, batch), header.last_offset + 1, work)
+        if work >= WORK_PER_TURN:
+            return _Scanned(None, header.last_offset + 1, work)
+    return _Scanned(None, segment.next_offset, work)
+
+
+def _require_unchanged(log: Log, truncations: int) -> None:
+    if log.is_deleted or log.truncations != truncations:
+        raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
 
 async def _first_in_batch(

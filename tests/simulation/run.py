@@ -65,6 +65,10 @@ def _shape_cluster(seed, chance, promise):
     }
     cluster = SimulatedCluster(seed, settings=settings | groups.SETTINGS, **shape)
     cluster.checker.is_strict = promise is not Promise.NOTHING
+    if seed % 4 == 2:  # A third of the reads must wait for the disk, and the log can change meanwhile.
+        cache = random.Random(f"cache {seed}")
+        for broker_id in range(1, shape["brokers"] + 1):
+            cluster.disks[broker_id].is_cached = lambda path: cache.random() > 1 / 3
     cluster.world.note(f"{promise.value}; {shape}; {settings}")
     return cluster
 

@@ -7,6 +7,8 @@ survive only as far as they were synced.
 import errno
 import os
 
+from mqhost.disk.page_cache import NotCachedError, PageCache
+
 
 class Crash(BaseException):
     """The process died in the middle of a call."""
@@ -17,6 +19,8 @@ class MemoryFiles:
         self.full = False
         self.steps_until_crash = None  # Each change is a step. Once they run out, every change raises Crash.
         self.writes_until_full = None  # The write that finds the disk full leaves half of its data behind.
+        self.page_cache = PageCache(self.read)
+        self.is_cached = lambda path: True  # Asked at each read that must not wait for the disk.
         self.bytes_read = 0
         self.sync_count = 0
         self.contents = {}
@@ -48,6 +52,8 @@ class MemoryFiles:
         return other
 
     def read(self, path, position, size_bytes):
+        if self.page_cache.forbids_waiting and not self.is_cached(path):
+            raise NotCachedError(path, position, size_bytes)
         data = bytes(self._file(path)[position : position + size_bytes])
         self.bytes_read += len(data)
         return data

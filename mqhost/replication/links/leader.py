@@ -5,16 +5,20 @@ counts it towards the high watermark and the ISR, and the fetch stays open until
 
 - A follower that is caught up gets each new batch straight from the produce request's buffer.
 - A follower that is behind gets batches from the segments, a partition at a time (`fair_queue.py`).
+- A partition whose batches must come from the disk steps out of that queue until a thread has loaded them
+  (`disk/page_cache.py`).
 
 A full ring pauses this link alone, until the follower says that it has read some more.
 """
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from mqhost.disk.damage import DamagedLogError
 from mqhost.disk.leader_epochs import NO_EPOCH
+from mqhost.disk.page_cache import MAX_LOADS, NotCachedError
 from mqhost.replication.isr import LeaderState
 from mqhost.replication.links import protocol
 from mqhost.replication.links.fair_queue import FairQueue
@@ -59,6 +63,8 @@ class LeaderEnd:
         self._open: dict[LinkKey, _OpenFetch] = {}
         self._behind = FairQueue()  # The open fetches for which the log has records.
         self._damaged: set[LinkKey] = set()  # Behind too, but unreadable, and waiting for a retry.
+        self._uncached: dict[LinkKey, NotCachedError] = {}  # Behind too, and waiting for the disk, in order.
+        self._loads: dict[LinkKey, int] = {}  # How often the open fetch has waited for the disk.
         self._offsets_moved: dict[LinkKey, None] = {}  # The follower has not heard their newest offsets.
         self._sending: tuple[_OpenFetch, memoryview] | None = None  # Records that wait for room in the ring.
         self._refills = Refills(host.environment.clock)
@@ -144,6 +150,7 @@ class LeaderEnd:
     def _close_fetch(self, key: LinkKey) -> None:
         self._open.pop(key, None)
         self._behind.discard(key)
+        self._loads.pop(key, None)
         self._offsets_moved.pop(key, None)
 
     # Sending records from the segments
@@ -176,11 +183,35 @@ class LeaderEnd:
         else:
             try:
                 self.ring = ring = self.ring or RingWriter(self.channel.create_memory(self._ring_bytes()))
-                data = log.read(offset, ring.capacity, end_offset=log.log_end_offset, at_least_one_batch=True)
+                read = partial(
+                    log.read, offset, ring.capacity, end_offset=log.log_end_offset, at_least_one_batch=True
+                )
+                data = log.files.page_cache.attempt(read) if self._loads.get(key, 0) < MAX_LOADS else read()
+            except NotCachedError as miss:
+                if not self._uncached:
+                    self._host.environment.tasks.spawn(self._load_uncached())
+                self._uncached.setdefault(key, miss.with_traceback(None))
+                return
             except OSError as error:
                 return self._retry_later(replica, error)
             self._sending = fetch, memoryview(data)
         self._close_fetch(key)
+
+    async def _load_uncached(self) -> None:
+        """One partition at a time, so that a follower leaves threads for the other readers."""
+        while self._uncached:
+            key = next(iter(self._uncached))
+            if key in self._open:
+                await self._host.logs.page_cache.load(self._uncached[key])
+            del self._uncached[key]
+            if self._is_behind(key):
+                self._loads[key] = self._loads.get(key, 0) + 1
+                self._behind.add(key)
+                self._call_soon(self._fill_ring)  # Not now, or a miss could start a second task like this.
+
+    def _is_behind(self, key: LinkKey) -> bool:
+        fetch = self._open.get(key)
+        return fetch is not None and fetch.offset < fetch.replica.log.log_end_offset
 
     def _ring_bytes(self) -> int:
         brokers = max(len(self._host.environment.image.brokers), 2)
@@ -207,7 +238,7 @@ class LeaderEnd:
 
     def _retry_damaged(self, key: LinkKey) -> None:
         self._damaged.remove(key)
-        if (fetch := self._open.get(key)) and fetch.offset < fetch.replica.log.log_end_offset:
+        if self._is_behind(key):
             self._behind.add(key)
             self._fill_ring()
 

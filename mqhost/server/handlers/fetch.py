@@ -139,6 +139,7 @@ class PendingFetch:
         self._leaders: dict[int, Endpoint] = {}
         self._examined: dict[CachedPartition, None] = {}
         self._pacer = Pacer()
+        self._without_waiting = context.broker.logs.page_cache.without_waiting
 
     async def wait(self) -> None:
         context, session = self._context, self._session
@@ -152,15 +153,12 @@ class PendingFetch:
         total_bytes = 0
         while left_ms > 0 and session.may_wait:
             for wanted in list(session.unsettled):
-                try:
-                    replica = self._replica_of(wanted)
-                    if self._client_rack and self._nearer_replica(wanted, replica) is not None:
-                        return
-                    if wanted.asked.last_fetched_epoch >= 0 and self._divergence(wanted, replica):
-                        return
-                    size_bytes = self._visible_bytes(wanted, replica, min_bytes)
-                except ApiError:
+                measured = await self._without_waiting(
+                    self._measure, wanted, min_bytes, after_load=self._names.clear
+                )
+                if measured is None:
                     return
+                replica, size_bytes = measured
                 total_bytes += size_bytes - visible_bytes.get(wanted, 0)
                 if total_bytes >= min_bytes:
                     return
@@ -174,6 +172,18 @@ class PendingFetch:
                 self._names.clear()
             left_ms = deadline_ms - clock.liveness.now_ms()
 
+    def _measure(self, wanted: CachedPartition, min_bytes: int) -> tuple[Replica, int] | None:
+        """The replica and its visible bytes, or None if the client must be told something at once."""
+        try:
+            replica = self._replica_of(wanted)
+            if self._client_rack and self._nearer_replica(wanted, replica) is not None:
+                return None
+            if wanted.asked.last_fetched_epoch >= 0 and self._divergence(wanted, replica):
+                return None
+            return replica, self._visible_bytes(wanted, replica, min_bytes)
+        except (ApiError, OSError):
+            return None
+
     async def _give_turn(self) -> None:
         await let_others_run()
         self._names.clear()  # A topic may have been deleted meanwhile, and its name given to another.
@@ -184,7 +194,7 @@ class PendingFetch:
         news: list[tuple[CachedPartition, PartitionData]] = []
         unknown: list[tuple[CachedPartition, PartitionData]] = []
         for wanted in list(session.unsettled):
-            data = self._read(wanted)
+            data = await self._without_waiting(self._read, wanted, after_load=self._names.clear)
             bounds = (data.high_watermark, data.log_start_offset)
             has_news = data.records or data.error_code or data.diverging_epoch
             if has_news or data.preferred_read_replica >= 0 or bounds != wanted.reported_bounds:

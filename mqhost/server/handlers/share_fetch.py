@@ -26,7 +26,7 @@ from mqhost.server.share_requests import (
     identify,
     readable_topic,
 )
-from mqhost.share.acquisition import Demand, has_room
+from mqhost.share.acquisition import Acquired, Demand, has_room
 from mqhost.share.partition import SharePartition
 from mqhost.share.sessions import CLOSING_EPOCH, OPENING_EPOCH, Partition, ShareSession
 
@@ -165,6 +165,7 @@ class PendingShareFetch:
         self._ready_bytes: dict[SharePartition, int] = {}
         self._wait = _Wait(context)
         self._pacer = Pacer()
+        self._without_waiting = context.broker.logs.page_cache.without_waiting
 
     async def run(self) -> dict[Partition, api.PartitionData]:
         """The partitions that the reply must list."""
@@ -246,7 +247,7 @@ class PendingShareFetch:
         changed, self._changed = self._changed, {}
         for partition in changed:
             try:
-                size_bytes = self._bytes_in(partition, min_bytes)
+                size_bytes = await self._without_waiting(self._bytes_in, partition, min_bytes)
             except ApiError as error:
                 self._fail(partition.replica.link_key, error)
                 size_bytes = 0
@@ -271,7 +272,9 @@ class PendingShareFetch:
             demand = Demand(self._session.member_id, records_left, request.batch_size, is_exact)
             max_bytes, is_first = bytes_left // (len(ready) - place), bytes_left == self._max_bytes
             try:
-                found = partition.acquire(demand, self._settings, max_bytes, at_least_one_batch=is_first)
+                found = await self._without_waiting(
+                    self._acquire_from, partition, demand, max_bytes, is_first
+                )
             except ApiError as error:
                 self._fail(key, error)
                 has_news = True
@@ -289,6 +292,13 @@ class PendingShareFetch:
             if self._pacer.is_due_after(5 * PARTITION_WORK + (len(found[0]) >> 9 if found else 0)):
                 await self._pacer.give_way()
         return has_news or (bool(ready) and request.max_records <= 0)
+
+    def _acquire_from(
+        self, partition: SharePartition, demand: Demand, max_bytes: int, is_first: bool
+    ) -> tuple[memoryview, list[Acquired]] | None:
+        if not self._is_wanted:  # The member may have left while its records were loaded from the disk.
+            return None
+        return partition.acquire(demand, self._settings, max_bytes, at_least_one_batch=is_first)
 
     def _fail(self, key: Partition, error: ApiError) -> None:
         self._entries[key] = api.PartitionData(
