@@ -9,10 +9,13 @@ from pathlib import Path
 import mqhost
 from bench import (
     advancing,
+    catch_up,
+    cluster_produce,
     dashboard,
     everyday,
     growth,
     heavy_requests,
+    pytest_gaps,
     quotas,
     registry,
     resets,
@@ -32,15 +35,18 @@ PARTS = {
     "reset": resets.resetting,
     "week": advancing.a_week_passes,
     "everyday": everyday.everyday,
+    "pytest": pytest_gaps.between_tests,
+    "produce": cluster_produce.producing,
     "dashboard": dashboard.responding,
     "registry": registry.registry,
     "spring": spring_boot.suites,
     "quota": quotas.held_to_a_quota,
     "growth": growth.growth,
     "logs": growth.large_logs,
+    "catchup": catch_up.catching_up,
     "brokers": growth.broker_counts,
 }
-COMPARABLE = ("start", "realistic", "uniform", "work", "bystander", "reset")
+COMPARABLE = ("start", "realistic", "uniform", "work", "bystander", "reset", "catchup")
 
 
 def main():

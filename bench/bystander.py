@@ -1,4 +1,4 @@
-"""A client that writes one record at a time to every broker, and remembers its longest wait.
+"""A client that writes one record at a time to every broker, and remembers its waits.
 
 It has a process of its own, so that it never waits for the GIL of the client that makes the heavy requests.
 """
@@ -27,9 +27,12 @@ class Bystander:
         self._process.communicate()
 
     def longest_wait_ms(self):
-        """Since the last call, and including the write that is under way."""
+        return self.waits_ms()[-1]
+
+    def waits_ms(self):
+        """Since the last call, and including the write that is under way. Sorted."""
         print(file=self._process.stdin, flush=True)
-        return float(self._process.stdout.readline())
+        return sorted(map(float, self._process.stdout.readline().split()))
 
 
 def _write_for_ever(servers, topic):
@@ -42,7 +45,7 @@ def _write_for_ever(servers, topic):
 
     listener = threading.Thread(target=listen, daemon=True)
     listener.start()
-    longest_s = 0
+    waits_ms = []
     while listener.is_alive():
         started, errors = time.perf_counter(), []
         for partition in range(PARTITIONS):
@@ -50,11 +53,11 @@ def _write_for_ever(servers, topic):
             producer.produce(topic, SMALL_VALUE, partition=partition, on_delivery=note)
         producer.flush(120)
         assert errors == [None] * PARTITIONS, errors
-        longest_s = max(longest_s, time.perf_counter() - started)
+        waits_ms.append((time.perf_counter() - started) * 1000)
         if is_asked.wait(_PAUSE_S):
             is_asked.clear()
-            print(longest_s * 1000, flush=True)
-            longest_s = 0
+            print(*waits_ms, flush=True)
+            waits_ms.clear()
 
 
 if __name__ == "__main__":

@@ -1,48 +1,47 @@
-"""One `Cluster.produce()` beside one awaited write of a kept producer: `python -m bench.cluster_produce`."""
+"""One `Cluster.produce()` beside one awaited write of a kept librdkafka producer."""
 
-import argparse
-import statistics
 import time
+from statistics import median
 
 from confluent_kafka import Producer
 
+from bench.results import Table
 from mqhost import Cluster
 
-ROUND = 50
+_WRITES = 200
+# After a pause, `Cluster.produce` first asks whether the topic has grown.
+_PAUSES_SECONDS = {"in a row": 0, "after a pause of 2 ms": 0.002}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--writes", type=int, default=2000)
-    parser.add_argument("--brokers", type=int, default=3)
-    options = parser.parse_args()
-    writes = options.writes
-    with Cluster(options.brokers, topics=[f"orders:3:{options.brokers}"]) as cluster:
+def producing(repeats, with_kafka):
+    table = Table("A write from a test")
+    with Cluster(topics=["orders:3"]) as cluster:
         settings = {"enable.idempotence": True, "linger.ms": 0, "socket.nagle.disable": True, "log_level": 0}
         producer = Producer(cluster.client_config() | settings)
 
-        def kept(key: str) -> None:
+        def kept(key):
             producer.produce("orders", "42", key)
-            producer.flush()
+            assert producer.flush(60) == 0
 
         ways = {
-            "A kept librdkafka producer": kept,
-            "Cluster.produce": lambda key: cluster.produce("orders", "42", key),
+            "`cluster.produce()`": lambda key: cluster.produce("orders", "42", key),
+            "A kept producer": kept,
         }
-        # After a pause, Cluster.produce first asks whether the topic has grown.
-        for label, pause_seconds in (("in a row", 0), ("after a pause", 0.002)):
-            seconds: dict[str, list[float]] = {name: [] for name in ways}
-            for _ in range(0, writes, ROUND):
+        for _ in range(repeats):
+            for when, pause_seconds in _PAUSES_SECONDS.items():
                 for name, write in ways.items():
-                    for number in range(ROUND):
-                        if pause_seconds:
-                            time.sleep(pause_seconds)
-                        started = time.perf_counter()
-                        write(str(number))
-                        seconds[name].append(time.perf_counter() - started)
-            for name, own in seconds.items():
-                print(f"{name}, {label}: {statistics.median(own) * 1000:.2f} ms (median of {len(own)})")
+                    table.add(f"One record, {when}, p50 in ms", name, _median_ms(write, pause_seconds))
+        stored = sum(cluster.partition("orders", index).high_watermark for index in range(3))
+        assert stored == repeats * len(_PAUSES_SECONDS) * len(ways) * _WRITES
+    return [table]
 
 
-if __name__ == "__main__":
-    main()
+def _median_ms(write, pause_seconds):
+    samples = []
+    for number in range(_WRITES):
+        if pause_seconds:
+            time.sleep(pause_seconds)
+        started = time.perf_counter()
+        write(str(number))
+        samples.append((time.perf_counter() - started) * 1000)
+    return median(samples)

@@ -24,7 +24,7 @@ def everyday(repeats, with_kafka):
     return [table]
 
 
-def _small_test(cluster):
+def small_test(cluster):
     servers = cluster.bootstrap_servers
     producer = workloads.new_producer(servers, "orders", linger_ms=0)
     for number in range(10):
@@ -43,12 +43,12 @@ def _suite(table):
     started = time.perf_counter()
     with Cluster(topics=["orders:3"]) as cluster:
         for _ in range(_TESTS):
-            _small_test(cluster)
+            small_test(cluster)
             with timed(table, "`reset()` after a small test", "mqhost"):
                 cluster.reset()
     table.add(f"{_TESTS} small tests with `reset()`, s", "mqhost", time.perf_counter() - started)
     started = time.perf_counter()
     for _ in range(_TESTS):
         with Cluster(topics=["orders:3"]) as cluster:
-            _small_test(cluster)
+            small_test(cluster)
     table.add(f"{_TESTS} small tests with a new cluster each, s", "mqhost", time.perf_counter() - started)

@@ -165,16 +165,16 @@ def _catch_up(table, column, peer, follower, records):
     def rejoin():
         follower.start()
         peer.cluster.wait_until_healthy(timeout=600)
-        assert _log_sizes(replica) == _log_sizes(source)
+        assert log_sizes(replica) == log_sizes(source)
 
     empty_the_follower()
-    _evict(source)
+    evict(source)
     with tempfile.TemporaryDirectory() as copy, timed(table, "A plain copy, disk to disk", column):
         shutil.copytree(source, copy, dirs_exist_ok=True)
         os.sync()
 
     workloads.warm_memory(records * 1100)
-    _evict(source)
+    evict(source)
     cpu_seconds = peer.cpu_seconds()
     with timed(table, f"{row}, disk to disk", column):
         rejoin()
@@ -191,11 +191,11 @@ def _catch_up(table, column, peer, follower, records):
         rejoin()
 
 
-def _log_sizes(directory):
+def log_sizes(directory):
     return {path.name: path.stat().st_size for path in directory.glob("*.log")}
 
 
-def _evict(directory):
+def evict(directory):
     for path in directory.glob("*.log"):
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
