@@ -10,6 +10,6 @@ In reading order:
     exploration  all the runs of one test: recording, trying, confirming and merging
     report       the story of each failure
 
-`command` and `pytest_runs` run the test itself. `connections` and `python_clients` tell the app's clients
-from the test's own.
+`command` and `pytest_runs` run the test itself, and `pytest_limits` ends one that hangs. `connections` and
+`python_clients` tell the app's clients from the test's own.
 """

@@ -30,6 +30,14 @@ def app_with_port(client_port: int, pids_by_app: Mapping[int, int]) -> int | Non
     return None
 
 
+def own_children() -> set[int]:
+    pids: set[int] = set()
+    for listing in Path("/proc/self/task").glob("*/children"):
+        with suppress(OSError):  # Its thread has ended.
+            pids.update(map(int, listing.read_text().split()))
+    return pids
+
+
 def kill_tree(pid: int) -> None:
     children, tree = _children() if CAN_TELL else {}, [pid]
     for each in tree:

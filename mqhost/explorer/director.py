@@ -31,6 +31,7 @@ from mqhost.tasks import Tasks
 # A reply that has lost all its records waits this long. Else its client would ask again in a busy loop.
 _EMPTY_FETCH_SECONDS = 0.02
 _REPLAY_LIMIT_SECONDS = 45.0
+_SETUP_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,13 @@ class _RealTimeLoop(asyncio.SelectorEventLoop):
 class Director:
     def __init__(self, disturbances: Sequence[Disturbance], clients: Clients) -> None:
         self.disturbances = disturbances
+        self.unreached_limit_seconds: float | None = None  # For a run with no limit, until it is disturbed.
         self._clients = clients
         self._counts_any_client = any(each.point.counts_any_client for each in disturbances)
         self._stages: list[Stage] = []
         self._apps_by_port: dict[int, int | None] = {}
         self._has_apps = False
+        self._started_seconds: float | None = None
         self._strikes: list[asyncio.Task[None]] = []
         self._thread: threading.Thread | None = None
 
@@ -69,9 +72,15 @@ class Director:
 
     def is_overdue(self, started_seconds: float, limit_seconds: float | None) -> bool:
         """With no limit, as in a replay, a run is taken to hang long after its disturbance has ended."""
+        if self._started_seconds is None:  # The limit is the test's, and a cluster may have to start first.
+            started_seconds += _SETUP_SECONDS
+        else:
+            started_seconds = self._started_seconds
         if limit_seconds is not None:
             return real_seconds() > started_seconds + limit_seconds
         ends = [each.ended_seconds for each in self.disturbances if each.ended_seconds]
+        if not ends and self.unreached_limit_seconds is not None:
+            return real_seconds() > started_seconds + self.unreached_limit_seconds
         return bool(ends) and real_seconds() > max(ends) + _REPLAY_LIMIT_SECONDS
 
     def start(self, session: Session) -> None:
@@ -83,6 +92,7 @@ class Director:
         self._thread.start()
         is_ready.result()
         session.call(SetGate(address))
+        self._started_seconds = real_seconds()
 
     def stop(self) -> None:
         """End any disturbance, and take the gate away."""

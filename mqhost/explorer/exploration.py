@@ -210,7 +210,7 @@ class Exploration:
         return undisturbed.passed and not delay
 
     def _attempt(self, director: Director, is_patient: bool = False) -> _Attempt:
-        started = real_seconds()
+        started, director.unreached_limit_seconds = real_seconds(), self._limit_seconds
         try:
             result = self._runner(director, None if is_patient else self._limit_seconds)
         finally:

@@ -46,7 +46,7 @@ def make_plan(first: list[Trace], second: list[Trace], named: Collection[str], *
         if kind.NAME in named or (not kind.ONLY_WHEN_NAMED and (not named or DEFAULT in named)):
             for epoch, (one, other) in enumerate(zip(first, second, strict=False), 1):
                 for name, subject, numbers in _shared(kind, one, other, kind.NAME in named):
-                    for turn, number in enumerate(_choose(numbers, kind.PLACES)):
+                    for turn, number in enumerate(_choose(numbers, kind.places(name, one))):
                         point = Point(kind.NAME, subject, number, epoch, counts_any_client)
                         rounds.append((turn, order, Candidate((point,), (epoch, *kind.cause(name, one)))))
     rounds.sort(key=lambda each: each[:2])

@@ -5,13 +5,10 @@ A test is run as often as it takes, each time with fresh fixtures of function sc
 
 import os
 import shlex
-import signal
-import threading
-import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from types import FrameType
+from functools import partial
 from typing import Any
 
 import pytest
@@ -19,19 +16,17 @@ from _pytest.runner import runtestprotocol
 
 from mqhost.cluster.handle import Cluster
 from mqhost.errors import ConfigError
-from mqhost.explorer import python_clients
+from mqhost.explorer import connections, pytest_limits, python_clients
 from mqhost.explorer.director import Clients, Director
 from mqhost.explorer.exploration import DEFAULT_BUDGET_SECONDS, Exploration, Options, Result, direct
 from mqhost.explorer.kinds import parse_kinds
-from mqhost.explorer.points import Points, parse_points
+from mqhost.explorer.points import Points, format_points, parse_points
 from mqhost.explorer.report import replay_report, report
-from mqhost.real_time import real_seconds
 
 Reports = list[pytest.TestReport]
 
 _DIRECTOR = pytest.StashKey[Director]()
-_INTERRUPT = signal.SIGUSR2  # pytest-timeout has SIGALRM.
-_INTERRUPT_AGAIN_SECONDS = 3.0  # A `finally` block may hang as well.
+_EARLIER_CHILDREN = pytest.StashKey[set[int]]()  # The processes that pytest had when the cluster was ready.
 
 
 def configure(config: pytest.Config) -> None:
@@ -115,16 +110,9 @@ def _explore(item: pytest.Item, options: Options) -> Reports:
         with ExitStack() as stack:
             if exploration.run_count:  # The first run has warned of all that concerns the test as it is.
                 stack.enter_context(warnings.catch_warnings(record=True))
-            return _run(item, director, limit_seconds)
+            return _run(item, director, limit_seconds, lambda: report(item.name, exploration, replay))
 
-    def replay(point: str) -> str:
-        file = os.path.relpath(item.path, item.config.invocation_params.dir)
-        words = ["pytest", f"{file}::{item.nodeid.partition('::')[2]}"]
-        settings = [each for each in item.config.option.override_ini or () if not each.startswith("strict")]
-        words += [word for setting in settings for word in ("-o", setting)]
-        words += [f"--mqhost-ignore-client={client_id}" for client_id in options.clients.ignored]
-        return shlex.join([*words, "--mqhost-replay", point])
-
+    replay = partial(_replay_command, item)
     if cancel_timer := getattr(item.config.hook, "pytest_timeout_cancel_timer", None):
         cancel_timer(item=item)  # pytest-timeout's limit is for one run, and each run has a limit of ours.
     exploration = Exploration(run, options)
@@ -146,7 +134,29 @@ def _explore(item: pytest.Item, options: Options) -> Reports:
     return _with_text(reports, text, fails=False)
 
 
-def _run(item: pytest.Item, director: Director, limit_seconds: float | None) -> Result:
+def _replay_command(item: pytest.Item, point: str) -> str:
+    option = item.config.option
+    file = os.path.relpath(item.path, item.config.invocation_params.dir)
+    words = ["pytest", f"{file}::{item.nodeid.partition('::')[2]}"]
+    words += ["-c", str(option.inifilename)] if option.inifilename else []
+    settings = [each for each in option.override_ini or () if not each.startswith("strict")]
+    words += [word for setting in settings for word in ("-o", setting)]
+    words += [f"--mqhost-ignore-client={client_id}" for client_id in option.mqhost_ignore_client]
+    return shlex.join([*words, "--mqhost-replay", point])
+
+
+def _run(
+    item: pytest.Item, director: Director, limit_seconds: float | None, found_so_far: Callable[[], str] = str
+) -> Result:
+    def on_stuck(stack: str) -> None:
+        lines = [
+            found_so_far(),
+            f"{item.name} hangs in a call that cannot be interrupted, so pytest ends here.",
+        ]
+        if point := format_points(tuple(each.point for each in director.disturbances)):
+            lines.append(f"Replay: {_replay_command(item, point)}")
+        pytest_limits.end_pytest(item, "\n".join([*lines, stack]).strip())
+
     item._report_sections.clear()
     properties = list(item.user_properties)
     if getattr(item, "cls", None) and hasattr(item, "_instance"):  # Else one run's attributes reach the next.
@@ -155,7 +165,11 @@ def _run(item: pytest.Item, director: Director, limit_seconds: float | None) -> 
     item.stash[_DIRECTOR] = director
     unbatched = any(each.COMES_BETWEEN_RECORDS for each in director.disturbances)
     try:
-        with python_clients.watching(unbatched=unbatched), _time_limit(director, limit_seconds) as was_ended:
+        with (
+            python_clients.watching(unbatched=unbatched),
+            pytest_limits.daemon_threads(),
+            pytest_limits.time_limit(director, limit_seconds, on_stuck) as was_ended,
+        ):
             reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
     finally:
         del item.stash[_DIRECTOR]
@@ -164,39 +178,12 @@ def _run(item: pytest.Item, director: Director, limit_seconds: float | None) -> 
     bad = next((each for each in reports if not each.passed), None)
     if bad is None:
         return Result(True, details=reports)
+    if director.traces:  # A test that failed may not have come to where it ends its own processes.
+        for pid in connections.own_children() - item.stash[_EARLIER_CHILDREN]:
+            connections.kill_tree(pid)
     message = getattr(getattr(bad.longrepr, "reprcrash", None), "message", None) or bad.longreprtext
     message = message.strip().partition("\n")[0][:300].removeprefix("Failed: ")
     return Result(False, message, was_ended.is_set(), reports)
-
-
-@contextmanager
-def _time_limit(director: Director, limit_seconds: float | None) -> Iterator[threading.Event]:
-    """Interrupt a test that hangs, by a signal to the main thread."""
-    was_ended, has_finished, started = threading.Event(), threading.Event(), real_seconds()
-    main = threading.main_thread()
-    if threading.current_thread() is not main:
-        yield was_ended
-        return
-
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        # Between a test's phases, pytest would take the exception for a failure of its own.
-        if any(each.f_code.co_name == "from_call" for each, _ in traceback.walk_stack(frame)):
-            pytest.fail(f"The test was still running after {real_seconds() - started:.0f} s, and was ended.")
-
-    def watch() -> None:
-        while not has_finished.wait(_INTERRUPT_AGAIN_SECONDS if was_ended.is_set() else 0.25):
-            if director.is_overdue(started, limit_seconds):
-                was_ended.set()
-                signal.pthread_kill(main.ident or 0, _INTERRUPT)
-
-    earlier = signal.signal(_INTERRUPT, interrupt)
-    (watcher := threading.Thread(target=watch, daemon=True)).start()
-    try:
-        yield was_ended
-    finally:
-        has_finished.set()
-        watcher.join()
-        signal.signal(_INTERRUPT, earlier)
 
 
 def _with_text(reports: Reports, text: str, *, fails: bool) -> Reports:
@@ -241,6 +228,7 @@ class _Directing:
         director = request.node.stash.get(_DIRECTOR, None)
         is_ready = request.fixturename == "kafka_cluster" and not outcome.excinfo
         if director and is_ready and not director.traces and isinstance(outcome.get_result(), Cluster):
+            request.node.stash[_EARLIER_CHILDREN] = connections.own_children()
             director.start(outcome.get_result()._session)
 
     @pytest.hookimpl(hookwrapper=True)

@@ -10,14 +10,17 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
 
 import pytest
 
+from mqhost.client.records import NewRecord, Record
+from mqhost.cluster import kept_producer
 from mqhost.cluster.handle import Cluster
+from mqhost.cluster.session import Session
 
 # A wide net does no harm: a call that the app makes through such a file still has the app's file behind it.
 _TEST_FILE = re.compile(
@@ -57,6 +60,8 @@ def watching(*, unbatched: bool) -> Iterator[None]:
     With `unbatched`, the test's producers send records singly, so that something can come between two.
     """
     with pytest.MonkeyPatch.context() as patch:
+        if unbatched:
+            patch.setattr(kept_producer, "write", _write_in_parts)
         watched: dict[int, type] = {}
         for library in _CLASSES.keys() & sys.modules.keys():
             for name, settings in _CLASSES[library].items():
@@ -71,6 +76,15 @@ def watching(*, unbatched: bool) -> Iterator[None]:
                     if id(value) in watched:
                         patch.setitem(contents, variable, watched[id(value)])
         yield
+
+
+def _write_in_parts(
+    session: Session, topic: str, records: Sequence[NewRecord], write: Any = kept_producer.write
+) -> list[Record]:
+    """For `produce_many`, which waits for each batch: only the middle record and the last begin a new one."""
+    middle = (len(records) - 1) // 2
+    parts = records[:middle], records[middle:-1], records[-1:]
+    return [record for part in parts for record in write(session, topic, part)]
 
 
 def _callers() -> Iterator[FrameType]:

@@ -95,7 +95,11 @@ def _coverage(exploration: Exploration) -> list[str]:
         lines.append(
             "If a client above is the test's own, give it a client id, and have the explorer ignore it."
         )
-    if exploration.is_complete and not exploration.plan.candidates:
+    if exploration.is_complete and not any(trace.steps for trace in exploration.plan.clean):
+        lines.append(
+            "Nothing to disturb: no client wrote or read here. Does the test start a cluster of its own?"
+        )
+    elif exploration.is_complete and not exploration.plan.candidates:
         lines.append("Nothing to disturb: the app wrote, read and committed nothing that these kinds act on.")
     return lines
 

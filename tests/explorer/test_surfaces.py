@@ -54,6 +54,28 @@ def test_hangs(kafka_cluster):
     threading.Event().wait()
 """
 
+STUCK = """
+import ctypes, signal, time
+from mqhost.explorer import pytest_limits
+
+def test_stuck(kafka_cluster):
+    pytest_limits._STUCK_SECONDS, pytest_limits._INTERRUPT_AGAIN_SECONDS = 3, 0.1
+    time.sleep(0.5)  # For the watcher to take these.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])  # As if the call went on after each signal.
+    ctypes.{library}(None).sleep(600)
+"""
+
+CARELESS = """
+import pathlib, subprocess, threading
+import pytest
+
+@pytest.mark.mqhost_replay("lost-reply@single:1")
+def test_careless(kafka_cluster):
+    threading.Thread(target=threading.Event().wait).start()
+    pathlib.Path("pid").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+    assert False
+"""
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -95,6 +117,27 @@ def test_a_pinned_point_must_be_reached_and_a_hang_is_ended(project):
     )
     assert "lost-reply@single:2 was not reached" in printed
     assert "still running after" in printed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["CDLL", "PyDLL"])  # The second keeps the interpreter's lock.
+def test_a_hang_inside_c_ends_pytest_and_says_where(project, library):
+    (project / "check_stuck.py").write_text(STUCK.format(library=library))
+    options = "--mqhost-explore", "--mqhost-timeout=2", "--junit-xml=junit.xml"
+    ended = run_in(project, *PYTEST, "check_stuck.py", *options)
+    assert ended.returncode == 1
+    if library == "CDLL":
+        assert "hangs in a call that cannot be interrupted" in ended.stdout
+        assert "in test_stuck" in ElementTree.parse(project / "junit.xml").find(".//failure").text
+    else:
+        assert "in test_stuck" in ended.stderr
+
+
+@pytest.mark.slow
+def test_a_failed_run_leaves_no_process_and_no_thread_to_wait_for(project):
+    (project / "check_careless.py").write_text(CARELESS)
+    assert outcomes(project, "check_careless.py")[0] == {"test_careless": "FAILED"}
+    until(lambda: not psutil.pid_exists(int((project / "pid").read_text())))
 
 
 @pytest.mark.slow

@@ -32,7 +32,7 @@ class Disturbance:
     PLACES: ClassVar[tuple[float, ...]] = (FIRST, MIDDLE, LAST)  # The most telling first.
     NAMES_A_GROUP: ClassVar[bool] = False  # And otherwise a topic.
     ONLY_WHEN_NAMED: ClassVar[bool] = False
-    COMES_BETWEEN_RECORDS: ClassVar[bool] = False  # Which it cannot do within one batch.
+    COMES_BETWEEN_RECORDS = False  # Which it cannot do within one batch.
 
     stage: Stage
 
@@ -53,6 +53,11 @@ class Disturbance:
     def offers(cls, trace: Trace, *, is_named: bool) -> dict[str, Sequence[int]]:
         """The numbers of the points that a recorded run has, for each topic or group."""
         return {name: range(1, total + 1) for step in trace.steps for name, total in cls.counts(step).items()}
+
+    @classmethod
+    def places(cls, name: str, trace: Trace) -> Sequence[float]:
+        """Which of a topic's or group's points to try, from 0 for the first to 1 for the last."""
+        return cls.PLACES
 
     def is_due(self, step: Step) -> bool:
         return self.counts(step).get(self.name, -1) >= self.point.number
@@ -129,6 +134,7 @@ class HeldStep(Disturbance):
     def __init__(self, other: Disturbance, seconds: float) -> None:
         super().__init__(other.point)
         self._other = type(other)(other.point)
+        self.COMES_BETWEEN_RECORDS = other.COMES_BETWEEN_RECORDS  # Sending records singly is slower too.
         self._seconds = seconds
 
     def is_due(self, step: Step) -> bool:

@@ -12,8 +12,9 @@ from mqhost.real_time import real_seconds
 from mqhost.text import counted
 
 _HANDLING_SECONDS = 0.3  # For the app to handle the records that overtook the held ones.
-_OTHERS_SECONDS = 1.0  # For any such record to come. The test may be waiting for the held one first.
-_LONGEST_HOLD_SECONDS = 3.0
+# For any such record to come. A test may sleep between its writes, or be waiting for the held record first.
+_OTHERS_SECONDS = 2.5
+_LONGEST_HOLD_SECONDS = 4.0
 _BETWEEN_FETCHES_SECONDS = 0.15
 
 
@@ -37,9 +38,7 @@ class Hold(Disturbance):
 
     @classmethod
     def cause(cls, name: str, trace: Trace) -> tuple[str, str]:
-        """The first of the topics that one client reads together."""
-        together = ([topic for topic, _ in each] for each in _read_together(trace))
-        return cls.FAMILY, next((topics[0] for topics in together if name in topics), name)
+        return cls.FAMILY, ""  # A wrong order is a matter between topics, so no one topic names it.
 
     def limit(self, held: Held) -> None:
         if self.ended_seconds is None:
@@ -87,13 +86,14 @@ class Hold(Disturbance):
 
 
 class HoldTopic(Hold):
-    """A topic's records wait until those of the consumer's other topics have been delivered."""
+    """A topic's records wait until those of the app's other topics have been delivered."""
 
     NAME = "hold-topic"
 
     @classmethod
     def offers(cls, trace: Trace, *, is_named: bool) -> dict[str, Sequence[int]]:
         together = [{topic for topic, _ in each} for each in _read_together(trace)]
+        together.append(trace.delivered.keys() - trace.written)  # It may have a consumer for each input.
         return {
             topic: [1] for topic in trace.topics if any(topic in each and len(each) > 1 for each in together)
         }

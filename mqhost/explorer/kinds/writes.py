@@ -1,7 +1,8 @@
 """Disturbances of the write that holds a chosen record."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from mqhost import faults
 from mqhost.bus.messages.gate import Entry
@@ -17,10 +18,17 @@ _READ_REPLY_SECONDS = 0.05  # A killed broker resets its sockets, which would di
 
 class AtWrite(Disturbance):
     FAMILY = "retries"
+    # An idempotent producer's library handles every retry alike, so fewer places tell as much.
+    PLACES_IF_IDEMPOTENT: ClassVar[tuple[float, ...]] = (FIRST, MIDDLE, LAST)
 
     @classmethod
     def counts(cls, step: Step) -> Mapping[str, int]:
         return step.totals if step.is_request("Produce") and cls.suits(step) else {}
+
+    @classmethod
+    def places(cls, name: str, trace: Trace) -> Sequence[float]:
+        batches = (batch for step in trace.steps if cls.counts(step) for batch in step.entries(name))
+        return cls.PLACES_IF_IDEMPOTENT if all(batch.is_idempotent for batch in batches) else cls.PLACES
 
     @classmethod
     def suits(cls, step: Step) -> bool:
@@ -80,6 +88,7 @@ class LostReply(AtWrite):
     """The write is stored, and its reply is lost."""
 
     NAME = "lost-reply"
+    PLACES_IF_IDEMPOTENT = (FIRST,)
 
     async def strike(self, held: Held) -> None:
         held.release(faults.LostReply())
@@ -93,6 +102,7 @@ class LateError(AtWrite):
 
     NAME = "late-error"
     PLACES = (LAST, FIRST, MIDDLE)
+    PLACES_IF_IDEMPOTENT = (LAST,)
 
     @classmethod
     def suits(cls, step: Step) -> bool:
@@ -109,6 +119,7 @@ class RefusedBatch(AtWrite):
     """A write is refused with an error that passes, while the producer's next batch is already on its way."""
 
     NAME = "refused-batch"
+    PLACES_IF_IDEMPOTENT = (FIRST, LAST)  # The last shows an app that does not wait for the retry.
 
     @property
     def error(self) -> str:
