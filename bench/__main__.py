@@ -24,6 +24,8 @@ from bench import (
     spring_boot,
     throughput,
 )
+from bench.explorer import chaos, costs, findings
+from bench.explorer.runs import TESTS
 
 PARTS = {
     "start": side_by_side.starting,
@@ -46,12 +48,21 @@ PARTS = {
     "catchup": catch_up.catching_up,
     "brokers": growth.broker_counts,
 }
+# These take the example apps and a number of jobs, in place of repeats and Kafka.
+EXPLORER_PARTS = {
+    "explore-bugs": findings.bugs,
+    "explore-chaos": chaos.beside_chaos,
+    "explore-cost": lambda apps, jobs: costs.own_cost(apps),
+    "explore-volume": costs.volume,
+    "explore-alarms": findings.alarms,
+}
 COMPARABLE = ("start", "realistic", "uniform", "work", "bystander", "reset", "catchup")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="run just these parts")
+    names = [*PARTS, *EXPLORER_PARTS]
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="run just these parts")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--no-kafka", action="store_true", help="leave Apache Kafka out, and need no Java")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios to Kafka")
@@ -63,6 +74,8 @@ def main():
         metavar="CHECKOUT",
         help=f"in {', '.join(COMPARABLE)}, also run other versions, each with a .venv of its own",
     )
+    parser.add_argument("--apps", nargs="+", choices=TESTS, default=list(TESTS), help="explore just these")
+    parser.add_argument("--jobs", type=int, default=2, help="how many explorations run at once")
     arguments = parser.parse_args()
     for name in COMPARABLE:
         PARTS[name] = partial(PARTS[name], other_checkouts=arguments.against)
@@ -72,7 +85,11 @@ def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
     tables = []
     for name in arguments.only:
-        for table in PARTS[name](arguments.repeats, not arguments.no_kafka):
+        if name in EXPLORER_PARTS:
+            measured = EXPLORER_PARTS[name](arguments.apps, arguments.jobs)
+        else:
+            measured = PARTS[name](arguments.repeats, not arguments.no_kafka)
+        for table in measured:
             tables.append(table)
             print(table.markdown(), end="\n\n", flush=True)
     if arguments.chart:

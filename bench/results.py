@@ -17,11 +17,19 @@ class Table:
 
     def markdown(self):
         columns = list(dict.fromkeys(column for cells in self.rows.values() for column in cells))
-        lines = [[self.title, *columns], ["---", *["--:"] * len(columns)]]
-        lines += [
-            [row, *(_cell(cells.get(column)) for column in columns)] for row, cells in self.rows.items()
-        ]
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        lines = [[row, *(_cell(cells.get(column)) for column in columns)] for row, cells in self.rows.items()]
+        return TextTable([self.title, *columns], lines).markdown()
+
+
+class TextTable:
+    """A table whose cells are finished, such as "11 of 12"."""
+
+    def __init__(self, head, lines):
+        self._lines = [head, ["---", *["--:"] * (len(head) - 1)], *lines]
+        self.rows = {}  # It has no samples for the chart.
+
+    def markdown(self):
+        return "\n".join(f"| {' | '.join(map(str, line))} |" for line in self._lines)
 
 
 def _cell(samples):
