@@ -7,7 +7,7 @@ own bytes, and keeps what retention deletes.
 
 from typing import NamedTuple
 
-from mqhost.metadata.nodes import INTERNAL_TOPICS, TOPIC_CONFIGS
+from mqhost.metadata.nodes import INTERNAL_TOPICS, SHARE_STATE_TOPIC, TOPIC_CONFIGS
 from mqhost.records.batch import BatchHeader, iter_batches, iter_records
 from mqhost.records.markers import read_marker
 
@@ -133,7 +133,8 @@ class Checker:
         copy.refresh()
         if copy.start_offset > history.deleted_offset:
             history.deleted_offset = copy.start_offset
-            expires = "retention.bytes" in self.image.settings(TOPIC_CONFIGS + key[0])
+            is_pruned = key[0] == SHARE_STATE_TOPIC
+            expires = is_pruned or "retention.bytes" in self.image.settings(TOPIC_CONFIGS + key[0])
             if copy.start_offset > (len(committed) if expires else history.deletable_offset):
                 return self._world.fail(f"{name} deleted what lay below offset {copy.start_offset} unasked")
         for offset in range(len(committed), log.high_watermark):

@@ -64,6 +64,46 @@ class _FailOnError(logging.Handler):
         self._world.fail(f"{record.getMessage()}\n{traceback.format_exc()}")
 
 
+class Connection:
+    """To one incarnation of a broker. Send a request only once the last is answered, or else close it."""
+
+    def __init__(self, cluster, broker_id):
+        self.broker_id = broker_id
+        self.process = process = cluster.process(broker_id)
+        self._context = process.accept() if process and process.is_listening else None
+        self._cluster = cluster
+        self._is_closed = self._is_serving = False
+        self._last_arrival_ms = 0
+
+    @property
+    def is_open(self):
+        return self._context is not None and not self._is_closed and self.process.is_listening
+
+    def send(self, action):
+        network = self._cluster.network
+        arrival_ms = network.departure_ms("outside", self.broker_id) + network.delay_ms()
+        self._last_arrival_ms = max(self._last_arrival_ms, arrival_ms)
+        self._cluster.world.schedule(self._last_arrival_ms, self.process, action)
+
+    async def serve(self, frame, is_last):
+        self._is_serving = True
+        response = await self.process.serve(frame, self._context) if self.process.is_listening else b""
+        self._is_serving = False
+        if is_last or self._context.has_hung_up:
+            self._hang_up()
+        return response
+
+    def close(self):
+        if self.is_open:
+            self._is_closed = True
+            self.send(self._hang_up)
+
+    def _hang_up(self):
+        self._context.hang_up()
+        if not self._is_serving:
+            self._context.close()
+
+
 class SimulatedCluster:
     def __init__(self, seed=0, *, brokers=3, settings=None, timings="fast", ring_bytes=4096):
         self.world = World(seed)
@@ -203,6 +243,9 @@ class SimulatedCluster:
         path = nodes.TOPIC_CONFIGS + name
         return self._ask(WriteNodes({path: self.image.settings(path) | _as_text(settings)}))
 
+    def configure_group(self, name, settings):
+        return self._ask(WriteNodes({nodes.GROUP_CONFIGS + name: _as_text(settings)}))
+
     def move(self, key, replicas):
         """None cancels the move that is under way."""
         self.world.note(f"move {key[0]}-{key[1]} to {replicas}")
@@ -224,9 +267,13 @@ class SimulatedCluster:
 
     # Clients
 
-    def request(self, broker_id, request, version, timeout_ms):
-        """A future for the response, or for None if the connection fails or the time runs out."""
-        world, reply, process = self.world, self.outside.create_future(), self.process(broker_id)
+    def request(self, broker_id, request, version, timeout_ms, connection=None):
+        """A future for the response, or for None if the connection fails or the time runs out.
+
+        Unless it is given one, the request has a connection of its own.
+        """
+        is_last, connection = connection is None, connection or Connection(self, broker_id)
+        world, reply, process = self.world, self.outside.create_future(), connection.process
 
         header = request_header(
             request.API_KEY, version, 0, "simulated", version in request.FLEXIBLE_VERSIONS
@@ -242,16 +289,15 @@ class SimulatedCluster:
             world.schedule(world.now_ms + self.network.delay_ms(), self.outside, settle, response)
 
         async def serve():
-            response = await process.serve(frame) if process.is_listening else b""
+            response = await connection.serve(frame, is_last)
             if not process.is_dead:
                 process.on_death.remove(send_back)
                 send_back(response)
 
         timer = self.outside.call_later(timeout_ms / 1000, settle)
-        if process and process.is_listening:
+        if connection.is_open:
             process.on_death.append(send_back)
-            arrival_ms = self.network.departure_ms("outside", broker_id) + self.network.delay_ms()
-            world.schedule(arrival_ms, process, lambda: process.create_task(serve()))
+            connection.send(lambda: process.create_task(serve()))
         else:
             send_back()
         return reply

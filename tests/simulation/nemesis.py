@@ -3,7 +3,7 @@
 from enum import Enum
 
 from mqhost.bus.bus import CONTROLLER
-from mqhost.metadata.nodes import NO_LEADER
+from mqhost.metadata.nodes import NO_LEADER, SHARE_STATE_TOPIC
 from tests.simulation.clients import trim_request
 from tests.simulation.cluster import LAG_MS, SESSION_MS
 from tests.simulation.compacted import LEDGER
@@ -294,6 +294,10 @@ class Nemesis:
 
     def delete_records(self, _):
         cluster, key = self._cluster, self._partition()
+        if (
+            key[0] == SHARE_STATE_TOPIC
+        ):  # That would delete the state, in Kafka too.
+            return
         leader_id = cluster.image.partition(*key).leader
         if (replica := cluster.replica(leader_id, key)) and "delete" in replica.log.config.cleanup_policy:
             offset = max(0, replica.log.high_watermark - self._random.choice((0, 0, 1, 5, 20)))

@@ -127,12 +127,14 @@ class BrokerProcess(Process):
         self._disk.kill()
         self.is_listening = False
 
-    async def serve(self, frame):
-        """The reply's frame, or nothing if there is none. Each request has a connection of its own."""
-        context, chunks = Context(self.broker, "PLAINTEXT", "127.0.0.1", Login()), []
+    def accept(self):
+        return Context(self.broker, "PLAINTEXT", "127.0.0.1", Login())
+
+    async def serve(self, frame, context):
+        """The reply's frame, or nothing if there is none."""
+        chunks = []
         with suppress(CloseConnection):
             await self.server.dispatcher.dispatch(context, memoryview(bytearray(frame)), chunks.extend)
-        context.hang_up()
         return b"".join(chunks)
 
     async def _live(self):

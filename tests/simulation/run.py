@@ -4,7 +4,7 @@ import random
 import traceback
 from typing import NamedTuple
 
-from tests.simulation import compacted, groups, time_jumps
+from tests.simulation import compacted, groups, share_groups, time_jumps
 from tests.simulation.checker import read_log
 from tests.simulation.clients import CarelessProducer, Consumer, IdempotentProducer, TransactionalProducer
 from tests.simulation.cluster import PATIENCE_MS, SimulatedCluster
@@ -30,14 +30,15 @@ class Outcome(NamedTuple):
         return f"Seed {self.seed} {verdict}\nReplay it with: python -m tests.simulation --seed {self.seed}"
 
 
-def simulate(seed, *, promise=None, faults=None, has_ledger=False, member_class=None):
+def simulate(seed, *, promise=None, faults=None, has_ledger=False, member_class=None, shares=False):
     chance = random.Random(f"shape {seed}")
     advances_time = promise is None and seed % 4 == 3
+    shares = shares or (promise is None and seed % 3 == 1)
     promise = promise or chance.choices(list(Promise), (3, 4, 3, 1))[0]
     with _shape_cluster(seed, chance, promise) as cluster:
         failure = ""
         try:
-            _play(cluster, chance, promise, faults, has_ledger, member_class, advances_time)
+            _play(cluster, chance, promise, faults, has_ledger, member_class, advances_time, shares)
         except Violation as violation:
             failure = str(violation)
         except Exception:
@@ -63,7 +64,7 @@ def _shape_cluster(seed, chance, promise):
         "timings": chance.choice(("fast", "fast", "fast", "kafka")),
         "ring_bytes": chance.choice((256, 1024, 16384)),
     }
-    cluster = SimulatedCluster(seed, settings=settings | groups.SETTINGS, **shape)
+    cluster = SimulatedCluster(seed, settings=settings | groups.SETTINGS | share_groups.SETTINGS, **shape)
     cluster.checker.is_strict = promise is not Promise.NOTHING
     if seed % 4 == 2:  # A third of the reads must wait for the disk, and the log can change meanwhile.
         cache = random.Random(f"cache {seed}")
@@ -73,7 +74,7 @@ def _shape_cluster(seed, chance, promise):
     return cluster
 
 
-def _play(cluster, chance, promise, faults, has_ledger, member_class, advances_time):
+def _play(cluster, chance, promise, faults, has_ledger, member_class, advances_time, shares):
     cluster.wait(cluster.up())
     settings = chance.choice(({}, {"internal.segment.bytes": 1000}))
     if settings and chance.random() < 0.6:
@@ -115,6 +116,11 @@ def _play(cluster, chance, promise, faults, has_ledger, member_class, advances_t
         member_class = member_class or chance.choice((groups.ClassicMember, groups.ConsumerMember))
         group = groups.Group(cluster, member_class, size=chance.choice((2, 2, 3)))
         consuming = [start(member.run()) for member in group.members]
+    share_group = None
+    if shares and cluster.checker.is_strict:
+        share_group = share_groups.ShareGroup(cluster, 3, reads_committed=chance.random() < 0.5)
+        cluster.wait(cluster.configure_group(share_groups.GROUP, share_group.settings))
+        sharing = [start(member.run()) for member in share_group.members]
 
     if advances_time:
         start(time_jumps.advance_now_and_then(cluster, chance, _FAULTS_MS))
@@ -124,6 +130,8 @@ def _play(cluster, chance, promise, faults, has_ledger, member_class, advances_t
 
     if group:
         group.calm_down()
+    if share_group:
+        share_group.is_calm = True
     _await(cluster, lambda: _unsettled(cluster))
     before = {producer: len(producer.acknowledged) for producer in producers.values()}
     _await(cluster, lambda: [f"{p.name} cannot write" for p in before if len(p.acknowledged) == before[p]])
@@ -132,6 +140,10 @@ def _play(cluster, chance, promise, faults, has_ledger, member_class, advances_t
     if group:
         _await(cluster, group.unsettled)
         for task in consuming:
+            task.cancel()
+    if share_group:
+        _await(cluster, lambda: _unfinished(cluster) or share_group.unfinished())
+        for task in sharing:
             task.cancel()
     _await(cluster, lambda: _unsettled(cluster) or _unfinished(cluster) or _unread(cluster, consumers))
     if ledger_writer:

@@ -21,6 +21,7 @@ from mqhost.replication.links.follower import FollowerEnd
 from mqhost.replication.links.protocol import DIVERGED
 from mqhost.replication.refills import Refills
 from mqhost.replication.replica import Replica
+from mqhost.share.window import Window
 from tests.simulation.groups import ClassicMember, ConsumerMember
 from tests.simulation.nemesis import Promise
 from tests.simulation.run import simulate
@@ -120,9 +121,32 @@ def let_zombies_commit(patch):
         patch.setattr(kind, "check_commit", lambda *arguments: None)
 
 
+def expire_locks_early(patch):
+    lock = Window.lock
+    patch.setattr(
+        Window, "lock", lambda window, held, member, due_ms: lock(window, held, member, due_ms - 900)
+    )
+
+
+def forget_acknowledgements_when_the_leader_moves(patch):
+    start = Window.__init__
+    patch.setattr(Window, "__init__", lambda window, start_offset, stored: start(window, start_offset))
+
+
+def take_unacknowledged_records_for_finished(patch):
+    """Those that lie between the ranges that the last leader stored."""
+    start = Window.__init__
+
+    def start_after_the_stored(window, start_offset, stored):
+        start(window, stored[-1][1] + 1 if stored else start_offset)
+
+    patch.setattr(Window, "__init__", start_after_the_stored)
+
+
 JOINER, LEADER = {"faults": ["ambush_joiner"]}, {"faults": ["ambush_leader"]}
 LEDGER = {"promise": Promise.PROCESSES, "faults": ["ambush_transaction"], "has_ledger": True}
 CLASSIC, CONSUMER = {"member_class": ClassicMember}, {"member_class": ConsumerMember}
+SHARES = {"shares": True, "faults": ["kill", "move", "elect"]}
 CASES = [
     (ignore_proposed_additions, JOINER, LOST, 3),
     (trust_proposed_removals, {"faults": ["pause", "isolate"]}, LOST, 0),
@@ -138,6 +162,9 @@ CASES = [
     (give_every_member_the_whole_target, CONSUMER, "has two owners", 6),
     (let_zombies_commit, CLASSIC, "a former owner", 3),
     (let_zombies_commit, CONSUMER, "a former owner", 6),
+    (expire_locks_early, SHARES, "held by two members", 0),
+    (forget_acknowledgements_when_the_leader_moves, SHARES, "came back after it was finished", 0),
+    (take_unacknowledged_records_for_finished, SHARES, "the share group has lost", 0),
 ]
 
 

@@ -5,6 +5,7 @@ Gaps in offsets are legal, and so are the interleaved writes of concurrent trans
 
 import bisect
 import graphlib
+import itertools
 from collections import Counter, defaultdict
 
 from tests.soak.history import Anomaly
@@ -12,7 +13,7 @@ from tests.soak.history import Anomaly
 
 def find_anomalies(history):
     evidence = Evidence(history)
-    checks = (_placements, _reads_of_writes, _cycles, _losses, _poll_order, _send_order, _results)
+    checks = (_placements, _reads_of_writes, _cycles, _losses, _poll_order, _send_order, _results, _shares)
     return [anomaly for check in checks for anomaly in check(evidence)]
 
 
@@ -21,9 +22,10 @@ class Evidence:
         self.history = history
         self.sends = {send.value: send for operation in history.operations for send in operation.sends}
         self.writers = {send.value: operation for operation in history.operations for send in operation.sends}
-        self.reads = [
-            read for operation in history.operations for read in operation.reads
-        ] + history.final_reads
+        self.reads = [read for operation in history.operations for read in operation.reads] + [
+            *(each.read for each in history.deliveries),
+            *history.final_reads,
+        ]
         self.read_at = {read.value: read.offset for read in self.reads}
         # One value read from a transaction of unknown outcome shows that it committed, with all the others.
         self.committed = [
@@ -158,3 +160,26 @@ def _results(evidence):
             yield Anomaly(
                 kind, f"{read.value} at {read.partition, read.offset} has {results[read.value]} results"
             )
+
+
+def _shares(evidence):
+    """Only deliveries whose acknowledgement was confirmed are compared.
+
+    A deposed leader may hand a record out again, in Kafka too. But it cannot store an acknowledgement.
+    """
+    history = evidence.history
+    accepted = {each.read for each in history.deliveries if each.is_accepted}
+    for read in history.final_reads:
+        if read.partition[0] in history.shared_topics and read not in accepted:
+            yield Anomaly("share-lost", f"no member accepted {read.value} at {read.partition, read.offset}")
+    confirmed = defaultdict(list)
+    for each in sorted(history.deliveries, key=lambda each: each.received_at):
+        if each.is_confirmed:
+            confirmed[each.read].append(each)
+    for read, deliveries in confirmed.items():
+        for first, second in itertools.combinations(deliveries, 2):
+            story = f"{first.client} and then {second.client} had {read.partition, read.offset}"
+            if second.received_at < first.let_go_at:
+                yield Anomaly("share-two-holders", story)
+            elif first.is_accepted:
+                yield Anomaly("share-came-back", story)

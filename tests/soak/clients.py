@@ -9,19 +9,22 @@ from itertools import count
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
+    AcknowledgeType,
     Consumer,
     KafkaError,
     KafkaException,
     Producer,
+    ShareConsumer,
     TopicPartition,
 )
 
-from tests.soak.history import Read, Send
+from tests.soak.history import Delivery, Read, Send
 
 PARTITIONS = 3
 EVENTS, RESULTS, ECHOES, COMPACTED, EXPIRING = "events", "results", "echoes", "compacted", "expiring"
 NEXT_STAGE = {EVENTS: RESULTS, RESULTS: ECHOES}
 READ_TOPICS = [EVENTS, RESULTS, ECHOES]
+SHARE_GROUP, SHARED_TOPICS = "workers", (RESULTS,)  # With aborted transactions in it.
 TRANSACTION_TIMEOUT_MS = 8000
 
 _KEYS = 40
@@ -164,6 +167,44 @@ class Reader(Client):
         except KafkaException as error:
             if error.args[0].fatal():
                 raise
+
+
+class Worker(Client):
+    """A member of the share group. It holds its records for a moment, and releases a few."""
+
+    def work(self):
+        settings = {
+            "group.id": SHARE_GROUP,
+            "share.acknowledgement.mode": "explicit",
+            "fetch.wait.max.ms": 100,
+        }
+        with ShareConsumer(self.settings | settings) as consumer:
+            consumer.subscribe(list(SHARED_TOPICS))
+            while not self.stopping.is_set():
+                try:
+                    self._handle(consumer, [each for each in consumer.poll(0.1) if each.error() is None])
+                except KafkaException as error:
+                    if error.args[0].fatal():
+                        raise
+                    logging.info("%s goes on after %r", self.name, error)
+
+    def _handle(self, consumer, messages):
+        if not messages:
+            return
+        deliveries = [Delivery(self.name, as_read(each), time.monotonic()) for each in messages]
+        self.history.deliveries += deliveries
+        time.sleep(self.random.uniform(0, 0.2))
+        for message, delivery in zip(messages, deliveries, strict=True):
+            delivery.is_accepted = message.delivery_count() > 2 or self.random.random() < 0.9
+            delivery.let_go_at = time.monotonic()
+            consumer.acknowledge(
+                message, AcknowledgeType.ACCEPT if delivery.is_accepted else AcknowledgeType.RELEASE
+            )
+        outcomes = consumer.commit_sync(5)
+        stored = {(each.topic, each.partition) for each, error in outcomes.items() if error is None}
+        for delivery in deliveries:
+            delivery.is_confirmed = delivery.read.partition in stored
+        self.successes += bool(stored)
 
 
 def from_the_start(topics):

@@ -1,5 +1,6 @@
 """What the soak's clients did and saw. Every value is unique, so a read names the write that made it."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -22,6 +23,18 @@ class Read(NamedTuple):
     stint: int = 0  # A rebalance or a seek begins another. Within one, a consumer may skip or repeat nothing.
 
 
+@dataclass
+class Delivery:
+    """A record in the hands of a share group's member. The times are in seconds."""
+
+    client: str
+    read: Read
+    received_at: float
+    is_accepted: bool = False  # And otherwise released.
+    let_go_at: float = math.inf
+    is_confirmed: bool = False  # The broker said that it had stored the acknowledgement.
+
+
 @dataclass(eq=False)
 class Operation:
     """One write, one poll or one transaction. Only `failed` promises that its writes will never be read."""
@@ -40,6 +53,8 @@ class History:
     producer_epochs: dict[tuple[Partition, int], int] = field(default_factory=dict)  # Outside transactions.
     compacted_topics: tuple[str, ...] = ()
     processed_topics: tuple[str, ...] = ()  # Each of their records must have exactly one result.
+    shared_topics: tuple[str, ...] = ()  # Each of their records must be accepted in the share group.
+    deliveries: list[Delivery] = field(default_factory=list)
 
     def begin(self, client):
         operation = Operation(client)

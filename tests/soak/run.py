@@ -29,6 +29,14 @@ SETTINGS = {
     "leader.imbalance.check.interval.seconds": 5,
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,
+    "share.coordinator.state.topic.num.partitions": 3,
+    "share.coordinator.state.topic.prune.interval.ms": 5000,
+    "group.share.max.delivery.count.limit": 25,
+}
+_SHARE_GROUP_SETTINGS = {
+    "share.auto.offset.reset": "earliest",
+    "share.isolation.level": "read_committed",
+    "share.delivery.count.limit": 25,  # So that no record runs out of deliveries, and each must be accepted.
 }
 _SMALL_SEGMENTS = {"internal.segment.bytes": 64 * 1024}
 TOPICS = {
@@ -50,7 +58,11 @@ class Report:
 class Soak:
     def __init__(self, seed, data_dir, say=print):
         self.report = Report()
-        self.history = History(compacted_topics=(COMPACTED,), processed_topics=tuple(NEXT_STAGE))
+        self.history = History(
+            compacted_topics=(COMPACTED,),
+            processed_topics=tuple(NEXT_STAGE),
+            shared_topics=clients.SHARED_TOPICS,
+        )
         self.cluster = Cluster(BROKERS, config=SETTINGS, data_dir=data_dir)
         self._seed = seed
         self._data_dir = data_dir
@@ -63,11 +75,12 @@ class Soak:
         with self.cluster:
             for name, config in TOPICS.items():
                 self.cluster.create_topic(name, PARTITIONS, 3, config)
+            self.cluster.alter_group(clients.SHARE_GROUP, _SHARE_GROUP_SETTINGS)
             self._start_clients()
-            nemesis = Nemesis(self.cluster, self._seed, self._wait_for_progress, self._say)
-            self.report.faults = nemesis.counts
             try:
-                self._wait_for_progress()
+                self._wait_for_progress()  # The nemesis then finds the share state's partitions too.
+                nemesis = Nemesis(self.cluster, self._seed, self._wait_for_progress, self._say)
+                self.report.faults = nemesis.counts
                 nemesis.run(faults)
                 snapshot = self._settle()
             except (MqhostError, TimeoutError) as error:
@@ -97,6 +110,8 @@ class Soak:
             start(ImpatientClient, "impatient")
         ]
         self._processors = [start(clients.Processor, f"processor{n}") for n in (1, 2)]
+        # With more members than partitions, each partition is given to two.
+        self._workers = [start(clients.Worker, f"worker{n + 1}") for n in range(PARTITIONS + 1)]
         self._readers = [start(clients.Reader, "assigned")] + [
             start(clients.Reader, f"{group_id}{n}", group_id=group_id, group=group)
             for group_id, group in (("classic", clients.CLASSIC_GROUP), ("consumer", clients.CONSUMER_GROUP))
@@ -130,6 +145,7 @@ class Soak:
     def _wait_for_progress(self):
         teams = {client.name: [client] for client in (*self._writers, self._readers[0])}
         teams["processors"] = self._processors
+        teams["workers"] = self._workers
         before = {name: _successes(team) for name, team in teams.items()}
         self._wait("progress", lambda: [name for name in teams if _successes(teams[name]) == before[name]])
         self._note_events()
@@ -153,7 +169,8 @@ class Soak:
             self.cluster.run_cleanup(topic)
         self._read_everything()
         self._expect("every group to have read every record", self._unread)
-        self._stop(self._readers)
+        self._expect("the share group to have finished every record", self._unshared)
+        self._stop(self._readers + self._workers)
         self._expect("every replica to catch up", self._unsettled)
         self.cluster.wait_until_healthy(timeout=RECOVERY_TIMEOUT_SECONDS)
         return self.cluster.snapshot()
@@ -190,6 +207,9 @@ class Soak:
         for reader in self._readers:
             unread[reader.group_id] = unread.get(reader.group_id, everything) - reader.values
         return [(group_id, min(values), len(values)) for group_id, values in unread.items() if values]
+
+    def _unshared(self):
+        return [each for each in self.cluster.group(clients.SHARE_GROUP).offsets if each.lag != 0]
 
     def _read_everything(self):
         settings = {"group.id": "final", "enable.partition.eof": True, "auto.offset.reset": "earliest"}
@@ -235,6 +255,8 @@ class Soak:
             "records written again under a new producer epoch": len(history.final_reads)
             - len({read.value for read in history.final_reads}),
             "records read": sum(len(each.reads) for each in history.operations),
+            "deliveries to the share group": len(history.deliveries),
+            "acknowledgements that were not confirmed": sum(not d.is_confirmed for d in history.deliveries),
             "records removed by retention": acknowledged[EXPIRING] - kept[EXPIRING],
             "records removed by compaction": acknowledged[COMPACTED] - kept[COMPACTED],
             "transactions committed": transactions["ok"],

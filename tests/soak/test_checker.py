@@ -5,7 +5,7 @@ import pytest
 from mqhost.records.batch import TRANSACTIONAL_FLAG
 from mqhost.records.markers import build_marker
 from tests.soak.checker import find_anomalies
-from tests.soak.history import History, Operation, Read, Send
+from tests.soak.history import Delivery, History, Operation, Read, Send
 from tests.soak.replicas import compare_replicas
 from tools.wire import batch
 
@@ -29,12 +29,21 @@ def result(value, offset, source):
     return Operation("processor", "ok", [Send(OUT, value, offset, source=source)])
 
 
+def shared(*deliveries):
+    """Of the one record: when each was received and let go, whether accepted, and whether confirmed."""
+    held = [Delivery("worker", *read(a=0), at, accepted, until, ok) for at, until, accepted, ok in deliveries]
+    return History([wrote(a=0)], read(a=0), shared_topics=("t",), deliveries=held)
+
+
 ABC = wrote(a=0, b=1, c=5)
 ALL = read(a=0, b=1, c=5)
 COMPACTED = {"compacted_topics": ("t",)}
 PROCESSED = {"processed_topics": ("t",)}
 
 ANOMALOUS = [
+    ("share-lost", shared((1, 2, False, True))),
+    ("share-two-holders", shared((1, 3, False, True), (2, 4, True, True))),
+    ("share-came-back", shared((1, 2, True, True), (3, 4, False, True))),
     ("inconsistent-offsets", History([wrote(a=0), wrote(b=0)], read(a=0, b=0))),
     ("duplicate", History([wrote(a=0)], read(a=0) + read(a=1))),
     ("duplicate", History([wrote(a=0)], read(a=3))),
