@@ -120,9 +120,13 @@ func (c *control) read(stdout io.Reader) {
 			continue // A version manager's wrapper may print lines of its own.
 		}
 		c.mutex.Lock()
-		if caller, found := c.pending[answer.ID]; found {
-			delete(c.pending, answer.ID)
-			caller <- answer
+		// With no id, a request was refused unread, as one that is too long is. We cannot tell which.
+		failsAll := answer.ID == 0 && answer.Error != nil
+		for id, caller := range c.pending {
+			if id == answer.ID || failsAll {
+				delete(c.pending, id)
+				caller <- answer
+			}
 		}
 		c.mutex.Unlock()
 	}

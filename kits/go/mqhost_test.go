@@ -3,6 +3,8 @@ package mqhost_test
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -174,4 +176,16 @@ func TestSchemasAndLogins(t *testing.T) {
 	equal(t, kafka.Quotas(), quotas)
 	equal(t, kafka.DeleteQuota(shop, "request_percentage"), quotas[1:])
 	equal(t, kafka.DeleteQuota(shop), []mqhost.Quota{{QuotaOwner: shop, Key: "producer_byte_rate", Value: 1024}})
+}
+
+func TestOAuthGivesAUserAToken(t *testing.T) {
+	kafka := mqhost.Start(t, orders, mqhost.WithBrokers(1), mqhost.WithOAuth(), mqhost.WithUser("ann", "secret"))
+	equal(t, kafka.ClientSettings().OAuthTokenURL, kafka.OAuthTokenURL())
+	equal(t, kafka.ClientConfig()["sasl.oauthbearer.token.endpoint.url"], kafka.OAuthTokenURL())
+	reply, err := http.PostForm(kafka.OAuthTokenURL(), url.Values{
+		"grant_type": {"client_credentials"}, "client_id": {"ann"}, "client_secret": {"secret"},
+	})
+	equal(t, err, nil)
+	defer reply.Body.Close()
+	equal(t, reply.StatusCode, http.StatusOK)
 }

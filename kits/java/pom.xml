@@ -19,10 +19,11 @@
       <version>2.13.2</version>
       <optional>true</optional>
     </dependency>
+    <!-- The oldest JUnit that the README promises. The example runs on newer ones. -->
     <dependency>
       <groupId>org.junit.jupiter</groupId>
       <artifactId>junit-jupiter-api</artifactId>
-      <version>5.12.2</version>
+      <version>5.9.3</version>
       <scope>provided</scope>
     </dependency>
     <dependency>
@@ -40,13 +41,13 @@
     <dependency>
       <groupId>org.junit.jupiter</groupId>
       <artifactId>junit-jupiter-engine</artifactId>
-      <version>5.12.2</version>
+      <version>5.9.3</version>
       <scope>test</scope>
     </dependency>
     <dependency>
       <groupId>org.junit.platform</groupId>
       <artifactId>junit-platform-testkit</artifactId>
-      <version>1.12.2</version>
+      <version>1.9.3</version>
       <scope>test</scope>
     </dependency>
     <dependency>

@@ -13,7 +13,8 @@ function hasFailed() {
 /** @type {typeof import("./lib/use-cluster.cjs").useCluster} */
 exports.useCluster = function useCluster(options) {
   const fixture = new Fixture(options);
-  jestGlobals.beforeEach(() => fixture.begin(), HOOK_TIMEOUT_MS);
+  // Jest runs these hooks for one test at a time, so any name will do.
+  jestGlobals.beforeEach(() => fixture.begin("test"), HOOK_TIMEOUT_MS);
   jestGlobals.afterEach(() => fixture.endAndThrowReport(hasFailed()), HOOK_TIMEOUT_MS);
   jestGlobals.afterAll(() => fixture.close());
   return fixture.cluster;

@@ -9,7 +9,7 @@ export function useCluster(options) {
   beforeEach(async (/** @type {any} */ test) => {
     if (owner && test.fullName.startsWith(`${owner.fullName} > `)) return;
     owner ??= test;
-    await fixture.begin();
+    await fixture.begin(test.fullName);
   });
   afterEach(async (/** @type {any} */ test) => {
     if (test !== owner) return;

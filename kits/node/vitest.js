@@ -7,7 +7,7 @@ export function useCluster(options) {
   beforeEach(async ({ task, onTestFinished }) => {
     // Unlike afterEach, this also runs for a test that skips itself, and after the user's own hooks.
     onTestFinished(() => fixture.endAndThrowReport(task.result?.state === "fail"), fixtures.HOOK_TIMEOUT_MS);
-    await fixture.begin();
+    await fixture.begin(task.id);
   }, fixtures.HOOK_TIMEOUT_MS);
   afterAll(() => fixture.close());
   return fixture.cluster;

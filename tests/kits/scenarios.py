@@ -48,6 +48,16 @@ def assert_says_how_to_install(directory, command, install, scratch):
     assert message in output and "pip install" in output, output
 
 
+def assert_refusal_without_id_is_reported(directory, command, scratch):
+    """`control` answers so to a line that is too long."""
+    error = {"code": -32600, "message": "A line may have up to", "data": {"kind": "MqhostError"}}
+    reply = json.dumps({"jsonrpc": "2.0", "id": None, "error": error})
+    executable = scratch / "mqhost"
+    executable.write_text(f"#!/bin/sh\nread -r _; echo '{reply}'; timeout 5 cat\n")
+    executable.chmod(0o755)
+    assert error["message"] in run(directory, *command, code=1, MQHOST_BIN=str(executable))
+
+
 def assert_kill_9_leaves_nothing(directory, command, scratch):
     announced = scratch / "data-dir"
     with subprocess.Popen(command, cwd=directory, env=ENVIRONMENT | {"DATA_DIR_FILE": announced}) as test:

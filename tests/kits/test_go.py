@@ -74,6 +74,10 @@ def test_it_says_how_to_install_mqhost(misbehaving, install, tmp_path):
     scenarios.assert_says_how_to_install(tmp_path, [misbehaving, "-test.run=Fails"], install, tmp_path)
 
 
+def test_a_request_that_is_refused_unread_fails_its_call(misbehaving, tmp_path):
+    scenarios.assert_refusal_without_id_is_reported(tmp_path, [misbehaving, "-test.run=Fails"], tmp_path)
+
+
 def test_nothing_is_left_after_kill_9(misbehaving, tmp_path):
     scenarios.assert_kill_9_leaves_nothing(tmp_path, [misbehaving, "-test.run=Hangs"], tmp_path)
 

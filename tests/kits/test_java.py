@@ -43,7 +43,7 @@ def test_the_kits_own_tests_pass():
 
 def test_the_example_passes_on_a_cached_context(project, class_path):
     output = java_kit.maven(project, "test")
-    assert passed(output) == 16
+    assert passed(output) == 20
     assert "The test starts anyway" not in output
 
 
@@ -56,7 +56,7 @@ def test_contexts_take_turns_on_the_cluster_of_mqhost_run(project, class_path):
 def test_the_example_passes_on_spring_boot_4(project):
     newer = project.with_name("boot4")
     java_kit.build_example(newer, MORE_TESTS, ["org.springframework.boot:spring-boot-starter-kafka"], "4.2.0")
-    assert passed(java_kit.maven(newer, "test")) == 16
+    assert passed(java_kit.maven(newer, "test")) == 20
 
 
 def test_the_kit_brings_no_class_that_could_clash(class_path):

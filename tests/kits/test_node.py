@@ -51,7 +51,8 @@ def project(tmp_path_factory):
     run(directory, "npm", "pkg", "delete", "devDependencies")
     source = scenarios.repository(scratch / "source")
     run(directory, *INSTALL, f"git+file://{source}", "vitest@3.2.7", "vite@6.4.6", "jest@29.7.0")
-    shutil.copy(MORE / "hangs.js", directory)
+    for name in ("hangs.js", "nested.js"):
+        shutil.copy(MORE / name, directory)
     return directory
 
 
@@ -66,7 +67,7 @@ def test_the_package_at_the_root_repeats_the_kits():
 
 
 def test_the_kits_own_tests_pass():
-    assert "# pass 11\n" in run(KIT, *NODE_TEST, "test/kit.test.js")
+    assert "# pass 12\n" in run(KIT, *NODE_TEST, "test/kit.test.js")
 
 
 def test_the_example_passes(project):
@@ -98,6 +99,15 @@ def test_only_a_failed_or_timed_out_test_shows_the_events_and_findings(project, 
 @pytest.mark.parametrize("install", scenarios.UNFIT_INSTALLS)
 def test_it_says_how_to_install_mqhost(project, install, tmp_path):
     scenarios.assert_says_how_to_install(project, ["node", "hangs.js"], install, tmp_path)
+
+
+def test_under_run_a_test_that_asks_for_a_second_cluster_fails_at_once(project):
+    output = run(project, "mqhost", "run", "-n", "1", "--", *NODE_TEST, "nested.js", code=1)
+    assert "# pass 2\n# fail 1\n" in output and "has it already" in output, output
+
+
+def test_a_request_that_is_refused_unread_fails_its_call(project, tmp_path):
+    scenarios.assert_refusal_without_id_is_reported(project, ["node", "hangs.js"], tmp_path)
 
 
 def test_nothing_is_left_after_kill_9(project, tmp_path):

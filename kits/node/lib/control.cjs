@@ -64,7 +64,9 @@ class Control {
       // A version manager's wrapper may print lines of its own.
       if (!line.startsWith("{")) return;
       const reply = JSON.parse(line);
-      this.#pending.get(reply.id)?.(reply);
+      // With no id, a request was refused unread, as one that is too long is. We cannot tell which.
+      if (reply.id === null) for (const resolve of this.#pending.values()) resolve(reply);
+      else this.#pending.get(reply.id)?.(reply);
     });
   }
 

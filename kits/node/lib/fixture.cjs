@@ -1,4 +1,5 @@
 // What every test runner's hooks do: one cluster for a scope, made ready before each test.
+const { AsyncLocalStorage } = require("node:async_hooks");
 const { createCluster } = require("./cluster.cjs");
 const { errors } = require("./control.cjs");
 const { lease } = require("./pool.cjs");
@@ -8,6 +9,11 @@ const { camelCase } = require("./values.cjs");
 
 // Under `mqhost run`, a test waits up to 10 minutes for its turn. Runners allow a hook only seconds.
 const HOOK_TIMEOUT_MS = 11 * 60_000;
+
+/** @type {Map<Fixture, string>} The name of the test that each `useCluster` is serving. */
+const serving = new Map();
+/** @type {AsyncLocalStorage<Fixture>} The `withCluster` whose body is running. */
+const enclosing = new AsyncLocalStorage();
 
 class Fixture {
   #options;
@@ -44,11 +50,32 @@ class Fixture {
     return await this.#lease?.catch(() => undefined);
   }
 
-  async begin() {
+  /**
+   * Under `mqhost run` tests take turns on one cluster, so one that asks for two would wait for itself.
+   * @param {string} [test]
+   */
+  #checkItWouldGetATurn(test) {
+    if (process.env.MQHOST_RUN !== "1") return;
+    const outer = enclosing.getStore();
+    const isServed = [...serving.values()].some(
+      (name) => test === undefined || `${test} > `.startsWith(`${name} > `),
+    );
+    if (isServed || (outer && outer.#isInTest)) {
+      throw new errors.MqhostError(
+        "`mqhost run` and `mqhost explore` have one cluster, and this test has it already, " +
+          "from another useCluster or withCluster. Use that one, or move one of them out of the other's scope.",
+      );
+    }
+  }
+
+  /** @param {string} [test] Its name, with " > " before a subtest's. `withCluster` cannot know it. */
+  async begin(test) {
     if (this.#isInTest) {
       throw new errors.MqhostError("useCluster serves one test at a time. Concurrent tests use withCluster.");
     }
+    this.#checkItWouldGetATurn(test);
     this.#isInTest = true;
+    if (test !== undefined) serving.set(this, test);
     if ((await this.#started())?.control.hasEnded) this.#lease = undefined;
     const keepClients = this.#options.keepClients;
     this.#settings = camelCase(await this.cluster.call("begin_test", { keep_clients: keepClients }));
@@ -57,6 +84,7 @@ class Fixture {
   /** Returns the report of a test that has failed, or else "". @param {boolean} hasFailed */
   async end(hasFailed) {
     this.#isInTest = false;
+    serving.delete(this);
     const started = await this.#started();
     if (!started || started.control.hasEnded) return "";
     // A test that timed out may be in a wait. If that returned, the test would go on beside the next one.
@@ -78,6 +106,7 @@ class Fixture {
 
   async close() {
     this.#isClosed = true;
+    serving.delete(this);
     (await this.#started())?.release();
   }
 }
@@ -87,7 +116,7 @@ async function withCluster(options, body) {
   const fixture = new Fixture(options);
   try {
     await fixture.begin();
-    const result = await body(fixture.cluster);
+    const result = await enclosing.run(fixture, body, fixture.cluster);
     await fixture.end(false);
     return result;
   } catch (error) {

@@ -151,3 +151,11 @@ test("quotas are set and deleted", async () => {
     assert.deepEqual(await kafka.deleteQuota({ clientId: "shop" }), [quota]);
   });
 });
+
+test("the token endpoint gives a user a token", async () => {
+  await withCluster({ brokers: 1, oauth: true, users: { ann: "secret" } }, async (kafka) => {
+    const login = { grant_type: "client_credentials", client_id: "ann", client_secret: "secret" };
+    const reply = await fetch(`${kafka.oauthTokenUrl}`, { method: "POST", body: new URLSearchParams(login) });
+    assert.match(await reply.text(), /"access_token"/);
+  });
+});

@@ -2,11 +2,16 @@ package shop;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.time.Duration;
 import java.util.List;
 import java.util.UUID;
 import java.util.stream.Stream;
 import mqhost.Fault;
+import mqhost.GroupInfo;
 import mqhost.KafkaCluster;
+import mqhost.Position;
+import mqhost.Quota;
+import mqhost.TopicInfo;
 import mqhost.junit.MqhostTest;
 import org.junit.jupiter.api.ClassOrderer;
 import org.junit.jupiter.api.Nested;
@@ -57,6 +62,27 @@ class CachedContextTest {
                 default -> {}
             }
             kafka.produce("orders", "left behind");
+        }
+    }
+
+    @Nested
+    @Order(1)
+    @SpringBootTest
+    @MqhostTest(topics = "orders")
+    class InAnyOrder extends Orders {
+        @RepeatedTest(2)
+        void nothingCarriesOver() {
+            assertThat(kafka.snapshot().topics()).extracting(TopicInfo::name).doesNotContain("audit");
+            assertThat(kafka.snapshot().groups()).extracting(GroupInfo::name).containsExactly("billing");
+            assertThat(kafka.quotas()).isEmpty();
+            assertNewOrdersArriveOnce();
+            kafka.advanceTime(Duration.ofDays(1));
+            assertThat(kafka.records("orders")).hasSize(5);
+            kafka.advanceTime(Duration.ofDays(7));
+            assertThat(kafka.records("orders")).isEmpty();
+            kafka.createTopic("audit", 1);
+            kafka.seek("checker", "audit", Position.offset(0));
+            kafka.setQuota(Quota.ofClientId("checker").producerByteRate(1));
         }
     }
 

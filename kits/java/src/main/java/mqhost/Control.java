@@ -123,7 +123,9 @@ final class Control implements AutoCloseable {
 
     private void readReplies() {
         try (BufferedReader replies = process.inputReader(UTF_8)) {
-            replies.lines().forEach(line -> deliver(JsonParser.parseString(line).getAsJsonObject()));
+            replies.lines()
+                    .filter(line -> line.startsWith("{")) // A version manager's wrapper may print lines of its own.
+                    .forEach(line -> deliver(JsonParser.parseString(line).getAsJsonObject()));
         } catch (IOException | UncheckedIOException expected) {
             // The process has ended, which each waiting call is told below.
         } finally {

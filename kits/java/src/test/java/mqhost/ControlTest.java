@@ -1,5 +1,6 @@
 package mqhost;
 
+import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.io.IOException;
@@ -41,6 +42,13 @@ class ControlTest {
         try (Control control = Control.start(script("dies", VERSION.formatted(1)), List.of())) {
             assertThatThrownBy(() -> control.call("status")).isInstanceOf(NotRunningException.class);
             assertThatThrownBy(() -> control.call("status")).isInstanceOf(NotRunningException.class);
+        }
+    }
+
+    @Test
+    void aWrappersOwnLinesAreSkipped() throws IOException {
+        try (Control control = Control.start(script("wraps", "echo Using 3.11; " + VERSION.formatted(1)), List.of())) {
+            assertThat(control.hasEnded()).isFalse();
         }
     }
 

@@ -42,8 +42,8 @@ public @interface MqhostTest {
     String[] options() default {};
 
     /**
-     * For an app that stays connected from test to test, such as one that starts in {@code @BeforeAll}. Ports, topics
-     * and groups stay. Before each test the cluster is healed, consumers finish, and the records are deleted.
+     * For an app that stays connected from test to test, such as one that starts in {@code @BeforeAll}. Ports and the
+     * app's topics and groups stay. Before each test the cluster is healed, consumers finish, and records are deleted.
      */
     boolean keepClients() default false;
 }

@@ -37,7 +37,11 @@ final class SpringClusters implements ContextCustomizerFactory {
     @Override
     public ContextCustomizer createContextCustomizer(Class<?> testClass, List<ContextConfigurationAttributes> unused) {
         MqhostTest wanted = TestContextAnnotationUtils.findMergedAnnotation(testClass, MqhostTest.class);
-        return wanted == null ? null : new Customizer(wanted);
+        if (wanted == null) {
+            return null;
+        }
+        EarlyClusters.startIfNew(wanted);
+        return new Customizer(wanted);
     }
 
     static KafkaCluster of(ExtensionContext context) {
@@ -66,7 +70,7 @@ final class SpringClusters implements ContextCustomizerFactory {
         @Override
         public void customizeContext(ConfigurableApplicationContext context, MergedContextConfiguration unused) {
             if (!context.getBeanFactory().containsBean(BEAN_NAME)) { // In a hierarchy, the parent has it.
-                KafkaCluster cluster = Tests.launch(wanted);
+                KafkaCluster cluster = EarlyClusters.takeOrLaunch(wanted);
                 var beans = (DefaultSingletonBeanRegistry) context.getBeanFactory();
                 beans.registerSingleton(BEAN_NAME, cluster);
                 // Beans are destroyed in reverse order, so the app's clients close while the cluster still answers.
