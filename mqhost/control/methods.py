@@ -169,9 +169,8 @@ class MethodTable:
         arguments = to_arguments(name, self.methods[name].parameters, parameters)
         if name in ("produce", "produce_many"):
             self._encode_by_schemas(arguments)
-        if name == "create_topic" and self._shared.leftovers:
-            self._shared.leftovers.create_topic(**arguments)
-            return None
+        if name in ("create_topic", "register_schema") and self._shared.leftovers:
+            return to_json(getattr(self._shared.leftovers, name)(**arguments))
         return to_json(self.methods[name].run(**arguments))
 
     def _encode_by_schemas(self, arguments: dict[str, Any]) -> None:

@@ -134,6 +134,7 @@ class SharedCluster:
             unchanged = [name for name, spans in self._loaded.items() if spans == _spans(snapshot, name)]
             live_clients.clear_records(cluster, snapshot, spared_topics=unchanged)
             self.leftovers.delete_topics(snapshot)
+            self.leftovers.remove_brokers()
             if emptied := tuple(topic for topic in with_files if topic.name not in unchanged):
                 fixtures = read_fixtures(ClusterSpec(topics=emptied))
                 load_fixtures(session, fixtures, fixtures)

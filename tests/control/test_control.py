@@ -224,6 +224,33 @@ def test_with_clients_kept_the_next_test_does_not_see_what_the_last_one_changed(
 
 
 @pytest.mark.slow
+def test_with_clients_kept_a_tests_schemas_and_brokers_go(tmp_path):
+    def register(subject, kind):
+        (file := tmp_path / "order.avsc").write_text(json.dumps(kind))
+        return control("register_schema", subject=subject, file=str(file))
+
+    with started("-n", "1", "-t", "orders", "--schema-registry") as control:
+        control("begin_test", keep_clients=True)
+        control("end_test")
+        register("lasting", "int")
+        ids = []
+        for kind in ("string", "boolean", "string"):  # Each is incompatible with the one before it.
+            control("begin_test", keep_clients=True)
+            assert len(control("brokers")) == 1
+            assert "error" in control.attempt("produce", topic="orders", value=2**40, schema="lasting")
+            register("lasting", "int")
+            register("lasting", "long")
+            control("produce", topic="orders", value=2**40, schema="lasting")
+            ids.append(register("mine", kind))
+            if kind == "boolean":
+                control("add_broker")
+                control("create_topic", name="wide", replication_factor=2)
+        assert ids[0] == ids[2] != ids[1]
+        control("end_test")
+        control("produce", topic="orders", value=1, schema="lasting")
+
+
+@pytest.mark.slow
 def test_piped_lines_act_as_a_script_and_a_wait_does_not_outlast_them():
     calls = [
         ("status", {}),
