@@ -12,7 +12,7 @@ import java.util.Map;
  * A record to write: {@code NewRecord.to("orders").key("ada").value("42").header("source", "web")}.
  *
  * <p>As a key or value, a String is sent as UTF-8, a byte[] as it is, and a Map, List, number or Java record as JSON.
- * Each method returns a copy, so one instance can be the start of many.
+ * Times are written as in ISO 8601. Each method returns a copy, so one instance can be the start of many.
  */
 public final class NewRecord {
     private final Parameters shared;
@@ -43,7 +43,7 @@ public final class NewRecord {
     /** Adds a header, whose value is a String, a byte[] or null. */
     public NewRecord header(String name, Object content) {
         var more = new ArrayList<>(headers);
-        more.add(withContent(Parameters.of("key", name), "value", content).byName());
+        more.add(Parameters.of("key", name).and("value_base64", base64(content)).byName());
         return new NewRecord(shared, more, key, value);
     }
 
@@ -72,38 +72,43 @@ public final class NewRecord {
     }
 
     Parameters forOne() {
-        return withContent(withContent(shared.and("headers", headers), "key", key), "value", value);
+        Parameters withKey = withContent(shared.and("headers", headers), "key", key, has("key_schema"));
+        return withContent(withKey, "value", value, has("schema"));
     }
 
     Parameters forMany(List<?> keys, List<?> values) {
-        return withContents(withContents(shared.and("headers", headers), "keys", keys), "values", values);
+        Parameters withKeys = withContents(shared.and("headers", headers), "keys", keys, has("key_schema"));
+        return withContents(withKeys, "values", values, has("schema"));
     }
 
     private NewRecord with(String name, Object setting) {
         return new NewRecord(shared.and(name, setting), headers, key, value);
     }
 
-    private static Parameters withContent(Parameters parameters, String name, Object content) {
-        return content instanceof byte[]
-                ? parameters.and(name + "_base64", base64(content))
-                : parameters.and(name, content);
+    /** Without a schema the bytes are made here, as a number could lose digits on its way as JSON. */
+    private static Parameters withContent(Parameters parameters, String name, Object content, boolean hasSchema) {
+        return hasSchema && !(content instanceof byte[])
+                ? parameters.and(name, content)
+                : parameters.and(name, null).and(name + "_base64", base64(content));
     }
 
-    private static Parameters withContents(Parameters parameters, String name, List<?> contents) {
-        return contents != null && contents.stream().anyMatch(byte[].class::isInstance)
-                ? parameters.and(
+    private static Parameters withContents(Parameters parameters, String name, List<?> contents, boolean hasSchema) {
+        return contents == null || (hasSchema && contents.stream().noneMatch(byte[].class::isInstance))
+                ? parameters.and(name, contents)
+                : parameters.and(
                         name + "_base64",
-                        contents.stream().map(NewRecord::base64).toList())
-                : parameters.and(name, contents);
+                        contents.stream().map(NewRecord::base64).toList());
+    }
+
+    private boolean has(String setting) {
+        return shared.byName().get(setting) != null;
     }
 
     private static String base64(Object content) {
-        if (content == null) {
-            return null;
-        }
         if (content instanceof byte[] bytes) {
             return Base64.getEncoder().encodeToString(bytes);
         }
-        return base64((content instanceof String text ? text : Json.write(content)).getBytes(UTF_8));
+        String text = Json.text(content);
+        return text == null ? null : base64(text.getBytes(UTF_8));
     }
 }

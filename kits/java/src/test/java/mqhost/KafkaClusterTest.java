@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.io.IOException;
+import java.math.BigDecimal;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -13,6 +14,8 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import mqhost.junit.MqhostTest;
 import org.junit.jupiter.api.Test;
@@ -50,6 +53,20 @@ class KafkaClusterTest {
         assertThat(kafka.produceMany("orders", Arrays.asList("é", NOT_UTF_8, null)))
                 .extracting(KafkaRecord::valueBytes)
                 .containsExactly("é".getBytes(UTF_8), NOT_UTF_8, null);
+    }
+
+    @Test
+    void aJavaRecordKeepsItsTimesAndEveryDigit() {
+        record Order(Instant placed, Duration term, BigDecimal amount, String note) {}
+        var order = new Order(Instant.EPOCH, Duration.ofHours(1), new BigDecimal("12345678901234567.80"), "<é>");
+        UUID key = UUID.randomUUID();
+        KafkaRecord written = kafka.produce("orders", key, order);
+
+        assertThat(written.key()).isEqualTo(key.toString());
+        assertThat(written.value().replace('"', '\''))
+                .isEqualTo("{'placed':'1970-01-01T00:00:00Z','term':'PT1H','amount':12345678901234567.80,'note':'<é>'}")
+                .isEqualTo(kafka.produceMany("orders", List.of(order)).get(0).value().replace('"', '\''));
+        assertThatThrownBy(() -> kafka.produce("orders", Optional.of(1))).isInstanceOf(ConfigException.class);
     }
 
     @Test
