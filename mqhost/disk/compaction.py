@@ -20,6 +20,7 @@ nothing had been removed. A crash leaves either the old segments or their whole 
 """
 
 import contextlib
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
@@ -34,8 +35,8 @@ from mqhost.pacing import Pacer
 from mqhost.records import rewrite
 from mqhost.records.batch import HEADER_BYTES, BatchHeader, iter_batches, read_header
 from mqhost.records.compression import Bytes
+from mqhost.records.keys import NOTHING, TOMBSTONE, keyed_records
 from mqhost.records.paced_compression import with_inflated
-from mqhost.records.record import RecordSpan, record_spans
 
 _BATCHES_PER_TURN = 64  # About a millisecond's work, if the batches are small.
 _READ_BYTES = 1024 * 1024
@@ -99,7 +100,7 @@ async def compact(log: Log, end_offset: int, wall_ms: int, pacer: Pacer) -> int:
     segments = [segment for segment in log.segments[:-1] if segment.next_offset <= end_offset]
     dirty_offset = min(max(log.first_dirty_offset, log.log_start_offset), end_offset)
     pacer.raise_if_stale()
-    with contextlib.closing(KeyMap(end_offset - dirty_offset)) as keys:
+    with contextlib.closing(KeyMap(dirty_offset, end_offset)) as keys:
         cleaner = _Cleaner(log, keys, dirty_offset, end_offset, wall_ms, pacer)
         await cleaner.map_keys(segments)
         mapped = [segment for segment in segments if segment.base_offset < cleaner.end_offset]
@@ -204,13 +205,13 @@ class _Cleaner:
             return
         if header.is_transactional and self._aborts.covering(header):
             return  # An aborted value must never displace a committed one.
-        for span in record_spans(data, header.record_count):
-            offset = header.base_offset + span.offset_delta
-            if span.key is not None and offset >= self._dirty_offset and not self._keys.put(span.key, offset):
-                self.end_offset = offset  # The map is full. The next pass goes on from here.
+        for records, work in keyed_records(header, data):
+            if header.base_offset < self._dirty_offset:
+                records = records.after(bisect_left(records.offsets, self._dirty_offset))
+            if (unmapped_offset := self._keys.put(records)) is not None:
+                self.end_offset = unmapped_offset  # The map is full. The next pass goes on from here.
                 return
-            if self._pacer.is_due_after(rewrite.work_of(span)):
-                await self._pacer.give_way()
+            await self._pacer.spend(work)
 
     async def clean(self, group: list[Segment]) -> None:
         """Write what is left of some segments to one new segment, flush it, and put it in their place."""
@@ -274,35 +275,41 @@ class _Cleaner:
             return None
         if header.base_offset >= self.end_offset:
             return batch
-        kept = await rewrite.select(header, data, self._should_keep, self._pacer)
-        if not kept.record_count:
+        kinds = await self._kinds_left(header, data)
+        if (removed := kinds.count(NOTHING)) == header.record_count:
             return None
-        needs_horizon = (
-            (kept.has_tombstone or header.is_control)
-            and header.delete_horizon_ms is None
-            and header.last_offset < self.end_offset
-        )
-        horizon_ms = self._new_horizon_ms if needs_horizon else header.delete_horizon_ms
-        if horizon_ms is not None and (kept.has_tombstone or header.is_control):
-            self.next_horizon_ms = min(horizon_ms, self.next_horizon_ms or horizon_ms)
-        if kept.record_count == header.record_count and not needs_horizon:
+        needs_horizon = False
+        if TOMBSTONE in kinds:
+            horizon_ms = header.delete_horizon_ms
+            if horizon_ms is None and header.last_offset < self.end_offset:
+                needs_horizon, horizon_ms = True, self._new_horizon_ms
+            if horizon_ms is not None:
+                self.next_horizon_ms = min(horizon_ms, self.next_horizon_ms or horizon_ms)
+        if not removed and not needs_horizon:
             return batch
-        header = header._replace(record_count=kept.record_count, max_timestamp=kept.max_timestamp)
-        data = kept.data
+        header, data = await rewrite.select(header, data, kinds, self._pacer)
         if needs_horizon:
             header, data = await rewrite.set_delete_horizon(header, data, self._new_horizon_ms, self._pacer)
         return await rewrite.assemble(header, data, self._pacer)
 
-    def _should_keep(self, header: BatchHeader, span: RecordSpan) -> bool:
-        offset, is_marker = header.base_offset + span.offset_delta, header.is_control
-        if offset >= self.end_offset:
-            return True
-        if not is_marker and (span.key is None or self._keys.get(span.key) > offset):
-            return False  # The key has a newer value.
-        if (span.is_tombstone or is_marker) and self._is_past_horizon(header):
-            self._removed_end_offset = offset + 1
-            return False
-        return True
+    async def _kinds_left(self, header: BatchHeader, data: Bytes) -> bytes | bytearray:
+        """For each record of a batch: VALUE or TOMBSTONE if it stays, and NOTHING if it goes."""
+        is_past_horizon, end_offset = self._is_past_horizon(header), header.last_offset + 1
+        was_mapped = self._dirty_offset <= header.base_offset and end_offset <= self.end_offset
+        if was_mapped and not (header.has_gaps or is_past_horizon or header.is_control):
+            return self._keys.kinds_between(header.base_offset, end_offset)  # With no need to read a key.
+        kinds_left = bytearray()
+        for records, work in keyed_records(header, data):
+            if header.is_control:  # No key supersedes a marker. It ends as a tombstone does.
+                kinds = bytearray([TOMBSTONE]) * len(records.keys)
+            else:
+                kinds = self._keys.kinds_of(records)
+            for index, offset in enumerate(records.offsets if is_past_horizon else ()):
+                if kinds[index] == TOMBSTONE and offset < self.end_offset:
+                    kinds[index], self._removed_end_offset = NOTHING, offset + 1
+            kinds_left += kinds
+            await self._pacer.spend(work)
+        return kinds_left
 
     def _is_past_horizon(self, header: BatchHeader) -> bool:
         horizon_ms, wall_ms = header.delete_horizon_ms, self._wall_ms

@@ -1,57 +1,83 @@
-"""The newest offset of each key, for compaction, in a table of bounded size.
+"""The newest record of each key, for compaction, in a table of bounded size.
 
-A dict would keep every key's bytes, and a key can be of any size. Like Kafka, keep only a 128-bit digest
-of each key, and take the chance that two keys share one, which is too small to matter.
+A dict would keep every key's bytes, and a key can be of any size. It would also stop the broker each time it
+doubled. Like Kafka, keep only a digest of each key, and take the chance that two keys share one. With 96 bits
+that chance is too small to matter: under one in 10^15 for a full table.
+
+Hashing is much of what compaction costs, and Kafka hashes each key twice: to map it, and to decide on its
+record. So this map also notes which offsets have been superseded, which spares them the second hash.
 """
 
 import mmap
-import struct
-from hashlib import blake2b
+from zlib import crc32
 
-from mqhost.records.compression import Bytes
+from mqhost.records.keys import NOTHING, KeyedRecords
 
-MAX_SLOTS = 2**21  # 48 MiB, for 1.5 million keys in one pass. A log with more takes several.
+# A log with more keys or more dirty records than this takes several passes.
+MAX_SLOTS = 3 * 2**20  # 48 MiB, for 2.3 million keys.
+MAX_OFFSETS = 2**24  # 16 MiB.
 
-_DIGEST = struct.Struct("=QQ")
-_EMPTY_DIGEST = blake2b(digest_size=_DIGEST.size)
+_SLOT_BYTES = 16
 
 
 class KeyMap:
     """A hash table with linear probing, in mapped memory: a page costs nothing until it is first written."""
 
-    def __init__(self, expected_keys: int) -> None:
-        self._slots = min(expected_keys * 4 // 3 + 4, MAX_SLOTS)
-        self._free = self._slots * 3 // 4
-        self._memory = mmap.mmap(-1, self._slots * 3 * 8, flags=mmap.MAP_PRIVATE)
-        self._words = memoryview(self._memory).cast("Q")  # Per slot: the digest's halves, and offset + 1.
+    def __init__(self, first_offset: int, end_offset: int) -> None:
+        """The map takes records between those offsets, in the order of the log."""
+        places = min(end_offset - first_offset, MAX_OFFSETS)
+        slots = min(2 * places + 4, MAX_SLOTS)
+        self._free = slots * 3 // 4
+        self._origin = first_offset - 1  # A record's *place* is its offset less this, so no place is 0.
+        # A slot holds Python's own hash of a key (SipHash, 64 bits), the key's CRC-32, and its newest place.
+        self._table = mmap.mmap(-1, slots * _SLOT_BYTES, flags=mmap.MAP_PRIVATE)
+        self._hashes = memoryview(self._table).cast("q")[0::2]
+        self._crcs = memoryview(self._table).cast("I")[2::4]
+        self._places = memoryview(self._table).cast("I")[3::4]  # 0 in an empty slot.
+        self._kinds = mmap.mmap(-1, 1 + places, flags=mmap.MAP_PRIVATE)  # By place.
 
-    def put(self, key: Bytes, offset: int) -> bool:
-        """Return False if the key is new and there is no room."""
-        at, high, low = self._find(key)
-        words = self._words
-        if not words[at + 2]:
-            if not self._free:
-                return False
-            self._free -= 1
-            words[at], words[at + 1] = high, low
-        words[at + 2] = offset + 1
-        return True
+    def put(self, records: KeyedRecords) -> int | None:
+        """If the map fills up, return the offset of the first record that it had no room for."""
+        hashes, crcs, places, kinds = self._hashes, self._crcs, self._places, self._kinds
+        slots, origin, end_place = len(places), self._origin, len(kinds)
+        for key, offset, kind in zip(*records, strict=True):
+            if (place := offset - origin) >= end_place:
+                return offset
+            if kind == NOTHING:
+                continue
+            key_hash, crc = hash(key), crc32(key)
+            slot = key_hash % slots
+            while (older := places[slot]) and (hashes[slot] != key_hash or crcs[slot] != crc):
+                slot -= 1  # Downwards, because an index below 0 wraps around by itself.
+            if older:
+                kinds[older] = NOTHING
+            elif self._free:
+                self._free -= 1
+                hashes[slot], crcs[slot] = key_hash, crc
+            else:
+                return offset
+            places[slot], kinds[place] = place, kind
+        return None
 
-    def get(self, key: Bytes) -> int:
-        """-1 for a key that was never put."""
-        return self._words[self._find(key)[0] + 2] - 1
+    def kinds_between(self, first_offset: int, end_offset: int) -> bytes:
+        """The kind of the record that was put at each offset, or NOTHING if its key has a newer one."""
+        return self._kinds[first_offset - self._origin : end_offset - self._origin]
+
+    def kinds_of(self, records: KeyedRecords) -> bytearray:
+        """The same for any records, whether they were put or not."""
+        hashes, crcs, places = self._hashes, self._crcs, self._places
+        slots, origin, kinds = len(places), self._origin, records.kinds.copy()
+        for index, key in enumerate(records.keys):
+            key_hash = hash(key)
+            slot = key_hash % slots
+            while (newest := places[slot]) and (hashes[slot] != key_hash or crcs[slot] != crc32(key)):
+                slot -= 1
+            if newest and origin + newest > records.offsets[index]:
+                kinds[index] = NOTHING
+        return kinds
 
     def close(self) -> None:
-        self._words.release()
-        self._memory.close()
-
-    def _find(self, key: Bytes) -> tuple[int, int, int]:
-        """Where the key's slot begins (an empty slot, if the key is new), and the digest's halves."""
-        digest = _EMPTY_DIGEST.copy()  # Quicker than making one with a `digest_size`.
-        digest.update(key)
-        high, low = _DIGEST.unpack(digest.digest())
-        words = self._words
-        at = high % self._slots * 3
-        while words[at + 2] and (words[at] != high or words[at + 1] != low):
-            at = (at + 3) % len(words)
-        return at, high, low
+        for view in (self._hashes, self._crcs, self._places):
+            view.release()
+        self._table.close()
+        self._kinds.close()

@@ -69,6 +69,11 @@ class BatchHeader(NamedTuple):
         return self.base_offset + self.last_offset_delta
 
     @property
+    def has_gaps(self) -> bool:
+        """Whether compaction has removed some of its records."""
+        return self.record_count <= self.last_offset_delta
+
+    @property
     def last_sequence(self) -> int:
         return -1 if self.base_sequence < 0 else (self.base_sequence + self.last_offset_delta) & SEQUENCE_MASK
 

@@ -11,16 +11,23 @@
 A varint holds seven bits in each byte, lowest first, and sets the top bit of every byte but the last.
 The number is *zigzagged* first (0, -1, 1, -2 become 0, 1, 2, 3), so that small negative ones are short too.
 
-`record_spans` is the one reader of this layout, apart from the tuned copy in `scan.py`.
+`record_spans` is the plain reader of this layout. Tuned ones check produced records (`scan.py`) and serve
+compaction (`keys.py`, `rewrite.py`), and tests hold them to the plain one.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from mqhost.records.compression import Bytes
 
+NULL_LENGTH = 1  # -1, in zigzag form.
+UNUSUAL = 2**40  # In `field_sizes`. It is larger than any batch, so adding it to a position cannot go unseen.
+
 _ONE_BYTE_VALUES = [(zigzag >> 1) ^ -(zigzag & 1) for zigzag in range(0x80)]
 _LARGEST_COPIED_BYTES = 2 * 1024 * 1024  # Bytes parse faster than a view, but a longer copy delays others.
+_LARGEST_COPIED_RECORD_BYTES = 1024  # Copying larger records costs more than it saves.
 
 
 class MalformedRecordError(ValueError):
@@ -47,6 +54,17 @@ class RecordSpan(NamedTuple):
     offset_delta: int
     key: Bytes | None
     is_tombstone: bool
+
+
+@dataclass(slots=True)
+class Run:
+    """Consecutive records that a shortcut of `scan.py` found well formed and correctly numbered."""
+
+    record_count: int
+    end: int
+    lowest_delta: int  # Of the timestamps.
+    highest_delta: int
+    has_null_key: bool
 
 
 def record_spans(data: Bytes, count: int) -> Iterator[RecordSpan]:
@@ -141,6 +159,26 @@ def read_varint(data: Bytes, position: int, max_bits: int = 32) -> tuple[int, in
     if value >> max_bits:
         raise MalformedRecordError("a varint is too large")
     return (value >> 1) ^ -(value & 1), position + 1
+
+
+@cache
+def field_sizes() -> list[list[int]]:
+    """`field_sizes()[first byte][second byte]`: the size of a varint length plus the bytes that it counts.
+
+    Python looks this up several times faster than it decodes a varint. It fits a key, a value or a whole
+    record. The size is `UNUSUAL` if the length is negative or takes over two bytes, which it does from 8 KiB.
+    """
+    sizes = [[UNUSUAL] * 0x100] * 0x100
+    for low in range(0x40):
+        sizes[2 * low] = [1 + low] * 0x100
+        sizes[0x80 + 2 * low] = [2 + low + 0x40 * high for high in range(0x80)] + [UNUSUAL] * 0x80
+    return sizes
+
+
+def quick_to_index(data: Bytes, count: int) -> Bytes:
+    """The same `count` records, as `bytes` if that is worth the copy."""
+    is_small = len(data) <= min(count * _LARGEST_COPIED_RECORD_BYTES, _LARGEST_COPIED_BYTES)
+    return bytes(data) if is_small else data
 
 
 def encode_varint(value: int) -> bytes:

@@ -4,50 +4,41 @@ Keys, values and headers are copied as bytes, never parsed. One batch can hold m
 record 100 MiB, so each function takes a `Pacer`. `data` is a batch's records, decompressed.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from itertools import compress, pairwise
 
 from mqhost.pacing import Pacer
 from mqhost.records.batch import CODEC_MASK, DELETE_HORIZON_FLAG, NO_TIMESTAMP, BatchHeader, assemble_batch
 from mqhost.records.compression import Bytes
-from mqhost.records.record import RecordSpan, encode_front, record_spans
+from mqhost.records.keys import record_bounds, work_of
+from mqhost.records.record import encode_front, quick_to_index, read_varint, record_spans
 
 _RECORD_WORK = 16  # More than a record costs, so that compaction holds the loop for about a millisecond.
 _COPIED_AT_ONCE_BYTES = 1024 * 1024
 _INLINE_COMPRESSION_BYTES = 8 * 1024  # The highest levels take a microsecond for each byte.
 
 
-class Selection(NamedTuple):
-    """Some of a batch's records."""
-
-    record_count: int
-    max_timestamp: int
-    has_tombstone: bool
-    data: bytearray
-
-
-def work_of(span: RecordSpan) -> int:
-    """What to tell a pacer after hashing or copying a record."""
-    return _RECORD_WORK + (span.length >> 8)
-
-
 async def select(
-    header: BatchHeader, data: Bytes, keep: Callable[[BatchHeader, RecordSpan], bool], pacer: Pacer
-) -> Selection:
-    """The records that `keep` accepts. They keep their offset deltas, so their offsets do not move."""
-    kept, count, max_delta, has_tombstone = bytearray(), 0, -(2**63), False
-    for span in record_spans(data, header.record_count):
-        if pacer.is_due_after(work_of(span)):
-            await pacer.give_way()
-        if keep(header, span):
-            if span.length <= _COPIED_AT_ONCE_BYTES:
-                kept += data[span.start : span.end]
-            else:
-                await _copy(data, span.start, span.end, kept, pacer)
+    header: BatchHeader, data: Bytes, is_kept: Bytes, pacer: Pacer
+) -> tuple[BatchHeader, bytearray]:
+    """The records whose byte in `is_kept` is not 0. They keep their offset deltas, so no offset moves."""
+    data = quick_to_index(data, header.record_count)
+    kept, index, count = bytearray(), 0, 0
+    highest_delta, last_timestamp = -(2**63), -1
+    for bounds in record_bounds(data, header.record_count):
+        for start, end in compress(pairwise(bounds), is_kept[index : (index := index + len(bounds) - 1)]):
             count += 1
-            max_delta = max(max_delta, span.timestamp_delta)
-            has_tombstone |= span.is_tombstone
-    return tuple.__new__(Selection, (count, header.timestamp_of(max_delta), has_tombstone, kept))
+            at = start
+            while data[at] >= 0x80:  # Skip the length.
+                at += 1
+            if (timestamp := data[at + 2]) != last_timestamp:  # Neighbours mostly share one, of one byte.
+                highest_delta = max(highest_delta, read_varint(data, at + 2, 64)[0])
+                last_timestamp = timestamp if timestamp < 0x80 else -1
+            if end - start <= _COPIED_AT_ONCE_BYTES:
+                kept += data[start:end]
+            else:
+                await _copy(data, start, end, kept, pacer)
+        await pacer.spend(work_of(bounds))
+    return header._replace(record_count=count, max_timestamp=header.timestamp_of(highest_delta)), kept
 
 
 async def set_delete_horizon(

@@ -54,6 +54,8 @@ def headers(log):
 def test_compaction_keeps_exactly_each_keys_latest_committed_record(seed, monkeypatch):
     if seed % 3 == 0:
         monkeypatch.setattr(key_map, "MAX_SLOTS", 10)  # Several passes, which end inside batches.
+    elif seed % 3 == 1:
+        monkeypatch.setattr(key_map, "MAX_OFFSETS", 7)
     rng = random.Random(seed)
     log, expected = compacted_log(), []
     for turn in range(4):

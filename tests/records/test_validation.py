@@ -7,17 +7,10 @@ import pytest
 from mqhost.config.topic import TopicConfig
 from mqhost.pacing import Pacer
 from mqhost.records import paced_compression, validation
-from mqhost.records import record as record_layout
-from mqhost.records import scan as record_scan
 from mqhost.records.batch import checksum, iter_records, read_header, seal
 from mqhost.records.markers import build_marker
 from mqhost.records.record import (
-    MalformedRecordError,
     Record,
-    encode_records,
-    parse_records,
-    read_varint,
-    record_spans,
 )
 from mqhost.records.validation import validate_produced
 from tests.support.logs import NOW, batch, refused
@@ -28,13 +21,6 @@ HOUR_MS = 3_600_000
 
 def validate(data, version=9, **settings):
     return run_paced(validate_produced, memoryview(data), TopicConfig(**settings), NOW, version)
-
-
-def scan(data, count):
-    scan = record_scan.Scan(data, count)
-    while not scan.is_done:
-        scan.step()
-    return scan.lowest_delta, scan.highest_delta, scan.has_null_key, scan.is_numbered
 
 
 def with_body(data, change):
@@ -142,70 +128,6 @@ def test_sizes_are_checked_after_decompression_too(monkeypatch):
     monkeypatch.setattr(paced_compression, "MAX_DECOMPRESSED_BYTES", 9000)
     with refused("MESSAGE_TOO_LARGE"):
         asyncio.run(validate_produced(memoryview(data), TopicConfig(), NOW, 9, Pacer()))
-
-
-def runs_of_records(rng, count):
-    """Stretches of records with one layout, which is what the scan passes over a column at a time."""
-    records, step = [], rng.choice([0, 0, 1, 1, 200, -1])
-    while len(records) < count:
-        key = rng.choice([None, b"", b"k" * 3, b"k" * 70])
-        value = rng.choice([None, b"\x00" * 5, b"\x02" * 64])
-        headers = rng.choice([(), (), (("h", None), ("é", b"v"))])
-        for index in range(len(records), min(count, len(records) + rng.choice([1, 30, 90, count]))):
-            records.append(Record(index, step * (index // 2), key, value, headers))
-    return bytearray(encode_records(records, 0, 0))
-
-
-def scan_by_parsing(data, count):
-    records = list(parse_records(data, count, 0, lambda delta: delta))
-    if any(read_varint(data, span.key_position)[0] < -1 for span in record_spans(data, count)):
-        raise MalformedRecordError("only -1 is null")
-    times = [record.timestamp for record in records]
-    is_numbered = [record.offset for record in records] == list(range(count))
-    return min(times), max(times), any(record.key is None for record in records), is_numbered
-
-
-def outcome(scan, data, count):
-    try:
-        return scan(data, count)
-    except MalformedRecordError:
-        return None
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_the_fast_scan_agrees_with_a_full_parse_however_the_records_are_mutated(seed, monkeypatch):
-    def read_strictly(data, position, read=record_layout._read_bytes):
-        if read_varint(data, position)[0] < -1:
-            raise MalformedRecordError("only -1 is null")
-        return read(data, position)
-
-    monkeypatch.setattr(record_layout, "_read_bytes", read_strictly)
-    if seed % 3 == 0:
-        monkeypatch.setattr(record_scan, "_FIELDS_PER_STEP", 2)
-    if seed % 2:
-        monkeypatch.setattr(record_scan, "_LARGEST_COPIED_BYTES", 0)
-    rng = random.Random(seed)
-    count = rng.choice([1, 5, 40, 130])
-    data = runs_of_records(rng, count)
-    assert scan(data, count) == scan_by_parsing(data, count)
-    for _ in range(60):
-        mutated = bytearray(data)
-        for _ in range(rng.choice([1, 1, 1, 3])):
-            position = rng.randrange(len(mutated))
-            mutated[position] = rng.choice([0, 1, 0x80, 0xFF, mutated[position] ^ 1 << rng.randrange(8)])
-        if rng.random() < 0.1:
-            del mutated[rng.randrange(len(mutated)) :]
-        assert outcome(scan, memoryview(mutated), count) == outcome(scan_by_parsing, mutated, count)
-
-
-def test_records_of_one_layout_are_mostly_not_walked(monkeypatch):
-    walked, walk = [], record_scan._walk
-    monkeypatch.setattr(
-        record_scan, "_walk", lambda *args: (walked.append(args[2] - args[1].index), walk(*args))
-    )
-    data = encode_records([Record(index, index // 50, b"key", bytes(20)) for index in range(9000)], 0, 0)
-    assert scan(memoryview(data), 9000) == (0, 179, False, True)
-    assert sum(walked) < 100
 
 
 @pytest.mark.parametrize("codec", range(1, 5))
