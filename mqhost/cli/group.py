@@ -16,6 +16,7 @@ from mqhost.cli.output import Styled, fields_of, note, print_fields, print_json,
 from mqhost.cli.parser import Parser, integer
 from mqhost.cli.target import client_settings, is_other_kafka, session
 from mqhost.cli.values import POSITIONS, add_partitions_option, changed_settings, group_name, position
+from mqhost.client import direct
 from mqhost.client.admin import Admin
 from mqhost.client.errors import ClientError
 from mqhost.client.groups import Groups
@@ -95,6 +96,8 @@ def _described(arguments: Namespace, names: list[str] | None = None) -> list[Gro
 
 def list_groups(arguments: Namespace) -> None:
     groups = _described(arguments)
+    if not direct.follows(client_settings(arguments)):
+        note(direct.UNSEEN_GROUPS)
     rows = [[g.name, _state(g), len(g.members), g.lag, sorted({o.topic for o in g.offsets})] for g in groups]
     print_rows("name state members lag topics", rows, json=arguments.json)
 

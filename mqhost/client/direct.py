@@ -49,19 +49,30 @@ _FOLLOWED_SETTINGS = {
     *(f"sasl.{name}" for name in ("mechanism", "mechanisms", "username", "password")),
     *(f"ssl.{name}" for name in ("ca.location", "ca.pem", "endpoint.identification.algorithm")),
     *(f"ssl.{name}" for name in ("certificate.location", "key.location", "key.password")),
+    *(f"sasl.oauthbearer.{name}" for name in ("method", "token.endpoint.url", "scope", "extensions")),
+    *(f"sasl.oauthbearer.{name}" for name in ("client.id", "client.secret")),
+    "enable.ssl.certificate.verification",
 }
+FOLLOWED_LOGINS = "PLAIN, SCRAM or an OAuth client's id and secret, with PEM files"
+UNSEEN_GROUPS = f"Share and streams groups are not seen with these security settings. Use {FOLLOWED_LOGINS}."
 
 
 def follows(settings: Settings) -> bool:
     """Whether a connection of ours would do all that these settings ask of librdkafka's."""
     security = {key for key in settings if key.startswith(("ssl.", "sasl.", "enable.ssl."))}
     logs_in = settings.get("security.protocol", "").upper().startswith("SASL")
-    return security <= _FOLLOWED_SETTINGS and (not logs_in or _mechanism(settings) in ("PLAIN", *DIGESTS))
+    return security <= _FOLLOWED_SETTINGS and (not logs_in or _can_log_in(settings))
+
+
+def _can_log_in(settings: Settings) -> bool:
+    if _mechanism(settings) == "OAUTHBEARER":  # With any other method, the app's own code makes the token.
+        return str(settings.get("sasl.oauthbearer.method")).lower() == "oidc"
+    return _mechanism(settings) in ("PLAIN", *DIGESTS)
 
 
 def require_following(settings: Settings, doing: str) -> None:
     if not follows(settings):
-        raise ClientError(f"Cannot {doing} with these security settings. Use PLAIN or SCRAM, with PEM files.")
+        raise ClientError(f"Cannot {doing} with these security settings. Use {FOLLOWED_LOGINS}.")
 
 
 def remove_members(
@@ -208,6 +219,8 @@ def _open(address: Address, settings: Settings, timeout_seconds: float, *, tls: 
             certificate, settings.get("ssl.key.location"), settings.get("ssl.key.password")
         )
     context.check_hostname = settings.get("ssl.endpoint.identification.algorithm") != "none"
+    if str(settings.get("enable.ssl.certificate.verification")).lower() in ("false", "f", "0"):
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context.wrap_socket(socket.create_connection(address, timeout_seconds), server_hostname=address[0])
 
 
@@ -258,10 +271,19 @@ def _log_in(connection: socket.socket, settings: Settings) -> None:
         return bytes(reply.auth_bytes).decode()
 
     mechanism = _mechanism(settings) or "GSSAPI"  # As in librdkafka.
-    if mechanism != "PLAIN" and mechanism not in DIGESTS:
-        raise ClientError(f"Eviction cannot log in by {mechanism}. Use PLAIN or SCRAM.")
-    user, password = settings["sasl.username"], settings["sasl.password"]
+    if not _can_log_in(settings):
+        raise ClientError(
+            f"This command cannot log in by {mechanism} as it is set up. Use {FOLLOWED_LOGINS}."
+        )
     _call(connection, SaslHandshakeRequest(mechanism=mechanism), 1)
+    if mechanism == "OAUTHBEARER":
+        from mqhost.client import oauth_token
+
+        if objection := exchange(oauth_token.first_message(settings)):
+            oauth_token.forget_tokens()
+            raise ClientError(f"Cannot log in: the broker refused the OAuth token with {objection}.")
+        return
+    user, password = settings["sasl.username"], settings["sasl.password"]
     if mechanism == "PLAIN":
         exchange(f"\0{user}\0{password}")
         return

@@ -102,7 +102,7 @@ class Groups:
             if (description := self._description(name)) is not None:
                 descriptions[name] = description
             elif names is not None:
-                raise not_found("group", name, self.names())
+                raise self._not_found(name)
         members = {name: description.members for name, description in descriptions.items()}
         shared = {name: self._progress(name, d) for name, d in descriptions.items() if d.type == "share"}
         committed = self._committed({name: d for name, d in descriptions.items() if name not in shared})
@@ -205,7 +205,7 @@ class Groups:
         """Remove members, named by member, instance or client id, or all. A live one will join again."""
         description = self._description(name)
         if description is None:
-            raise not_found("group", name, self.names())
+            raise self._not_found(name)
         present = description.members
         for wanted in members:
             if not any(wanted in _names(member) for member in present):
@@ -230,8 +230,14 @@ class Groups:
                 self._ask_coordinator(self._admin.client.delete_consumer_groups, name)
         except ClientError as error:
             if error.code == "GROUP_ID_NOT_FOUND":
-                raise not_found("group", name, self.names()) from None
+                raise self._not_found(name) from None
             raise
+
+    def _not_found(self, name: str) -> ClientError:
+        error = not_found("group", name, self.names())
+        if direct.follows(self._admin.settings):
+            return error
+        return ClientError(f"{error} {direct.UNSEEN_GROUPS}", error.code)
 
     def _progress(self, name: str, description: _Description) -> dict[TopicPartition, tuple[int, int]]:
         admin = self._admin

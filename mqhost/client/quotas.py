@@ -118,10 +118,7 @@ def _raise_if_refused(doing: str, result: Any) -> None:
 
 def _call(settings: Settings, request: Request) -> Any:
     """Any broker answers these requests, and sending one twice does no harm."""
-    if not direct.follows(settings):
-        raise ClientError(
-            "Cannot work on quotas with these security settings. Use PLAIN or SCRAM, and PEM files."
-        )
+    direct.require_following(settings, "work on quotas")
     servers, cause = settings["bootstrap.servers"], ""
     for server in servers.replace(",", " ").split():
         try:

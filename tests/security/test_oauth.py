@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
+from functools import partial
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -18,6 +19,10 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from mqhost import Cluster
+from mqhost.client import direct
+from mqhost.client.admin import Admin
+from mqhost.client.errors import ClientError
+from mqhost.client.groups import Groups
 from mqhost.config.broker import BrokerConfig
 from mqhost.config.cluster import ClusterSpec
 from mqhost.config.file import read_config_file
@@ -35,6 +40,8 @@ from tests.support.clusters import wait_for_event
 from tests.support.commands import Mqhost
 from tests.support.oauth import EXPECTED, Signer, bearer, claims_of, try_token, unsigned
 from tests.support.security import SMALL, connect, send
+from tests.support.streams import StreamsMember, request, subtopology, topology
+from tools.waiting import until
 
 JWKS_URL = "sasl.oauthbearer.jwks.endpoint.url"
 HANDLER = "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler"
@@ -329,6 +336,23 @@ def test_librdkafka_logs_in_through_the_endpoint(cluster):
     settings = cluster.client_config()
     assert settings["sasl.oauthbearer.token.endpoint.url"] == cluster.oauth_token_url
     assert isinstance(send(settings, "orders"), int)
+
+
+def test_our_own_requests_log_in_through_the_endpoint_and_find_a_streams_group(cluster):
+    settings = cluster.client_config() | {"sasl.oauthbearer.extensions": "pool=a,region=b"}
+    host, port = cluster.bootstrap_servers.split(":")
+    send = partial(direct.call, settings, (host, int(port)), version=0, timeout_seconds=10)
+    member = StreamsMember(lambda **fields: send(request(**fields)), "app", "thread")
+    until(lambda: not member.join(topology(subtopology(0, reads=["orders"]))).error_code)
+    with Admin(settings) as admin:
+        assert [(group.name, group.type) for group in Groups(admin).describe_all()] == [("app", "streams")]
+    with pytest.raises(ClientError, match=r"Cannot get a token.*401"):
+        direct.open_connection((host, int(port)), settings | {"sasl.oauthbearer.client.secret": "wrong"}, 10)
+    with (
+        Admin(settings | {"ssl.cipher.suites": "HIGH"}) as admin,
+        pytest.raises(ClientError, match="not seen"),
+    ):
+        Groups(admin).describe("app")
 
 
 def test_the_endpoints_clients_are_the_users(cluster):
