@@ -26,6 +26,7 @@ from mqhost.bus.messages.broker import GetLogEnds, LogEnd
 from mqhost.bus.messages.broker_control import SetIsolated
 from mqhost.bus.messages.controller import RegisterBroker
 from mqhost.bus.messages.supervisor import RunCleanup
+from mqhost.config.setting import INT_MAX
 from mqhost.disk.files import Files
 from mqhost.disk.log_manager import LogManager
 from mqhost.environment import Environment
@@ -138,6 +139,8 @@ class Broker:
         environment = self.environment
         if delta.touches(nodes.CLUSTER_CONFIG) or delta.touches(nodes.BROKER_CONFIGS):
             environment.config = environment.image.broker_config(environment.broker_id)
+            if self.quotas or environment.config.max_connection_creation_rate < INT_MAX:
+                self._load_quotas()
         if delta.touches(nodes.TIME_JUMPS):
             self.time.apply()
         if delta.touches(nodes.QUOTAS):

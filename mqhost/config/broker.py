@@ -74,6 +74,7 @@ class BrokerConfig(Settings):
     listeners = strings()
     advertised_listeners = strings()
     listener_security_protocol_map = string("")
+    max_connection_creation_rate = integer(INT_MAX, minimum=0, dynamic=True)
     max_connections = integer(INT_MAX, minimum=0, dynamic=True)
     max_connections_per_ip = integer(INT_MAX, minimum=0, dynamic=True)
     max_connections_per_ip_overrides = string(

@@ -9,7 +9,6 @@ import sys
 from typing import Any
 
 from mqhost.config.setting import (
-    INT_MAX,
     LONG_MAX,
     Setting,
     ValueType,
@@ -297,7 +296,6 @@ NO_EFFECT: Table = {
     "group.consumer.regex.refresh.interval.ms": integer(600_000, minimum=10000),
     "log.cleaner.io.max.bytes.per.second": double(sys.float_info.max, dynamic=True),
     "log.initial.task.delay.ms": long(30_000, minimum=0),
-    "max.connection.creation.rate": integer(INT_MAX, minimum=0, dynamic=True),
     "replication.quota.window.num": integer(11, minimum=1),
     "replication.quota.window.size.seconds": integer(1, minimum=1),
     "unclean.leader.election.interval.ms": long(300_000, minimum=1),

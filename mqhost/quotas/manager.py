@@ -10,8 +10,10 @@ Each broker counts by itself, so a client that writes to three brokers gets thre
 mutations are counted in one place, the controller (`mutations.py`).
 """
 
+import asyncio
 from typing import NamedTuple
 
+from mqhost.config.setting import INT_MAX
 from mqhost.environment import Environment
 from mqhost.metadata import quotas
 from mqhost.metadata.quotas import CLIENT_ID, CONNECTION, IP, USER, Entity
@@ -36,10 +38,12 @@ class QuotaManager:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._values: dict[str, dict[Entity, float]] = {}  # By key.
+        self._accepting = asyncio.Lock()
         self.forget_usage()
 
     def forget_usage(self) -> None:
         self._rates: dict[tuple[str, Entity], SampledRate] = {}
+        self._connections: SampledRate | None = None
         self._throttled = Repeats(quiet_for=_QUIET_MS)
 
     def load(self) -> bool:
@@ -50,7 +54,7 @@ class QuotaManager:
             for same in [((IP, each),) for each in quotas.addresses_of(address)] if address else [entity]:
                 for key, value in values.items():
                     self._values.setdefault(key, {})[same] = value
-        return bool(self._values)
+        return bool(self._values) or self._environment.config.max_connection_creation_rate < INT_MAX
 
     def find(self, key: str, user: str, client_id: str) -> Quota | None:
         if not (values := self._values.get(key)):
@@ -85,6 +89,24 @@ class QuotaManager:
         if len(self._rates) > MAX_ACCOUNTS:
             del self._rates[next(iter(self._rates))]
         return rate.record(amount, quota.value, self._environment.clock.kafka.now_ms())
+
+    async def admit_connection(self, client_id: str) -> None:
+        """Past max.connection.creation.rate, new connections queue, and each waits for up to one sample."""
+        environment = self._environment
+        async with self._accepting:
+            if (limit := environment.config.max_connection_creation_rate) == INT_MAX:
+                return
+            self._connections = self._connections or SampledRate(self.window)
+            now_ms = environment.clock.kafka.now_ms()
+            owed_ms = self._connections.record(1, limit, now_ms) if limit else INT_MAX
+            if wait_ms := min(owed_ms, self.window.sample_ms):
+                if self._throttled.is_news("connections", now_ms):
+                    text = (
+                        f"A new connection of client {client_id[:_MAX_NAME_IN_EVENT]!r} waited {wait_ms:,} ms"
+                    )
+                    cause = f"the broker passed max.connection.creation.rate={limit}"
+                    environment.emit(Event(EventKind.CLIENT_THROTTLED, text, cause))
+                await environment.clock.liveness.sleep(wait_ms)
 
     def refund(self, quota: Quota, amount: float) -> None:
         self._rates[quota.key, quota.account].refund(amount)

@@ -95,7 +95,10 @@ async def _count_connection(context: Context, quotas: QuotaManager) -> None:
     It is counted at its first request, because only that tells whether it is one of mqhost's own.
     """
     context.is_uncounted = False
-    quota = None if _is_own_client(context) else quotas.find_for_address(context.client_host)
+    if _is_own_client(context):
+        return
+    await quotas.admit_connection(context.client_id)
+    quota = quotas.find_for_address(context.client_host)
     if quota and (throttle_ms := min(quotas.record(quota, 1), quotas.window.sample_ms)):
         quotas.refund(quota, 1)
         quotas.report(quota, context.client_id, throttle_ms)

@@ -11,6 +11,7 @@ from mqhost.protocol.messages.create_topics import CreateTopicsRequest
 from mqhost.protocol.messages.fetch import FetchRequest
 from mqhost.protocol.messages.metadata import MetadataRequest
 from mqhost.protocol.messages.share_fetch import ShareFetchRequest
+from tests.support.clusters import wait_for_event
 from tests.support.requests import fetch_request, fetched, produce_request, produced
 from tests.support.security import logged_in
 from tools.waiting import until
@@ -133,6 +134,15 @@ def test_connections_that_come_too_quickly_are_closed(cluster, connect):
             connect().call(ApiVersionsRequest(), 0)
     assert cluster.delete_quota(ip="<default>")
     connect().call(ApiVersionsRequest(), 0)
+
+
+@pytest.mark.processes
+def test_connections_past_the_brokers_rate_wait_and_are_served():
+    with Cluster(1, config={"max.connection.creation.rate": 1, "quota.window.num": 2}) as cluster:
+        for _ in range(2):
+            with Connection(cluster.bootstrap_servers) as connection:
+                assert not connection.call(ApiVersionsRequest(), 0).error_code
+        assert wait_for_event(cluster, "client_throttled").cause.endswith("max.connection.creation.rate=1")
 
 
 def test_default_quotas_do_not_starve_our_own_clients(cluster):
