@@ -7,7 +7,8 @@ those gives the record's Kafka time. Later jumps move the clock away from it, an
 Until time is advanced, every method here returns the timestamp that it was given.
 """
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mqhost.disk.duplicate_detection import ProducerStateEntry
@@ -77,6 +78,19 @@ class Aging:
             if boundary.precedes(leader_epoch or 0, offset, timestamp):
                 return boundary.ahead_ms
         return 0
+
+    def searches_since(self, kafka_ms: int, offsets: range) -> Iterator[tuple[int, int]]:
+        """Pairs of a timestamp and an offset, which between them cover the records from a Kafka time on.
+
+        A record is that new if, for some pair, it has at least that timestamp and at least that offset.
+        """
+        yield kafka_ms, offsets.start
+        for each in self._boundaries:
+            older = bisect_left(offsets, each.ahead_ms, key=lambda offset: self.ahead_at(offset, -1))
+            if older < len(offsets):
+                yield kafka_ms - each.ahead_ms, offsets[older]
+            if each.end_offset == UNKNOWN_END:
+                yield max(kafka_ms - each.ahead_ms, each.wall_ms + 1), offsets.start
 
     def batch_ms(self, header: BatchHeader) -> int:
         timestamp = header.max_timestamp

@@ -43,6 +43,16 @@ async def offset_for_timestamp(log: Log, timestamp_ms: int, pacer: Pacer) -> Tim
     return await _search(log, timestamp_ms, log.log_start_offset, pacer)
 
 
+async def first_offset_within(log: Log, age_ms: int, wall_ms: int, pacer: Pacer) -> int | None:
+    """The first record that is at most this old, counting what `advance_time` has added to its age."""
+    since_ms, offsets = wall_ms + log.aging.ahead_ms - age_ms, range(log.log_start_offset, log.log_end_offset)
+    searches = list(log.aging.searches_since(since_ms, offsets))
+    found = [
+        await _search(log, max(0, ms), max(first, log.log_start_offset), pacer) for ms, first in searches
+    ]
+    return min((each.offset for each in found if each), default=None)
+
+
 async def offset_of_max_timestamp(log: Log, pacer: Pacer) -> TimestampedOffset | None:
     """The first record with the highest timestamp. As in Kafka, it may lie below a moved log start."""
     latest = await log.files.page_cache.without_waiting(_latest_batch, log, log.truncations)

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from mqhost.bus.messages.share import StateAction, StateOperation, StateResult
 from mqhost.clock import Timer
 from mqhost.config.group import GroupConfig, reset_duration_ms
-from mqhost.disk.time_lookup import offset_for_timestamp
+from mqhost.disk.time_lookup import first_offset_within
 from mqhost.environment import Environment
 from mqhost.observe.findings.archived import Archived
 from mqhost.pacing import Pacer
@@ -112,10 +112,10 @@ class SharePartition:
             if log.high_watermark >= self.replica.require_leader().epoch_start_offset:  # See KIP-207.
                 return log.high_watermark
         else:
-            since_ms = max(0, self._environment.clock.wall_ms() - reset_duration_ms(strategy))
-            found = await offset_for_timestamp(log, since_ms, Pacer())
-            if found and found.offset < log.high_watermark:
-                return found.offset
+            wall_ms = self._environment.clock.wall_ms()
+            offset = await first_offset_within(log, reset_duration_ms(strategy), wall_ms, Pacer())
+            if offset is not None and offset < log.high_watermark:
+                return offset
         raise ApiError(
             ErrorCode.OFFSET_NOT_AVAILABLE, f"No offset fits share.auto.offset.reset={strategy} yet."
         )

@@ -184,3 +184,16 @@ def test_the_state_survives_pruning_a_dead_coordinator_and_a_restart(tmp_path):
             assert until(lambda: letters_in(cluster, "failed.jobs"))[0].value is None
     with Cluster(data_dir=tmp_path) as cluster, ShareMember(cluster, "workers", "jobs") as member:
         assert member.fetch() == [(0, 0, 2)]
+
+
+@pytest.mark.processes
+def test_a_start_by_duration_counts_advanced_time():
+    with Cluster(1, topics=["jobs"]) as cluster:
+        for _ in range(2):
+            cluster.produce("jobs", "older")
+            cluster.advance_time(hours=2)
+        cluster.produce("jobs", "new")
+        for hours, first_offset in {1: 2, 3: 1, 5: 0}.items():
+            configure_group(cluster, group := f"g{hours}", share_auto_offset_reset=f"by_duration:PT{hours}H")
+            with ShareMember(cluster, group, "jobs").join() as member:
+                assert member.fetch() == [(first_offset, 2, 1)]
