@@ -8,6 +8,7 @@ from mqhost.observe.findings.failures import FailureEvidence
 from mqhost.observe.findings.instances import InstanceEvidence
 from mqhost.observe.findings.losses import LossEvidence
 from mqhost.observe.findings.producers import ProducerEvidence
+from mqhost.observe.findings.streams import StreamsEvidence
 from mqhost.observe.findings.stuck import StuckEvidence
 from mqhost.observe.snapshot import Deliveries, GroupInfo, TransactionInfo
 
@@ -57,7 +58,13 @@ class ApiCounter:
 
 @dataclass(kw_only=True)
 class Evidence(
-    StuckEvidence, LossEvidence, ProducerEvidence, InstanceEvidence, FailureEvidence, ArchiveEvidence
+    StuckEvidence,
+    LossEvidence,
+    ProducerEvidence,
+    InstanceEvidence,
+    FailureEvidence,
+    ArchiveEvidence,
+    StreamsEvidence,
 ):
     """What findings rest on, besides the snapshot. Requests from mqhost's own clients are left out."""
 

@@ -213,6 +213,8 @@ def filled(layout):
             fields[name] = [filled(field.kind)]
         elif field.is_array:
             fields[name] = [samples.get(field.kind, 0)]
+        elif isinstance(field.kind, type) and field.tag is None:
+            fields[name] = filled(field.kind)
         elif field.kind in samples and field.tag is None:
             fields[name] = samples[field.kind]
     return layout(**fields | ({"acks": -1} if "acks" in layout.FIELDS else {}))

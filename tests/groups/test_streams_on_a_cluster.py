@@ -1,5 +1,7 @@
 """A streams group on real brokers, as mqhost's own commands see it. Kafka Streams itself is in `interop/`."""
 
+import pytest
+
 from mqhost.client.admin import Admin
 from mqhost.client.groups import Groups
 from mqhost.explorer.director import Clients
@@ -7,7 +9,7 @@ from mqhost.explorer.exploration import direct
 from mqhost.faults import ErrorReply
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
-from tests.support.streams import StreamsMember, request, word_count
+from tests.support.streams import StreamsMember, request, statuses, word_count
 from tools.waiting import until
 from tools.wire import Client, make
 
@@ -90,3 +92,46 @@ def test_faults_and_the_explorer_see_a_streams_groups_requests(cluster, topic):
     assigned = {(each.topic, each.partition) for each in trace.assignments[topic, member.id].summary.entries}
     assert assigned == {(name, index) for name in (topic, f"{topic}-repartition") for index in range(2)}
     assert trace.groups == [topic]
+
+
+def told_of(cluster, group):
+    return {each.name: each.evidence for each in cluster.findings() if each.group == group}
+
+
+def test_the_doctor_says_why_an_app_cannot_start_until_it_does(cluster, topic):
+    cluster.create_topic(other := f"{topic}-other", 1)
+    with Client(cluster.bootstrap_servers) as client:
+        member = running_app(cluster, client, topic)
+        assert told_of(cluster, topic) == {}
+        member.join(word_count(other, f"{topic}-"))
+        assert "has another topology" in until(lambda: told_of(cluster, topic))["streams_app_cannot_start"]
+        member.join(word_count(topic, f"{topic}-"))
+        until(lambda: not told_of(cluster, topic))
+
+        member = running_app(cluster, client, name := f"{topic}-grown")
+        cluster.add_partitions(name, 3)
+        until(member.acknowledge, lambda reply: statuses(reply) == [2])
+        member.heartbeat(member_epoch=-1)  # As Kafka Streams does at once.
+        assert f"{name}-" in until(lambda: told_of(cluster, name))["streams_app_cannot_start"]
+
+
+@pytest.mark.slow
+def test_the_doctor_names_a_source_topic_that_stays_missing(cluster, topic):
+    with Client(cluster.bootstrap_servers) as client:
+        member = running_app(cluster, client, topic)
+        cluster.delete_topic(topic)
+        until(member.acknowledge, lambda reply: statuses(reply) == [1])
+        assert "no source topic" in until(lambda: told_of(cluster, topic))["streams_app_cannot_start"]
+        cluster.create_topic(topic, 2)
+        until(member.acknowledge, lambda reply: not statuses(reply))
+        until(lambda: not told_of(cluster, topic))
+
+
+def test_the_doctor_sees_a_streams_group_rebalance_again_and_again(cluster, topic):
+    cluster.reset()  # Another test's fault would excuse the joins.
+    with Client(cluster.bootstrap_servers) as client:
+        member = running_app(cluster, client, topic)
+        for _ in range(5):
+            member.heartbeat(member_epoch=-1)
+            member.join(word_count(topic, f"{topic}-"))
+        assert list(until(lambda: told_of(cluster, topic))) == ["frequent_rebalances"]

@@ -35,6 +35,8 @@ INTEGER_RANGES["uint16"] = (0, 2**16 - 1)
 def known_to_kio():
     """Each of our layouts that kio has too, with kio's name for it."""
     for api, module in API_MODULES.items():
+        if api == "StreamsGroupTopologyDescriptionUpdate":  # Newer than kio. Kafka itself judges it.
+            continue
         request = getattr(importlib.import_module(f"mqhost.protocol.messages.{module}"), f"{api}Request")
         yield request, (module, EntityType.request)
         yield request.RESPONSE, (module, EntityType.response)

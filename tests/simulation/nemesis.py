@@ -294,9 +294,7 @@ class Nemesis:
 
     def delete_records(self, _):
         cluster, key = self._cluster, self._partition()
-        if (
-            key[0] == SHARE_STATE_TOPIC
-        ):  # That would delete the state, in Kafka too.
+        if key[0] == SHARE_STATE_TOPIC:  # That would delete the state, in Kafka too.
             return
         leader_id = cluster.image.partition(*key).leader
         if (replica := cluster.replica(leader_id, key)) and "delete" in replica.log.config.cleanup_policy:

@@ -12,6 +12,7 @@ from mqhost.observe.findings import (
     losses,
     producers,
     refusals,
+    streams,
     stuck,
 )
 from mqhost.observe.findings.facts import Facts, LagSample, Place, RecordAt, Standstills, lag_sample
@@ -24,6 +25,7 @@ from mqhost.observe.snapshot import Finding, GroupInfo, Snapshot
 RULES: tuple[Callable[[Facts, Evidence], Iterator[Finding]], ...] = (
     *refusals.RULES,
     *failures.RULES,
+    *streams.RULES,
     *stuck.RULES,
     *losses.RULES,
     *archived.RULES,

@@ -106,6 +106,9 @@ class ErrorCollector:
             value := getattr(request, own[0], None)
         ) is not None:
             found[own[1]] = str(value)[:_MAX_TEXT_LENGTH]
+        is_of_newer_group = request.API_NAME.startswith(("Share", "Streams"))
+        if error.code == ErrorCode.GROUP_MAX_SIZE_REACHED and is_of_newer_group:
+            return found  # Each has a limit of its own, which the broker's message names.
         for name in CAUSES[error.code].settings:
             attribute = name.replace(".", "_")
             config = environment.config if hasattr(environment.config, attribute) else None

@@ -7,6 +7,7 @@ entry makes room.
 import sys
 from collections import deque
 from contextlib import suppress
+from typing import Any
 
 from mqhost.broker.broker import Broker
 from mqhost.metadata.image import Topic
@@ -15,6 +16,7 @@ from mqhost.observe.findings.instances import BRIEF_RECORDS, Takeover
 from mqhost.observe.findings.losses import Deleted
 from mqhost.observe.findings.producers import Writes
 from mqhost.observe.findings.refusals import DamagedLog, Refusal
+from mqhost.observe.findings.streams import FIXES, REFUSED, Obstacle
 from mqhost.observe.reports import Evidence
 from mqhost.protocol.codec import Buffer
 from mqhost.protocol.error_codes import ErrorCode
@@ -55,6 +57,8 @@ _TELLING_REFUSALS = (
     ErrorCode.MESSAGE_TOO_LARGE,
     ErrorCode.RECORD_LIST_TOO_LARGE,
 )
+_TOPOLOGY_REFUSALS = (ErrorCode.INVALID_REQUEST, ErrorCode.STREAMS_INVALID_TOPOLOGY)
+_MAX_DETAIL_LENGTH = 500
 
 
 class EvidenceCollector:
@@ -73,6 +77,7 @@ class EvidenceCollector:
         self._commits: dict[str, Commits] = {}
         self._began_reading_ms: dict[str, int] = {}  # By group, until its next commit.
         self._takeovers: deque[Takeover] = deque(maxlen=MAX_ENTRIES)
+        self._obstacles: dict[tuple[str, bool], Obstacle] = {}  # By group, and whether it is a refusal.
         self._errors = ErrorCollector(broker.environment)
         self._habits = HabitCollector(broker.environment)
         self._started_ms = self._clock.wall_ms()
@@ -111,6 +116,8 @@ class EvidenceCollector:
                 ConsumerGroupHeartbeatResponse(error_code=0) as member,
             ):  # Under this protocol a member keeps its id when it comes back.
                 self._note_join(client_id, group, f"{member.member_id}/{member.member_epoch}")
+            case _ if request.API_NAME == "StreamsGroupHeartbeat" and response and not exchange.is_faulted:
+                self._on_streams_heartbeat(client_id, request, response)
 
     def first_offset(self, client_id: str, topic: str, partition: int) -> int | None:
         """Where a client with no commit began. If several share its id, the lowest offset skips nothing."""
@@ -142,6 +149,7 @@ class EvidenceCollector:
             takeovers=list(self._takeovers),
             fencings=list(self._errors.fencings.values()),
             failures=list(self._errors.failures.values()),
+            obstacles=list(self._obstacles.values()),
             deletions=self._deletions(),
             archived=[e for e in share.last_archived() if e.time_ms >= self._started_ms] if share else [],
             damaged_logs=[
@@ -308,6 +316,30 @@ class EvidenceCollector:
                     )
                     if group not in self._commits and group not in self._began_reading_ms:
                         put(self._began_reading_ms, group, now_ms)
+
+    def _on_streams_heartbeat(self, client_id: str, request: Any, response: Any) -> None:
+        """Its messages are not imported, since few clusters need them."""
+        group, is_join = request.group_id, request.member_epoch == 0
+        if is_join and response.error_code in _TOPOLOGY_REFUSALS:
+            self._note_obstacle(client_id, group, REFUSED, response.error_message or "")
+        if response.error_code or request.member_epoch < 0:
+            return
+        if is_join:
+            self._obstacles.pop((group, True), None)
+            self._note_join(client_id, group, f"{response.member_id}/{response.member_epoch}")
+        if told := next((each for each in response.status if each.status_code in FIXES), None):
+            self._note_obstacle(client_id, group, told.status_code, told.status_detail)
+        else:
+            self._obstacles.pop((group, False), None)
+
+    def _note_obstacle(self, client_id: str, group: str, status: int, detail: str) -> None:
+        now_ms, earlier = self._clock.wall_ms(), self._obstacles.get(key := (group, status == REFUSED))
+        first_ms = earlier.first_ms if earlier and earlier.status == status else now_ms
+        put(
+            self._obstacles,
+            key,
+            Obstacle(now_ms, first_ms, group, client_id, status, detail[:_MAX_DETAIL_LENGTH]),
+        )
 
     def _note_join(self, client_id: str, group: str, member: str) -> None:
         if (group, member) not in self._joins:
