@@ -9,7 +9,7 @@ from mqhost.explorer.exploration import direct
 from mqhost.faults import ErrorReply
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.offset_commit import OffsetCommitRequest
-from tests.support.streams import StreamsMember, request, statuses, word_count
+from tests.support.streams import StreamsMember, request, statuses, subtopology, topology, word_count
 from tools.waiting import until
 from tools.wire import Client, make
 
@@ -116,15 +116,22 @@ def test_the_doctor_says_why_an_app_cannot_start_until_it_does(cluster, topic):
 
 
 @pytest.mark.slow
-def test_the_doctor_names_a_source_topic_that_stays_missing(cluster, topic):
+def test_the_doctor_names_a_topic_that_stays_missing(cluster, topic):
+    cluster.reset()  # Another test's fault would excuse the wait.
     with Client(cluster.bootstrap_servers) as client:
         member = running_app(cluster, client, topic)
         cluster.delete_topic(topic)
         until(member.acknowledge, lambda reply: statuses(reply) == [1])
-        assert "no source topic" in until(lambda: told_of(cluster, topic))["streams_app_cannot_start"]
+        assert list(until(lambda: told_of(cluster, topic))) == ["missing_topic"]
+
         cluster.create_topic(topic, 2)
-        until(member.acknowledge, lambda reply: not statuses(reply))
-        until(lambda: not told_of(cluster, topic))
+        member.heartbeat(member_epoch=-1)
+        member = StreamsMember(
+            lambda **fields: client.coordinator("wide").call(request(**fields)), "wide", "a"
+        )
+        wide = topology(subtopology(0, reads=[topic], logs=[{"name": "wide-log", "replication_factor": 9}]))
+        until(lambda: not member.join(wide).error_code)
+        assert "wide-log" in until(lambda: told_of(cluster, "wide"))["streams_app_cannot_start"]
 
 
 def test_the_doctor_sees_a_streams_group_rebalance_again_and_again(cluster, topic):

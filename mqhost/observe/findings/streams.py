@@ -9,14 +9,13 @@ from mqhost.observe.snapshot import Finding
 
 REFUSED = -1
 _WRONGLY_PARTITIONED = 2
-# By the status of a heartbeat's reply.
+# By the status of a heartbeat's reply. A missing source topic has a finding of its own.
 FIXES = {
     REFUSED: "Correct the app. To change its topology, stop it and run `mqhost group delete`.",
-    1: "Create its source topics before it starts, or correct their names.",
     _WRONGLY_PARTITIONED: "Give joined topics equal partition counts. Delete internal topics that differ.",
     3: "Let the app CREATE its internal topics, with no more replicas than there are brokers.",
 }
-_TOPICS_APPEAR_WITHIN_MS = 2000  # Every new app waits for its internal topics, and a test may make the rest.
+_TOPICS_APPEAR_WITHIN_MS = 2000  # Every new app waits for its internal topics.
 
 
 class Obstacle(NamedTuple):
@@ -42,7 +41,7 @@ def streams_app_cannot_start(facts: Facts, evidence: StreamsEvidence) -> Iterato
             continue
         if each.status != REFUSED and (group is None or group.state not in ("NotReady", "Empty")):
             continue  # It was deleted, or has got going under another coordinator.
-        # A member that waits for a source topic is heard only every few seconds.
+        # A member that waits for its topics is heard only every few seconds.
         until_ms = facts.snapshot.time_ms if group and group.members else each.last_ms
         if each.status not in (REFUSED, _WRONGLY_PARTITIONED) and (
             until_ms - each.first_ms < _TOPICS_APPEAR_WITHIN_MS
