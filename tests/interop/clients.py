@@ -7,6 +7,7 @@ settings under librdkafka's names, and writes records as `key:value` lines.
 | ---------- | ----------------------------------------------------------------------------------------- |
 | `produce`  | Sends standard input, compressed, with `acks=all`. Fails unless all of it is acknowledged  |
 | `consume`  | Prints records as a member of `group`. On SIGTERM, commits and leaves                     |
+| `share`    | Prints `key:delivery count` in share `group`. Rejects `bad`, and releases `flaky` once    |
 | `copy`     | Copies to `target` in transactions with `group`'s offsets: each aborted, then done again  |
 | `create`   | Creates the topic, grows it from 2 to 4 partitions, and changes `retention.ms` to 2000000 |
 | `describe` | Prints `partitions N`, `retention.ms N` and a `group NAME` for each group                 |

@@ -63,6 +63,27 @@ var franzCommands = map[string]func(){
 		check(client.CommitUncommittedOffsets(background))
 	},
 
+	"share": func() {
+		client := must(kgo.NewClient(franzOptions(
+			kgo.ShareGroup(group), kgo.ConsumeTopics(topic), kgo.FetchMaxWait(500*time.Millisecond),
+		)...))
+		defer client.Close()
+		for fetches := client.PollFetches(stopping); stopping.Err() == nil; fetches = client.PollFetches(stopping) {
+			fetches.EachRecord(func(record *kgo.Record) {
+				delivery := fmt.Sprintf("%s:%d", record.Key, record.DeliveryCount())
+				fmt.Println(delivery)
+				switch delivery {
+				case "bad:1":
+					record.Ack(kgo.AckReject)
+				case "flaky:1":
+					record.Ack(kgo.AckRelease)
+				default:
+					record.Ack(kgo.AckAccept)
+				}
+			})
+		}
+	},
+
 	"copy": func() {
 		session := must(kgo.NewGroupTransactSession(franzOptions(
 			kgo.TransactionalID(group), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic),

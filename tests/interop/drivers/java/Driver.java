@@ -75,6 +75,24 @@ public class Driver {
         }
     }
 
+    static void share() {
+        settings.putAll(Map.of("group.id", group, "share.acknowledgement.mode", "explicit"));
+        try (var consumer = new KafkaShareConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
+            consumer.subscribe(List.of(topic));
+            while (!stopping) {
+                for (var record : consumer.poll(Duration.ofMillis(100))) {
+                    var delivery = record.key() + ":" + record.deliveryCount().orElseThrow();
+                    System.out.println(delivery);
+                    consumer.acknowledge(record, switch (delivery) {
+                        case "bad:1" -> AcknowledgeType.REJECT;
+                        case "flaky:1" -> AcknowledgeType.RELEASE;
+                        default -> AcknowledgeType.ACCEPT;
+                    });
+                }
+            }
+        }
+    }
+
     static void copy() {
         try (var producer = producer("transactional.id", group); var consumer = consumer()) {
             producer.initTransactions();

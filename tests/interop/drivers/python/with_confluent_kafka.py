@@ -39,6 +39,19 @@ def consume():
             show(message.key(), message.value())
 
 
+def share():
+    from confluent_kafka import AcknowledgeType, ShareConsumer  # Older releases run the other commands.
+
+    outcomes = {(b"bad", 1): AcknowledgeType.REJECT, (b"flaky", 1): AcknowledgeType.RELEASE}
+    with ShareConsumer(settings | {"group.id": group, "share.acknowledgement.mode": "explicit"}) as consumer:
+        consumer.subscribe([topic])
+        while not stopping.is_set():
+            for message in consumer.poll(0.1):
+                key, count = message.key(), message.delivery_count()
+                show(key, b"%d" % count)
+                consumer.acknowledge(message, outcomes.get((key, count), AcknowledgeType.ACCEPT))
+
+
 def copy():
     producer = Producer(settings | {"transactional.id": group})
     producer.init_transactions()
