@@ -14,7 +14,7 @@ from bench import workloads
 from tools.reference_kafka import cached, jars, java_command, run_checked
 
 RECORDS_PER_TRANSACTION = 500
-_JAVA_SOURCE = Path(__file__).parent / "java" / "Mover.java"
+_JAVA_SOURCES = sorted(Path(__file__).with_name("java").glob("*.java"))
 
 
 class Librdkafka:
@@ -78,9 +78,9 @@ class Java:
 
     def __enter__(self):
         def compile_into(directory):
-            run_checked(["javac", "-cp", f"{jars()}/*", "-d", directory, _JAVA_SOURCE])
+            run_checked(["javac", "-cp", f"{jars()}/*", "-d", directory, *_JAVA_SOURCES])
 
-        classes = cached("bench-mover", _JAVA_SOURCE.read_text(), compile_into)
+        classes = cached("bench-mover", "".join(map(Path.read_text, _JAVA_SOURCES)), compile_into)
         self._file = tempfile.NamedTemporaryFile()
         for key, value, headers in self._samples:
             fields = [key, value, *(part for name, text in headers for part in (name.encode(), text))]
@@ -109,6 +109,12 @@ class Java:
 
     def copy(self, servers, source, target, count):
         return self._run("copy", servers, source, target, count, RECORDS_PER_TRANSACTION)
+
+    def join_share_group(self, servers, topic, members):
+        self._run("join", servers, topic, members)
+
+    def drain_share_group(self, count):
+        return self._run("drain", count)
 
     def _run(self, *words):
         print(*words, file=self._process.stdin, flush=True)

@@ -154,6 +154,9 @@ class Mqhost(Peer):
     def pids(self):
         return [self._controller.pid, *(child.pid for child in self._controller.children(recursive=True))]
 
+    def log_directory(self):
+        return Path(self.data_dir)
+
     def killer(self, broker_id):
         pid = self.cluster.broker(broker_id).pid
         return lambda: os.kill(pid, signal.SIGKILL)
@@ -169,6 +172,7 @@ class Kafka(Peer):
             "group.initial.rebalance.delay.ms": 0,
             "offsets.topic.num.partitions": 6,
             "transaction.state.log.num.partitions": 6,
+            "share.coordinator.state.topic.num.partitions": 6,
             "log.segment.delete.delay.ms": 0,  # Or deleted topics would be written back in others' turns.
         }
         self._kafka = ReferenceKafka(3, fair | (settings or {}), jvm_flags=SHIPPED_JVM_FLAGS)
@@ -185,6 +189,9 @@ class Kafka(Peer):
 
     def pids(self):
         return [node.pid for node in self._kafka.nodes.values() if node.pid]
+
+    def log_directory(self):
+        return self._kafka.nodes[min(self._kafka.nodes)].directory.parent
 
     def killer(self, broker_id):
         return self._kafka.nodes[broker_id].process.kill

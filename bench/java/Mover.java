@@ -40,6 +40,8 @@ public class Mover {
                 case "produce" -> produce(words[1], Integer.parseInt(words[2]));
                 case "consume" -> consume(words[1], words[2], Integer.parseInt(words[3]));
                 case "copy" -> copy(words[1], words[2], words[3], Integer.parseInt(words[4]), words[5]);
+                case "join" -> Sharers.join(words[1], words[2], Integer.parseInt(words[3]));
+                case "drain" -> Sharers.drain(Integer.parseInt(words[1]));
                 default -> throw new IllegalArgumentException(line);
             };
             System.out.println(nanoseconds / 1e9);
