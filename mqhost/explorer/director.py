@@ -128,7 +128,7 @@ class Director:
 
     async def _on_reset(self, call: ResetBegins) -> None:
         # A reset that follows another, or that only an idle app's joining precedes, starts no epoch.
-        if self._stages[-1].trace.written or self._stages[-1].trace.delivered:
+        if self._stages[-1].trace.has_moved_records:
             await self._end_stage()
             self._stages.append(Stage(self._session))
         elif not any(each.struck and each.stage is self._stages[-1] for each in self.disturbances):

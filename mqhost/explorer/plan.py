@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mqhost.explorer.kinds import DEFAULT, KINDS
 from mqhost.explorer.kinds.base import Disturbance
 from mqhost.explorer.points import Point, Points, Subject
-from mqhost.explorer.trace import Owner, Step, Trace
+from mqhost.explorer.trace import DELIVERIES, Owner, Step, Trace
 
 # After these, the client sends or reads something again, and that can be disturbed too.
 _SECOND_KINDS = {
@@ -18,6 +18,7 @@ _SECOND_KINDS = {
     "refused-batch": ("lost-reply",),
     "transaction-timeout": ("transaction-timeout",),
     "lost-commit": ("lost-commit",),
+    "lock-expires": ("lock-expires",),
 }
 
 
@@ -36,7 +37,7 @@ class Plan(NamedTuple):
 
 def make_plan(first: list[Trace], second: list[Trace], named: Collection[str], *, by_flow: bool) -> Plan:
     """`by_flow` also tells the test's clients by their place in the flow of records."""
-    counts_any_client = not any(trace.written or trace.delivered for trace in first)
+    counts_any_client = not any(trace.has_moved_records for trace in first)
     if counts_any_client:  # As when the app is written in the test's own file.
         first, second = ([each.with_owners(_unguessed) for each in run] for run in (first, second))
     if by_flow or counts_any_client:
@@ -111,7 +112,7 @@ def _without_the_ends(trace: Trace) -> Trace:
     first_write: dict[str, float] = {}
     first_read: dict[str, float] = {}
     for step in trace.apps_steps():
-        for topic in step.totals if step.summary.api in ("Produce", "Fetch") else ():
+        for topic in step.totals if step.summary.api in ("Produce", *DELIVERIES) else ():
             (first_read if step.summary.is_reply else first_write).setdefault(topic, step.at_seconds)
     outputs = {topic for topic, at in first_write.items() if at > min(first_read.values(), default=at)}
     inputs = first_read.keys() - outputs
@@ -143,7 +144,7 @@ def _left_alone(traces: list[Trace]) -> list[str]:
         f"{'reads of' if step.summary.is_reply else 'writes to'} '{entry.topic}'"
         for trace in traces
         for step in trace.steps
-        if step.owner == "test?" and (step.is_request("Produce") or step.is_reply("Fetch"))
+        if step.owner == "test?" and (step.is_request("Produce") or step.is_reply(*DELIVERIES))
         for entry in step.summary.entries
     ]
     return list(dict.fromkeys(found))
@@ -153,4 +154,4 @@ def _is_in_doubt(traces: list[Trace]) -> bool:
     """Whether a topic's writer and its reader both count as the app's, with nothing to show it."""
     steps = [step for trace in traces for step in trace.apps_steps() if step.app_id is None]
     written = {topic for step in steps if step.is_request("Produce") for topic in step.totals}
-    return any(step.is_reply("Fetch") and written & step.totals.keys() for step in steps)
+    return any(step.is_reply(*DELIVERIES) and written & step.totals.keys() for step in steps)

@@ -38,6 +38,8 @@ _CLASSES: dict[str, dict[str, dict[str, int]]] = {
         "SerializingProducer": {"batch.num.messages": 1},
         "Consumer": {},
         "DeserializingConsumer": {},
+        "ShareConsumer": {},
+        "DeserializingShareConsumer": {},
     },
     "kafka": {"KafkaProducer": {"batch_size": 1}, "KafkaConsumer": {}},
     "aiokafka": {"AIOKafkaProducer": {"max_batch_size": 1}, "AIOKafkaConsumer": {}},

@@ -28,10 +28,13 @@ class Held:
         self.verdict: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
         self._cuts: dict[tuple[str, int], int] = {}
 
-    def release(self, fault: Fault | None = None, *, drop: bool = False) -> None:
+    def release(
+        self, fault: Fault | None = None, *, drop: bool = False, expires_locks_because: str = ""
+    ) -> None:
         if not self.verdict.done():
             cuts = [(*key, end) for key, end in self._cuts.items()]
-            self.verdict.set_result(Verdict(drop, PlainFault.of(fault) if fault else None, cuts))
+            plain_fault = PlainFault.of(fault) if fault else None
+            self.verdict.set_result(Verdict(drop, plain_fault, cuts, expires_locks_because))
 
     def keep(self, entries: list[Entry], count: int = 0) -> bool:
         """Leave the first `count` of these entries' records in a Fetch reply. True if it had more."""

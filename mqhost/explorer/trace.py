@@ -10,6 +10,8 @@ from mqhost.bus.messages.gate import Entry, Summary
 # "test": known to be the test's own. "test?": taken for it, by where it was made or which process has it.
 Owner = Literal["app", "test?", "test"]
 COMMITS = ("OffsetCommit", "TxnOffsetCommit")
+ACKNOWLEDGEMENT = "ShareAcknowledge"  # A share group's commit, even if it travels in a ShareFetch.
+DELIVERIES = ("Fetch", "ShareFetch")
 
 
 @dataclass(eq=False)
@@ -57,9 +59,16 @@ class Trace:
         self.written: Counter[str] = Counter()
         self.stored: Counter[str] = Counter()
         self.delivered: Counter[str] = Counter()
+        self.acquired: Counter[str] = Counter()  # As `delivered`, for share groups.
+        self._acknowledged: Counter[str] = Counter()  # By group.
         self.assignments: dict[tuple[str, str], Step] = {}  # The app's members, by group and member id.
         self._committed: defaultdict[str, dict[tuple[str, int], int]] = defaultdict(dict)
         self._in_transaction: defaultdict[str, set[str]] = defaultdict(set)
+
+    @property
+    def has_moved_records(self) -> bool:
+        """Whether the app has written or read any."""
+        return bool(self.written or self.delivered or self.acquired)
 
     def with_owners(self, owner_of: Callable[[Step], Owner]) -> "Trace":
         trace = Trace()
@@ -68,11 +77,11 @@ class Trace:
         return trace
 
     def notice_names(self, summary: Summary) -> None:
-        if summary.api in ("Produce", "Fetch"):
+        if summary.api in ("Produce", *DELIVERIES):
             for entry in summary.entries:
                 if entry.topic not in self.topics:
                     self.topics.append(entry.topic)
-        if summary.api in COMMITS and summary.group not in self.groups:
+        if summary.api in (*COMMITS, ACKNOWLEDGEMENT) and summary.group not in self.groups:
             self.groups.append(summary.group)
 
     def add(self, step: Step) -> None:
@@ -89,6 +98,10 @@ class Trace:
                 self._in_transaction[summary.transactional_id].update(step.totals)
         elif step.is_reply("Fetch"):
             step.totals = _add_up(self.delivered, ((each.topic, count_of(each)) for each in summary.entries))
+        elif step.is_reply("ShareFetch"):
+            step.totals = _add_up(self.acquired, ((each.topic, count_of(each)) for each in summary.entries))
+        elif step.is_request(ACKNOWLEDGEMENT):
+            step.totals = _add_up(self._acknowledged, ((summary.group, e.count) for e in summary.entries))
         elif step.is_request("EndTxn"):
             topics = self._in_transaction.pop(summary.transactional_id, ())
             step.totals = {topic: self.written[topic] for topic in sorted(topics)}

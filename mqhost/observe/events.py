@@ -60,6 +60,7 @@ class EventKind(StrEnum):
     GROUP_MIGRATED = auto()
     GROUP_DELETED = auto()
     OFFSETS_EXPIRED = auto()
+    LOCKS_EXPIRED = auto()
     DEAD_LETTER_LOST = auto()
 
     PRODUCER_FENCED = auto()
@@ -96,7 +97,7 @@ _KINDS: dict[Tone, str] = {
     "broker_killed broker_died partition_offline unclean_election storage_failed access_denied "
     "log_damaged login_failed connection_refused connection_closed schema_refused schema_registry_died",
     "warning": "broker_stopped broker_paused broker_isolated broker_fenced controller_paused isr_shrunk "
-    "client_throttled rebalance_requested member_evicted offsets_rewound transaction_aborted "
+    "client_throttled rebalance_requested member_evicted offsets_rewound locks_expired transaction_aborted "
     "log_truncated log_recovered log_set_aside fault_added fault_hit late_request_arrived",
     "good": "cluster_ready broker_ready broker_resumed broker_healed controller_resumed isr_expanded "
     "log_mended",

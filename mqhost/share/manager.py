@@ -80,6 +80,10 @@ class ShareManager:
         partitions = (self.find_partition(session.group_id, key) for key in session.partitions)
         return [write for each in partitions if each and (write := each.release_all(session.member_id))]
 
+    def expire_locks(self, group_id: str, member_id: str) -> None:
+        for partition in self._host.partitions.get(group_id, {}).values():
+            partition.expire_locks(member_id)
+
     def on_connection_closed(self, connection: object, group_id: str) -> None:
         for session in self.sessions.of_group(group_id):
             if session.connection is connection:

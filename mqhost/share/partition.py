@@ -215,6 +215,15 @@ class SharePartition:
     def release_all(self, member_id: str) -> Write | None:
         return self._store(self.window.release_all(member_id, self.settings)) if self.window else None
 
+    def expire_locks(self, member_id: str) -> None:
+        """Bring the end of a member's locks forward to now."""
+        if self.window:
+            for each in self.window.ranges:
+                if each.state is RecordState.ACQUIRED and each.member_id == member_id:
+                    each.expires_ms = self._kafka_time.now_ms()
+            self._set_timer(None)
+            self._expire()
+
     def _expire(self) -> Write | None:
         self._timer = self._timer_due_ms = None
         window = self._loaded()

@@ -161,7 +161,7 @@ class Window:
             if batch.last_offset >= self.end_offset:
                 message = f"Offset {batch.last_offset} has not been handed out."
                 raise ApiError(ErrorCode.INVALID_REQUEST, message)
-            for first, last, kind in _runs(batch):
+            for first, last, kind in runs_of(batch):
                 if last < self.start_offset:
                     continue
                 first = max(first, self.start_offset)
@@ -181,7 +181,8 @@ class Window:
                 yield first, last, kind
 
 
-def _runs(batch: Acknowledgement) -> Iterator[tuple[int, int, int]]:
+def runs_of(batch: Acknowledgement) -> Iterator[tuple[int, int, int]]:
+    """The first offset, the last and the type of each run of offsets that are acknowledged alike."""
     if len(batch.acknowledge_types) == 1:
         yield batch.first_offset, batch.last_offset, batch.acknowledge_types[0]
         return

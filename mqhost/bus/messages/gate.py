@@ -14,8 +14,8 @@ class Entry:
     partition: int
     offset: int = -1  # That is committed, or at which a batch was appended.
     error: str = ""
+    count: int = 0  # Of the records that are written, or that a member of a share group has finished.
     # Of a Produce.
-    count: int = 0
     is_idempotent: bool = False
     in_sync_replicas: int = 0
     digest: int = 0  # Of the first record, by which a batch is known when it is sent again.
@@ -56,6 +56,7 @@ class Verdict:
     fault: PlainFault | None = None  # For a request.
     # For a Fetch reply: partitions whose records end early, each with the offset at which they end.
     cuts: list[tuple[str, int, int]] = field(default_factory=list)
+    expires_locks_because: str = ""  # For an acknowledgement: with a cause, its sender's locks expire first.
 
 
 class SetGate(ControlCall[None]):

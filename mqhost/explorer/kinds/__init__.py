@@ -3,13 +3,23 @@
 from collections.abc import Iterable
 
 from mqhost.errors import ConfigError
-from mqhost.explorer.kinds import crashes, delivery, groups, inputs, second_member, transactions, writes
+from mqhost.explorer.kinds import (
+    crashes,
+    delivery,
+    groups,
+    inputs,
+    second_member,
+    share_groups,
+    transactions,
+    writes,
+)
 from mqhost.explorer.kinds.base import Disturbance
 from mqhost.text import did_you_mean
 
 _IN_ORDER: list[type[Disturbance]] = [
     writes.LostReply,
     groups.LostCommit,
+    share_groups.LockExpires,
     crashes.KillAfterCommit,
     writes.RefusedBatch,
     writes.LeaderDies,
@@ -23,6 +33,7 @@ _IN_ORDER: list[type[Disturbance]] = [
     groups.Rebalance,
     crashes.KillBeforeCommit,
     groups.Evict,
+    share_groups.LostAcknowledgement,
     second_member.SecondMember,
     writes.LateError,
     transactions.LateCommit,

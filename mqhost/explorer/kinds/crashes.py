@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from mqhost.errors import MqhostError
 from mqhost.explorer.kinds import evidence
-from mqhost.explorer.kinds.base import FIRST, LAST, MIDDLE, Story
+from mqhost.explorer.kinds.base import FIRST, LAST, MIDDLE, Disturbance, HeldStep, Story
 from mqhost.explorer.kinds.groups import REPEATS, OfConsumer
 from mqhost.explorer.stage import Held
 from mqhost.explorer.supervision import START_SECONDS, Supervised
-from mqhost.explorer.trace import COMMITS, Step, Trace
+from mqhost.explorer.trace import ACKNOWLEDGEMENT, COMMITS, DELIVERIES, Step, Trace
 from mqhost.real_time import real_seconds
 
 
@@ -21,7 +21,7 @@ class Crash(OfConsumer):
 
     @classmethod
     def counts(cls, step: Step) -> Mapping[str, int]:
-        return step.totals if step.is_request(*COMMITS) and step.app_id is not None else {}
+        return step.totals if step.is_request(*COMMITS, ACKNOWLEDGEMENT) and step.app_id is not None else {}
 
     async def watch(self, held: Held) -> None:
         step = held.step
@@ -50,10 +50,26 @@ class Crash(OfConsumer):
     def told_seconds(self) -> float | None:
         return self._started_seconds + START_SECONDS
 
+    def cost_seconds(self) -> float:
+        if not self.stage.trace.acquired:
+            return super().cost_seconds()
+        delivered = (step for step in self.later if step.is_reply("ShareFetch"))
+        again = next((step for step in delivered if step.at_seconds > self._started_seconds), None)
+        return self.seconds_until(again, self.told_seconds())
+
+    def mere_delay(self, seconds: float, clean: Trace) -> Disturbance | None:
+        # A share group's records are locked before their reply is at the gate, so none can be kept back.
+        return HeldStep(self, seconds) if clean.acquired else super().mere_delay(seconds, clean)
+
+    @property
+    def moment(self) -> str:
+        verb = "acknowledged" if self.step.summary.api == ACKNOWLEDGEMENT else "committed"
+        return f"group '{self.name}' {verb} record {self.point.number}"
+
     def story_of_restart(self, headline: str, clean: Trace | None, advice: str) -> Story:
         trace = self.stage.trace
         again, output = evidence.read_again(trace, self.step), evidence.changed_output(trace, clean)
-        if not any(step.summary.is_assignment or step.is_reply("Fetch") for step in self.later):
+        if not any(step.summary.is_assignment or step.is_reply(*DELIVERIES) for step in self.later):
             return Story(headline, ["It was started again, and read nothing more.", *output])
         return Story(
             headline,
@@ -71,7 +87,7 @@ class KillAfterCommit(Crash):
 
     def story(self, clean: Trace | None) -> Story:
         trace = self.stage.trace
-        headline = f"The app was killed just after group '{self.name}' committed record {self.point.number}."
+        headline = f"The app was killed just after {self.moment}."
         wrote_less = clean and any(trace.appended(topic) < clean.appended(topic) for topic in clean.written)
         seen = [f"{self.step.client} was started again, and does not get committed records a second time."]
         advice = "It commits before the work is done: commit afterwards." if wrote_less else ""
@@ -86,7 +102,7 @@ class KillBeforeCommit(Crash):
     LANDS = False
 
     def story(self, clean: Trace | None) -> Story:
-        headline = f"The app was killed just before group '{self.name}' committed record {self.point.number}."
+        headline = f"The app was killed just before {self.moment}."
         steps, advice = self.stage.trace.apps_steps(), REPEATS
         if self.step.summary.api == "OffsetCommit" and any(s.summary.commits_transaction for s in steps):
             advice = "The offsets are committed outside the transaction: use send_offsets_to_transaction."

@@ -1,6 +1,6 @@
 """Sentences about what the brokers saw, which the stories of several kinds share."""
 
-from mqhost.explorer.trace import COMMITS, Step, Trace
+from mqhost.explorer.trace import ACKNOWLEDGEMENT, COMMITS, DELIVERIES, Step, Trace
 from mqhost.text import counted
 
 
@@ -23,7 +23,7 @@ def read_again(trace: Trace, since: Step) -> list[str]:
     ends: dict[tuple[str, int], int] = {}
     lines: dict[tuple[str, int], str] = {}
     for step in trace.apps_steps():
-        for entry in step.summary.entries if step.is_reply("Fetch") else ():
+        for entry in step.summary.entries if step.is_reply(*DELIVERIES) else ():
             key = entry.topic, entry.partition
             if entry.spans and step.at_seconds <= since.at_seconds:
                 ends[key] = max(ends.get(key, 0), entry.spans[-1][1])
@@ -34,8 +34,10 @@ def read_again(trace: Trace, since: Step) -> list[str]:
 
 
 def refusals(steps: list[Step]) -> list[str]:
-    """The first commit that was refused."""
+    """The first commit or acknowledgement that was refused."""
     for step in steps:
+        if step.is_reply(ACKNOWLEDGEMENT, "ShareFetch") and step.summary.error:
+            return [f"{step.client} had its acknowledgement refused with {step.summary.error}."]
         if step.is_reply(*COMMITS, "EndTxn") and step.summary.error:
             what = "transaction" if step.summary.api == "EndTxn" else "commit"
             return [f"{step.client} had its {what} refused with {step.summary.error}."]

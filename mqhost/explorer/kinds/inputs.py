@@ -11,7 +11,7 @@ from mqhost.client.writer import write_records
 from mqhost.explorer.kinds import evidence
 from mqhost.explorer.kinds.base import FIRST, LAST, MIDDLE, Disturbance, Story
 from mqhost.explorer.stage import Held
-from mqhost.explorer.trace import COMMITS, Step, Trace
+from mqhost.explorer.trace import ACKNOWLEDGEMENT, COMMITS, DELIVERIES, Step, Trace
 
 _GAPS = "Offsets have gaps: count records, and compare the consumer's position with the end offset."
 
@@ -35,7 +35,7 @@ class Insertion(Disturbance):
         return {
             topic: numbers[-1:] if topic in spared else numbers
             for topic, numbers in offers.items()
-            if trace.delivered[topic]
+            if trace.delivered[topic] or (is_named and trace.acquired[topic])
         }
 
     @property
@@ -54,15 +54,14 @@ class Insertion(Disturbance):
 
     def story_of_reading(self, headline: str, clean: Trace | None, advice: str = "") -> Story:
         trace = self.stage.trace
-        readers = [step for step in trace.apps_steps() if step.is_reply("Fetch") and step.entries(self.name)]
+        readers = [s for s in trace.apps_steps() if s.is_reply(*DELIVERIES) and s.entries(self.name)]
         seen = [f"{step.client} read the topic." for step in readers[:1]]
         return Story(headline, seen + evidence.changed_output(trace, clean), advice)
 
 
 def _committed_topics(trace: Trace) -> set[str]:
-    return {
-        entry.topic for step in trace.steps if step.is_request(*COMMITS) for entry in step.summary.entries
-    }
+    commits = (step for step in trace.steps if step.is_request(*COMMITS, ACKNOWLEDGEMENT))
+    return {entry.topic for step in commits for entry in step.summary.entries}
 
 
 def _should_skip_aborted(trace: Trace, topic: str) -> bool:

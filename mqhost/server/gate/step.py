@@ -35,6 +35,10 @@ async def pass_gate(
         return await around(exchange)
     verdict = await _ask(exchange, faults, request) if request.entries or request.transactional_id else None
     fault = verdict.fault.load() if verdict and verdict.fault else None
+    if verdict and verdict.expires_locks_because:
+        from mqhost.server.gate.share import expire_locks
+
+        expire_locks(exchange, request, verdict.expires_locks_because)
     handled: Message | None = None  # The reply before a fault has lost it, which tells what was done.
 
     async def handle(exchange: Exchange) -> None:

@@ -23,7 +23,8 @@ _MEMBERSHIP = (
     "ConsumerGroupHeartbeat",
     "StreamsGroupHeartbeat",
 )
-_WATCHED = {"Produce", "Fetch", "EndTxn", *_COMMITS, *_MEMBERSHIP}
+_SHARING = ("ShareFetch", "ShareAcknowledge")
+_WATCHED = {"Produce", "Fetch", "EndTxn", *_COMMITS, *_MEMBERSHIP, *_SHARING}
 _MAX_SAMPLE_BYTES = 4096
 
 
@@ -40,8 +41,8 @@ def summarize_request(exchange: Exchange) -> Summary | None:
         context.client_port,
         f"{context.client_software_name} {context.client_software_version}".strip(),
         is_own,
-        group=getattr(request, "group_id", ""),
-        member=getattr(request, "member_id", ""),
+        group=getattr(request, "group_id", None) or "",
+        member=getattr(request, "member_id", None) or "",
         transactional_id=getattr(request, "transactional_id", None) or "",
         commits_transaction=api == "EndTxn" and request.committed,
         is_leaving=api == "LeaveGroup" or getattr(request, "member_epoch", 0) < 0,
@@ -55,6 +56,10 @@ def summarize_request(exchange: Exchange) -> Summary | None:
             Entry(topic, index, each.committed_offset)
             for topic, index, each in _partitions(exchange, request)
         ]
+    elif api in _SHARING:
+        from mqhost.server.gate import share
+
+        share.add_request(exchange, summary)
     return summary
 
 
@@ -65,6 +70,10 @@ def summarize_reply(exchange: Exchange, summary: Summary, response: Message | No
     if summary.api == "Fetch":
         summary.entries = _deliveries(exchange, reply) if reply and not summary.is_lost else []
         return summary if summary.entries else None
+    if summary.api in _SHARING:
+        from mqhost.server.gate import share
+
+        return share.add_reply(exchange, summary, reply)
     if code := next(filter(None, error_codes(reply)), 0) if reply else 0:
         summary.error = error_name(code)
     if summary.api in _MEMBERSHIP:
