@@ -65,7 +65,10 @@ class KafkaClusterTest {
         assertThat(written.key()).isEqualTo(key.toString());
         assertThat(written.value().replace('"', '\''))
                 .isEqualTo("{'placed':'1970-01-01T00:00:00Z','term':'PT1H','amount':12345678901234567.80,'note':'<é>'}")
-                .isEqualTo(kafka.produceMany("orders", List.of(order)).get(0).value().replace('"', '\''));
+                .isEqualTo(kafka.produceMany("orders", List.of(order))
+                        .get(0)
+                        .value()
+                        .replace('"', '\''));
         assertThatThrownBy(() -> kafka.produce("orders", Optional.of(1))).isInstanceOf(ConfigException.class);
     }
 
