@@ -45,7 +45,7 @@ def build_example(project, more_tests, more_dependencies=(), boot_version=None):
         pom.find("parent/version", {"": _POM}).text = boot_version
     for name in ("org.junit.platform:junit-platform-console", *more_dependencies):
         dependency = ElementTree.SubElement(pom.find("dependencies", {"": _POM}), "dependency")
-        for tag, text in zip(("groupId", "artifactId"), name.split(":"), strict=True):
+        for tag, text in zip(("groupId", "artifactId", "version"), name.split(":"), strict=False):
             ElementTree.SubElement(dependency, tag).text = text
     pom.write(project / "pom.xml")
     maven(project, "test-compile", "dependency:build-classpath", "-Dmdep.outputFile=target/jars")

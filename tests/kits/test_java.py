@@ -15,6 +15,8 @@ from tools import java_kit
 from tools.waiting import until
 
 pytestmark = [pytest.mark.processes, pytest.mark.timeout(900)]
+# Kafka's client needs these for OAuth, and does not bring them.
+FOR_OAUTH = ["com.fasterxml.jackson.core:jackson-databind", "org.bitbucket.b_c:jose4j:0.9.6"]
 MORE_TESTS = Path(__file__).parent / "java"
 
 
@@ -26,7 +28,7 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def class_path(project):
-    return java_kit.build_example(project, MORE_TESTS)
+    return java_kit.build_example(project, MORE_TESTS, FOR_OAUTH)
 
 
 def passed(maven_output):
@@ -55,7 +57,8 @@ def test_contexts_take_turns_on_the_cluster_of_mqhost_run(project, class_path):
 
 def test_the_example_passes_on_spring_boot_4(project):
     newer = project.with_name("boot4")
-    java_kit.build_example(newer, MORE_TESTS, ["org.springframework.boot:spring-boot-starter-kafka"], "4.2.0")
+    dependencies = [*FOR_OAUTH, "org.springframework.boot:spring-boot-starter-kafka"]
+    java_kit.build_example(newer, MORE_TESTS, dependencies, "4.2.0")
     assert passed(java_kit.maven(newer, "test")) == 20
 
 
