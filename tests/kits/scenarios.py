@@ -89,9 +89,8 @@ def assert_explorer_finds_only_the_planted_bug(directory, command, source, sound
         return json.loads(done.stdout)
 
     fixed = explore()
-    assert len(fixed["runs"]) >= 2 and not (fixed["failures"] or fixed["unexplored"] or fixed["unstable"]), (
-        fixed
-    )
+    assert {run["outcome"] for run in fixed["runs"]} == {"passed"}, fixed
+    assert not (fixed["failures"] or fixed["unexplored"] or fixed["unstable"]), fixed
     text = source.read_text()
     assert sound in text
     try:
