@@ -178,7 +178,7 @@ def frequent_rebalances(facts: Facts, evidence: ConsumerEvidence) -> Iterator[Fi
 def no_commits(facts: Facts, evidence: ConsumerEvidence) -> Iterator[Finding]:
     joined = {(join.client_id, join.group) for join in evidence.joins}
     excused = {each.group for each in evidence.commits} | {group for _, group, _ in _skips(facts, evidence)}
-    for asked in sorted(evidence.offset_lookups):
+    for asked in sorted(evidence.offset_lookups, key=lambda each: each[:4]):
         group = facts.groups.get(asked.group)
         if group is None or group.name in excused or (asked.client_id, group.name) not in joined:
             continue
