@@ -127,7 +127,7 @@ def test_after_a_late_error_the_record_is_stored_and_only_idempotence_keeps_it_s
 @pytest.mark.parametrize(("mode", "copies"), [("retrying", 2), ("idempotent", 1)])
 def test_a_late_request_is_one_that_a_proxy_kept_back(ours, kafka, client, mode, copies):
     topic = create(kafka)
-    with LateProxy(kafka.nodes[1].port) as proxy:
+    with LateProxy([node.port for node in kafka.nodes.values()]) as proxy:
         real = client.write(proxy.address, topic, mode, ["a"])
         proxy.release()
     assert (real, ends(kafka, topic)) == ([0], [copies, 0])
