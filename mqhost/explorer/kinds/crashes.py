@@ -30,7 +30,7 @@ class Crash(OfConsumer):
             held.release(drop=True)
 
     async def strike(self, held: Held) -> None:
-        app, api = Supervised(self.stage, self.step.app_id), self.step.summary.api
+        app = Supervised(self.stage, self.step.app_id)
         try:
             await app.begin()
             await app.kill()
@@ -40,9 +40,17 @@ class Crash(OfConsumer):
             raise MqhostError("The app had ended before it could be killed.")
         held.release(drop=not self.LANDS)
         if self.LANDS:
-            await self.stage.until(lambda: any(step.is_reply(api) for step in self.later), 5)
+            await self.stage.until(self.is_answered, 5)
         await app.revive()
         self._started_seconds = real_seconds()
+
+    def is_answered(self) -> bool:
+        """The reply to an acknowledgement is a delivery, if it came in a ShareFetch that gets records."""
+        sent = self.step.summary
+        apis = (sent.api, "ShareFetch") if sent.api == ACKNOWLEDGEMENT else (sent.api,)
+        return any(
+            step.is_reply(*apis) and step.summary.client_port == sent.client_port for step in self.later
+        )
 
     def groups(self) -> set[str]:
         return {group for group, _ in self.stage.trace.assignments}

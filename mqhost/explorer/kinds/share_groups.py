@@ -21,8 +21,14 @@ class OfAcknowledgement(Disturbance):
         return step.totals if step.is_request(ACKNOWLEDGEMENT) else {}
 
     def cost_seconds(self) -> float:
-        delivered = next((step for step in self.later if step.is_reply("ShareFetch")), None)
-        return self.seconds_until(delivered, self.step.at_seconds)
+        # Other brokers go on delivering meanwhile, which does not end the wait for these partitions.
+        partitions = {(entry.topic, entry.partition) for entry in self.step.summary.entries}
+        for step in self.later:
+            if step.is_reply("ShareFetch"):
+                partitions -= {(entry.topic, entry.partition) for entry in step.summary.entries}
+                if not partitions:
+                    return self.seconds_until(step, None)
+        return self.seconds_until(None, self.step.at_seconds)
 
     def story_of_redelivery(self, headline: str, clean: Trace | None) -> Story:
         trace, refused = self.stage.trace, evidence.refusals(self.later)
