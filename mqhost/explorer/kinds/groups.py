@@ -12,6 +12,7 @@ from mqhost.explorer.trace import COMMITS, Step, Trace
 
 REJOIN_SECONDS = 12.0  # A classic member hears of a rebalance by its next heartbeat: every 3 s by default.
 _FIRST_FETCH_SECONDS = 0.5
+_GO_ON = "A refused commit is normal in a rebalance: catch the error, and go on polling."
 REPEATS = "Kafka delivers again what was not committed, so handling a record must be safe to repeat."
 
 
@@ -62,14 +63,23 @@ class OfConsumer(Disturbance):
         fetched = max((step.at_seconds for step in earlier if step.is_reply("Fetch")), default=0.0)
         return SlowDelivery(self, seconds + (self.step.at_seconds - fetched if fetched else 0), count, clean)
 
+    def _has_left_without_committing(self) -> bool:
+        own = [step for step in self.later if step.summary.group in self.groups()]
+        has_committed = any(step.is_reply(*COMMITS) and not step.summary.error for step in own)
+        return not has_committed and any(step.summary.is_leaving for step in own)
+
     def story_of_rejoining(self, headline: str, clean: Trace | None, advice: str = REPEATS) -> Story:
         trace, refused = self.stage.trace, evidence.refusals(self.later)
         again, output = evidence.read_again(trace, self.step), evidence.changed_output(trace, clean)
         subject = "It" if refused else self.step.client
         if self.rejoined() is None:
-            advice = "A refused commit is normal in a rebalance: catch the error, and go on polling."
             seen = [*refused, f"{subject} did not join the group again.", *output]
-            return Story(headline, seen, advice if refused else "")
+            return Story(headline, seen, _GO_ON if refused else "")
+        # A library may join again in the background, while the refusal is ending its app.
+        if refused and self._has_left_without_committing() and not again:
+            return Story(
+                headline, [*refused, "It left the group, and committed nothing more.", *output], _GO_ON
+            )
         seen = [*refused, f"{subject} joined the group again.", *again, *output]
         return Story(headline, seen, advice if again else "")
 
