@@ -60,7 +60,7 @@ class CommandRunner:
         ):
             while (exit_code := test.exit_code) is None and not director.is_overdue(started, limit_seconds):
                 time.sleep(_POLL_SECONDS)
-            ended = [f" The app had ended with code {code}." for app in apps if (code := app.exit_code)]
+            ended = [f" (the app had ended with code {code})" for app in apps if (code := app.exit_code)]
         if exit_code == 0:
             return Result(True)
         output = test.output + "".join(f"\n--- {app.command}\n{app.output}" for app in apps if app.output)

@@ -6,7 +6,7 @@ from mqhost.bus.messages.gate import Entry, Summary
 from mqhost.explorer.kinds import KINDS
 from mqhost.explorer.points import parse_points
 from mqhost.explorer.stage import Stage
-from mqhost.explorer.trace import Step
+from mqhost.explorer.trace import Step, Trace
 
 
 def step(seconds, api, partition=0, port=1, **facts):
@@ -54,3 +54,20 @@ def test_an_app_that_a_refused_commit_ends_is_told_so_though_its_library_joined_
         "It joined the group again." if goes_on else "It left the group, and committed nothing more."
     )
     assert ("catch the error" in story.advice) != goes_on
+
+
+def test_records_that_its_library_fetched_again_do_not_hide_that_the_app_ended():
+    clean = Trace()
+    for is_reply in False, True:
+        clean.add(step(0, "Produce", is_reply=is_reply))
+    disturbance = struck(
+        "lost-commit",
+        step(1, "OffsetCommit"),
+        step(2, "OffsetCommit", is_reply=True, error="UNKNOWN_MEMBER_ID"),
+        step(3, "SyncGroup", is_reply=True, is_assignment=True),
+        step(4, "Fetch", is_reply=True),
+        step(5, "LeaveGroup", is_reply=True, is_leaving=True),
+    )
+    disturbance.stage.trace.steps.insert(0, step(0, "Fetch", is_reply=True))
+    assert "safe to repeat" in disturbance.story(None).advice
+    assert "catch the error" in disturbance.story(clean).advice

@@ -96,7 +96,7 @@ class KillAfterCommit(Crash):
     def story(self, clean: Trace | None) -> Story:
         trace = self.stage.trace
         headline = f"The app was killed just after {self.moment}."
-        wrote_less = clean and any(trace.appended(topic) < clean.appended(topic) for topic in clean.written)
+        wrote_less = evidence.wrote_less(trace, clean)
         seen = [f"{self.step.client} was started again, and does not get committed records a second time."]
         advice = "It commits before the work is done: commit afterwards." if wrote_less else ""
         return Story(headline, seen + evidence.changed_output(trace, clean), advice)

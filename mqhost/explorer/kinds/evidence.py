@@ -18,6 +18,11 @@ def changed_output(trace: Trace, clean: Trace | None) -> list[str]:
     return lines
 
 
+def wrote_less(trace: Trace, clean: Trace | None) -> bool:
+    """Whether any topic got fewer of the app's records than it does undisturbed."""
+    return clean is not None and any(trace.appended(topic) < clean.appended(topic) for topic in clean.written)
+
+
 def read_again(trace: Trace, since: Step) -> list[str]:
     """Where the app went back, after a step, to records that it had been given before."""
     ends: dict[tuple[str, int], int] = {}

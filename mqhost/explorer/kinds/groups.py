@@ -75,8 +75,12 @@ class OfConsumer(Disturbance):
         if self.rejoined() is None:
             seen = [*refused, f"{subject} did not join the group again.", *output]
             return Story(headline, seen, _GO_ON if refused else "")
-        # A library may join again in the background, while the refusal is ending its app.
-        if refused and self._has_left_without_committing() and not again:
+        # A library may join and fetch again in the background, while the refusal is ending its app.
+        if (
+            refused
+            and self._has_left_without_committing()
+            and (not again or evidence.wrote_less(trace, clean))
+        ):
             return Story(
                 headline, [*refused, "It left the group, and committed nothing more.", *output], _GO_ON
             )
