@@ -13,6 +13,9 @@ import pytest
 from mqhost.disk import page_cache
 from mqhost.disk.files import DiskFiles
 from mqhost.disk.page_cache import MAX_LOADS, NotCachedError
+from mqhost.disk.scrubbing import scrub
+from mqhost.pacing import StaleWorkError
+from tests.support.logs import append, new_log
 
 MIB = 2**20
 CONTENTS = random.Random(1).randbytes(MIB + 7) * 12
@@ -106,3 +109,29 @@ def test_without_the_kernels_word_all_but_a_files_end_is_loaded_first(monkeypatc
             attempt(files.read, path, 100, MIB)
         asyncio.run(files.page_cache.load(miss.value))
         assert attempt(files.read, path, 100, 2 * MIB) == CONTENTS[100 : 100 + 2 * MIB]
+
+
+def uncached_log():
+    """A log of several segments, and the paths that have been loaded since it left the page cache."""
+    log, loaded = new_log(), set()
+    for _ in range(40):
+        append(log, b"value")
+    load = log.files.page_cache.load
+    log.files.is_cached = loaded.__contains__
+    log.files.page_cache.load = lambda miss: loaded.add(miss.path) or load(miss)
+    return log, loaded
+
+
+def test_scrubbing_loads_every_segment_in_a_thread():
+    log, loaded = uncached_log()
+    asyncio.run(scrub(log, log.pacer()))
+    assert log.segment_count > 1 and loaded >= {segment.path for segment in log.segments}
+
+
+def test_scrubbing_gives_up_if_its_log_is_emptied_during_a_load():
+    log, _ = uncached_log()
+    load = log.files.page_cache.load
+    log.files.page_cache.load = lambda miss: log.restart_at(0) or load(miss)
+    with pytest.raises(StaleWorkError):
+        asyncio.run(scrub(log, log.pacer()))
+    assert log.reported == []
