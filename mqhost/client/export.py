@@ -143,6 +143,8 @@ class _Export:
         exported = [key for topic in topics for key in topic.select()]
         groups = filter(None, Groups(self._source).names())  # No client of today can use the group "".
         positions = {name: committed_offsets(self._source.settings, name, exported) for name in groups}
+        uncommitted = [name for name, offsets in positions.items() if not offsets]  # As share groups are.
+        starts = {name: Groups(self._source).share_starts(name, exported) for name in uncommitted}
         for topic in topics:
             self._find_progress(topic)
         self._offsets_total = sum(self._offsets_left.values())
@@ -153,6 +155,7 @@ class _Export:
         with Writer({**self._target.settings, **_GAPLESS}, JOURNAL_TOPIC) as journal:
             report.topics = [self._export_topic(topic, journal) for topic in topics]
         report.groups = [self._export_group(name, offsets) for name, offsets in positions.items() if offsets]
+        report.groups += [self._export_share_group(name, each) for name, each in starts.items() if each]
         return report
 
     def _choose(self, names: Sequence[str]) -> list[Topic]:
@@ -363,6 +366,12 @@ class _Export:
         if moves:
             _once_known(partial(Groups(self._target).seek, name, moves))
         return ExportedGroup(name, len(moves))
+
+    def _export_share_group(self, name: str, starts: Mapping[TopicPartition, int]) -> ExportedGroup:
+        """With no start offsets it would begin at the target's end, and skip all that it has not finished."""
+        wanted = {key: self._maps[key].to_target(offset) for key, offset in starts.items()}
+        moved = _once_known(partial(Groups(self._target).advance_share_group, name, wanted))
+        return ExportedGroup(name, moved)
 
 
 def _travels(key: str, setting: Setting) -> bool:

@@ -159,28 +159,55 @@ class Groups:
     @_follows_coordinator
     def begin_sharing(self, name: str, keys: Collection[TopicPartition], start: Position) -> None:
         """Give a share group with no members a start in each of these partitions where it has none."""
-        admin, description = self._admin, self._description(name)
-        if description is not None and description.type != "share":
-            raise ClientError(
-                f"Group '{name}' is a {description.type} group. Give a share group another name."
-            )
+        description = self._share_description(name)
         if description is not None and description.members:
             return
         stored = self._progress(name, description) if description else {}
         if new := [key for key in keys if stored.get(key, (-1, -1))[0] < 0]:
-            request = FindCoordinatorRequest(key=name)
-            found = direct.call(
-                admin.settings, admin.broker_addresses()[0], request, 2, admin.timeout_seconds
-            )
-            direct.check(f"find the coordinator of group '{name}'", found.error_code)
-            starts = admin.locate(new, start)
             try:
-                share_groups.seek(
-                    admin.settings, (found.host, found.port), name, starts, admin.timeout_seconds
-                )
+                self._seek_share_group(name, self._admin.locate(new, start))
             except ClientError as error:
                 if error.code != "NON_EMPTY_GROUP":  # Another member was quicker.
                     raise
+
+    @_follows_coordinator
+    def share_starts(self, name: str, keys: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        """Offsets before which a share group has finished every record. Any other group has none."""
+        description = self._description(name)
+        if description is None or description.type != "share":
+            return {}
+        # The stored start offset trails the last acknowledgements, but the lag is exact. The ends are read
+        # first, so that a lag of 0 covers them.
+        spans = self._admin.spans(list(keys), committed=True)
+        return {
+            key: max(start, spans[key].end) if lag == 0 else start
+            for key, (start, lag) in self._progress(name, description).items()
+            if key in spans and start >= 0
+        }
+
+    @_follows_coordinator
+    def advance_share_group(self, name: str, starts: Mapping[TopicPartition, int]) -> int:
+        """Move a share group forwards only, making it if need be. Returns how many partitions moved."""
+        direct.require_following(self._admin.settings, f"move share group '{name}'")
+        description = self._share_description(name)
+        stored = self._progress(name, description) if description else {}
+        if moves := {key: start for key, start in starts.items() if start > stored.get(key, (-1, -1))[0]}:
+            self._seek_share_group(name, moves)
+        return len(moves)
+
+    def _share_description(self, name: str) -> _Description | None:
+        description = self._description(name)
+        if description is not None and description.type != "share":
+            raise ClientError(
+                f"Group '{name}' is a {description.type} group. Give a share group another name."
+            )
+        return description
+
+    def _seek_share_group(self, name: str, starts: Mapping[TopicPartition, int]) -> None:
+        admin, request = self._admin, FindCoordinatorRequest(key=name)
+        found = direct.call(admin.settings, admin.broker_addresses()[0], request, 2, admin.timeout_seconds)
+        direct.check(f"find the coordinator of group '{name}'", found.error_code)
+        share_groups.seek(admin.settings, (found.host, found.port), name, starts, admin.timeout_seconds)
 
     @_follows_coordinator
     def alter(self, name: str, changes: Mapping[str, object]) -> None:

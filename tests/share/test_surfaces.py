@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from mqhost import Cluster
+from mqhost.client.export import ExportedGroup, export
 from mqhost.errors import MqhostError, WaitTimeoutError
 from tests.support.dashboard import top
 from tests.support.share import ACCEPT, REJECT, RELEASE, ShareMember
@@ -51,6 +53,31 @@ def test_waiting_for_a_new_group_ends_only_once_it_would_skip_no_record(cluster,
     cluster.wait_for_group(topic, 1)
     member.produce(b"first")
     assert member.fetch() == [(0, 0, 1)]
+
+
+@pytest.mark.slow
+def test_after_an_export_a_group_gets_just_the_records_that_it_had_not_finished(cluster, topic, member):
+    member.produce(b"trimmed")
+    cluster.trim(topic)  # So the target's offsets are one lower.
+    member.produce(b"0", b"1", b"2", b"3")
+    assert member.fetch() == [(1, 4, 1)]
+    assert not member.acknowledge((1, 2, ACCEPT))
+    assert not member.acknowledge((3, 3, RELEASE))
+    with Cluster(1) as target:
+
+        def exported_groups():
+            return export(cluster.client_config(), target.client_config(), [topic]).groups
+
+        assert exported_groups() == [ExportedGroup(topic, 1)]
+        assert exported_groups() == [ExportedGroup(topic, 0)]
+        with ShareMember(target, topic, topic).join() as moved:
+            assert moved.fetch() == [(2, 3, 1)]
+            moved.heartbeat(member_epoch=-1)
+
+        assert member.fetch() == [(3, 3, 2)]
+        assert not member.acknowledge((3, 4, ACCEPT))  # The stored start offset trails this.
+        assert exported_groups() == [ExportedGroup(topic, 1)]
+        until(lambda: target.group(topic).offsets, lambda offsets: offsets[0].committed_offset == 4)
 
 
 def test_a_bad_setting_is_named(cluster):
