@@ -142,7 +142,11 @@ def let_groups_finish(cluster: Cluster, snapshot: Snapshot) -> set[str]:
 
 
 def _move_past_trim(admin: Admin, group: GroupInfo) -> bool:
-    """False if the group was not behind the trim."""
+    """False if the group was not behind the trim, or needs no moving."""
+    if group.type == "share" and group.members:
+        # Its leaders skip what was trimmed. A move would fence them, so that the next test's first
+        # acknowledgement failed and its records came twice.
+        return False
     committed = {
         (each.topic, each.partition): each.committed_offset or 0
         for each in group.offsets

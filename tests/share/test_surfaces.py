@@ -6,6 +6,7 @@ import pytest
 
 from mqhost import Cluster
 from mqhost.client.export import ExportedGroup, export
+from mqhost.control import live_clients
 from mqhost.errors import MqhostError, WaitTimeoutError
 from tests.support.dashboard import top
 from tests.support.share import ACCEPT, REJECT, RELEASE, ShareMember
@@ -78,6 +79,26 @@ def test_after_an_export_a_group_gets_just_the_records_that_it_had_not_finished(
         assert not member.acknowledge((3, 4, ACCEPT))  # The stored start offset trails this.
         assert exported_groups() == [ExportedGroup(topic, 1)]
         until(lambda: target.group(topic).offsets, lambda offsets: offsets[0].committed_offset == 4)
+
+
+@pytest.mark.slow
+@pytest.mark.processes
+def test_a_member_that_stays_gets_the_next_tests_record_once_though_it_was_behind(monkeypatch):
+    monkeypatch.setattr(live_clients, "_PATIENCE_SECONDS", 0.1)
+    with Cluster(1, topics=["jobs:1"]) as cluster, ShareMember(cluster, "workers", "jobs").join() as member:
+        assert member.fetch(max_wait_ms=0) == []
+        cluster.wait_for_group("workers")
+        member.produce(b"finished")
+        assert member.fetch() == [(0, 0, 1)]
+        assert not member.acknowledge((0, 0, ACCEPT))
+        member.produce(b"unread")
+
+        live_clients.clear_records(cluster, cluster.snapshot(), spared_topics=())
+        member.produce(b"next")
+        assert member.fetch() == [(2, 2, 1)]
+        assert not member.acknowledge((2, 2, ACCEPT))
+        assert member.fetch(max_wait_ms=0) == []
+        cluster.wait_until_consumed("workers", timeout=0)
 
 
 def test_a_bad_setting_is_named(cluster):
