@@ -13,6 +13,7 @@ from mqhost.real_time import real_seconds
 
 _LATE_SECONDS = 0.5
 _EXIT_SECONDS = 15.0
+_STREAMS_CLIENT = "-StreamThread-"  # Kafka Streams puts this in the id of each thread's clients.
 
 
 class AtTransactionCommit(Disturbance):
@@ -37,7 +38,8 @@ class AtTransactionCommit(Disturbance):
         return next((step for step in commits if not step.summary.error and not step.summary.is_lost), None)
 
     def cost_seconds(self) -> float:
-        told = next((step.at_seconds for step in self.later if step.is_reply("EndTxn")), None)
+        replies = (step for step in self.later if step.is_reply("EndTxn", self.step.summary.api))
+        told = next((step.at_seconds for step in replies), None)
         return self.seconds_until(self.next_commit(), told)
 
     def story_of_commit(self, headline: str) -> Story:
@@ -69,6 +71,15 @@ class TransactionTimeout(AtTransactionCommit):
 
     NAME = "transaction-timeout"
     _revived_seconds: float | None = None
+
+    def is_due(self, step: Step) -> bool:
+        """For Kafka Streams it comes a moment earlier, as the offsets are added, where slow work puts it.
+
+        Streams recovers from that by itself. But a refused EndTxn shuts any Streams app down, sound or not.
+        """
+        if _STREAMS_CLIENT not in step.summary.client_id:
+            return super().is_due(step)
+        return step.is_request("TxnOffsetCommit") and self.stage.trace.written[self.name] >= self.point.number
 
     async def strike(self, held: Held) -> None:
         await self.stage.call(AbortTransaction(self.step.summary.transactional_id, CAUSE))
