@@ -49,7 +49,7 @@ def go(form, scratch):
 
 def kafkajs(form, scratch):
     modules = node()[1].with_name("node_modules")
-    return _explore(["deposits"], "--", "env", f"NODE_PATH={modules}", "node", "wallet.js", form)
+    return _explore(["deposits"], "--", "env", f"NODE_PATH={modules}", "node", "wallet.cjs", form)
 
 
 def faststream(form, scratch):
