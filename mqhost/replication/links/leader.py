@@ -69,7 +69,7 @@ class LeaderEnd:
         self._sending: tuple[_OpenFetch, memoryview] | None = None  # Records that wait for room in the ring.
         self._refills = Refills(host.environment.clock)
         self._responses = bytearray()
-        self._are_offsets_scheduled = self._is_backing_off = False
+        self._is_send_scheduled = self._are_offsets_scheduled = self._is_backing_off = False
 
     # What the channel, the replicas and the table of links tell us
 
@@ -104,7 +104,10 @@ class LeaderEnd:
             return self._fill_ring()
         self._close_fetch(replica.link_key)
         if len(batch) <= ring.room:
+            is_first_of_turn = not self._is_send_scheduled
             self._respond(fetch, RECORDS, -1, -1, ring.write(batch), len(batch))
+            if is_first_of_turn:  # Often it is the only one. The follower wakes while we finish the request.
+                self._send_responses()
         else:
             self._sending = fetch, batch
             self._fill_ring()
@@ -260,8 +263,9 @@ class LeaderEnd:
         cursor: int = 0,
         size_bytes: int = 0,
     ) -> None:
-        if not self._responses:
-            self._call_soon(self._send_responses)  # Wake the follower once for all that this turn brings.
+        if not self._is_send_scheduled:
+            self._is_send_scheduled = True
+            self._call_soon(self._end_turn)  # Wake the follower once for all that this turn brings.
         replica, leader, offset = fetch
         log = replica.log
         self._responses += protocol.RESPONSE.pack(
@@ -280,6 +284,11 @@ class LeaderEnd:
             epoch,
             end_offset,
         )
+
+    def _end_turn(self) -> None:
+        self._is_send_scheduled = False
+        if self._responses:
+            self._send_responses()
 
     def _send_responses(self) -> None:
         responses, self._responses = self._responses, bytearray()
