@@ -1,5 +1,6 @@
-"""Compacting three replicas of one partition, in which each key was written twice."""
+"""Compacting three replicas of one partition, in which each key was written twice, in a random order."""
 
+import random
 import time
 from contextlib import ExitStack
 
@@ -31,8 +32,9 @@ def _compact(peer, keys, table):
     """Kafka cannot be told to compact. So the clock starts when a full topic's policy is changed."""
     peer.create_topics([topic := new_name()], 1)
     producer = new_producer(peer.servers, topic)
-    each_twice = (b"%d" % (number % keys) for number in range(2 * keys))
-    workloads.write_many(producer, topic, [b"v" * 20], 2 * keys, each_twice)
+    each_twice = [b"%d" % number for number in range(keys)] * 2
+    random.Random(keys).shuffle(each_twice)  # So that every batch has to be rewritten.
+    workloads.write_many(producer, topic, [b"v" * 20], 2 * keys, iter(each_twice))
     _alter(peer, topic, "segment.ms", "1")
     while len(segments := list(peer.log_directory().glob(f"**/{topic}-0/*.log"))) < 6:
         workloads.write_one(producer, topic, key=b"roll")  # The active segment is never compacted.
@@ -50,7 +52,8 @@ def _compact(peer, keys, table):
 
     reader = new_consumer(peer.servers, new_name())
     reader.assign([TopicPartition(topic, 0, 0)])
-    assert reader.poll(60).offset() == keys
+    left = [message.key() for _ in range(keys // 100_000) for message in reader.consume(100_000, 60)]
+    assert len(set(left)) == keys and reader.poll(60).key() == b"roll"
     reader.close()
     peer.delete_topics([topic])
     peer.settle()
