@@ -26,12 +26,16 @@ _SHARED_MODULES = (
     "bus.messages.broker",
     "bus.messages.broker_control",
     "bus.messages.controller",
+    "bus.messages.disturbances",
     "bus.messages.faults",
     "bus.messages.observer",
+    "bus.messages.schema_registry",
+    "bus.messages.time",
     "bus.messages.trace",
     "disk.recovery",
     "metadata.image",
-    "observe.findings",
+    "security.credentials",
+    "security.directory",
 )
 
 

@@ -1,6 +1,6 @@
 """One request and its reply, as they pass through the steps in `dispatcher.py`."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from mqhost.clock import stopwatch_ns
 from mqhost.protocol.codec import Buffer
@@ -39,3 +39,6 @@ class Exchange:
         self.response: Message | None = None  # Stays None if the request takes no reply, as with acks=0.
         self.reply_bytes = 0
         self.is_faulted = False  # A fault hit it, so its outcome says nothing about the client.
+
+
+Step = Callable[[Exchange], Awaitable[None]]

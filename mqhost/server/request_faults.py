@@ -10,9 +10,7 @@ from collections.abc import Awaitable
 from mqhost.broker.faults import ArmedFaults
 from mqhost.bus.messages.faults import NearMiss
 from mqhost.faults import Delay, RequestFault
-from mqhost.server.exchange import Exchange
-from mqhost.server.faults.effects import Step, carry_out
-from mqhost.server.faults.filters import Candidate
+from mqhost.server.exchange import Exchange, Step
 from mqhost.server.registry import CloseConnection
 
 
@@ -24,6 +22,8 @@ def inject_faults(exchange: Exchange, faults: ArmedFaults, around: Step) -> Awai
 
 
 async def _handle_under_faults(exchange: Exchange, faults: ArmedFaults, handle: Step) -> None:
+    from mqhost.server.faults.effects import carry_out  # Loaded with the first fault, as the filters are.
+
     matching = _matching(exchange, faults)
     api, client_id = exchange.request.API_NAME, exchange.context.client_id
     granted = await faults.claim_hits(list(matching), api, client_id) if matching else []
@@ -45,6 +45,8 @@ async def _handle_under_faults(exchange: Exchange, faults: ArmedFaults, handle: 
 
 def _matching(exchange: Exchange, faults: ArmedFaults) -> dict[int, RequestFault]:
     """The request faults that match. Of the others, note how near this came, in case they never hit."""
+    from mqhost.server.faults.filters import Candidate
+
     candidate, matching = Candidate(exchange), {}
     for fault_id, fault in faults.watching.items():
         misses = candidate.misses(fault)

@@ -27,8 +27,7 @@ from mqhost.protocol.schema import Message
 from mqhost.quotas.manager import Quota, QuotaManager
 from mqhost.security.login import ANONYMOUS, Stage
 from mqhost.server.context import Context
-from mqhost.server.exchange import Exchange
-from mqhost.server.faults.effects import Step
+from mqhost.server.exchange import Exchange, Step
 from mqhost.server.registry import CloseConnection
 
 _FETCHES = ("Fetch", "ShareFetch")

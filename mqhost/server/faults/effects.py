@@ -19,13 +19,11 @@ from mqhost.protocol.messages.offset_fetch import OffsetFetchRequest
 from mqhost.protocol.partition_entries import add_partitions, partition_entries, with_only
 from mqhost.protocol.refusal import refuse_each
 from mqhost.protocol.schema import Message
-from mqhost.server.exchange import Exchange
+from mqhost.server.exchange import Exchange, Step
 from mqhost.server.faults.filters import in_full
 from mqhost.server.faults.limited_fetch import limit_fetch
 from mqhost.server.handlers.metadata import listed_brokers, live_brokers
 from mqhost.server.registry import CloseConnection
-
-Step = Callable[[Exchange], Awaitable[None]]
 
 _REFUSED_WHOLE = ("AlterShareGroupOffsets", "OffsetDelete", "ShareAcknowledge")  # And so list no partition.
 

@@ -10,8 +10,7 @@ from mqhost.protocol.api_error import ApiError
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages.share_fetch import PartitionData, ShareFetchRequest, ShareFetchResponse
 from mqhost.server.context import Context
-from mqhost.server.exchange import Exchange
-from mqhost.server.faults.effects import Step
+from mqhost.server.exchange import Exchange, Step
 from mqhost.server.handlers.share_fetch import PendingShareFetch, share_fetch_with
 from mqhost.server.share_requests import assemble_reply
 from mqhost.share.partition import SharePartition

@@ -3,17 +3,41 @@
 A file is named after its API, or after the words that a family shares: DescribeAcls is in `acls.py`.
 """
 
-# Few clusters use these APIs, so each file is imported only when its first request arrives. ApiVersions must
+# Most tests use none of these APIs, so each file is imported when its first request arrives. ApiVersions must
 # know them before that. By API key: the file, and the oldest and newest version.
 ON_FIRST_USE = {
+    21: ("delete_records", 0, 2),
+    23: ("offset_for_leader_epoch", 2, 4),
+    27: ("write_txn_markers", 1, 2),
+    29: ("acls", 1, 3),
+    30: ("acls", 1, 3),
+    31: ("acls", 1, 3),
+    32: ("configs", 1, 4),
+    33: ("configs", 0, 2),
     34: ("alter_replica_log_dirs", 1, 2),
+    35: ("describe_log_dirs", 1, 5),
+    37: ("create_partitions", 0, 3),
     38: ("delegation_token", 1, 3),
     39: ("delegation_token", 1, 2),
     40: ("delegation_token", 1, 2),
     41: ("delegation_token", 1, 3),
+    43: ("elect_leaders", 0, 2),
+    44: ("configs", 0, 1),
+    45: ("partition_reassignments", 0, 1),
+    46: ("partition_reassignments", 0, 0),
+    47: ("offset_delete", 0, 0),
     48: ("client_quotas", 0, 1),
     49: ("client_quotas", 0, 1),
+    50: ("user_scram_credentials", 0, 0),
+    51: ("user_scram_credentials", 0, 0),
+    55: ("describe_quorum", 0, 2),
     57: ("update_features", 0, 2),
+    60: ("describe_cluster", 0, 2),
+    61: ("describe_producers", 0, 0),
+    65: ("transactions", 0, 0),
+    66: ("transactions", 0, 2),
+    74: ("list_config_resources", 0, 1),
+    75: ("describe_topic_partitions", 0, 0),
     76: ("share_group", 1, 1),
     77: ("share_group", 1, 1),
     78: ("share_fetch", 1, 2),
