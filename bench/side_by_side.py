@@ -14,6 +14,7 @@ MQHOSTS_TIMEOUTS = {
     "replica.lag.time.max.ms": 3000,
 }
 _IDLE_WINDOW_S = 3
+_WARM_UP_WRITES = 30_000
 
 
 def starting(repeats, with_kafka, other_checkouts=()):
@@ -39,6 +40,8 @@ def working(repeats, with_kafka, other_checkouts=()):
     table = Table("Small requests")
     with ExitStack() as stack:
         peers = [stack.enter_context(peer) for peer in compared(with_kafka, other_checkouts)]
+        for peer in peers:
+            _warm_up(peer)
         for peer, counts in take_turns(peers, repeats):
             for work in (_one_at_a_time, _transactions, _creating_topics):
                 work(peer, table if counts else Table("Warm-up"))
@@ -60,6 +63,15 @@ def failing(repeats, with_kafka):
         for peer in peers:
             workloads.read_many(peer.servers, "failover", [workloads.SMALL_VALUE], 2 * repeats)
     return [table]
+
+
+def _warm_up(peer):
+    """A JVM compiles a path fully only after tens of thousands of calls."""
+    peer.create_topics([topic := new_name()])
+    producer = new_producer(peer.servers, topic, linger_ms=0)
+    workloads.latencies_ms(producer, topic, lambda done: done < _WARM_UP_WRITES)
+    peer.delete_topics([topic])
+    peer.settle()
 
 
 def _one_at_a_time(peer, table):
