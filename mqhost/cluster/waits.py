@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from mqhost.bus.messages.observer import GetSnapshot
@@ -174,6 +175,28 @@ def group(session: Session, name: str, members: int | None, timeout_seconds: flo
     return Wait(f"group '{name}' to be stable{size}", look, timeout_seconds)
 
 
+def _is_finished_by(session: Session, admin: "Admin", group: GroupInfo) -> Callable[[Record], bool]:
+    """Tells whether a record at or after the group's offset is finished, which only a share group's can be.
+
+    librdkafka does not acknowledge a marker that it fetched alone, and the start offset then waits there.
+    """
+    if group.type != "share":
+        return lambda record: False
+    from mqhost.client.share_groups import finished_offsets
+
+    broker = admin.broker_addresses()[0]
+
+    @cache
+    def finished(topic: str, partition: int) -> list[range]:
+        if (found := session.image().topics.get(topic)) is None:
+            raise NotYet(f"'{topic}' was deleted.")
+        return finished_offsets(
+            admin.settings, broker, group.name, found.id, partition, _LOOK_TIMEOUT_SECONDS
+        )
+
+    return lambda record: any(record.offset in each for each in finished(record.topic, record.partition))
+
+
 def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
     from mqhost.client.reader import Reader
 
@@ -186,6 +209,7 @@ def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
                 raise NotYet(f"{found.state}, with {counted(len(found.offsets), 'partition')}.")
             topics = admin.named_topics(offset.topic for offset in found.offsets)
             spans = admin.spans([key for topic in topics for key in topic.select()])
+            is_finished = _is_finished_by(session, admin, found)
         committed = {(each.topic, each.partition): each.committed_offset for each in found.offsets}
         places = {key: span.clamp(committed.get(key) or 0) for key, span in spans.items()}
         behind = {key: place for key, place in places.items() if place < spans[key].end}
@@ -202,7 +226,7 @@ def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
         with Reader(
             settings, names, start=behind, until_end=True, timeout_seconds=_LOOK_TIMEOUT_SECONDS
         ) as rest:
-            if next(iter(rest), None) is None:
+            if all(map(is_finished, rest)):
                 return
         if found.type == "share":
             lags = {(each.topic, each.partition): each.lag for each in found.offsets}

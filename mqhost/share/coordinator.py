@@ -1,7 +1,6 @@
 """One broker's share coordinator: it runs each operation on the partition that holds its share-partition."""
 
 import asyncio
-from base64 import urlsafe_b64encode
 from contextlib import suppress
 from functools import partial
 
@@ -12,15 +11,11 @@ from mqhost.environment import Environment
 from mqhost.metadata.image import Delta
 from mqhost.metadata.nodes import SHARE_STATE_TOPIC
 from mqhost.protocol.api_error import ApiError
+from mqhost.protocol.share_key import coordinator_key
 from mqhost.replication.manager import ReplicaManager
 from mqhost.share.state_machine import ShareStateMachine
 
 ShareShard = Shard[ShareStateMachine]
-
-
-def coordinator_key(group_id: str, topic_id: bytes, partition: int) -> str:
-    """What hashes to a partition of __share_group_state. So one group's state is spread over the brokers."""
-    return f"{group_id}:{urlsafe_b64encode(topic_id).decode().rstrip('=')}:{partition}"
 
 
 class ShareCoordinator:

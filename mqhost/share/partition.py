@@ -10,8 +10,9 @@ write is fenced, or whose broker stops leading, ends for good, and the next fetc
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from mqhost.bus.messages.share import StateAction, StateOperation, StateResult
 from mqhost.clock import Timer
@@ -71,6 +72,7 @@ class SharePartition:
         self._kafka_time = host.environment.clock.kafka
         self._leader_epoch = self._seen_leader_epoch = replica.state.leader_epoch
         self._state_epoch = 0
+        self._marker_offsets: frozenset[int] = frozenset()  # Of the transaction markers in the window.
         self._timer: Timer | None = None
         self._timer_due_ms: int | None = None
         host.partitions.setdefault(group_id, {})[replica.link_key] = self
@@ -101,7 +103,7 @@ class SharePartition:
             for each in self.window.ranges:
                 if each.state is RecordState.ARCHIVING:  # The last leader may not have written its letters.
                     each.failure = Failure.REJECTED if each.delivery_count < limit else Failure.DELIVERY_LIMIT
-            self._on_given_up(self.window.ranges)
+            self._send_dead_letters(self.window.ranges)
             self._wake()
 
     async def _reset_offset(self) -> int:
@@ -194,6 +196,9 @@ class SharePartition:
             if window.next_offset() > wanted[0]:  # All of it was aborted or compacted. More may follow.
                 self._wake()
             return None
+        if batches.marker_offsets:
+            kept = (offset for offset in self._marker_offsets if offset >= window.start_offset)
+            self._marker_offsets = frozenset((*kept, *batches.marker_offsets))
         self._set_timer(window.next_expiry_ms)
         records = batches.holding(acquired[0].first_offset, acquired[-1].last_offset)
         self.replica.bytes_out += len(records)
@@ -259,14 +264,19 @@ class SharePartition:
         # Decided now, since an expired lock's records may be handed out again while the write is under way.
         unsettled = [each for each in changed if each.is_writing]
         given_up = [each for each in changed if each.failure]
+        out_of_deliveries = list(self._out_of_deliveries(given_up))
         result = self._host.persister.submit(operation)
-        write = self._environment.tasks.spawn(self._settle(result, unsettled, given_up))
+        write = self._environment.tasks.spawn(self._settle(result, unsettled, given_up, out_of_deliveries))
         self.writes.add(write)
         write.add_done_callback(self.writes.discard)
         return write
 
     async def _settle(
-        self, result: asyncio.Future[StateResult], unsettled: list[Range], given_up: list[Range]
+        self,
+        result: asyncio.Future[StateResult],
+        unsettled: list[Range],
+        given_up: list[Range],
+        out_of_deliveries: list[tuple[Range, Archived]],
     ) -> ApiError | None:
         error = _client_error(await result) if (await result).error_code else None
         if error and error.code is not ErrorCode.COORDINATOR_NOT_AVAILABLE:
@@ -275,18 +285,25 @@ class SharePartition:
             window = self._loaded()
             window.settle(unsettled, is_stored=error is None)
             self._set_timer(window.next_expiry_ms)
-            self._on_given_up(given_up)
+            # A write that failed has cleared the failure of what it undid.
+            self._host.archived.extend(archived for each, archived in out_of_deliveries if each.failure)
+            self._send_dead_letters(given_up)
             self._wake()
         return error
 
-    def _on_given_up(self, ranges: Sequence[Range]) -> None:
-        given_up = [each for each in ranges if each.failure]
+    def _out_of_deliveries(self, given_up: Sequence[Range]) -> Iterator[tuple[Range, Archived]]:
+        """For the doctor. A marker can run out of deliveries too, but the app has lost nothing by that."""
         for each in given_up:
             if each.failure is Failure.DELIVERY_LIMIT and each.state is RecordState.ARCHIVED:
-                place = *self.replica.key, each.first, each.last
-                now_ms = self._environment.clock.wall_ms()
-                self._host.archived.append(Archived(now_ms, self.group_id, *place, each.delivery_count))
-        if archiving := [each for each in given_up if each.state is RecordState.ARCHIVING]:
+                now_ms, offsets = self._environment.clock.wall_ms(), range(each.first, each.last + 1)
+                for are_markers, alike in groupby(offsets, self._marker_offsets.__contains__):
+                    if not are_markers:
+                        run = list(alike)
+                        place = *self.replica.key, run[0], run[-1]
+                        yield each, Archived(now_ms, self.group_id, *place, each.delivery_count)
+
+    def _send_dead_letters(self, ranges: Sequence[Range]) -> None:
+        if archiving := [each for each in ranges if each.failure and each.state is RecordState.ARCHIVING]:
             write = self._environment.tasks.spawn(self._archive(archiving))
             self.writes.add(write)
             write.add_done_callback(self.writes.discard)

@@ -13,7 +13,7 @@ from mqhost.coordinator.partitioning import partition_for
 from mqhost.environment import Environment
 from mqhost.metadata.nodes import SHARE_STATE_TOPIC
 from mqhost.protocol.error_codes import ErrorCode
-from mqhost.share.coordinator import coordinator_key
+from mqhost.protocol.share_key import coordinator_key
 from mqhost.transactions.peers import Peers
 
 _Pending = list[tuple[StateOperation, asyncio.Future[StateResult]]]

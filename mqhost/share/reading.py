@@ -14,6 +14,7 @@ class Batches(NamedTuple):
     data: bytes
     spans: list[Span]  # The offsets of each batch.
     positions: list[int]  # Where each batch begins in `data`, and then where the last one ends.
+    marker_offsets: list[int]
 
     def holding(self, first_offset: int, last_offset: int) -> memoryview:
         start = bisect_left(self.spans, first_offset, key=itemgetter(1))
@@ -30,12 +31,14 @@ def read_batches(log: Log, wanted: Span, end_offset: int, max_bytes: int, *, at_
         straddling = log.read(offset, 0, end_offset=end_offset, at_least_one_batch=True, for_consumer=True)
         if len(data) + len(straddling) <= max_bytes or (at_least_one and not data):
             data += straddling
-    spans, positions = [], [position := 0]
+    spans, positions, marker_offsets = [], [position := 0], []
     while position < len(data):
         header = read_header(data, position)
         spans.append((header.base_offset, header.base_offset + header.last_offset_delta))
         positions.append(position := position + LOG_OVERHEAD_BYTES + header.length)
-    return Batches(data, spans, positions)
+        if header.is_control:
+            marker_offsets.append(header.base_offset)
+    return Batches(data, spans, positions, marker_offsets)
 
 
 def aborted_batches(log: Log, batches: Batches) -> list[Span]:

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from confluent_kafka import Producer
 
 from mqhost import Cluster
 from mqhost.client.export import ExportedGroup, export
@@ -43,6 +44,44 @@ def test_a_group_shows_its_lag_and_deliveries_until_it_has_finished(cluster, top
     member.connection.close()  # Now only the stored state tells.
     cluster.produce(topic, "later")
     assert (cluster.group(topic).lag, cluster.snapshot().group(topic).lag) == (1, 1)
+
+
+def commit_one_record_twice(cluster, topic, member):
+    """Offsets 0 and 2 are records, and 1 and 3 are markers. The member holds all four."""
+    producer = Producer(cluster.client_config() | {"transactional.id": topic})
+    producer.init_transactions()
+    for _ in range(2):
+        producer.begin_transaction()
+        producer.produce(topic, "x")
+        producer.commit_transaction()
+    until(lambda: cluster.snapshot().partition(topic, 0).last_stable_offset == 4)
+    assert member.fetch() == [(0, 3, 1)]
+
+
+def test_a_marker_that_nobody_acknowledges_delays_no_wait_and_is_no_finding(cluster, topic, member):
+    commit_one_record_twice(cluster, topic, member)
+    assert not member.acknowledge((0, 0, ACCEPT))
+    with pytest.raises(WaitTimeoutError, match="unfinished"):
+        cluster.wait_until_consumed(topic, timeout=0)
+    assert not member.acknowledge((2, 2, ACCEPT))  # So the wait's look did not fence the leader.
+    assert cluster.group(topic).lag == 2  # As on Kafka.
+    cluster.wait_until_consumed(topic, timeout=0)
+
+    cluster.advance_time(seconds=31)
+    assert member.fetch() == [(1, 1, 2), (3, 3, 2)]
+    cluster.advance_time(seconds=31)
+    assert cluster.group(topic).lag == 0
+    assert not [each for each in cluster.findings() if each.group == topic]
+
+
+def test_the_doctor_counts_no_marker_among_the_records_that_a_group_gave_up(cluster, topic, member):
+    commit_one_record_twice(cluster, topic, member)
+    assert not member.acknowledge((0, 0, ACCEPT), (1, 3, RELEASE))
+    assert member.fetch() == [(1, 3, 2)]
+    cluster.advance_time(seconds=31)
+    [finding] = [each for each in cluster.findings() if each.group == topic]
+    assert finding.evidence.startswith(f"Offset 2 of {topic}-0")
+    assert "more" not in finding.evidence
 
 
 def test_waiting_for_a_new_group_ends_only_once_it_would_skip_no_record(cluster, topic, member):

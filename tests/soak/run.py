@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from mqhost import Cluster
-from mqhost.errors import MqhostError
+from mqhost.errors import MqhostError, WaitTimeoutError
 from tests.soak import clients
 from tests.soak.checker import find_anomalies
 from tests.soak.clients import COMPACTED, ECHOES, EVENTS, EXPIRING, NEXT_STAGE, PARTITIONS, RESULTS
@@ -209,7 +209,12 @@ class Soak:
         return [(group_id, min(values), len(values)) for group_id, values in unread.items() if values]
 
     def _unshared(self):
-        return [each for each in self.cluster.group(clients.SHARE_GROUP).offsets if each.lag != 0]
+        # Not by its lag, which also counts the markers that librdkafka leaves unacknowledged.
+        try:
+            self.cluster.wait_until_consumed(clients.SHARE_GROUP, timeout=0)
+        except WaitTimeoutError as error:
+            return [str(error)]
+        return []
 
     def _read_everything(self):
         settings = {"group.id": "final", "enable.partition.eof": True, "auto.offset.reset": "earliest"}
