@@ -176,14 +176,15 @@ class Groups:
         description = self._description(name)
         if description is None or description.type != "share":
             return {}
-        # The stored start offset trails the last acknowledgements, but the lag is exact. The ends are read
-        # first, so that a lag of 0 covers them.
-        spans = self._admin.spans(list(keys), committed=True)
-        return {
-            key: max(start, spans[key].end) if lag == 0 else start
-            for key, (start, lag) in self._progress(name, description).items()
-            if key in spans and start >= 0
-        }
+        from mqhost.client.share_state import first_unfinished
+
+        spans = self._admin.spans(list(keys), committed=True)  # First, so that what is read next covers them.
+        starts = {}
+        for key, (start, lag) in self._progress(name, description).items():
+            if key in spans and start >= 0:
+                left = first_unfinished(self._admin, name, {key: spans[key].clamp(start)}) if lag else None
+                starts[key] = left.offset if left else max(start, spans[key].end)
+        return starts
 
     @_follows_coordinator
     def advance_share_group(self, name: str, starts: Mapping[TopicPartition, int]) -> int:

@@ -18,6 +18,9 @@ from mqhost.client.positions import END, START, Position, Span, TopicPartition, 
 from mqhost.client.records import Header, Record
 from mqhost.real_time import real_seconds
 
+# For a reader that will stop after a few records.
+SMALL_READS = {"max.partition.fetch.bytes": 16_384, "queued.min.messages": 1}
+
 _NEW_PARTITION_CHECK_SECONDS = 2.0
 _REPLY_TOO_LARGE = re.compile(r"Invalid response size (\d+)")
 

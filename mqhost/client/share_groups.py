@@ -11,16 +11,10 @@ from mqhost.observe.snapshot import MemberInfo
 from mqhost.protocol.error_codes import ErrorCode
 from mqhost.protocol.messages import alter_share_group_offsets as alter
 from mqhost.protocol.messages import describe_share_group_offsets as offsets
-from mqhost.protocol.messages import read_share_group_state as state
-from mqhost.protocol.messages import read_share_group_state_summary as summary
-from mqhost.protocol.messages.find_coordinator import FindCoordinatorRequest
 from mqhost.protocol.messages.share_group_describe import ShareGroupDescribeRequest
 from mqhost.protocol.messages.share_group_heartbeat import ShareGroupHeartbeatRequest
-from mqhost.protocol.share_key import coordinator_key
 
 LEAVING_EPOCH = -1
-_SHARE_PARTITION_KEY = 2
-_FINISHED_STATES = (2, 4)  # Acknowledged, and archived.
 
 
 def describe(settings: Settings, coordinator: direct.Address, group: str, timeout_seconds: float) -> Any:
@@ -68,48 +62,6 @@ def progress(
         for topic in found.topics
         for each in topic.partitions
     }
-
-
-def finished_offsets(
-    settings: Settings,
-    broker: direct.Address,
-    group: str,
-    topic_id: bytes,
-    partition: int,
-    timeout_seconds: float,
-) -> list[range]:
-    """All that the share coordinator has stored as finished. Only brokers and super users may ask."""
-    doing = f"read the state of share group '{group}'"
-
-    def call(address: direct.Address, request: Any, version: int) -> Any:
-        return direct.call(settings, address, request, version, timeout_seconds)
-
-    key = coordinator_key(group, topic_id, partition)
-    finding = FindCoordinatorRequest(key_type=_SHARE_PARTITION_KEY, coordinator_keys=[key])
-    [coordinator] = call(broker, finding, 6).coordinators
-    direct.check(doing, coordinator.error_code)
-
-    def read(layout: Any, topic: Any) -> Any:
-        reply = call((coordinator.host, coordinator.port), layout(group_id=group, topics=[topic]), 0)
-        direct.check(doing, (found := reply.results[0].partitions[0]).error_code)
-        return found
-
-    asked = summary.ReadStateSummaryData(
-        topic_id=topic_id, partitions=[summary.PartitionData(partition=partition)]
-    )
-    stored = read(summary.ReadShareGroupStateSummaryRequest, asked)
-    if stored.start_offset < 0:
-        return []
-    # With the stored epoch, since a lower one is refused and a higher one would fence the partition's leader.
-    entry = state.PartitionData(partition=partition, leader_epoch=stored.leader_epoch)
-    stored = read(
-        state.ReadShareGroupStateRequest, state.ReadStateData(topic_id=topic_id, partitions=[entry])
-    )
-    return [range(stored.start_offset)] + [
-        range(batch.first_offset, batch.last_offset + 1)
-        for batch in stored.state_batches
-        if batch.delivery_state in _FINISHED_STATES
-    ]
 
 
 def seek(

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from mqhost.bus.messages.observer import GetSnapshot
@@ -11,7 +10,7 @@ from mqhost.client.records import Record
 from mqhost.cluster.arguments import expect, group_name, topic_name
 from mqhost.cluster.session import Session
 from mqhost.errors import MqhostError, NotRunningError, WaitTimeoutError
-from mqhost.metadata.nodes import GROUP_CONFIGS, NO_LEADER
+from mqhost.metadata.nodes import GROUP_CONFIGS, NO_LEADER, TopicPartition
 from mqhost.observe.snapshot import GroupInfo
 from mqhost.real_time import real_seconds
 from mqhost.text import counted
@@ -175,30 +174,15 @@ def group(session: Session, name: str, members: int | None, timeout_seconds: flo
     return Wait(f"group '{name}' to be stable{size}", look, timeout_seconds)
 
 
-def _is_finished_by(session: Session, admin: "Admin", group: GroupInfo) -> Callable[[Record], bool]:
-    """Tells whether a record at or after the group's offset is finished, which only a share group's can be.
+def _check_finished(admin: "Admin", share_group: str, starts: dict[TopicPartition, int]) -> None:
+    from mqhost.client.share_state import first_unfinished
 
-    librdkafka does not acknowledge a marker that it fetched alone, and the start offset then waits there.
-    """
-    if group.type != "share":
-        return lambda record: False
-    from mqhost.client.share_groups import finished_offsets
-
-    broker = admin.broker_addresses()[0]
-
-    @cache
-    def finished(topic: str, partition: int) -> list[range]:
-        if (found := session.image().topics.get(topic)) is None:
-            raise NotYet(f"'{topic}' was deleted.")
-        return finished_offsets(
-            admin.settings, broker, group.name, found.id, partition, _LOOK_TIMEOUT_SECONDS
-        )
-
-    return lambda record: any(record.offset in each for each in finished(record.topic, record.partition))
+    if record := first_unfinished(admin, share_group, starts):
+        raise NotYet(f"offset {record.offset} of {record.topic}-{record.partition} is not finished.")
 
 
 def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
-    from mqhost.client.reader import Reader
+    from mqhost.client.reader import SMALL_READS, Reader
 
     group_name(name)
 
@@ -209,34 +193,22 @@ def consumed(session: Session, name: str, timeout_seconds: float) -> Wait[None]:
                 raise NotYet(f"{found.state}, with {counted(len(found.offsets), 'partition')}.")
             topics = admin.named_topics(offset.topic for offset in found.offsets)
             spans = admin.spans([key for topic in topics for key in topic.select()])
-            is_finished = _is_finished_by(session, admin, found)
-        committed = {(each.topic, each.partition): each.committed_offset for each in found.offsets}
-        places = {key: span.clamp(committed.get(key) or 0) for key, span in spans.items()}
-        behind = {key: place for key, place in places.items() if place < spans[key].end}
-        if found.type == "share":  # Its stored start offset can trail the records that it has finished.
-            for each in found.offsets:
-                if each.lag == 0 and each.end_offset == spans[key := (each.topic, each.partition)].end:
-                    behind.pop(key, None)
+            committed = {(each.topic, each.partition): each.committed_offset for each in found.offsets}
+            places = {key: span.clamp(committed.get(key) or 0) for key, span in spans.items()}
+            behind = {key: place for key, place in places.items() if place < spans[key].end}
+            if behind and found.type == "share":
+                return _check_finished(admin, name, behind)
         if not behind:
             return
         # Lag may never reach 0, as clients do not commit past trailing markers or aborted records. So read on
         # from the commits, and see whether any real record is left.
-        settings = {**admin.settings, "max.partition.fetch.bytes": 16_384, "queued.min.messages": 1}
+        settings = {**admin.settings, **SMALL_READS}
         names = [topic.name for topic in topics]
         with Reader(
             settings, names, start=behind, until_end=True, timeout_seconds=_LOOK_TIMEOUT_SECONDS
         ) as rest:
-            if all(map(is_finished, rest)):
+            if next(iter(rest), None) is None:
                 return
-        if found.type == "share":
-            lags = {(each.topic, each.partition): each.lag for each in found.offsets}
-            raise _some(
-                [
-                    f"{key[0]}-{key[1]} has "
-                    + (counted(lag, "unfinished record") if (lag := lags.get(key)) else "not been read")
-                    for key in behind
-                ]
-            )
         raise _some(
             [
                 f"{key[0]}-{key[1]} ends at {spans[key].end} and has "

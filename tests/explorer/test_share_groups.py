@@ -14,7 +14,7 @@ from mqhost.explorer.points import parse_points
 from mqhost.explorer.report import report
 from mqhost.protocol.error_codes import ErrorCode
 from tests.explorer.test_exploration import explore
-from tests.support.share import ACCEPT, RELEASE, ShareMember
+from tests.support.share import ACCEPT, RELEASE, ShareMember, commit_one_record_twice
 
 JOBS = ["a", "b", "c"]
 WORKER = """
@@ -69,6 +69,20 @@ def test_a_point_counts_finished_records_and_its_locks_really_expire(cluster):
     finally:
         director.stop()
     assert [event.group for event in cluster.events() if event.kind == "locks_expired"] == ["workers"]
+
+
+def test_a_transactions_marker_is_not_counted_as_a_record_that_the_app_got(cluster):
+    cluster.reset()
+    cluster.alter_group("workers", {"share.auto.offset.reset": "earliest"})
+    cluster.create_topic("paid", 1)
+    director = direct([], Clients())
+    director.start(cluster._session)
+    try:
+        with ShareMember(cluster, "workers", "paid").join() as member:
+            commit_one_record_twice(cluster, "paid", member)
+    finally:
+        director.stop()
+    assert director.traces[0].acquired == {"paid": 2}
 
 
 def each_job_is_done_once(cluster, is_sound):

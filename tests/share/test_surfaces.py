@@ -3,14 +3,13 @@
 import json
 
 import pytest
-from confluent_kafka import Producer
 
 from mqhost import Cluster
 from mqhost.client.export import ExportedGroup, export
 from mqhost.control import live_clients
 from mqhost.errors import MqhostError, WaitTimeoutError
 from tests.support.dashboard import top
-from tests.support.share import ACCEPT, REJECT, RELEASE, ShareMember
+from tests.support.share import ACCEPT, REJECT, RELEASE, ShareMember, commit_one_record_twice
 from tools.waiting import until
 
 
@@ -33,7 +32,7 @@ def test_a_group_shows_its_lag_and_deliveries_until_it_has_finished(cluster, top
     group = cluster.group(topic)
     assert (group.type, group.lag, group.in_flight) == ("share", 5, 3)
     assert deliveries(group) == [(1, 2, None), (1, 3, "a")]
-    with pytest.raises(WaitTimeoutError, match="has 5 unfinished records"):
+    with pytest.raises(WaitTimeoutError, match=f"offset 0 of {topic}-0 is not finished"):
         cluster.wait_until_consumed(topic, timeout=0)
 
     assert member.fetch() == [(2, 3, 2)]
@@ -46,22 +45,12 @@ def test_a_group_shows_its_lag_and_deliveries_until_it_has_finished(cluster, top
     assert (cluster.group(topic).lag, cluster.snapshot().group(topic).lag) == (1, 1)
 
 
-def commit_one_record_twice(cluster, topic, member):
-    """Offsets 0 and 2 are records, and 1 and 3 are markers. The member holds all four."""
-    producer = Producer(cluster.client_config() | {"transactional.id": topic})
-    producer.init_transactions()
-    for _ in range(2):
-        producer.begin_transaction()
-        producer.produce(topic, "x")
-        producer.commit_transaction()
-    until(lambda: cluster.snapshot().partition(topic, 0).last_stable_offset == 4)
-    assert member.fetch() == [(0, 3, 1)]
-
-
 def test_a_marker_that_nobody_acknowledges_delays_no_wait_and_is_no_finding(cluster, topic, member):
+    cluster.move_leader(topic)  # So that the stored leader epoch is not 0.
+    member.connect()
     commit_one_record_twice(cluster, topic, member)
     assert not member.acknowledge((0, 0, ACCEPT))
-    with pytest.raises(WaitTimeoutError, match="unfinished"):
+    with pytest.raises(WaitTimeoutError, match=f"offset 2 of {topic}-0 is not finished"):
         cluster.wait_until_consumed(topic, timeout=0)
     assert not member.acknowledge((2, 2, ACCEPT))  # So the wait's look did not fence the leader.
     assert cluster.group(topic).lag == 2  # As on Kafka.
@@ -118,6 +107,17 @@ def test_after_an_export_a_group_gets_just_the_records_that_it_had_not_finished(
         assert not member.acknowledge((3, 4, ACCEPT))  # The stored start offset trails this.
         assert exported_groups() == [ExportedGroup(topic, 1)]
         until(lambda: target.group(topic).offsets, lambda offsets: offsets[0].committed_offset == 4)
+
+
+@pytest.mark.slow
+def test_an_export_repeats_no_finished_record_behind_an_unacknowledged_marker(cluster, topic, member):
+    commit_one_record_twice(cluster, topic, member)
+    assert not member.acknowledge((0, 0, ACCEPT), (2, 2, ACCEPT))
+    member.produce(b"unread")
+    with Cluster(1) as target:
+        export(cluster.client_config(), target.client_config(), [topic])
+        with ShareMember(target, topic, topic).join() as moved:
+            assert moved.fetch() == [(2, 2, 1)]  # The target has no markers.
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """A member of a share group that speaks the wire protocol, so that a test decides every request."""
 
+from confluent_kafka import Producer
+
 from mqhost.bus.messages.share import StateOperation
 from mqhost.protocol.messages.incremental_alter_configs import IncrementalAlterConfigsRequest
 from mqhost.protocol.messages.produce import ProduceRequest
@@ -85,6 +87,18 @@ class ShareMember:
         """Each is a first offset, a last offset and its types. Returns the error code."""
         reply = self.connection.call(self.request(ShareAcknowledgeRequest, acknowledgements, **fields))
         return reply.error_code or reply.responses[0].partitions[0].error_code
+
+
+def commit_one_record_twice(cluster, topic, member):
+    """Offsets 0 and 2 are records, and 1 and 3 are markers. The member holds all four."""
+    producer = Producer(cluster.client_config() | {"transactional.id": topic})
+    producer.init_transactions()
+    for _ in range(2):
+        producer.begin_transaction()
+        producer.produce(topic, "x")
+        producer.commit_transaction()
+    until(lambda: cluster.snapshot().partition(topic, 0).last_stable_offset == 4)
+    assert member.fetch() == [(0, 3, 1)]
 
 
 def acquired(reply):

@@ -9,6 +9,7 @@ from typing import Any
 from mqhost.bus.messages.gate import Entry, Summary
 from mqhost.observe.events import Event, EventKind
 from mqhost.observe.messages import error_name
+from mqhost.records.batch import iter_batches
 from mqhost.server.exchange import Exchange
 from mqhost.server.share_requests import acknowledgements_of
 from mqhost.share.window import AcknowledgeType, runs_of
@@ -35,12 +36,25 @@ def add_reply(exchange: Exchange, summary: Summary, reply: Any) -> Summary | Non
         for each in topic.partitions:
             if code := each.acknowledge_error_code if is_fetch else each.error_code:
                 summary.error = error_name(code)
-            if is_fetch and each.acquired_records and topic.topic_id in topics and not summary.is_lost:
-                spans = [(held.first_offset, held.last_offset + 1) for held in each.acquired_records]
+            is_delivered = is_fetch and each.acquired_records and not summary.is_lost
+            if is_delivered and topic.topic_id in topics and (spans := _acquired_spans(each)):
                 deliveries.append(Entry(topics[topic.topic_id].name, each.partition_index, spans=spans))
     if deliveries:
         summary.api, summary.entries = "ShareFetch", deliveries
     return summary if summary.entries else None
+
+
+def _acquired_spans(partition: Any) -> list[tuple[int, int]]:
+    """Without transactions' markers, which a member acquires but its app never sees."""
+    markers = {header.base_offset for header, _ in iter_batches(partition.records) if header.is_control}
+    spans = []
+    for held in partition.acquired_records:
+        start, end = held.first_offset, held.last_offset + 1
+        for stop in (*sorted(marker for marker in markers if start <= marker < end), end):
+            if start < stop:
+                spans.append((start, stop))
+            start = stop + 1
+    return spans
 
 
 def expire_locks(exchange: Exchange, summary: Summary, cause: str) -> None:
